@@ -1,0 +1,3 @@
+foreach(room base counts x86)
+  add_subdirectory(${room})
+endforeach()

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <utility>
+
+#include "base/result.h"
+
+namespace skidless {
+
+// The one owner of a mapping of the runtime's own.
+class Mapping {
+ public:
+  Mapping() = default;
+  Mapping(Mapping&& other) noexcept { swap(other); }
+  Mapping& operator=(Mapping other) noexcept {
+    swap(other);
+    return *this;
+  }
+  ~Mapping();
+
+  static Result<Mapping> anonymous(size_t size);
+  static Result<Mapping> shared(int fd, uint64_t offset, size_t size);
+
+  std::byte* data() const { return data_; }
+  size_t size() const { return size_; }
+  // Gives up ownership.
+  void release() { size_ = 0; }
+
+ private:
+  static Result<Mapping> map(size_t size, int flags, int fd, uint64_t offset);
+  void swap(Mapping& other) {
+    std::swap(data_, other.data_);
+    std::swap(size_, other.size_);
+  }
+
+  std::byte* data_ = nullptr;
+  size_t size_ = 0;
+};
+
+// A bump allocator at an agreed address. It maps memory only as it fills, so it costs an address
+// space limit little, and it never moves, so other threads can read it without a lock.
+class Arena {
+ public:
+  Arena(uint64_t address, size_t capacity, int protection)
+      : address_(address), capacity_(capacity), protection_(protection) {}
+  Arena(const Arena&) = delete;
+  Arena& operator=(const Arena&) = delete;
+  ~Arena();
+
+  std::byte* data() const { return reinterpret_cast<std::byte*>(address_); }
+  size_t used() const { return used_; }
+  // Whether `size` more bytes fit and could be mapped.
+  bool make_room(size_t size) { return used_ + size <= mapped_ || grow(used_ + size); }
+  // Needs a successful make_room first.
+  std::byte* take(size_t size) { return data() + std::exchange(used_, used_ + size); }
+  void rewind(size_t used = 0) { used_ = used; }
+
+ private:
+  bool grow(size_t size);
+
+  uint64_t address_;
+  size_t capacity_;
+  int protection_;
+  size_t used_ = 0;
+  size_t mapped_ = 0;
+};
+
+}  // namespace skidless

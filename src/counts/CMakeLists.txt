@@ -1,0 +1,2 @@
+skidless_room(counts
+  SOURCES event.cpp event_list.cpp ledger.cpp slot.cpp)

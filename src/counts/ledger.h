@@ -1,0 +1,87 @@
+// The memory that all processes of a run share: its settings, a slot for each thread, and notes on
+// what could not be counted. Any process can be killed at any moment, so nothing here takes a lock.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/fd.h"
+#include "base/mapping.h"
+#include "base/result.h"
+#include "counts/event.h"
+#include "counts/slot.h"
+
+namespace skidless::counts {
+
+struct Settings {
+  EventSet events;
+  // Otherwise a new thread goes on counting in the slot of one that has ended: the sum is the same.
+  bool slot_per_thread = false;
+  uint64_t code_cache_size = 0;
+};
+
+enum class NoteKind : uint32_t {
+  Uncounted = 1,  // a program that ran natively
+  Refused,        // something that the guest asked for and did not get
+  Failed,         // the runtime itself gave up on a process
+};
+
+struct Note {
+  NoteKind kind;
+  std::string subject;
+  std::string reason;
+  uint32_t times = 1;
+};
+
+struct ThreadCounts {
+  int pid;
+  int tid;
+  uint32_t process;
+  std::string name;
+  Slot::State state;
+  Counts counts;
+};
+
+using SlotIndex = uint32_t;
+using NoteIndex = uint32_t;
+
+// A thread's slot, mapped behind a page of private memory. So one base address reaches both the
+// slot and, a page before it, as many bytes that no other process can touch.
+struct MappedSlot {
+  Mapping mapping;
+  Slot* slot = nullptr;
+  SlotIndex index = 0;
+};
+
+class Ledger {
+ public:
+  // Makes the shared memory. The descriptor is all that another process needs.
+  static Result<Fd> create(const Settings& settings);
+  static Result<Ledger> attach(int fd);
+
+  const Settings& settings() const;
+
+  std::optional<SlotIndex> take_slot();
+  void give_back(SlotIndex index);
+  static Result<MappedSlot> map_slot(int fd, SlotIndex index);
+
+  NoteIndex add_note(NoteKind kind, std::string_view subject, std::string_view reason);
+  void retract_note(NoteIndex index);
+
+  Result<std::vector<ThreadCounts>> read_threads(int fd) const;
+  std::vector<Note> read_notes() const;
+
+ private:
+  struct Header;
+
+  explicit Ledger(Mapping mapping) : mapping_(std::move(mapping)) {}
+  Header& header() const;
+  static uint64_t offset_of(SlotIndex index);
+
+  Mapping mapping_;
+};
+
+}  // namespace skidless::counts
