@@ -1,0 +1,161 @@
+// The translations of one address space, shared by all of its threads.
+//
+// Lock order: gate_, mutex_, then whatever the CodeSource takes.
+#pragma once
+
+#include <atomic>
+#include <map>
+#include <optional>
+#include <unordered_set>
+
+#include "base/mapping.h"
+#include "base/mutex.h"
+#include "x86/entry_index.h"
+#include "x86/translator.h"
+
+namespace skidless::x86 {
+
+class CodeSource {
+ public:
+  struct Fetched {
+    size_t size = 0;
+    bool may_change = false;
+    Fault beyond;  // what fetching the byte after them would raise
+  };
+  // Copies as many executable bytes as there are at `pc`, and as fit.
+  virtual Fetched fetch(GuestAddr pc, std::span<uint8_t> buffer) = 0;
+
+ protected:
+  ~CodeSource() = default;
+};
+
+using ExitId = uint32_t;
+
+class CodeCache final : KnownCalls {
+ public:
+  static constexpr uint64_t kLeastSize = 128 * kKiB;
+  static constexpr uint64_t kDefaultSize = 128 * kMiB;
+  static constexpr uint64_t kMostSize = 192 * kMiB;
+
+  // A thread is present from before it looks code up until it has read why it came back.
+  class Presence {
+   public:
+    explicit Presence(CodeCache& cache);
+    Presence(const Presence&) = delete;
+    Presence& operator=(const Presence&) = delete;
+    ~Presence();
+
+    void enter();
+    void leave() { present_.store(false, std::memory_order_release); }
+    bool present() const { return present_.load(); }
+
+   private:
+    CodeCache& cache_;
+    std::atomic<bool> present_ = false;
+  };
+
+  // There can be one in an address space. `size` bounds the translated code.
+  CodeCache(CodeSource& source, const DecodeOptions& options, uint64_t size);
+
+  // Where the runtime enters the guest's code at `pc`. Translates it if need be, and then links the
+  // exit that asked for it. The caller is present, but may be absent for a while.
+  Result<HostAddr, Fault> resolve(Presence& caller, GuestAddr pc, EntryKind kind, std::optional<ExitId> from);
+  // The instruction at `pc`, without its bytes.
+  std::optional<Instruction> instruction_at(GuestAddr pc);
+
+  void invalidate(GuestRange range);
+  void invalidate_region_at(HostAddr code);
+  void invalidate_region_of(ExitId exit);
+
+  // These take no lock, so a signal handler may call them. The caller is present.
+  const Exit& exit(ExitId id) const { return exits_[id].exit; }
+  bool contains(HostAddr address) const;
+  bool holds_counter_at(HostAddr address) const;
+  struct Position {
+    GuestAddr pc;
+    Place place;
+  };
+  std::optional<Position> position_at(HostAddr address) const;
+
+  // Whether a thread is waiting for the others to leave.
+  bool closing() const { return closed_.load(std::memory_order_relaxed); }
+  const void* index_for_lookup_routine() const { return index_.for_lookup_routine(); }
+  uint64_t flushes() const { return flushes_; }
+
+  // Around fork.
+  void lock();
+  void unlock();
+
+ private:
+  static constexpr uint32_t kNone = UINT32_MAX;
+
+  struct CachedRegion {
+    GuestAddr start;
+    uint32_t hot_offset;
+    uint32_t cold_offset;
+    uint32_t first_row;
+    uint32_t first_entry;
+    ExitId first_linked = kNone;  // the exits that lead here
+    RegionId next_in_page = kNone;
+    uint16_t guest_size;
+    uint16_t row_count;
+    uint8_t entry_count;
+    bool stale = false;
+  };
+  struct CachedExit {
+    Exit exit;
+    RegionId region;
+    ExitId next_linked = kNone;
+    bool linked = false;
+  };
+
+  // An array that grows in place.
+  template <typename T>
+  class Table {
+   public:
+    explicit Table(unsigned number);
+    bool make_room(size_t count) { return arena_.make_room(count * sizeof(T)); }
+    void push_back(const T& item);
+    void clear();
+    uint32_t size() const { return size_.load(std::memory_order_acquire); }
+    T& operator[](size_t index) const { return reinterpret_cast<T*>(arena_.data())[index]; }
+    std::span<T> slice(size_t first, size_t count) const { return {&(*this)[first], count}; }
+
+   private:
+    Arena arena_;
+    std::atomic<uint32_t> size_ = 0;
+  };
+
+  bool is_translated(GuestAddr call) const override;
+  bool make_room(const Translation& translation);
+  EntryIndex::Found install(const Translation& translation);
+  void link(ExitId id, EntryIndex::Found target);
+  void aim(const CachedExit& exit, HostAddr target);
+  void discard(RegionId id);
+  void flush(uint64_t flushes_seen);
+  void reset();
+  const CachedRegion* region_at(HostAddr address) const;
+  const Row* row_at(const CachedRegion& region, HostAddr address) const;
+
+  CodeSource& source_;
+  uint64_t size_;
+
+  Mutex gate_;  // held while the cache is closed; guards presences_
+  std::atomic<bool> closed_ = false;
+  std::unordered_set<const Presence*> presences_;
+  std::atomic<uint64_t> flushes_ = 0;
+
+  Mutex mutex_;
+  Translator translator_;
+  EntryIndex index_;
+  Arena jump_tables_;
+  Arena hot_;
+  Arena cold_;
+  Table<CachedRegion> regions_{0};
+  Table<Row> rows_{1};
+  Table<CachedExit> exits_{2};
+  Table<Entry> entries_{3};
+  std::map<GuestAddr, RegionId> regions_by_page_;  // the page of the first byte
+};
+
+}  // namespace skidless::x86

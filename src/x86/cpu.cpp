@@ -1,0 +1,239 @@
+#include "x86/cpu.h"
+
+#include <fmt/core.h>
+
+#include <bit>
+
+#include "base/fatal.h"
+#include "x86/guest_memory.h"
+
+namespace skidless::x86 {
+namespace {
+
+// The most that a thread runs before it looks at its interrupt word and at the cache's gate.
+constexpr uint64_t kMostBudget = uint64_t{1} << 19;
+constexpr uint64_t kCounterMask = (uint64_t{1} << counts::Slot::kCounterBits) - 1;
+
+EntryKind step_of_at_most(uint64_t instructions) {
+  const int shift =
+      static_cast<int>(std::bit_width(std::min(instructions, step_length(EntryKind::Step16)))) - 1;
+  return static_cast<EntryKind>(static_cast<int>(EntryKind::Step1) + shift);
+}
+
+bool is_canonical(GuestAddr address) {
+  const int64_t high = static_cast<int64_t>(address.raw) >> 47;
+  return high == 0 || high == -1;
+}
+
+Stop stop_for(const Fault& fault) { return {.reason = Stop::Reason::Fault, .fault = fault}; }
+
+}  // namespace
+
+Cpu::Cpu(CodeCache& cache, const HostCpu& host, counts::MappedSlot slot)
+    : vectors(host), cache_(cache), presence_(cache), slot_(std::move(slot)), vector_mask_(host.xsave_mask) {}
+
+Scratch& Cpu::scratch() const {
+  return *reinterpret_cast<Scratch*>(reinterpret_cast<std::byte*>(slot_.slot) + SCRATCH_BASE);
+}
+
+Stop Cpu::run_until(InsnCount deadline) {
+  presence_.enter();
+  const Stop stop = run_while_present(deadline);
+  presence_.leave();
+  return stop;
+}
+
+Stop Cpu::run_while_present(InsnCount deadline) {
+  Arrival arrival;
+  while (true) {
+    if (std::exchange(trace_trap_due_, false)) {
+      return stop_for(
+          {.signal = SIGTRAP, .code = TRAP_TRACE, .address = registers.pc, .vector = exception::kDebug});
+    }
+    if (retired() >= deadline) return {.reason = Stop::Reason::Deadline};
+    if (interrupted_ != 0) return {.reason = Stop::Reason::Interrupted};
+    if (cache_.closing()) {
+      presence_.enter();
+      arrival = {};
+    }
+    const auto stop =
+        (registers.flags & flag::kTrap) != 0 ? step_with_trap_flag(deadline) : run_once(deadline, arrival);
+    if (stop) return *stop;
+  }
+}
+
+// The real trap flag would trap inside our own code, so the guest's is played out here.
+std::optional<Stop> Cpu::step_with_trap_flag(InsnCount deadline) {
+  const auto instruction = cache_.instruction_at(registers.pc);
+  const InsnCount before = retired();
+  registers.flags &= ~flag::kTrap;
+  Arrival arrival;
+  const auto stop = run_once(std::min(deadline, before + 1), arrival);
+  trace_trap_due_ = retired() != before;
+  const bool ran = trace_trap_due_ && instruction;
+  if (!ran || !instruction->is_popf) registers.flags |= flag::kTrap;
+  if (ran && instruction->is_pushf) {
+    const GuestAddr pushed{registers[Reg::Rsp]};
+    if (const auto low = read_guest<uint16_t>(pushed)) {
+      std::ignore = write_guest(pushed, static_cast<uint16_t>(*low | flag::kTrap));
+    }
+  }
+  return stop;
+}
+
+// Linked code can run kMostBetweenChecks instructions past its budget, so that many are held back,
+// and the last of them run in steps.
+std::optional<Stop> Cpu::run_once(InsnCount deadline, Arrival& arrival) {
+  const uint64_t remaining = deadline - retired();
+  uint64_t budget = kMostBudget;
+  if (remaining > kMostBetweenChecks) {
+    budget = std::min(budget, remaining - kMostBetweenChecks);
+  } else {
+    arrival = {step_of_at_most(remaining)};
+  }
+  const auto code = cache_.resolve(presence_, registers.pc, arrival.kind, arrival.from);
+  arrival = {};
+  if (!code) return stop_for(code.error());
+
+  slot().set_counter(-static_cast<int64_t>(budget));
+  // From here on, a handler spends this budget.
+  if (interrupted_ != 0) return std::nullopt;
+  slot().state.store(counts::Slot::State::Running, std::memory_order_relaxed);
+  enter(*code);
+  const auto stop = faulted_at_.raw != 0 ? after_fault() : after_exit(deadline, arrival);
+  slot().state.store(counts::Slot::State::Settled, std::memory_order_release);
+  return stop;
+}
+
+void Cpu::enter(HostAddr code) {
+  Scratch& words = scratch();
+  words.self = slot_.slot;
+  words.registers = &registers;
+  words.guest_r11 = registers[kCounterReg];
+  words.guest_gs = registers.gs_base;
+  words.jump = code.raw;
+  words.index = cache_.index_for_lookup_routine();
+  words.leave = reinterpret_cast<const void*>(&skidless_leave);
+  skidless_enter(slot_.slot, vectors.area(), vector_mask_);
+  registers.gs_base = words.guest_gs;
+}
+
+std::optional<Stop> Cpu::after_exit(InsnCount deadline, Arrival& arrival) {
+  const ExitId id = scratch().exit;
+  const Exit& exit = cache_.exit(id);
+  const GuestAddr r11{registers[kCounterReg]};
+  recover_registers(exit.place);
+  registers.pc = exit.target;
+  switch (exit.kind) {
+    case ExitKind::Link:
+      // The callee's prologue has not replaced the host's return address.
+      if (exit.entry == EntryKind::Call) std::ignore = write_guest(GuestAddr{registers[Reg::Rsp]}, r11);
+      arrival = {exit.entry, id};
+      return std::nullopt;
+    case ExitKind::Trap:
+      if (retired() >= deadline) return std::nullopt;
+      return Stop{.reason = Stop::Reason::Trap, .trap = exit.trap, .trap_charge = exit.place.ahead};
+    case ExitKind::Dynamic:
+      if (is_canonical(r11)) {
+        registers.pc = r11;
+        arrival = {exit.entry};
+        return std::nullopt;
+      }
+      registers[Reg::Rsp] -= static_cast<uint64_t>(int64_t{exit.stack_change});
+      slot().add(-exit.place.ahead);
+      return stop_for({.signal = SIGSEGV, .code = SI_KERNEL, .vector = exception::kGeneralProtection});
+    case ExitKind::Stale: cache_.invalidate_region_of(id); break;
+    case ExitKind::Leave: break;
+  }
+  slot().add(-exit.place.ahead);
+  return std::nullopt;
+}
+
+std::optional<Stop> Cpu::after_fault() {
+  const HostAddr host_pc = std::exchange(faulted_at_, {});
+  const auto position = cache_.position_at(host_pc);
+  if (!position) {
+    internal_error(
+        fmt::format("signal {} at {:#x} in translated code, after guest pc {:#x} and {} instructions",
+                    fault_.signal, host_pc.raw, registers.pc.raw, retired().raw));
+  }
+  recover_registers(position->place);
+  registers.pc = position->pc;
+  slot().add(-position->place.ahead);
+
+  if (fault_.signal == SIGTRAP && fault_.code == TRAP_TRACE) {
+    registers.flags |= flag::kTrap;  // popf set it: see Translator::emit_instruction
+    return std::nullopt;
+  }
+  if (position->place.verifying) {
+    if (fault_.code == BUS_ADRALN && fault_.signal == SIGBUS) {
+      exit_with({.what = "cannot run writable code with the alignment-check flag set",
+                 .cause = "skidless compares such code with unaligned loads",
+                 .remedy = "clear the flag, or make the code read-only"});
+    }
+    // The code has gone. Fetching it again raises the right fault.
+    cache_.invalidate_region_at(host_pc);
+    return std::nullopt;
+  }
+  if (fault_.address.raw == host_pc.raw) fault_.address = registers.pc;
+  return stop_for(fault_);
+}
+
+void Cpu::recover_registers(const Place& place) {
+  const Scratch& words = scratch();
+  uint64_t& r11 = registers[kCounterReg];
+  if (place.holder == Holder::Checking) r11 = __builtin_bswap64(std::exchange(registers[Reg::Rcx], r11));
+  if (place.holder == Holder::Counter || place.holder == Holder::Checking) slot().counter = r11;
+  if (place.holder != Holder::Guest) r11 = words.guest_r11;
+  if (place.verifying) {
+    const uint64_t ax = registers[Reg::Rax];
+    const uint64_t saved = (ax >> 8 & 0xff) | ((ax & 1) != 0 ? flag::kOverflow : 0);
+    registers.flags = (registers.flags & ~flag::kArithmetic) | (saved & flag::kArithmetic);
+  }
+  for (size_t i = 0; i < place.spilled.size(); i++) {
+    if (place.spilled[i] != Reg::None) registers[place.spilled[i]] = words.spills[i];
+  }
+}
+
+void Cpu::retire(const Stop& stop) {
+  slot().add(stop.trap_charge);
+  registers.pc = registers.pc + stop.trap.length;
+  const bool enters_kernel = stop.trap.kind == TrapKind::Syscall || stop.trap.kind == TrapKind::Interrupt;
+  trace_trap_due_ = (registers.flags & flag::kTrap) != 0 && !enters_kernel;
+}
+
+void Cpu::unretire(const Stop& stop) {
+  slot().add(-stop.trap_charge);
+  registers.pc = registers.pc - stop.trap.length;
+}
+
+// Clearing the counter's high bits makes it look spent, and loses nothing: see counts::Slot. Where
+// we cannot be sure that %r11 holds it, the thread runs out its budget, which is short unless it is
+// in a slow instruction, and there we are sure.
+void Cpu::interrupt_from_handler(ucontext_t& context) {
+  interrupt();
+  slot().counter &= kCounterMask;
+  greg_t* saved = context.uc_mcontext.gregs;
+  if (cache_.holds_counter_at(HostAddr{static_cast<uint64_t>(saved[REG_RIP])}))
+    saved[REG_R11] &= kCounterMask;
+}
+
+bool Cpu::take_fault(const siginfo_t& info, ucontext_t& context) {
+  greg_t* saved = context.uc_mcontext.gregs;
+  const HostAddr pc{static_cast<uint64_t>(saved[REG_RIP])};
+  if (!cache_.contains(pc)) return false;
+  faulted_at_ = pc;
+  fault_ = {.signal = info.si_signo,
+            .code = info.si_code,
+            .address = {reinterpret_cast<uint64_t>(info.si_addr)},
+            .vector = static_cast<uint64_t>(saved[REG_TRAPNO]),
+            .error_code = static_cast<uint64_t>(saved[REG_ERR]),
+            .protection_key = info.si_pkey};
+  saved[REG_RIP] = reinterpret_cast<greg_t>(&skidless_leave);
+  saved[REG_EFL] &= ~static_cast<greg_t>(flag::kTrap);
+  // The instruction may have been running with the guest's GS.
+  asm volatile("wrgsbase %0" : : "r"(slot_.slot));
+  return true;
+}
+
+}  // namespace skidless::x86

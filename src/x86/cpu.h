@@ -1,0 +1,94 @@
+// One guest thread's processor, and the primitive that everything else stands on: run it until it
+// has retired exactly N instructions, or until it needs the runtime.
+//
+// A Cpu is passive data. Any host thread can run it, one at a time.
+#pragma once
+
+#include <ucontext.h>
+
+#include <atomic>
+#include <csignal>
+#include <optional>
+
+#include "counts/ledger.h"
+#include "x86/code_cache.h"
+#include "x86/registers.h"
+#include "x86/vector_state.h"
+
+namespace skidless::x86 {
+
+// Why run_until returned. In every case the registers and counts are exactly the guest's.
+struct Stop {
+  enum class Reason : uint8_t {
+    Deadline,
+    Interrupted,
+    Trap,   // the instruction at pc is for the caller to perform and retire
+    Fault,  // the instruction at pc raised an exception, or the trap flag did
+  };
+
+  Reason reason;
+  Trap trap;
+  counts::Charge trap_charge;
+  Fault fault;
+};
+
+class Cpu {
+ public:
+  Cpu(CodeCache& cache, const HostCpu& host, counts::MappedSlot slot);
+
+  Stop run_until(InsnCount deadline);
+  // Counts the instruction of a Trap stop, and moves past it.
+  void retire(const Stop& stop);
+  // Takes that back.
+  void unretire(const Stop& stop);
+
+  InsnCount retired() const { return slot_.slot->retired(); }
+  counts::Slot& slot() const { return *slot_.slot; }
+  counts::SlotIndex slot_index() const { return slot_.index; }
+  void replace_slot(counts::MappedSlot slot) { slot_ = std::move(slot); }
+
+  // Makes run_until return soon, and at once until take_interrupt. Any thread may call it.
+  void interrupt() { interrupted_ = 1; }
+  bool take_interrupt() {
+    return interrupted_.load(std::memory_order_relaxed) != 0 && interrupted_.exchange(0) != 0;
+  }
+  const std::atomic<uint32_t>& interrupt_word() const { return interrupted_; }
+  bool running() const { return presence_.present(); }
+
+  // For signal handlers on the host thread that runs this Cpu.
+  // Interrupts, and spends the budget so that the very next check leaves.
+  void interrupt_from_handler(ucontext_t& context);
+  // If translated code faulted, makes run_until return with the fault once the handler returns.
+  bool take_fault(const siginfo_t& info, ucontext_t& context);
+
+  Registers registers;
+  VectorState vectors;
+
+ private:
+  // Where to go on, and which exit led there.
+  struct Arrival {
+    EntryKind kind = EntryKind::Direct;
+    std::optional<ExitId> from;
+  };
+
+  Scratch& scratch() const;
+  Stop run_while_present(InsnCount deadline);
+  std::optional<Stop> step_with_trap_flag(InsnCount deadline);
+  std::optional<Stop> run_once(InsnCount deadline, Arrival& arrival);
+  void enter(HostAddr code);
+  std::optional<Stop> after_exit(InsnCount deadline, Arrival& arrival);
+  std::optional<Stop> after_fault();
+  void recover_registers(const Place& place);
+
+  CodeCache& cache_;
+  CodeCache::Presence presence_;
+  counts::MappedSlot slot_;
+  uint64_t vector_mask_;
+  std::atomic<uint32_t> interrupted_ = 0;
+  bool trace_trap_due_ = false;
+  // Left by take_fault.
+  HostAddr faulted_at_;
+  Fault fault_;
+};
+
+}  // namespace skidless::x86

@@ -1,0 +1,128 @@
+#include "x86/emitter.h"
+
+#include <algorithm>
+
+#include "x86/layout.h"
+
+namespace skidless::x86 {
+namespace {
+
+constexpr uint8_t kIgnoredPrefix = 0x2e;
+
+ThreadWord spill_word(const Place& place, const Reg& cell) {
+  return {static_cast<int32_t>(SCRATCH_SPILLS + 8 * (&cell - place.spilled.data()))};
+}
+
+}  // namespace
+
+HostAddr routine_address(const std::byte* routine) {
+  return layout::kHotCode + static_cast<uint64_t>(routine - skidless_routines);
+}
+
+void Emitter::begin(GuestAddr pc) {
+  start_ = pc;
+  place_ = {};
+  hot_.clear();
+  cold_.clear();
+  out_.relocations.clear();
+  out_.rows.clear();
+  out_.exits.clear();
+  out_.entries.clear();
+}
+
+const Translation& Emitter::finish(GuestRange guest) {
+  out_.guest = guest;
+  out_.hot = hot_.code();
+  out_.cold = cold_.code();
+  return out_;
+}
+
+void Emitter::write_back() {
+  if (!r11_unsaved_) return;
+  r11_unsaved_ = false;
+  hot_.mov(place_.holder == Holder::Counter ? word::kCounter : word::kGuestR11, kCounterReg);
+}
+
+void Emitter::hold(Holder wanted) {
+  if (place_.holder == wanted) return;
+  write_back();
+  if (wanted == Holder::Counter) hot_.mov(kCounterReg, word::kCounter);
+  if (wanted == Holder::Guest) hot_.mov(kCounterReg, word::kGuestR11);
+  place_.holder = wanted;
+}
+
+void Emitter::arrive(Holder holder) {
+  place_.holder = holder;
+  r11_unsaved_ = holder == Holder::Counter;
+}
+
+void Emitter::spill(Reg reg) {
+  Reg& cell = *std::ranges::find(place_.spilled, Reg::None);
+  cell = reg;
+  hot_.mov(spill_word(place_, cell), reg);
+}
+
+void Emitter::restore(Reg reg) {
+  Reg& cell = *std::ranges::find(place_.spilled, reg);
+  cell = Reg::None;
+  hot_.mov(reg, spill_word(place_, cell));
+}
+
+void Emitter::mark(uint16_t start) {
+  const auto length = static_cast<uint16_t>(hot_.size() - start);
+  if (!out_.rows.empty()) {
+    Row& last = out_.rows.back();
+    if (last.host_offset + last.length == start &&
+        last.place.guest_offset + last.length == place_.guest_offset && last.place.holder == place_.holder) {
+      last.length = static_cast<uint16_t>(last.length + length);
+      return;
+    }
+  }
+  out_.rows.push_back({start, length, place_});
+}
+
+void Emitter::relocate(Section section, Relocation::Kind kind, uint64_t value) {
+  const Assembler& code = section == Section::Hot ? hot_ : cold_;
+  out_.relocations.push_back({value, static_cast<uint16_t>(code.size() - 4), section, kind});
+}
+
+void Emitter::displacement_to(uint64_t address) {
+  hot_.value(0);
+  relocate(Section::Hot, Relocation::Kind::Absolute, address);
+}
+
+void Emitter::displacement_to_offset(uint16_t offset) { hot_.value(offset - (hot_.size() + 4)); }
+
+void Emitter::displacement_to_stub(uint16_t exit) {
+  hot_.value(0);
+  relocate(Section::Hot, Relocation::Kind::Cold, out_.exits[exit].stub);
+}
+
+void Emitter::begin_patchable(std::initializer_list<uint8_t> opcode) {
+  while ((hot_.size() + opcode.size()) % Translation::kAlignment > Translation::kAlignment - 4) {
+    hot_.value(kIgnoredPrefix);
+  }
+  hot_.bytes(opcode);
+}
+
+//     movl $id, %gs:exit
+//     jmp  leave
+uint16_t Emitter::add_exit(Exit exit, std::span<const uint8_t> instruction) {
+  const auto id = static_cast<uint16_t>(out_.exits.size());
+  exit.stub = cold_.size();
+  out_.exits.push_back(exit);
+  if (!instruction.empty()) cold_.bytes(instruction);
+  cold_.mov32(word::kExit, 0);
+  relocate(Section::Cold, Relocation::Kind::ExitId, id);
+  cold_.bytes({0xe9, 0, 0, 0, 0});
+  relocate(Section::Cold, Relocation::Kind::Absolute, routine_address(skidless_routine_leave).raw);
+  return id;
+}
+
+void Emitter::name_dynamic_exit(const Exit& exit) {
+  hot_.mov32(word::kExit, 0);
+  relocate(Section::Hot, Relocation::Kind::ExitId, out_.exits.size());
+  out_.exits.push_back(exit);
+}
+
+}  // namespace skidless::x86

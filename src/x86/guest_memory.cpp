@@ -1,0 +1,48 @@
+#include "x86/guest_memory.h"
+
+#include <cstring>
+
+#include "x86/scratch.h"
+
+namespace skidless::x86 {
+
+bool read_guest(GuestAddr from, void* to, size_t size) {
+  return skidless_guarded_copy(to, reinterpret_cast<const void*>(from.raw), size) == 0;
+}
+
+bool write_guest(GuestAddr to, const void* from, size_t size) {
+  return skidless_guarded_copy(reinterpret_cast<void*>(to.raw), from, size) == 0;
+}
+
+size_t read_guest_prefix(GuestAddr from, void* to, size_t size) {
+  size_t done = 0;
+  while (done < size) {
+    const size_t piece = std::min(size - done, kPageSize - (from + done).raw % kPageSize);
+    if (!read_guest(from + done, static_cast<char*>(to) + done, piece)) break;
+    done += piece;
+  }
+  return done;
+}
+
+std::optional<std::string> read_guest_string(GuestAddr from, size_t limit) {
+  std::string text;
+  while (text.size() < limit) {
+    char piece[256];
+    const GuestAddr at = from + text.size();
+    const size_t size = std::min({sizeof piece, limit - text.size(), kPageSize - at.raw % kPageSize});
+    if (!read_guest(at, piece, size)) return std::nullopt;
+    const size_t length = strnlen(piece, size);
+    text.append(piece, length);
+    if (length < size) break;
+  }
+  return text;
+}
+
+bool fail_guest_access(ucontext_t& context) {
+  greg_t& pc = context.uc_mcontext.gregs[REG_RIP];
+  if (pc != reinterpret_cast<greg_t>(skidless_guarded_copy_access)) return false;
+  pc = reinterpret_cast<greg_t>(skidless_guarded_copy_resume);
+  return true;
+}
+
+}  // namespace skidless::x86

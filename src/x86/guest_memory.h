@@ -1,0 +1,36 @@
+// The runtime's access to the guest's memory. A bad address is a failure here, not a crash.
+#pragma once
+
+#include <ucontext.h>
+
+#include <cstddef>
+#include <optional>
+#include <string>
+
+#include "base/units.h"
+
+namespace skidless::x86 {
+
+// Returns how many bytes it read before the first that it could not.
+size_t read_guest_prefix(GuestAddr from, void* to, size_t size);
+[[nodiscard]] bool read_guest(GuestAddr from, void* to, size_t size);
+[[nodiscard]] bool write_guest(GuestAddr to, const void* from, size_t size);
+
+template <typename T>
+std::optional<T> read_guest(GuestAddr from) {
+  T value;
+  return read_guest(from, &value, sizeof value) ? std::optional(value) : std::nullopt;
+}
+
+template <typename T>
+[[nodiscard]] bool write_guest(GuestAddr to, const T& value) {
+  return write_guest(to, &value, sizeof value);
+}
+
+// Cuts the string at `limit` bytes if it has not ended by then.
+std::optional<std::string> read_guest_string(GuestAddr from, size_t limit);
+
+// For the fault handler. If one of the above faulted, makes it fail and returns true.
+bool fail_guest_access(ucontext_t& context);
+
+}  // namespace skidless::x86

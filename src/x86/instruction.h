@@ -1,0 +1,108 @@
+#pragma once
+
+#include <Zydis/Decoder.h>
+
+#include <cstdint>
+#include <span>
+
+#include "base/result.h"
+#include "base/units.h"
+#include "counts/tally.h"
+#include "x86/registers.h"
+
+namespace skidless::x86 {
+
+inline constexpr size_t kLongestInstruction = 15;
+
+enum class Flow : uint8_t {
+  Plain,
+  Branch,         // jcc
+  CountedBranch,  // loop and jrcxz
+  Jump,
+  IndirectJump,
+  Call,
+  IndirectCall,
+  Return,
+  Trap,  // the runtime performs it
+};
+
+enum class TrapKind : uint8_t {
+  Syscall,
+  Interrupt,  // int3, int1, int $4, int $0x80
+  FarBranch,  // refused: it could leave 64-bit mode
+  // Their results come from outside the program.
+  Cpuid,
+  Rdtsc,
+  Rdtscp,
+  Rdrand,
+  Rdseed,
+  Rdpid,
+  Rdpmc,
+};
+
+struct Trap {
+  TrapKind kind = TrapKind::Syscall;
+  uint8_t length = 0;
+  uint8_t operand = 0;  // an interrupt's vector, or the register that takes the result
+  uint8_t operand_size = 0;
+};
+
+// What the translator needs to know of one instruction.
+struct Instruction {
+  GuestAddr pc;
+  GuestAddr target;  // of a direct branch, or of a RIP-relative operand
+  const uint8_t* bytes = nullptr;
+  counts::Charge charge;
+  uint16_t popped = 0;  // by `ret $n`
+  Trap trap;
+  Flow flow = Flow::Plain;
+  uint8_t length = 0;
+  uint8_t opcode = 0;
+  uint8_t modrm_offset = 0;
+  // The fourth bits of ModRM's index and base, and whether addresses are 32 bits wide.
+  bool extended_index : 1 = false;
+  bool extended_base : 1 = false;
+  bool short_address : 1 = false;
+  bool rip_relative : 1 = false;
+  bool is_lea64 : 1 = false;
+  // It cannot fault, and it sets all six arithmetic flags without reading them. So the flags are
+  // dead just before it, even to a signal handler.
+  bool redefines_flags : 1 = false;
+  bool uses_counter_reg : 1 = false;
+  bool writes_counter_reg : 1 = false;
+  bool uses_gs : 1 = false;
+  bool is_popf : 1 = false;
+  bool is_pushf : 1 = false;
+  bool stores : 1 = false;  // known only if the decoder was asked for it
+
+  GuestAddr next() const { return pc + length; }
+  std::span<const uint8_t> encoding() const { return {bytes, length}; }
+  bool is_call() const { return flow == Flow::Call || flow == Flow::IndirectCall; }
+  bool is_conditional() const { return flow == Flow::Branch || flow == Flow::CountedBranch; }
+};
+
+struct DecodeOptions {
+  counts::TallySet tallies;
+  bool amd = false;
+  // Otherwise only cpuid traps, and rdtsc and its kin run as they are.
+  bool trap_outside_results = false;
+};
+
+enum class DecodeError : uint8_t { Invalid, TooLong, Truncated };
+
+class Decoder {
+ public:
+  explicit Decoder(const DecodeOptions& options);
+
+  // The result points into `bytes`.
+  Result<Instruction, DecodeError> decode(std::span<const uint8_t> bytes, GuestAddr pc,
+                                          bool find_stores = false) const;
+  // Every general register that it names or implies.
+  counts::EnumSet<Reg> registers_of(const Instruction& instruction) const;
+
+ private:
+  ZydisDecoder zydis_{};
+  DecodeOptions options_;
+};
+
+}  // namespace skidless::x86

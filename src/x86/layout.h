@@ -1,0 +1,27 @@
+// Where the code cache lives. The kernel places nothing in this part of the address space, and the
+// sanitizers leave it to the program.
+#pragma once
+
+#include "base/units.h"
+
+namespace skidless::x86::layout {
+
+// Guest code and data in this window are within reach of a 32-bit displacement from the cache.
+inline constexpr GuestRange kNear = GuestRange::sized({0x5510'0000'0000}, 1792 * kMiB);
+
+// An indirect branch goes through one of these, by the low 16 bits of its target.
+inline constexpr uint64_t kJumpTableEntries = 1 << 16;
+inline constexpr uint64_t kJumpTableSize = kJumpTableEntries * sizeof(uint64_t);
+inline constexpr HostAddr kIndirectTable{kNear.end.raw};
+inline constexpr HostAddr kReturnTable = kIndirectTable + kJumpTableSize;
+
+inline constexpr uint64_t kMostCode = 126 * kMiB;
+inline constexpr HostAddr kHotCode = kIndirectTable + kHugePageSize;
+inline constexpr HostAddr kColdCode = kHotCode + kMostCode;
+
+inline constexpr uint64_t kMostMetadata = 512 * kMiB;
+constexpr uint64_t metadata(unsigned table) { return kNear.start.raw + 2 * kGiB + table * kMostMetadata; }
+
+inline constexpr GuestRange kReserved{kNear.end, {metadata(4)}};
+
+}  // namespace skidless::x86::layout

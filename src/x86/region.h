@@ -1,0 +1,65 @@
+// Chooses how much guest code to translate at once, and where it must look at the budget.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "x86/instruction.h"
+#include "x86/translation.h"
+
+namespace skidless::x86 {
+
+inline constexpr size_t kMostRegionInstructions = 64;
+inline constexpr size_t kMostRegionBytes = kMostRegionInstructions * kLongestInstruction;
+// A check may wait this many instructions for a place where the flags are dead, or for a call.
+inline constexpr size_t kMostCheckDelay = 16;
+// From one check: the rest of a region, a block that leaves its check to a callee, and the callee's
+// own delay.
+inline constexpr uint64_t kMostBetweenChecks = kMostRegionInstructions + 2 * (kMostCheckDelay + 1);
+
+// Says which calls already have a translation. The CPU predicts a return only if it lands right
+// behind the call that was made, so each guest call should be translated once.
+class KnownCalls {
+ public:
+  virtual bool is_translated(GuestAddr call) const = 0;
+
+ protected:
+  ~KnownCalls() = default;
+};
+
+struct RegionRequest {
+  GuestAddr pc;
+  EntryKind kind = EntryKind::Direct;
+  std::span<const uint8_t> bytes;
+  // The guest can change these bytes without a system call.
+  bool may_change = false;
+  const KnownCalls* known_calls = nullptr;
+};
+
+// Instructions that are entered only at the first and left only after the last.
+struct Block {
+  static constexpr uint8_t kNone = UINT8_MAX;
+
+  uint8_t first = 0;
+  uint8_t end = 0;
+  uint8_t flag_spot = kNone;     // an instruction before which the flags are dead
+  uint8_t branch_block = kNone;  // where its last instruction goes, if that is in this region
+  bool is_target = false;
+  bool checks_budget = false;
+};
+
+// Consecutive guest code, from an entry to the first branch that does not come back. A call is a
+// block of its own, and a trap ends the last block without being part of it.
+struct Region {
+  std::vector<Instruction> instructions;
+  std::vector<Block> blocks;
+  GuestAddr end;
+  bool ends_at_known_call = false;
+};
+
+// Fails if the first instruction cannot be decoded. Reuses the memory of `region`.
+Result<std::monostate, DecodeError> plan_region(const Decoder& decoder, const RegionRequest& request,
+                                                Region& region);
+
+}  // namespace skidless::x86

@@ -1,0 +1,124 @@
+// What the translator makes of a region of guest code. docs/translation.md shows the code itself.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <vector>
+
+#include "base/units.h"
+#include "counts/tally.h"
+#include "x86/instruction.h"
+#include "x86/registers.h"
+#include "x86/scratch.h"
+
+namespace skidless::x86 {
+
+// How control arrives at translated code. Each kind has its own prologue.
+enum class EntryKind : uint8_t {
+  Direct,
+  Call,
+  Indirect = KIND_INDIRECT,
+  Return = KIND_RETURN,
+  // For the last stretch before a deadline: at most so many instructions, and then back to the runtime.
+  Step1,
+  Step2,
+  Step4,
+  Step8,
+  Step16,
+};
+
+constexpr bool is_step(EntryKind kind) { return kind >= EntryKind::Step1; }
+constexpr size_t step_length(EntryKind kind) {
+  return size_t{1} << (static_cast<int>(kind) - static_cast<int>(EntryKind::Step1));
+}
+
+// What %r11 holds. Whichever of the counter and the guest's %r11 is not there is in memory.
+enum class Holder : uint8_t {
+  Counter,
+  Guest,
+  Temporary,
+  Checking,  // the guest's %rcx, while %rcx holds the counter with its bytes reversed
+};
+
+// How the machine's state differs from the guest's at one point of translated code.
+struct Place {
+  counts::Charge ahead;  // charged, but not retired
+  uint16_t guest_offset = 0;
+  std::array<Reg, 3> spilled{Reg::None, Reg::None, Reg::None};
+  Holder holder = Holder::Counter;
+  // The code is comparing guest bytes with those that it was made from, and the flags are in %ax.
+  bool verifying = false;
+};
+
+// A line of the side table: a run of guest instructions that may fault. `place` is the state before
+// the first. All but the last have kept their length, so decoding the run gives the rest.
+struct Row {
+  uint16_t host_offset;
+  uint16_t length;
+  Place place;
+};
+
+enum class ExitKind : uint8_t {
+  Link,     // a direct branch, until it is linked to `target`
+  Leave,    // the budget or the step is over
+  Dynamic,  // an indirect branch whose target was not found; the target is in %r11
+  Stale,    // the guest's bytes have changed
+  Trap,
+};
+
+struct Exit {
+  GuestAddr target;
+  // For a Trap, `ahead` is what the instruction will add, which nothing has charged. For a Dynamic
+  // exit, it is what the branch has added, in case that it must be undone.
+  Place place;
+  ExitKind kind = ExitKind::Leave;
+  EntryKind entry = EntryKind::Direct;
+  uint16_t site = 0;  // the offset of a Link's displacement in the hot code
+  uint16_t stub = 0;  // in the cold code
+  // A loop's own back edge. It starts out linked, and is cut when the region goes stale.
+  bool internal = false;
+  union {
+    Trap trap{};
+    int32_t stack_change;  // by a Dynamic exit's branch
+  };
+};
+
+struct Entry {
+  uint16_t guest_offset;
+  uint16_t host_offset;
+  uint8_t prologue_size;  // the runtime enters behind the prologue
+  EntryKind kind;
+  // Jump tables may go on pointing at a stale entry. Storing this byte makes it turn everyone away.
+  uint8_t kill_offset = 0;
+  uint8_t kill_byte = 0;
+};
+
+enum class Section : uint8_t { Hot, Cold };
+
+// A 32-bit field that depends on where the translation is put.
+struct Relocation {
+  enum class Kind : uint8_t {
+    Absolute,  // a displacement to the address `value`
+    Cold,      // a displacement to the offset `value` in the cold code
+    ExitId,    // the number of exit `value` among all of the cache's
+  };
+  uint64_t value;
+  uint16_t offset;
+  Section section;
+  Kind kind;
+};
+
+struct Translation {
+  // The hot code must start at a multiple of this: no field that is patched later straddles one.
+  static constexpr size_t kAlignment = 16;
+
+  GuestRange guest;
+  std::span<const uint8_t> hot;
+  std::span<const uint8_t> cold;
+  std::vector<Relocation> relocations;
+  std::vector<Row> rows;
+  std::vector<Exit> exits;
+  std::vector<Entry> entries;  // the region's own first
+};
+
+}  // namespace skidless::x86

@@ -1,0 +1,436 @@
+// The counter in %r11 runs up from minus the budget. Each block adds its length, and a check leaves
+// for the runtime once the counter is no longer negative.
+#include "x86/translator.h"
+
+#include <bit>
+
+#include "counts/slot.h"
+#include "x86/layout.h"
+#include "x86/operand_rewriter.h"
+
+namespace skidless::x86 {
+namespace {
+
+using counts::Charge;
+using counts::Tally;
+
+constexpr uint8_t kJmp = 0xe9;
+constexpr uint8_t kShortJmp = 0xeb;
+constexpr uint8_t kCall = 0xe8;
+constexpr uint8_t kLoop = 0xe2;
+constexpr uint8_t kJrcxz = 0xe3;
+constexpr uint8_t kAddressSize = 0x67;
+constexpr uint8_t kEscape = 0x0f;
+constexpr uint8_t kJcc = 0x80;
+constexpr uint8_t kJne = 0x85;
+constexpr uint8_t kJns = 0x89;
+// `loop` and `jrcxz` reach only 127 bytes. Three bytes into this eight-byte nop stands a `jmp` with
+// a 32-bit displacement, so they can go anywhere and still fall through without a taken branch.
+constexpr uint8_t kIntoNop = 3;
+#define NOP_HIDING_JMP 0x0f, 0x1f, 0x84, kJmp
+
+}  // namespace
+
+Result<const Translation*, DecodeError> Translator::translate(const RegionRequest& request) {
+  if (const auto planned = plan_region(decoder_, request, region_); !planned) return planned.error();
+  request_ = request;
+  forward_branches_.clear();
+  pending_calls_.clear();
+  stripe_ = request.pc.raw ^ request.pc.raw >> 4;
+  out_.begin(request.pc);
+  emit_head(region_.blocks.front());
+  for (size_t block = 0; block < region_.blocks.size(); block++) emit_block(block);
+  emit_tail();
+  // A region that stops at a known call has left its check to that call, so it stands on that byte too.
+  return &out_.finish({request.pc, region_.end + (region_.ends_at_known_call ? kLongestInstruction : 0)});
+}
+
+// A call arrives with the host's return address on the stack and the guest's in %r11:
+//     mov %r11, (%rsp)
+void Translator::emit_head(Block& first) {
+  const EntryKind kind = request_.kind;
+  if (kind == EntryKind::Indirect || kind == EntryKind::Return) return emit_table_entry(kind, first);
+  if (kind == EntryKind::Call) out_.hot().mov(Memory{Reg::Rsp}, kCounterReg);
+  out_.arrive(kind == EntryKind::Call ? Holder::Temporary : Holder::Counter);
+  out_.add_entry({.prologue_size = static_cast<uint8_t>(out_.hot().size()), .kind = kind});
+}
+
+// A jump table sends every target with the same low 16 bits here, so the entry compares.
+//     mov  %r11, %rsp             a return only: see emit_return
+//     mov  -8(%r11), %r11
+//     lea  1-pc(%r11), %rcx
+//     loop find                   on Intel, where loop is slow: jrcxz over a jmp
+//     mov  %gs:counter+4, %ecx    if the block has no cheaper place for its check
+//     jrcxz find
+//     mov  %gs:spill, %rcx
+void Translator::emit_table_entry(EntryKind kind, Block& block) {
+  Assembler& code = out_.hot();
+  Entry entry{.guest_offset = out_.place().guest_offset, .host_offset = code.size(), .kind = kind};
+  if (kind == EntryKind::Return) {
+    code.mov(Reg::Rsp, kCounterReg);
+    code.mov(kCounterReg, Memory{kCounterReg, -8});
+  }
+  const uint64_t addend = (options_.amd ? 1 : 0) - out_.pc().raw;
+  if (out_.pc().raw <= INT32_MAX) {
+    code.lea(Reg::Rcx, {kCounterReg, static_cast<int32_t>(addend)});
+  } else {
+    code.mov(Reg::Rcx, addend);
+    code.lea(Reg::Rcx, {.base = Reg::Rcx, .index = kCounterReg});
+  }
+  entry.kill_offset = static_cast<uint8_t>(code.size() - entry.host_offset + (options_.amd ? 0 : 1));
+  entry.kill_byte = options_.amd ? kShortJmp : 0;
+  options_.amd ? code.bytes({kLoop, kIntoNop, NOP_HIDING_JMP}) : code.bytes({kJrcxz, 5, kJmp});
+  const int jump_to_find = code.size() - 1;
+  const std::byte* find =
+      kind == EntryKind::Return ? skidless_routine_find_return : skidless_routine_find_indirect;
+  out_.displacement_to(routine_address(find).raw);
+
+  if (block.checks_budget && block.flag_spot == Block::kNone && !block.is_target) {
+    code.mov32(Reg::Rcx, word::kCounterHigh);
+    code.bytes({kJrcxz, static_cast<uint8_t>(jump_to_find - (code.size() + 2))});
+    block.checks_budget = false;
+  }
+  out_.arrive(Holder::Temporary);
+  out_.place().spilled = {Reg::Rcx, Reg::None, Reg::None};
+  out_.restore(Reg::Rcx);
+  entry.prologue_size = static_cast<uint8_t>(code.size() - entry.host_offset);
+  out_.add_entry(entry);
+}
+
+void Translator::emit_block(size_t index) {
+  current_block_ = index;
+  const Block& block = region_.blocks[index];
+  const std::span<const Instruction> all = region_.instructions;
+  const bool lends_call =
+      block.end > block.first && all[block.first].is_call() && !stepping() && !request_.may_change;
+  out_.at(block.first < all.size() ? all[block.first].pc : region_.end);
+  if (block.is_target || lends_call) {
+    settle();
+    out_.arrive(Holder::Counter);
+  }
+  block_offsets_[index] = out_.hot().size();
+  if (lends_call && out_.hot().size() != 0) {
+    out_.add_entry({out_.place().guest_offset, out_.hot().size(), 0, EntryKind::Direct});
+  }
+
+  Charge charge = -out_.place().ahead;
+  for (size_t i = block.first; i < block.end; i++) charge += all[i].charge;
+  const bool at_spot =
+      block.flag_spot != Block::kNone && (block.checks_budget || charge.tallies != Charge{}.tallies);
+  if (!at_spot) emit_charge_keeping_flags(block, charge);
+
+  for (size_t i = block.first; i < block.end; i++) {
+    const Instruction& instruction = all[i];
+    out_.at(instruction.pc);
+    if (request_.may_change && (i == block.first || all[i - 1].stores)) emit_verification(i, block.end);
+    if (at_spot && i == block.flag_spot) emit_charge_before(instruction, block, charge);
+    // Nothing should come between a comparison and its branch: the CPU fuses them.
+    if (i + 2 == block.end && all[i + 1].flow == Flow::Branch && !instruction.uses_counter_reg) {
+      out_.hold(Holder::Counter);
+    }
+    instruction.flow == Flow::Plain ? emit_instruction(instruction) : emit_branch(instruction, block);
+  }
+}
+
+void Translator::emit_instruction(const Instruction& instruction) {
+  if (instruction.uses_counter_reg) out_.hold(Holder::Guest);
+  copy_instruction(out_, decoder_, instruction);
+  if (instruction.writes_counter_reg) out_.changed_r11();
+  out_.place().ahead -= instruction.charge;
+  if (instruction.is_popf) {
+    // If that set the trap flag, the trap comes after this nop, and Cpu takes over the stepping.
+    out_.at(instruction.next());
+    out_.hot().nop();
+    out_.mark(out_.hot().size());
+    out_.hot().nop();
+  }
+}
+
+// Ends a region that no branch has ended, then adds what follows the main line.
+void Translator::emit_tail() {
+  const Instruction* last = region_.instructions.empty() ? nullptr : &region_.instructions.back();
+  if (last != nullptr && last->flow == Flow::Trap) {
+    out_.at(last->pc);
+    if (request_.may_change) emit_verification(region_.instructions.size() - 1, region_.instructions.size());
+    settle();
+    Exit exit{.target = last->pc, .place = out_.place(), .kind = ExitKind::Trap};
+    exit.place.ahead = last->charge;
+    exit.trap = last->trap;
+    out_.hot().bytes({kJmp});
+    out_.displacement_to_stub(out_.add_exit(exit));
+  } else if (last == nullptr || last->flow == Flow::Plain || last->is_conditional() ||
+             (last->is_call() && !stepping())) {
+    settle();
+    emit_direct({kJmp}, region_.end, Block::kNone);
+  }
+
+  for (const auto& [site, call] : pending_calls_) {
+    out_.hot().patch(site, out_.hot().size() - (site + 4));
+    out_.at(call->pc);
+    out_.arrive(Holder::Temporary);
+    out_.spill(Reg::Rcx);
+    load_address(out_, Reg::Rcx, call->next());
+    out_.hot().mov(Memory{Reg::Rsp}, Reg::Rcx);
+    emit_indirect(*call, -8);
+  }
+  for (const auto& [site, block] : forward_branches_)
+    out_.hot().patch(site, block_offsets_[block] - (site + 4));
+}
+
+//     lea n(%r11), %r11
+void Translator::emit_charge_keeping_flags(const Block& block, const Charge& charge) {
+  if (block.checks_budget) emit_check_keeping_flags();
+  if (charge.instructions != 0) {
+    out_.hold(Holder::Counter);
+    out_.hot().lea(kCounterReg, {kCounterReg, charge.instructions});
+    out_.changed_r11();
+  }
+  emit_tallies(charge, false);
+  out_.place().ahead += charge;
+}
+
+//     mov %r11, %gs:counter       for whoever reads the count after SIGKILL
+//     add $n, %r11
+//     jns stub                    the stub runs `spot` before it leaves, which mends the flags
+void Translator::emit_charge_before(const Instruction& spot, const Block& block, const Charge& charge) {
+  out_.hold(Holder::Counter);
+  if (block.checks_budget) out_.write_back();
+  emit_tallies(charge, true);
+  out_.hot().add(kCounterReg, static_cast<int8_t>(charge.instructions));
+  out_.changed_r11();
+  out_.place().ahead += charge;
+  if (!block.checks_budget) return;
+  Exit exit{.target = spot.next(), .place = out_.place()};
+  exit.place.ahead -= spot.charge;
+  out_.hot().bytes({kEscape, kJns});
+  out_.displacement_to_stub(out_.add_exit(exit, spot.encoding()));
+}
+
+// The counter's high half is all ones until the budget is spent, and then zero.
+//     mov   %r11, %gs:counter
+//     bswap %r11
+//     xchg  %r11, %rcx
+//     jecxz stub
+//     xchg  %r11, %rcx
+//     bswap %r11
+void Translator::emit_check_keeping_flags() {
+  Assembler& code = out_.hot();
+  out_.hold(Holder::Counter);
+  out_.write_back();
+  code.bswap(kCounterReg);
+  code.xchg(kCounterReg, Reg::Rcx);
+  Exit exit{.target = out_.pc(), .place = out_.place()};
+  exit.place.holder = Holder::Checking;
+  code.bytes({kAddressSize, kJrcxz, kIntoNop, NOP_HIDING_JMP});
+  out_.displacement_to_stub(out_.add_exit(exit));
+  code.xchg(kCounterReg, Reg::Rcx);
+  code.bswap(kCounterReg);
+}
+
+//     addq $n, %gs:tally     or     mov %gs:tally, %r11
+//                                   lea n(%r11), %r11
+//                                   mov %r11, %gs:tally
+void Translator::emit_tallies(Charge charge, bool flags_are_dead) {
+  if (charge.tallies == Charge{}.tallies) return;
+  const size_t stripe = stripe_++ % counts::Slot::kStripes;
+  const auto add = [&](Tally tally, int32_t amount) {
+    const size_t index = static_cast<size_t>(tally) * counts::Slot::kStripes + stripe;
+    const ThreadWord word{static_cast<int32_t>(offsetof(counts::Slot, tallies) + 8 * index)};
+    if (flags_are_dead) return out_.hot().add(word, amount);
+    out_.hold(Holder::Temporary);
+    out_.hot().mov(kCounterReg, word);
+    out_.hot().lea(kCounterReg, {kCounterReg, amount});
+    out_.hot().mov(word, kCounterReg);
+  };
+  for (const Tally branch : counts::kBranchTallies) {
+    if (charge[branch] == 0 || charge[Tally::FallThrough] == 0) continue;
+    add(counts::with_fall_through(branch), 1);
+    charge[branch] = charge[Tally::FallThrough] = 0;
+  }
+  for (uint8_t tally = 0; tally < counts::kPlainTallies; tally++) {
+    if (charge.tallies[tally] != 0) add(Tally{tally}, charge.tallies[tally]);
+  }
+}
+
+// Reaches the state in which paths meet: all is charged, and the counter is in its register.
+void Translator::settle() {
+  emit_tallies(-out_.place().ahead, false);
+  out_.place().ahead = {};
+  out_.hold(Holder::Counter);
+}
+
+// Compares the guest's code with what it was, up to the next store, which could change the rest.
+//     mov  %rax, %gs:spill
+//     lahf; seto %al
+//     mov  $pc, %r11
+//     cmpl $bytes, offset(%r11)   for each four bytes
+//     jne  stub
+//     add  $0x7f, %al; sahf
+//     mov  %gs:spill, %rax
+void Translator::emit_verification(size_t first, size_t end) {
+  const std::span<const Instruction> all = region_.instructions;
+  size_t last = first;
+  while (last + 1 < end && !all[last].stores) last++;
+  const std::span<const uint8_t> expected(all[first].bytes, all[last].next() - all[first].pc);
+
+  Assembler& code = out_.hot();
+  out_.hold(Holder::Temporary);
+  out_.spill(Reg::Rax);
+  code.flags_to_ax();
+  load_address(out_, kCounterReg, all[first].pc);
+  out_.place().verifying = true;
+  const uint16_t stale =
+      out_.add_exit({.target = all[first].pc, .place = out_.place(), .kind = ExitKind::Stale});
+  out_.mark(code.size());
+  const size_t width = std::min<size_t>(4, std::bit_floor(expected.size()));
+  for (size_t done = 0; done < expected.size(); done += width) {
+    const size_t offset = std::min(done, expected.size() - width);
+    code.cmp({kCounterReg, static_cast<int32_t>(offset)}, expected.subspan(offset, width));
+    code.bytes({kEscape, kJne});
+    out_.displacement_to_stub(stale);
+  }
+  out_.place().verifying = false;
+  code.flags_from_ax();
+  out_.restore(Reg::Rax);
+}
+
+void Translator::emit_branch(const Instruction& branch, const Block& block) {
+  if (branch.is_call()) return stepping() ? emit_stepped_call(branch) : emit_call(branch);
+  if (branch.flow == Flow::Return) return emit_return(branch);
+  if (branch.flow == Flow::IndirectJump) {
+    load_branch_target(out_, decoder_, branch);
+    if (!stepping()) out_.spill(Reg::Rcx);
+    return emit_indirect(branch, 0);
+  }
+
+  out_.hold(Holder::Counter);
+  out_.place().ahead -= branch.charge;
+  if (branch.flow == Flow::Jump) return emit_direct({kJmp}, branch.target, block.branch_block);
+  if (branch.flow == Flow::Branch) {
+    emit_direct({kEscape, static_cast<uint8_t>(kJcc | (branch.opcode & 15))}, branch.target,
+                block.branch_block);
+  } else {
+    if (branch.short_address) out_.hot().bytes({kAddressSize});
+    emit_direct({branch.opcode, kIntoNop, NOP_HIDING_JMP}, branch.target, block.branch_block);
+  }
+  if (options_.tallies.has(Tally::FallThrough)) out_.place().ahead[Tally::FallThrough] = -1;
+}
+
+// `block` is the target's, if that is in this region.
+void Translator::emit_direct(std::initializer_list<uint8_t> opcode, GuestAddr target, uint8_t block) {
+  Assembler& code = out_.hot();
+  if (block != Block::kNone && block > current_block_) {
+    code.bytes(opcode);
+    forward_branches_.push_back({code.size(), block});
+    return code.value(0);
+  }
+  out_.begin_patchable(opcode);
+  const bool internal = block != Block::kNone;
+  const uint16_t exit = out_.add_exit({.target = target,
+                                       .place = out_.place(),
+                                       .kind = stepping() ? ExitKind::Leave : ExitKind::Link,
+                                       .site = code.size(),
+                                       .internal = internal});
+  internal ? out_.displacement_to_offset(block_offsets_[block]) : out_.displacement_to_stub(exit);
+}
+
+// A real call, so that the CPU predicts the return. The host's address that it pushes is replaced
+// before any guest instruction runs.
+//     mov  %r11, %gs:counter          mov  %r11, %gs:counter
+//     mov  $return, %r11              mov  operand, %r11
+//     call callee                     call tail           which replaces it and jumps on
+void Translator::emit_call(const Instruction& call) {
+  Assembler& code = out_.hot();
+  if (call.flow == Flow::Call) {
+    out_.hold(Holder::Temporary);
+    load_address(out_, kCounterReg, call.next());
+    out_.mark(code.size());
+    out_.place().ahead -= call.charge;
+    out_.begin_patchable({kCall});
+    out_.displacement_to_stub(out_.add_exit({.target = call.target,
+                                             .place = out_.place(),
+                                             .kind = ExitKind::Link,
+                                             .entry = EntryKind::Call,
+                                             .site = code.size()}));
+  } else {
+    load_branch_target(out_, decoder_, call);
+    out_.mark(code.size());
+    out_.place().ahead -= call.charge;
+    code.bytes({kCall});
+    pending_calls_.push_back({code.size(), &call});
+    code.value(0);
+  }
+  out_.at(call.next());
+  emit_table_entry(EntryKind::Return, region_.blocks[current_block_ + 1]);
+}
+
+void Translator::emit_stepped_call(const Instruction& call) {
+  const bool direct = call.flow == Flow::Call;
+  if (!direct) load_branch_target(out_, decoder_, call);
+  out_.spill(Reg::Rcx);
+  load_address(out_, Reg::Rcx, call.next());
+  out_.mark(out_.hot().size());
+  out_.hot().push(Reg::Rcx);
+  out_.place().ahead -= call.charge;
+  direct ? emit_direct({kJmp}, call.target, Block::kNone) : emit_indirect(call, -8);
+}
+
+// A real ret too, with the jump table as its stack: the guest's stack is only read.
+//     mov    %r11, %gs:counter
+//     mov    %rcx, %gs:spill
+//     pop    %rcx
+//     movl   $id, %gs:exit
+//     movzwl %cx, %ecx
+//     mov    %rsp, %r11
+//     lea    table(%rip), %rsp
+//     lea    (%rsp,%rcx,8), %rsp
+//     ret
+void Translator::emit_return(const Instruction& ret) {
+  Assembler& code = out_.hot();
+  out_.hold(Holder::Temporary);
+  if (!stepping()) out_.spill(Reg::Rcx);
+  out_.mark(code.size());
+  if (stepping() || ret.popped != 0) {
+    code.pop(kCounterReg);
+    if (ret.popped != 0) code.lea(Reg::Rsp, {Reg::Rsp, ret.popped});
+    return emit_indirect(ret, 8 + ret.popped);
+  }
+  code.pop(Reg::Rcx);
+  out_.name_dynamic_exit(dynamic_exit(ret, EntryKind::Return, 8));
+  code.movzx16(Reg::Rcx, Reg::Rcx);
+  code.mov(kCounterReg, Reg::Rsp);
+  code.begin_lea_rip(Reg::Rsp);
+  out_.displacement_to(layout::kReturnTable.raw);
+  code.lea(Reg::Rsp, {.base = Reg::Rsp, .index = Reg::Rcx, .scale_shift = 3});
+  code.ret();
+}
+
+// The target is in %r11, and %rcx is spilled.
+//     movl $id, %gs:exit
+//     mov  $table/8, %rcx
+//     mov  %r11w, %cx
+//     jmp  *(,%rcx,8)
+void Translator::emit_indirect(const Instruction& branch, int32_t stack_change) {
+  Assembler& code = out_.hot();
+  out_.name_dynamic_exit(
+      dynamic_exit(branch, stepping() ? EntryKind::Direct : EntryKind::Indirect, stack_change));
+  if (stepping()) {
+    code.bytes({kJmp});
+    out_.displacement_to(routine_address(skidless_routine_leave).raw);
+  } else {
+    code.mov(Reg::Rcx, layout::kIndirectTable.raw / 8);
+    code.mov16(Reg::Rcx, kCounterReg);
+    code.jmp_through_rcx_times_8();
+  }
+  out_.place() = {};
+}
+
+// A branch to a non-canonical address faults at the branch, so each must say where it is.
+Exit Translator::dynamic_exit(const Instruction& branch, EntryKind entry, int32_t stack_change) {
+  Exit exit{.target = branch.pc, .place = out_.place(), .kind = ExitKind::Dynamic, .entry = entry};
+  exit.place.ahead = branch.charge;
+  exit.stack_change = stack_change;
+  return exit;
+}
+
+}  // namespace skidless::x86
