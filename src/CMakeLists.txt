@@ -1,3 +1,6 @@
-foreach(room base counts x86)
-  add_subdirectory(${room})
+file(GLOB_RECURSE rooms CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" */CMakeLists.txt)
+list(REMOVE_ITEM rooms CMakeLists.txt)
+foreach(room IN LISTS rooms)
+  get_filename_component(folder "${room}" DIRECTORY)
+  add_subdirectory(${folder})
 endforeach()
