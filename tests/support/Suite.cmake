@@ -1,0 +1,12 @@
+include_guard(GLOBAL)
+
+# A GoogleTest program whose cases CTest runs one by one. NEEDS names targets that the tests start.
+function(skidless_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 TEST "" "" "SOURCES;LINKS;NEEDS")
+  add_executable(${name} ${TEST_SOURCES})
+  target_link_libraries(${name} PRIVATE test_support GTest::gmock_main ${TEST_LINKS})
+  if(TEST_NEEDS)
+    add_dependencies(${name} ${TEST_NEEDS})
+  endif()
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
+endfunction()
