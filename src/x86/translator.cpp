@@ -166,6 +166,7 @@ void Translator::emit_tail() {
 
   for (const auto& [site, call] : pending_calls_) {
     out_.hot().patch(site, out_.hot().size() - (site + 4));
+    out_.place() = {};  // whatever the main line left spilled is not spilled here
     out_.at(call->pc);
     out_.arrive(Holder::Temporary);
     out_.spill(Reg::Rcx);
