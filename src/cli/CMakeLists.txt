@@ -1,0 +1,15 @@
+skidless_room(cli
+  USES counts report
+  LINKS CLI11::CLI11
+  SOURCES
+    census.cpp code_cache_option.cpp command_line.cpp descriptors.cpp launch.cpp list.cpp output.cpp
+    path_search.cpp signals.cpp stat.cpp supervisor.cpp task_status.cpp witness.cpp)
+target_compile_definitions(cli PRIVATE SKIDLESS_VERSION="${PROJECT_VERSION}")
+
+add_executable(skidless main.cpp)
+target_link_libraries(skidless PRIVATE cli)
+set_target_properties(skidless PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
+install(TARGETS skidless DESTINATION bin)
+if(EXISTS "${PROJECT_SOURCE_DIR}/src/runtime/CMakeLists.txt")
+  add_dependencies(skidless skidless-runtime)
+endif()

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "base/result.h"
+#include "report/stat_report.h"
+
+namespace skidless::cli {
+
+struct Finished {
+  report::Ending ending;
+  report::Times times;
+};
+
+// Runs `command` under the runtime and stands in for it until it ends. Its descendants may live on.
+//
+// Afterwards every signal is blocked, so that a late one cannot cost the results, and stdin and stdout
+// may be closed: take an Output before.
+Result<Finished> run_under_runtime(std::span<const std::string> command, int ledger_fd);
+
+}  // namespace skidless::cli

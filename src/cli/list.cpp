@@ -1,0 +1,31 @@
+#include <fmt/core.h>
+
+#include "cli/output.h"
+#include "cli/subcommand.h"
+#include "counts/event.h"
+
+namespace skidless::cli {
+namespace {
+
+class List : public Subcommand {
+ public:
+  Syntax syntax() override { return {.name = "list", .summary = "Describe the events that can be counted"}; }
+
+  Result<Ending> run() override {
+    std::string text;
+    for (const counts::EventInfo& event : counts::all_events()) {
+      text += event.name;
+      for (const std::string_view alias : event.aliases) {
+        if (!alias.empty()) text += fmt::format(" OR {}", alias);
+      }
+      text += fmt::format("\n    {}\n", event.description);
+    }
+    return print_and_end(text);
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Subcommand> make_list() { return std::make_unique<List>(); }
+
+}  // namespace skidless::cli

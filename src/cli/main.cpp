@@ -1,0 +1,25 @@
+#include <sys/prctl.h>
+
+#include <array>
+
+#include "base/fatal.h"
+#include "cli/command_line.h"
+#include "cli/descriptors.h"
+#include "cli/signals.h"
+
+int main(int argc, char** argv) {
+  using namespace skidless;
+  cli::reserve_standard_descriptors();
+
+  const std::array subcommands{cli::make_stat(), cli::make_list()};
+  const std::vector<std::string> arguments(argv + std::min(argc, 1), argv + argc);
+  const auto ending = cli::run_command_line(arguments, subcommands);
+  if (!ending) exit_with(ending.error());
+  if (ending->signal == 0) return ending->exit_status;
+
+  // A core dump of ours would overwrite the program's.
+  prctl(PR_SET_DUMPABLE, 0);
+  cli::take_default_action(ending->signal);
+  // The first process of a pid namespace cannot kill itself. This is how a shell would put it.
+  return 128 + ending->signal;
+}

@@ -1,0 +1,116 @@
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include "cli/census.h"
+#include "cli/code_cache_option.h"
+#include "cli/launch.h"
+#include "cli/output.h"
+#include "cli/subcommand.h"
+#include "report/stat_formats.h"
+
+namespace skidless::cli {
+namespace {
+
+constexpr const char* kDefaultEvents = "instructions,branches";
+
+class Stat : public Subcommand {
+ public:
+  Syntax syntax() override {
+    return {
+        .name = "stat",
+        .summary = "Run a command and count its events, over all of its threads and children",
+        .options = {{"-e,--event", "LIST", fmt::format("Events to count (default: {})", kDefaultEvents),
+                     &event_lists_},
+                    {"-o,--output", "FILE", "Write the report to FILE instead of stderr", &output_path_},
+                    {"--json", "", "Report as JSON", &json_},
+                    {"-x,--field-separator", "SEP", "Report as CSV, in perf stat's field order", &separator_},
+                    {"--per-thread", "", "Show each thread's counts", &report_.per_thread},
+                    {"--per-process", "", "Show each process's counts", &report_.per_process},
+                    code_cache_.option()},
+        .command = &report_.command};
+  }
+
+  Result<Ending> run() override {
+    const auto settings = read_options();
+    if (!settings) return settings.error();
+    auto output = output_path_ ? Output::file(*output_path_) : Output::stream(STDERR_FILENO);
+    if (!output) return output.error();
+    if (const auto measured = measure(*settings); !measured) return measured.error();
+
+    // The runtime could not start the program, and has said why.
+    if (report_.threads.empty() && report_.notes.empty()) return report_.ending;
+    const auto written = output->write(formatted_report());
+    if (written) return report_.ending;
+    if (report_.ending.signal == 0) return written.error();
+    // A shell must still see that Ctrl-C ended the command, or it would go on with its script.
+    std::fputs(written.error().message().c_str(), stderr);
+    return report_.ending;
+  }
+
+ private:
+  Result<counts::Settings> read_options() {
+    if (const auto usable = read_separator(); !usable) return usable.error();
+    if (event_lists_.empty()) event_lists_ = {kDefaultEvents};
+    auto events = counts::parse_event_lists(event_lists_);
+    if (!events) return events.error();
+    report_.events = std::move(*events);
+    const auto code_cache_size = code_cache_.size();
+    if (!code_cache_size) return code_cache_size.error();
+
+    counts::Settings settings{.slot_per_thread = report_.per_thread || report_.per_process,
+                              .code_cache_size = *code_cache_size};
+    for (const counts::NamedEvent& named : report_.events) settings.events.add(named.event);
+    return settings;
+  }
+
+  Result<> read_separator() {
+    if (!separator_) return {};
+    if (json_) {
+      return Error{.what = "cannot use both --json and -x",
+                   .cause = "the report has one form",
+                   .remedy = "leave one of them out"};
+    }
+    if (separator_->empty() || separator_->find_first_of("\"\r\n") != std::string::npos) {
+      return Error{.what = fmt::format("cannot separate fields with '{}'", *separator_),
+                   .cause = "a separator cannot be empty, or hold a double quote or a line break",
+                   .remedy = "use -x, or -x';'"};
+    }
+    if (*separator_ == "\\t") separator_ = "\t";  // as in perf
+    return {};
+  }
+
+  Result<> measure(const counts::Settings& settings) {
+    const auto ledger_fd = counts::Ledger::create(settings);
+    if (!ledger_fd) return ledger_fd.error();
+    const auto ledger = counts::Ledger::attach(ledger_fd->get());
+    if (!ledger) return ledger.error();
+    const auto finished = run_under_runtime(report_.command, ledger_fd->get());
+    if (!finished) return finished.error();
+    auto threads = take_census(*ledger, ledger_fd->get());
+    if (!threads) return threads.error();
+
+    report_.ending = finished->ending;
+    report_.times = finished->times;
+    report_.threads = std::move(*threads);
+    report_.notes = ledger->read_notes();
+    return {};
+  }
+
+  std::string formatted_report() const {
+    if (json_) return report::stat_json(report_);
+    return separator_ ? report::stat_csv(report_, *separator_) : report::stat_table(report_);
+  }
+
+  std::vector<std::string> event_lists_;
+  std::optional<std::string> output_path_;
+  bool json_ = false;
+  std::optional<std::string> separator_;
+  CodeCacheOption code_cache_;
+  report::StatReport report_;
+};
+
+}  // namespace
+
+std::unique_ptr<Subcommand> make_stat() { return std::make_unique<Stat>(); }
+
+}  // namespace skidless::cli

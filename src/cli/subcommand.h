@@ -1,0 +1,48 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "base/result.h"
+#include "report/stat_report.h"
+
+namespace skidless::cli {
+
+using report::Ending;
+
+struct Option {
+  std::string names;        // such as "-o,--output"
+  std::string placeholder;  // for its value, in the help
+  std::string help;
+  // A flag, an option with one value, or one that can be repeated.
+  std::variant<bool*, std::optional<std::string>*, std::vector<std::string>*> target;
+};
+
+struct Syntax {
+  std::string name;
+  std::string summary;
+  std::vector<Option> options;
+  // Takes the first word that is not an option, and all after it. Null if there is no command to run.
+  std::vector<std::string>* command = nullptr;
+};
+
+class Subcommand {
+ public:
+  Subcommand() = default;
+  Subcommand(const Subcommand&) = delete;
+  Subcommand& operator=(const Subcommand&) = delete;
+  virtual ~Subcommand() = default;
+
+  // The targets are members of this object. They are filled in before `run`.
+  virtual Syntax syntax() = 0;
+  // Returns how the front end is to end.
+  virtual Result<Ending> run() = 0;
+};
+
+std::unique_ptr<Subcommand> make_list();
+std::unique_ptr<Subcommand> make_stat();
+
+}  // namespace skidless::cli

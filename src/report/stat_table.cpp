@@ -1,0 +1,78 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "report/caveats.h"
+#include "report/stat_formats.h"
+
+namespace skidless::report {
+namespace {
+
+std::string with_commas(uint64_t number) {
+  std::string digits = std::to_string(number);
+  for (size_t end = digits.size(); end > 3; end -= 3) digits.insert(end - 3, ",");
+  return digits;
+}
+
+std::string count_line(std::string_view count, const counts::NamedEvent& event) {
+  const std::string name = printable(event.spelling);
+  if (!counts::info(event.event).modelled) return fmt::format("{:>18}      {}\n", count, name);
+  return fmt::format("{:>18}      {:<24} # a model, not a measurement\n", count, name);
+}
+
+std::string totals(const StatReport& report) {
+  const counts::Counts total = report.total();
+  std::string text;
+  for (const counts::NamedEvent& event : report.events) {
+    text += count_line(report.threads.empty() ? kNotCounted : with_commas(total[event.event]), event);
+  }
+  return text + "\n";
+}
+
+std::string breakdown(std::string_view title, const std::vector<Task>& tasks, const StatReport& report) {
+  if (tasks.empty()) return "";
+  std::string text = fmt::format(" {}:\n\n", title);
+  for (const Task& task : tasks) {
+    const std::string label = fmt::format("{}-{}", printable(task.name), task.tid);
+    for (const counts::NamedEvent& event : report.events) {
+      text += fmt::format("{:>24} {}", label, count_line(with_commas(task.counts[event.event]), event));
+    }
+  }
+  return text + "\n";
+}
+
+std::string time_line(std::chrono::nanoseconds time, std::string_view what) {
+  constexpr int64_t kPerSecond = std::nano::den;
+  return fmt::format("{:>8}.{:09} seconds {}\n", time.count() / kPerSecond, time.count() % kPerSecond, what);
+}
+
+std::string describe_signal(int signal) {
+  const char* name = sigabbrev_np(signal);
+  return name != nullptr ? fmt::format("SIG{}", name) : fmt::format("signal {}", signal);
+}
+
+std::string remarks(const StatReport& report) {
+  std::string text;
+  if (report.ending.signal != 0) text += fmt::format(" ended by {}\n", describe_signal(report.ending.signal));
+  for (const std::string& caveat : caveats(report)) text += fmt::format(" {}\n", caveat);
+  return text.empty() ? text : text + "\n";
+}
+
+}  // namespace
+
+std::string stat_table(const StatReport& report) {
+  std::string command;
+  for (const std::string& word : report.command) command += (command.empty() ? "" : " ") + printable(word);
+
+  std::string text = fmt::format("\n Performance counter stats for '{}':\n\n", command);
+  text += totals(report);
+  if (report.per_process) text += breakdown("By process", report.processes(), report);
+  if (report.per_thread) text += breakdown("By thread", report.threads, report);
+  text += time_line(report.times.elapsed, "time elapsed") + "\n";
+  text += time_line(report.times.user, "user");
+  text += time_line(report.times.system, "sys") + "\n";
+  return text + remarks(report);
+}
+
+}  // namespace skidless::report
