@@ -1,0 +1,100 @@
+#include "comparison.h"
+
+#include <fmt/core.h>
+
+namespace skidless::x86::test {
+namespace {
+
+constexpr size_t kMostFaults = 10'000;
+
+}  // namespace
+
+NativeTrace trace_natively(const Program& program, uint64_t most) {
+  const auto tracee = program.start_natively();
+  NativeTrace trace{.states = {program.snapshot(*tracee)}};
+  while (trace.length() < most && !tracee->next_instruction().is_syscall) {
+    tracee->step();
+    const Snapshot snapshot = program.snapshot(*tracee);
+    (snapshot.fault ? trace.faults : trace.states).push_back(snapshot);
+    if (!snapshot.fault) continue;
+    if (trace.faults.size() > kMostFaults) throw std::runtime_error("the program does nothing but fault");
+    Registers resumed = snapshot.registers;
+    resumed.pc = {resumed[Program::kResumeReg]};
+    tracee->set_registers(resumed);
+  }
+  trace.end = program.snapshot(*tracee);
+  trace.end.fault.reset();
+  return trace;
+}
+
+Comparison::Comparison(const Program& program, const NativeTrace& trace, const EngineOptions& options)
+    : program_(program), trace_(trace), engine_({program.code()}, options), thread_(engine_) {
+  restart();
+}
+
+void Comparison::restart() {
+  program_.restore();
+  thread_.restart(program_.first_registers());
+  faults_seen_ = 0;
+}
+
+std::string Comparison::run_until(uint64_t retired) {
+  Registers& registers = thread_.cpu.registers;
+  while (true) {
+    const Stop stop = thread_.cpu.run_until({retired});
+    const Snapshot ours = program_.snapshot(thread_, stop);
+    const Snapshot& goal = retired <= trace_.length() ? trace_.states[retired] : trace_.end;
+    const bool fault_due =
+        faults_seen_ < trace_.faults.size() && trace_.faults[faults_seen_].retired() < retired;
+    std::string found = differences(fault_due ? trace_.faults[faults_seen_++] : goal, ours, engine_.events);
+    if (!found.empty()) return fmt::format("on the way to {}, {}", retired, found);
+    if (!fault_due) {
+      const auto reason = retired <= trace_.length() ? Stop::Reason::Deadline : Stop::Reason::Trap;
+      return stop.reason == reason ? "" : fmt::format("stopped at {} for the wrong reason", retired);
+    }
+    registers.pc = {registers[Program::kResumeReg]};
+  }
+}
+
+std::string Comparison::run_in_hops(uint64_t hop) {
+  restart();
+  for (uint64_t retired = hop; retired <= trace_.length(); retired += hop) {
+    if (std::string found = run_until(retired); !found.empty()) return found;
+  }
+  return run_to_end();
+}
+
+std::string Comparison::stop_everywhere() {
+  for (uint64_t retired = 0; retired <= trace_.length(); retired++) {
+    restart();
+    if (std::string found = run_until(retired); !found.empty()) return found;
+  }
+  return "";
+}
+
+std::string compare_every_way(const Program& program, const NativeTrace& trace) {
+  for (const counts::EventSet events : {counts::EventSet{}, oracle_events()}) {
+    for (const bool amd : {false, true}) {
+      Comparison comparison(program, trace, {.events = events, .amd = amd});
+      std::string found = comparison.run_to_end();
+      if (found.empty()) found = comparison.run_in_hops(InsnCount::never().raw);
+      if (found.empty()) found = comparison.stop_everywhere();
+      if (!found.empty()) return fmt::format("with events {:#x} and amd {}, {}", events.bits, amd, found);
+    }
+  }
+  return "";
+}
+
+std::string compare_everywhere(std::string_view text) {
+  for (const Placement placement : kPlacements) {
+    for (const Code code : {Code::ReadOnly, Code::Writable}) {
+      const Program program(text, placement, code);
+      const std::string found = compare_every_way(program, trace_natively(program));
+      if (!found.empty())
+        return fmt::format("{} code, {}", code == Code::Writable ? "writable" : "read-only", found);
+    }
+  }
+  return "";
+}
+
+}  // namespace skidless::x86::test

@@ -1,0 +1,53 @@
+// Holds the engine to what the real CPU did. A result is the first difference, so empty if there is none.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "program.h"
+
+namespace skidless::x86::test {
+
+struct NativeTrace {
+  std::vector<Snapshot> states;  // by the number of instructions retired
+  std::vector<Snapshot> faults;
+  Snapshot end;  // not the last state, if a fault came after that
+
+  uint64_t length() const { return states.size() - 1; }
+};
+
+// Single-steps to the program's end, or for `most` instructions.
+NativeTrace trace_natively(const Program& program, uint64_t most = 100'000);
+
+// A translated run of a program, beside its trace.
+class Comparison {
+ public:
+  Comparison(const Program& program, const NativeTrace& trace, const EngineOptions& options);
+
+  // Keeps the translations.
+  void restart();
+  // Compares each fault on the way too. Beyond the trace's length, it runs to the end.
+  std::string run_until(uint64_t retired);
+  std::string run_to_end() { return run_until(InsnCount::never().raw); }
+  // From the start to the end, `hop` instructions at a time.
+  std::string run_in_hops(uint64_t hop);
+  // From the start to every N.
+  std::string stop_everywhere();
+
+  CodeCache& cache() { return engine_.cache; }
+  counts::Counts counts() const { return thread_.cpu.slot().counts(); }
+
+ private:
+  const Program& program_;
+  const NativeTrace& trace_;
+  Engine engine_;
+  GuestThread thread_;
+  size_t faults_seen_ = 0;
+};
+
+// Whole and stopping everywhere; with instructions alone and with every event; in both vendors' forms.
+std::string compare_every_way(const Program& program, const NativeTrace& trace);
+// That, in every placement, as read-only and as writable code.
+std::string compare_everywhere(std::string_view text);
+
+}  // namespace skidless::x86::test

@@ -1,0 +1,108 @@
+// RC_PARAMS="seed=7 max_success=1000" tries other programs, and more of them.
+#include <gtest/gtest.h>
+#include <rapidcheck.h>
+
+#include <cstdlib>
+#include <map>
+
+#include "comparison.h"
+#include "generator.h"
+
+namespace skidless::x86::test {
+namespace {
+
+using counts::Event;
+using counts::EventSet;
+
+constexpr const char* kFixedParameters = "seed=1 max_success=40 max_size=60";
+
+template <typename T>
+T any_below(T limit) {
+  return *rc::gen::resize(rc::kNominalSize, rc::gen::inRange<T>(0, limit));
+}
+
+EngineOptions any_options() {
+  const EventSet some{any_below<uint32_t>(1U << counts::kEventCount)};
+  return {.events = *rc::gen::element(EventSet{}.bits, some.bits) == 0 ? EventSet{} : some,
+          .amd = any_below(2) == 0};
+}
+
+// An event set for each set of tallies that events can ask for.
+std::vector<EventSet> every_tally_set() {
+  std::map<uint32_t, EventSet> by_tallies;
+  for (EventSet events; events.bits < 1U << counts::kEventCount; events.bits++) {
+    by_tallies[counts::tallies_for(events).bits].bits |= events.bits;
+  }
+  std::vector<EventSet> sets;
+  sets.reserve(by_tallies.size());
+  for (const auto& [tallies, events] : by_tallies) sets.push_back(events);
+  return sets;
+}
+
+void require_agreement(const std::string& difference) {
+  if (!difference.empty()) RC_FAIL(difference);
+}
+
+using Property = void (*)(const Program&, const NativeTrace&);
+
+bool holds_for_programs(const Ingredients& ingredients, Property property) {
+  setenv("RC_PARAMS", kFixedParameters, 0);  // NOLINT(concurrency-mt-unsafe)
+  return rc::check([&] {
+    const auto seed = rc::gen::noShrink(rc::gen::resize(rc::kNominalSize, rc::gen::arbitrary<uint64_t>()));
+    const std::string text = generate_program(*rc::gen::container<std::vector<uint64_t>>(seed), ingredients);
+    RC_LOG() << text;
+    const Program program(text, kPlacements[any_below(kPlacements.size())], ingredients.code);
+    const NativeTrace trace = trace_natively(program);
+    RC_ASSERT(ingredients.faults || trace.faults.empty());
+    property(program, trace);
+  });
+}
+
+void stops_exactly(const Program& program, const NativeTrace& trace) {
+  const EngineOptions options = any_options();
+  for (int i = 0; i < 3; i++) {
+    Comparison cold(program, trace, options);
+    require_agreement(cold.run_until(any_below(trace.length() + 1)));
+    require_agreement(cold.run_to_end());
+  }
+  Comparison warm(program, trace, options);
+  require_agreement(warm.run_to_end());
+  require_agreement(warm.stop_everywhere());
+  for (const uint64_t hop : {uint64_t{1}, 2 + any_below(kMostBetweenChecks), kMostBetweenChecks + 1,
+                             kMostBetweenChecks + 2 + any_below(kMostBetweenChecks)}) {
+    require_agreement(warm.run_in_hops(hop));
+  }
+}
+
+void counts_alike_with_every_tally_set(const Program& program, const NativeTrace& trace) {
+  const bool amd = any_below(2) == 0;
+  std::optional<uint64_t> cycles;
+  for (const EventSet events : every_tally_set()) {
+    Comparison comparison(program, trace, {.events = events, .amd = amd});
+    for (const uint64_t hop : {InsnCount::never().raw, kMostBetweenChecks + events.bits % 16}) {
+      require_agreement(comparison.run_in_hops(hop));
+      // The oracle has no model of cycles, but every way of running must agree on them.
+      if (!events.has(Event::Cycles)) continue;
+      if (!cycles) cycles = comparison.counts()[Event::Cycles];
+      RC_ASSERT(comparison.counts()[Event::Cycles] == *cycles);
+    }
+  }
+  RC_ASSERT(cycles.value_or(0) >= trace.length());
+}
+
+TEST(GeneratedPrograms, StopExactly) { EXPECT_TRUE(holds_for_programs({}, stops_exactly)); }
+
+TEST(GeneratedPrograms, StopExactlyAmongFaults) {
+  EXPECT_TRUE(holds_for_programs({.faults = true}, stops_exactly));
+}
+
+TEST(GeneratedPrograms, StopExactlyWhileRewritingThemselves) {
+  EXPECT_TRUE(holds_for_programs({.faults = true, .code = Code::Writable}, stops_exactly));
+}
+
+TEST(GeneratedPrograms, CountAlikeWithEveryTallySet) {
+  EXPECT_TRUE(holds_for_programs({.faults = true}, counts_alike_with_every_tally_set));
+}
+
+}  // namespace
+}  // namespace skidless::x86::test
