@@ -5,6 +5,8 @@ function(skidless_test name)
   cmake_parse_arguments(PARSE_ARGV 1 TEST "" "" "SOURCES;LINKS;NEEDS")
   add_executable(${name} ${TEST_SOURCES})
   target_link_libraries(${name} PRIVATE test_support GTest::gmock_main ${TEST_LINKS})
+  # Optimising GoogleTest's templates takes far longer than running them.
+  target_compile_options(${name} PRIVATE -O0)
   if(TEST_NEEDS)
     add_dependencies(${name} ${TEST_NEEDS})
   endif()
