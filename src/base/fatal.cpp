@@ -9,24 +9,32 @@ namespace {
 
 void print(std::string_view text) { sys::call(SYS_write, STDERR_FILENO, text.data(), text.size()); }
 
-[[noreturn]] void end_process(int status) {
+void (*fatal_witness)(std::string_view) = nullptr;
+
+[[noreturn]] void end_process(std::string_view what, int status) {
+  if (fatal_witness != nullptr) fatal_witness(what);
   sys::call(SYS_exit_group, status);
   __builtin_unreachable();
+}
+
+[[noreturn]] void print_and_end(std::string_view prefix, std::string_view what) {
+  print(prefix);
+  print(what);
+  print("\n");
+  end_process(what, kOwnErrorStatus);
 }
 
 }  // namespace
 
 void exit_with(const Error& error) {
   print(error.message());
-  end_process(error.exit_status);
+  end_process(error.what, error.exit_status);
 }
 
-// Allocates nothing, since the heap may be what failed.
-void internal_error(std::string_view what) {
-  print("skidless: internal error: ");
-  print(what);
-  print("\n");
-  end_process(kOwnErrorStatus);
-}
+void exit_without_allocating(std::string_view what) { print_and_end("skidless: ", what); }
+
+void internal_error(std::string_view what) { print_and_end("skidless: internal error: ", what); }
+
+void on_fatal_error(void (*witness)(std::string_view)) { fatal_witness = witness; }
 
 }  // namespace skidless

@@ -1,0 +1,2 @@
+skidless_room(abi
+  SOURCES syscalls.cpp)

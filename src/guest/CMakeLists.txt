@@ -1,0 +1,11 @@
+skidless_room(guest
+  USES abi counts x86
+  SOURCES
+    clone.cpp execution.cpp files.cpp guarded_syscall.S host_kernel.cpp lifetime.cpp machine.cpp
+    outside_results.cpp start.cpp thread.cpp
+    calls/bpf.cpp calls/controls.cpp calls/descriptors.cpp calls/dispatch.cpp calls/own_fds.cpp
+    calls/proc_files.cpp calls/seccomp.cpp
+    image/elf_file.cpp image/exec.cpp image/first_program.cpp image/handoff.cpp image/initial_stack.cpp
+    image/loader.cpp image/program.cpp image/vdso.cpp image/vdso_functions.S
+    memory/address_space.cpp memory/areas.cpp memory/maps_text.cpp
+    signals/catcher.cpp signals/catcher_entry.S signals/delivery.cpp signals/frame.cpp signals/settings.cpp)

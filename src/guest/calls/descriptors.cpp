@@ -1,0 +1,97 @@
+#include "guest/calls/descriptors.h"
+
+#include <dirent.h>
+#include <linux/magic.h>
+#include <sys/statfs.h>
+
+#include <charconv>
+#include <cstring>
+
+#include "abi/syscalls.h"
+#include "guest/calls/proc_files.h"
+#include "guest/machine.h"
+#include "x86/guest_memory.h"
+
+namespace skidless::guest {
+namespace {
+
+bool names_own_fd(const Thread& thread, std::string_view name) {
+  int number = -1;
+  const auto [end, error] = std::from_chars(name.begin(), name.end(), number);
+  return error == std::errc{} && end == name.end() && thread.own_fds->contains(number);
+}
+
+bool lists_own_fds(Thread& thread, int folder) {
+  struct statfs system {};
+  if (thread.call(SYS_fstatfs, folder, &system) < 0 || system.f_type != PROC_SUPER_MAGIC) return false;
+  const auto name = own_proc_entry(thread, folder);
+  return name == "fd" || name == "fdinfo";
+}
+
+// Returns the new size.
+size_t remove_own_fds(const Thread& thread, GuestAddr buffer, size_t size) {
+  std::vector<char> entries(size);
+  if (!x86::read_guest(buffer, entries.data(), size)) return size;
+  size_t kept = 0;
+  for (size_t at = 0; at + offsetof(dirent64, d_name) < size;) {
+    uint16_t length = 0;
+    std::memcpy(&length, &entries[at + offsetof(dirent64, d_reclen)], sizeof length);
+    if (length <= offsetof(dirent64, d_name) || length > size - at) return size;
+    const char* name = &entries[at + offsetof(dirent64, d_name)];
+    if (!names_own_fd(thread, {name, strnlen(name, length - offsetof(dirent64, d_name))})) {
+      std::memmove(&entries[kept], &entries[at], length);
+      kept += length;
+    }
+    at += length;
+  }
+  return x86::write_guest(buffer, entries.data(), kept) ? kept : size;
+}
+
+}  // namespace
+
+void hide_own_fds(const Thread& thread, Call& call) {
+  uint8_t descriptors = abi::descriptor_arguments(call.number);
+  for (size_t i = 0; descriptors != 0; i++, descriptors >>= 1) {
+    if ((descriptors & 1) != 0 && thread.own_fds->contains(static_cast<int>(call.args[i])))
+      call.args[i] = INT32_MAX;
+  }
+}
+
+long dup_onto_call(Thread& thread, const Call& call) {
+  if (const auto target = static_cast<int>(call.args[1]); thread.own_fds->contains(target)) {
+    const Lock lock(thread.machine.mutex);
+    if (!thread.own_fds->vacate(thread, target)) return -EMFILE;
+  }
+  return thread.perform(call);
+}
+
+long close_range_call(Thread& thread, Call call) {
+  uint64_t first = call.args[0] & UINT32_MAX;
+  const uint64_t last = call.args[1] & UINT32_MAX;
+  if (first > last) return -EINVAL;
+  OwnFds::Numbers own = thread.own_fds->numbers();
+  std::ranges::sort(own);
+  const auto close_up_to = [&](uint64_t end) {
+    return first < end ? thread.call(SYS_close_range, first, end - 1, call.args[2]) : 0;
+  };
+  for (const uint64_t fd : own) {
+    if (fd < first || fd > last) continue;
+    if (const long error = close_up_to(fd); error < 0) return error;
+    first = fd + 1;
+  }
+  return close_up_to(last + 1);
+}
+
+long getdents_call(Thread& thread, const Call& call) {
+  long size = thread.perform(call);
+  if (size <= 0 || !lists_own_fds(thread, static_cast<int>(call.args[0]))) return size;
+  // An empty answer would mean the end of the folder.
+  while (size > 0) {
+    if (const size_t kept = remove_own_fds(thread, {call.args[1]}, size); kept != 0)
+      return static_cast<long>(kept);
+    size = thread.call(call.number, call.args[0], call.args[1], call.args[2]);
+  }
+  return size;
+}
+
+}  // namespace skidless::guest

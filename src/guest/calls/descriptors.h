@@ -1,0 +1,15 @@
+// The calls that could reach the runtime's own descriptors.
+#pragma once
+
+#include "guest/thread.h"
+
+namespace skidless::guest {
+
+// Replaces any of them among the arguments with a number that is not open.
+void hide_own_fds(const Thread& thread, Call& call);
+
+long dup_onto_call(Thread& thread, const Call& call);
+long close_range_call(Thread& thread, Call call);
+long getdents_call(Thread& thread, const Call& call);
+
+}  // namespace skidless::guest

@@ -1,0 +1,115 @@
+#include "guest/calls/dispatch.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+
+#include "abi/syscalls.h"
+#include "guest/calls/controls.h"
+#include "guest/calls/descriptors.h"
+#include "guest/calls/proc_files.h"
+#include "guest/calls/seccomp.h"
+#include "guest/image/exec.h"
+#include "guest/lifetime.h"
+#include "guest/machine.h"
+#include "guest/signals/delivery.h"
+#include "guest/signals/frame.h"
+#include "guest/signals/settings.h"
+#include "x86/guest_memory.h"
+
+namespace skidless::guest {
+namespace {
+
+// pselect6 and io_pgetevents have no argument left for the mask, so they point to a pointer.
+GuestAddr mask_behind(uint64_t address) {
+  return address == 0 ? GuestAddr{} : x86::read_guest<GuestAddr>({address}).value_or(GuestAddr{});
+}
+
+long emulate_or_perform(Thread& thread, const Call& call) {
+  const sys::Args& args = call.args;
+  const auto integer = [&](size_t index) { return static_cast<int>(args[index]); };
+  AddressSpace& space = thread.machine.space;
+  switch (call.number) {
+    case SYS_mmap:
+      return space.map(thread, {{args[0]}, args[1], integer(2), integer(3), integer(4), args[5]});
+    case SYS_munmap: return space.unmap(thread, {args[0]}, args[1]);
+    case SYS_mprotect:
+    case SYS_pkey_mprotect: return space.protect(thread, call);
+    case SYS_mremap: return space.remap(thread, call);
+    case SYS_madvise: return space.advise(thread, call);
+    case SYS_shmat: return space.attach_segment(thread, call);
+    case SYS_shmdt: return space.detach_segment(thread, call);
+    case SYS_brk: return space.move_break(thread, {args[0]});
+
+    case SYS_rt_sigaction: return sigaction_call(thread, call);
+    case SYS_rt_sigprocmask: return sigprocmask_call(thread, call);
+    case SYS_sigaltstack: return sigaltstack_call(thread, call);
+    case SYS_rt_sigsuspend: return wait_with_mask(thread, call, {args[0]});
+    case SYS_ppoll: return wait_with_mask(thread, call, {args[3]});
+    case SYS_epoll_pwait:
+    case SYS_epoll_pwait2: return wait_with_mask(thread, call, {args[4]});
+    case SYS_pselect6:
+    case SYS_io_pgetevents: return wait_with_mask(thread, call, mask_behind(args[5]));
+    case SYS_io_uring_enter: {
+      constexpr uint64_t kExtendedArgument = 8;
+      return wait_with_mask(thread, call,
+                            (args[3] & kExtendedArgument) != 0 ? mask_behind(args[4]) : GuestAddr{args[4]});
+    }
+
+    case SYS_fork:
+    case SYS_vfork:
+    case SYS_clone:
+    case SYS_clone3: return clone_call(thread, call);
+    case SYS_execve: return exec_call(thread, {AT_FDCWD, {args[0]}, {args[1]}, {args[2]}, 0});
+    case SYS_execveat: return exec_call(thread, {integer(0), {args[1]}, {args[2]}, {args[3]}, integer(4)});
+    case SYS_exit: return exit_call(thread, integer(0));
+    case SYS_exit_group: exit_group_call(thread, integer(0));
+
+    case SYS_dup2:
+    case SYS_dup3: return dup_onto_call(thread, call);
+    case SYS_close_range: return close_range_call(thread, call);
+    case SYS_getdents64: return getdents_call(thread, call);
+    case SYS_open: return open_call(thread, call, {.path = 0});
+    case SYS_openat:
+    case SYS_openat2: return open_call(thread, call, {.path = 1, .has_folder = true});
+    case SYS_stat:
+    case SYS_readlink: return path_call(thread, call, {.path = 0});
+    case SYS_newfstatat:
+    case SYS_statx:
+    case SYS_readlinkat: return path_call(thread, call, {.path = 1, .has_folder = true});
+
+    case SYS_arch_prctl: return arch_prctl_call(thread, call);
+    case SYS_prctl: return prctl_call(thread, call);
+    case SYS_personality: return personality_call(thread, call);
+    case SYS_ptrace: return ptrace_call(thread, call);
+    case SYS_seccomp: return seccomp_call(thread, call);
+    // The kernel would look for the guest's critical sections at the cache's addresses. libc does without.
+    case SYS_rseq:
+    case abi::kSysMapShadowStack: return -ENOSYS;
+    default: return thread.perform(call);
+  }
+}
+
+}  // namespace
+
+std::optional<long> dispatch(Thread& thread, Call call, const Entrance& entrance) {
+  if (call.origin == Call::Origin::Vdso) return thread.perform(call);
+  if (const SeccompVerdict verdict = apply_seccomp(thread, call, entrance.is_i386); !verdict.allowed)
+    return verdict.result;
+  if (entrance.is_i386) {
+    const auto number = abi::from_i386(call.number);
+    if (!number) {
+      thread.machine.refuse(fmt::format("i386 system call {}", call.number),
+                            "only the simplest calls of int $0x80 are served");
+      return -ENOSYS;
+    }
+    call.number = *number;
+  }
+  if (call.number >= abi::kX32SyscallBit) return -ENOSYS;
+  if (call.number == SYS_rt_sigreturn) {
+    return sigreturn_call(thread) == kNotStarted ? std::optional(kNotStarted) : std::nullopt;
+  }
+  hide_own_fds(thread, call);
+  return emulate_or_perform(thread, call);
+}
+
+}  // namespace skidless::guest

@@ -1,0 +1,42 @@
+// The runtime's descriptors. They lie out of the guest's way, and to the guest they are closed.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+
+namespace skidless::guest {
+
+struct Thread;
+
+enum class OwnFd : uint8_t {
+  Ledger,
+  Runtime,  // to start it again at an exec, whatever has become of its path
+  Program,  // what /proc/self/exe should lead to
+};
+
+class OwnFds {
+ public:
+  static constexpr size_t kCount = 3;
+  using Numbers = std::array<int, kCount>;
+
+  explicit OwnFds(const Numbers& numbers);
+  OwnFds(const OwnFds& other) : OwnFds(other.numbers()) {}
+  OwnFds& operator=(const OwnFds&) = delete;
+  ~OwnFds() = default;
+
+  int get(OwnFd which) const { return fds_[static_cast<size_t>(which)].load(std::memory_order_relaxed); }
+  Numbers numbers() const;
+  bool contains(int fd) const;
+
+  // Moves `fd` out of the guest's way, in place of the one before. False if no number is free.
+  bool adopt(Thread& thread, OwnFd which, int fd);
+  // The guest wants this number for itself.
+  bool vacate(Thread& thread, int fd);
+  void set_close_on_exec(Thread& thread, bool closes) const;
+
+ private:
+  std::array<std::atomic<int>, kCount> fds_;
+};
+
+}  // namespace skidless::guest

@@ -1,0 +1,101 @@
+#include "guest/execution.h"
+
+#include "guest/calls/dispatch.h"
+#include "guest/lifetime.h"
+#include "guest/machine.h"
+#include "guest/outside_results.h"
+#include "guest/signals/delivery.h"
+
+namespace skidless::guest {
+namespace {
+
+using x86::Reg;
+using x86::Stop;
+
+// The instruction and the call are charged first, since the call may never return.
+void enter_kernel(Thread& thread, const Stop& stop, const Call& call, const Entrance& entrance) {
+  x86::Cpu& cpu = thread.cpu;
+  x86::Registers& registers = cpu.registers;
+  const uint64_t rcx = registers[Reg::Rcx];
+  const uint64_t r11 = registers[Reg::R11];
+  const uint64_t counted = call.origin == Call::Origin::Vdso ? 0 : 1;
+  cpu.retire(stop);
+  cpu.slot().syscalls += counted;
+  if (!entrance.is_i386) {
+    registers[Reg::Rcx] = registers.pc.raw;
+    registers[Reg::R11] = registers.flags;
+  }
+  const std::optional<long> result = dispatch(thread, call, entrance);
+  if (result == kNotStarted) {
+    cpu.unretire(stop);
+    cpu.slot().syscalls -= counted;
+    registers[Reg::Rcx] = rcx;
+    registers[Reg::R11] = r11;
+  } else if (result == kRestart) {
+    registers.pc = registers.pc - 2;
+  } else if (result) {
+    registers[Reg::Rax] = static_cast<uint64_t>(*result);
+  }
+}
+
+void perform_syscall(Thread& thread, const Stop& stop) {
+  const x86::Registers& r = thread.cpu.registers;
+  const Call call{static_cast<int32_t>(r[Reg::Rax]),
+                  {r[Reg::Rdi], r[Reg::Rsi], r[Reg::Rdx], r[Reg::R10], r[Reg::R8], r[Reg::R9]},
+                  thread.machine.image.vdso.contains(r.pc) ? Call::Origin::Vdso : Call::Origin::Guest};
+  enter_kernel(thread, stop, call, {});
+}
+
+void perform_interrupt(Thread& thread, const Stop& stop) {
+  const x86::Registers& r = thread.cpu.registers;
+  const uint64_t vector = stop.trap.operand;
+  if (vector > x86::exception::kOverflow) {
+    Call call{static_cast<int32_t>(r[Reg::Rax]),
+              {r[Reg::Rbx], r[Reg::Rcx], r[Reg::Rdx], r[Reg::Rsi], r[Reg::Rdi], r[Reg::Rbp]}};
+    for (uint64_t& argument : call.args) argument &= UINT32_MAX;
+    return enter_kernel(thread, stop, call, {.is_i386 = true});
+  }
+  thread.cpu.retire(stop);
+  x86::Fault fault{
+      .signal = vector == x86::exception::kOverflow ? SIGSEGV : SIGTRAP, .code = SI_KERNEL, .vector = vector};
+  if (vector == x86::exception::kDebug) {
+    fault.code = TRAP_BRKPT;
+    fault.address = r.pc;
+  }
+  deliver_fault(thread, fault);
+}
+
+void perform_trap(Thread& thread, const Stop& stop) {
+  switch (stop.trap.kind) {
+    case x86::TrapKind::Syscall: return perform_syscall(thread, stop);
+    case x86::TrapKind::Interrupt: return perform_interrupt(thread, stop);
+    case x86::TrapKind::FarBranch:
+      thread.machine.refuse("a far branch, iret or sysenter",
+                            "it could leave 64-bit mode, so it gets SIGILL");
+      return deliver_fault(thread,
+                           {SIGILL, ILL_ILLOPN, thread.cpu.registers.pc, x86::exception::kInvalidOpcode});
+    default:
+      if (supply_outside_result(thread, stop.trap)) return thread.cpu.retire(stop);
+      return deliver_fault(
+          thread, {.signal = SIGSEGV, .code = SI_KERNEL, .vector = x86::exception::kGeneralProtection});
+  }
+}
+
+}  // namespace
+
+void advance(Thread& thread, InsnCount limit) {
+  for (Tool* tool : thread.machine.tools) limit = std::min(limit, tool->deadline(thread));
+  const Stop stop = thread.cpu.run_until(limit);
+  switch (stop.reason) {
+    case Stop::Reason::Deadline: break;
+    case Stop::Reason::Trap: perform_trap(thread, stop); break;
+    case Stop::Reason::Fault: deliver_fault(thread, stop.fault); break;
+    case Stop::Reason::Interrupted:
+      thread.cpu.take_interrupt();
+      wait_while_parked(thread);
+      if (thread.signals.holding != 0) deliver_held_signal(thread);
+      break;
+  }
+}
+
+}  // namespace skidless::guest

@@ -1,0 +1,32 @@
+// execve starts the runtime again, or else leaves the program to the kernel and says so.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "guest/image/program.h"
+
+namespace skidless::guest {
+
+struct ExecRequest {
+  int folder;
+  GuestAddr path;
+  GuestAddr arguments;
+  GuestAddr environment;
+  int flags;
+};
+
+// All that an exec allocates: see Thread::exec.
+struct PendingExec {
+  ProgramPath where;
+  std::vector<std::string> words;
+  std::vector<const char*> command_line;
+};
+
+// Returns only if it fails.
+long exec_call(Thread& thread, const ExecRequest& request);
+
+// Has the kernel run `where` itself. The caller has noted that it goes uncounted.
+long exec_natively(Thread& thread, const ProgramPath& where, const void* arguments, const void* environment);
+
+}  // namespace skidless::guest

@@ -1,0 +1,39 @@
+// Every effect that a guest has on the host crosses this interface, the loader's included. The real
+// one performs it; a tool wraps it, or stands in for it.
+#pragma once
+
+#include "base/sys.h"
+
+namespace skidless::guest {
+
+struct Thread;
+
+// Results that the guest never sees. They are the kernel's own internal errnos, so no call returns them.
+inline constexpr long kRestart = -512;     // a signal interrupted the call: run its handler, then call again
+inline constexpr long kNotStarted = -513;  // a signal came first
+
+struct Call {
+  enum class Origin : uint8_t {
+    Runtime,  // one step of something that the runtime does for the guest
+    Guest,    // does not start while the thread holds a signal
+    Vdso,
+  };
+
+  long number = 0;
+  sys::Args args{};
+  Origin origin = Origin::Guest;
+  long result = 0;
+};
+
+class Kernel {
+ public:
+  // Only perform may block.
+  virtual void prepare(Thread& /*thread*/, Call& /*call*/) {}
+  virtual void perform(Thread& thread, Call& call) = 0;
+  virtual void commit(Thread& /*thread*/, Call& /*call*/) {}
+
+ protected:
+  ~Kernel() = default;
+};
+
+}  // namespace skidless::guest

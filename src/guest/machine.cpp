@@ -1,0 +1,30 @@
+#include "guest/machine.h"
+
+namespace skidless::guest {
+namespace {
+
+uint64_t cache_size(const counts::Settings& settings) {
+  if (settings.code_cache_size == 0) return x86::CodeCache::kDefaultSize;
+  return std::clamp(settings.code_cache_size, x86::CodeCache::kLeastSize, x86::CodeCache::kMostSize);
+}
+
+}  // namespace
+
+Machine::Machine(counts::Ledger& run_ledger, const x86::HostCpu& cpu, Kernel& host_kernel,
+                 Driver& thread_driver)
+    : ledger(run_ledger),
+      host_cpu(cpu),
+      space({.tallies = counts::tallies_for(ledger.settings().events), .amd = cpu.amd},
+            cache_size(ledger.settings())),
+      kernel(&host_kernel),
+      driver(thread_driver) {}
+
+Thread& Machine::add_thread(counts::MappedSlot slot) {
+  auto thread = std::make_unique<Thread>(*this, std::move(slot));
+  const Thread* key = thread.get();
+  return *threads_.emplace(key, std::move(thread)).first->second;
+}
+
+void Machine::remove_thread(const Thread& thread) { threads_.erase(&thread); }
+
+}  // namespace skidless::guest

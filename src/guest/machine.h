@@ -1,0 +1,58 @@
+// One address space and the threads that run in it: those of a process, and its vfork children.
+//
+// Lock order: mutex, the address space's, the heap's.
+#pragma once
+
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "counts/ledger.h"
+#include "guest/driver.h"
+#include "guest/memory/address_space.h"
+#include "guest/thread.h"
+#include "guest/tool.h"
+
+namespace skidless::guest {
+
+// Where the loader has put things.
+struct Image {
+  GuestRange stack;
+  GuestRange arguments;
+  GuestRange environment;
+  GuestRange vdso;
+  std::vector<uint64_t> auxv;
+  // Whether /proc shows the above by itself. That needs CONFIG_CHECKPOINT_RESTORE.
+  bool known_to_kernel = false;
+};
+
+class Machine {
+ public:
+  Machine(counts::Ledger& run_ledger, const x86::HostCpu& cpu, Kernel& host_kernel, Driver& thread_driver);
+
+  // The caller holds the lock for these.
+  Thread& add_thread(counts::MappedSlot slot);
+  void remove_thread(const Thread& thread);
+  const auto& threads() const { return threads_; }
+
+  // Tells the user that the guest did not get something, and why.
+  void refuse(std::string_view what, std::string_view reason) {
+    ledger.add_note(counts::NoteKind::Refused, what, reason);
+  }
+
+  counts::Ledger& ledger;
+  const x86::HostCpu host_cpu;
+  AddressSpace space;
+  Image image;
+  // A tool that wraps the kernel puts itself here.
+  Kernel* kernel;
+  Driver& driver;
+  std::vector<Tool*> tools;
+  // Guards the list of threads, and what they share.
+  Mutex mutex;
+
+ private:
+  std::unordered_map<const Thread*, std::unique_ptr<Thread>> threads_;
+};
+
+}  // namespace skidless::guest

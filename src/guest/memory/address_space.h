@@ -1,0 +1,67 @@
+// The guest's mapping calls. They choose addresses, keep the guest out of the runtime's memory, and
+// drop the translations of code that is gone. Each returns what the system call does.
+#pragma once
+
+#include <map>
+
+#include "guest/kernel.h"
+#include "guest/memory/areas.h"
+#include "guest/tool.h"
+
+namespace skidless::guest {
+
+struct MapRequest {
+  GuestAddr address;
+  uint64_t size = 0;
+  int protection = 0;
+  int flags = 0;
+  int fd = -1;
+  uint64_t offset = 0;
+};
+
+class AddressSpace {
+ public:
+  AddressSpace(const x86::DecodeOptions& options, uint64_t cache_size)
+      : cache_(areas_, options, cache_size) {}
+
+  long map(Thread& thread, MapRequest request);
+  long unmap(Thread& thread, GuestAddr address, uint64_t size);
+  // For mprotect and pkey_mprotect.
+  long protect(Thread& thread, Call call);
+  long remap(Thread& thread, Call call);
+  long advise(Thread& thread, Call call);
+  long attach_segment(Thread& thread, Call call);
+  long detach_segment(Thread& thread, Call call);
+  long move_break(Thread& thread, GuestAddr wanted);
+
+  void start_break(GuestAddr start) { break_ = {start, start}; }
+  void set_read_implies_exec(bool on) { read_implies_exec_ = on; }
+  // For a guest that can write to its code through /proc.
+  void distrust_all_code();
+
+  Areas& areas() { return areas_; }
+  x86::CodeCache& cache() { return cache_; }
+
+  // Around fork.
+  void lock();
+  void unlock();
+
+ private:
+  long map_locked(Thread& thread, MapRequest request);
+  long unmap_locked(Thread& thread, GuestRange range);
+  long move_to_a_free_place(Thread& thread, Call call);
+  bool may_overwrite(Thread& thread, GuestRange range);
+  int usable(int protection) const;
+  void note_mapped(Thread& thread, const MappingChange& change, bool aliased);
+  void note_unmapped(Thread& thread, GuestRange range);
+
+  // Held from a call until its translations are gone.
+  Mutex changing_;
+  Areas areas_;
+  x86::CodeCache cache_;
+  GuestRange break_;
+  std::map<GuestAddr, uint64_t> segment_sizes_;
+  std::atomic<bool> read_implies_exec_ = false;
+};
+
+}  // namespace skidless::guest

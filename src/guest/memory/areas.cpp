@@ -1,0 +1,97 @@
+#include "guest/memory/areas.h"
+
+#include <sys/mman.h>
+
+#include <csignal>
+
+#include "x86/guest_memory.h"
+#include "x86/layout.h"
+
+namespace skidless::guest {
+namespace {
+
+constexpr uint64_t kPagePresent = 1;
+constexpr uint64_t kUserFetch = 0x14;
+
+bool is_code(const Area& area) { return (area.protection & PROT_EXEC) != 0; }
+
+}  // namespace
+
+Areas::Areas() { taken_.set(x86::layout::kReserved, {}); }
+
+x86::CodeSource::Fetched Areas::fetch(GuestAddr pc, std::span<uint8_t> buffer) {
+  const Lock lock(mutex_);
+  Fetched fetched{.may_change = all_code_may_change_};
+  size_t executable = 0;
+  while (executable < buffer.size()) {
+    const Entry* entry = areas_.find(pc + executable);
+    if (entry == nullptr || !is_code(entry->value)) break;
+    fetched.may_change |= entry->value.aliased || (entry->value.protection & PROT_WRITE) != 0;
+    executable = std::min(buffer.size(), entry->range.end - pc);
+  }
+  fetched.size = x86::read_guest_prefix(pc, buffer.data(), executable);
+  if (fetched.size < buffer.size()) fetched.beyond = fetch_fault(pc + fetched.size);
+  return fetched;
+}
+
+x86::Fault Areas::fetch_fault(GuestAddr address) const {
+  if (const int64_t high = static_cast<int64_t>(address.raw) >> 47; high != 0 && high != -1) {
+    return {.signal = SIGSEGV, .code = SI_KERNEL, .vector = x86::exception::kGeneralProtection};
+  }
+  x86::Fault fault{SIGSEGV, SEGV_MAPERR, address, x86::exception::kPageFault, kUserFetch};
+  const Entry* entry = areas_.find(address);
+  if (entry == nullptr) return fault;
+  if (is_code(entry->value)) {  // past the end of its file
+    fault.signal = SIGBUS;
+    fault.code = BUS_ADRERR;
+    return fault;
+  }
+  fault.code = SEGV_ACCERR;
+  if (entry->value.protection != PROT_NONE) fault.error_code |= kPagePresent;
+  return fault;
+}
+
+std::optional<Areas::Entry> Areas::find(GuestAddr address) {
+  const Lock lock(mutex_);
+  const Entry* entry = areas_.find(address);
+  return entry != nullptr ? std::optional(*entry) : std::nullopt;
+}
+
+std::vector<Areas::Entry> Areas::within(GuestRange range) {
+  const Lock lock(mutex_);
+  return areas_.within(range);
+}
+
+bool Areas::has_code_other_than(GuestRange range, std::optional<Area> area) const {
+  return std::ranges::any_of(areas_.within(range),
+                             [&](const Entry& entry) { return is_code(entry.value) && entry.value != area; });
+}
+
+bool Areas::set(GuestRange range, Area area) {
+  const Lock lock(mutex_);
+  const bool replaces_code = has_code_other_than(range, area);
+  areas_.set(range, area);
+  taken_.set(range, {});
+  return replaces_code;
+}
+
+bool Areas::erase(GuestRange range) {
+  const Lock lock(mutex_);
+  const bool replaces_code = has_code_other_than(range, std::nullopt);
+  areas_.erase(range);
+  taken_.erase(range);
+  return replaces_code;
+}
+
+bool Areas::is_free(GuestRange range) {
+  const Lock lock(mutex_);
+  return taken_.within(range).empty();
+}
+
+GuestAddr Areas::place(uint64_t size, uint64_t alignment, bool near) {
+  const Lock lock(mutex_);
+  const GuestAddr address = near ? taken_.highest_gap(x86::layout::kNear, size, alignment) : GuestAddr{};
+  return address.raw != 0 ? address : taken_.highest_gap(layout::kData, size, alignment);
+}
+
+}  // namespace skidless::guest

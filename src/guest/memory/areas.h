@@ -1,0 +1,61 @@
+// Which addresses are the guest's, and which of those hold code.
+#pragma once
+
+#include <vector>
+
+#include "base/mutex.h"
+#include "guest/memory/range_map.h"
+#include "x86/code_cache.h"
+
+namespace skidless::guest {
+
+// The layout is the same in every run. It keeps to the ranges that the sanitizers leave to a program.
+namespace layout {
+inline constexpr GuestAddr kUserEnd{0x7fff'ffff'f000};
+inline constexpr GuestAddr kStackTop{0x7ef0'0000'0000};
+inline constexpr GuestRange kData{{0x5700'0000'0000}, kStackTop};
+inline constexpr GuestAddr kPieBreak{0x5512'0000'0000};
+}  // namespace layout
+
+struct Area {
+  int protection = 0;
+  // Another mapping or a descriptor can change the bytes.
+  bool aliased = false;
+
+  bool operator==(const Area&) const = default;
+};
+
+class Areas final : public x86::CodeSource {
+ public:
+  using Entry = RangeMap<Area>::Entry;
+
+  Areas();
+
+  Fetched fetch(GuestAddr pc, std::span<uint8_t> buffer) override;
+
+  std::optional<Entry> find(GuestAddr address);
+  std::vector<Entry> within(GuestRange range);
+  // Each returns whether it has replaced code.
+  bool set(GuestRange range, Area area);
+  bool erase(GuestRange range);
+
+  bool is_free(GuestRange range);
+  // A free place, or 0. `near` asks for one within reach of the code cache.
+  GuestAddr place(uint64_t size, uint64_t alignment, bool near);
+  // From now on, any code may change without a mapping call.
+  void distrust_all_code() { all_code_may_change_ = true; }
+
+  Mutex& mutex() { return mutex_; }
+
+ private:
+  bool has_code_other_than(GuestRange range, std::optional<Area> area) const;
+  x86::Fault fetch_fault(GuestAddr address) const;
+
+  Mutex mutex_;
+  RangeMap<Area> areas_;
+  // The same ranges and the cache's, merged, so that a search for a gap passes few entries.
+  RangeMap<std::monostate> taken_;
+  std::atomic<bool> all_code_may_change_ = false;
+};
+
+}  // namespace skidless::guest

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "guest/thread.h"
+
+namespace skidless::guest {
+
+// Performs an instruction whose result comes from outside the program: by a tool, or else on the
+// host. False if the instruction faults.
+bool supply_outside_result(Thread& thread, const x86::Trap& trap);
+
+}  // namespace skidless::guest

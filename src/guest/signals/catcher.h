@@ -1,0 +1,21 @@
+// The runtime's one real signal handler.
+#pragma once
+
+#include <span>
+
+#include "abi/signal.h"
+
+namespace skidless::guest {
+
+struct Thread;
+
+// With AMX, a frame takes 11 KiB.
+inline constexpr size_t kSignalStackSize = 64 * 1024;
+
+// Signals that reach the calling host thread are `thread`'s from now on, and are caught on `stack`.
+void catch_signals_for(Thread& thread, std::span<std::byte, kSignalStackSize> stack);
+
+// What the kernel is told when the guest asks for `action`.
+abi::Sigaction host_action(int signal, const abi::Sigaction& action);
+
+}  // namespace skidless::guest

@@ -1,0 +1,68 @@
+// skidless-runtime shares a process with the guest, and starts once for each execve.
+//
+// Its threads are made by the guest's own clone calls, so libc knows nothing of them and they share
+// one thread-local block. Code that runs here uses raw system calls, and not malloc, errno or stdio.
+#include "base/fatal.h"
+#include "guest/host_kernel.h"
+#include "guest/start.h"
+#include "sched/parallel_driver.h"
+
+namespace skidless {
+namespace {
+
+struct Launch {
+  guest::Handoff handoff;
+  const uint64_t* auxv;
+};
+
+counts::Ledger* run_ledger = nullptr;
+
+template <typename T>
+T or_exit(Result<T> result) {
+  if (!result) exit_with(result.error());
+  return std::move(*result);
+}
+
+const uint64_t* auxv_behind(char** environment) {
+  while (*environment != nullptr) environment++;
+  return reinterpret_cast<const uint64_t*>(environment + 1);
+}
+
+// From here on, an error of ours leaves the counts incomplete, and the report must say so.
+void report_failures_in(counts::Ledger& ledger) {
+  run_ledger = &ledger;
+  on_fatal_error(
+      [](std::string_view what) { run_ledger->add_note(counts::NoteKind::Failed, "a process", what); });
+}
+
+void start(guest::Thread& thread, void* argument) {
+  Launch& launch = *static_cast<Launch*>(argument);
+  or_exit(guest::start_image(thread, std::move(launch.handoff), launch.auxv));
+  report_failures_in(thread.machine.ledger);
+}
+
+[[noreturn]] void run(Launch launch) {
+  const guest::Handoff& handoff = launch.handoff;
+  const int ledger_fd = handoff.inheritance.own_fds[static_cast<size_t>(guest::OwnFd::Ledger)];
+  counts::Ledger ledger = or_exit(counts::Ledger::attach(ledger_fd));
+  if (!handoff.is_first) report_failures_in(ledger);
+  const x86::HostCpu cpu = handoff.is_first ? or_exit(x86::HostCpu::probe()) : handoff.inheritance.host_cpu;
+
+  guest::HostKernel kernel;
+  sched::ParallelDriver driver;
+  const auto machine = std::make_unique<guest::Machine>(ledger, cpu, kernel, driver);
+  driver.run_first(*or_exit(guest::add_first_thread(*machine, handoff)), start, &launch);
+}
+
+}  // namespace
+}  // namespace skidless
+
+int main(int argc, char** argv, char** environment) {
+  auto handoff = skidless::guest::Handoff::parse({argv, static_cast<size_t>(argc)});
+  if (!handoff) {
+    skidless::exit_with({.what = "skidless-runtime is not a command",
+                         .cause = "only skidless itself starts it",
+                         .remedy = "run `skidless stat -- COMMAND`"});
+  }
+  skidless::run({std::move(*handoff), skidless::auxv_behind(environment)});
+}
