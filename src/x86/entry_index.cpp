@@ -33,14 +33,13 @@ std::optional<EntryIndex::Found> EntryIndex::find(GuestAddr pc, EntryKind kind) 
   if (pc.raw >> (64 - INDEX_KIND_BITS) != 0) return std::nullopt;
   const uint64_t key = key_of(pc, kind);
   const Cell& cell = table_.load(kAcquire)->cell_for(key);
-  if (key == 0 || cell.key.load(kAcquire) != key) return std::nullopt;
+  if (cell.key.load(kAcquire) != key) return std::nullopt;
   const Found found = cell.value.load(kAcquire);
   return found.host_offset != 0 ? std::optional(found) : std::nullopt;
 }
 
 bool EntryIndex::insert(GuestAddr pc, EntryKind kind, Found entry) {
   const uint64_t key = key_of(pc, kind);
-  if (key == 0) return false;
   if (Table* table = table_.load(kRelaxed); 2 * table->used > table->cells().size()) grow();
   Table& table = *table_.load(kRelaxed);
   Cell& cell = table.cell_for(key);

@@ -26,8 +26,8 @@
 #define INDEX_MULTIPLIER    0x61c88647
 #define INDEX_HASH_SHIFT    24
 #define INDEX_CELLS         16
-#define KIND_INDIRECT       2
-#define KIND_RETURN         3
+#define KIND_INDIRECT       3
+#define KIND_RETURN         4
 #define RETURN_PROLOGUE     7
 #define JUMP_TABLE_SIZE     0x80000
 #define TABLES_BEFORE_CODE  0x200000

@@ -15,7 +15,7 @@ namespace skidless::x86 {
 
 // How control arrives at translated code. Each kind has its own prologue.
 enum class EntryKind : uint8_t {
-  Direct,
+  Direct = 1,  // so that no key of the EntryIndex is zero, even at address zero
   Call,
   Indirect = KIND_INDIRECT,
   Return = KIND_RETURN,
