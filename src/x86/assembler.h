@@ -27,7 +27,7 @@ struct Memory {
 class Assembler {
  public:
   // No region comes near it: see the test of the longest translation.
-  static constexpr size_t kCapacity = 32 * 1024;
+  static constexpr size_t kCapacity = 48 * 1024;
 
   void clear() { size_ = 0; }
   uint16_t size() const { return static_cast<uint16_t>(size_); }
