@@ -25,6 +25,11 @@ bool is_canonical(GuestAddr address) {
   return high == 0 || high == -1;
 }
 
+uint64_t repetitions_of(const Instruction& instruction, uint64_t rcx) {
+  if (instruction.repeat == Repeat::No) return 0;
+  return instruction.short_address ? static_cast<uint32_t>(rcx) : rcx;
+}
+
 Stop stop_for(const Fault& fault) { return {.reason = Stop::Reason::Fault, .fault = fault}; }
 
 }  // namespace
@@ -66,12 +71,18 @@ Stop Cpu::run_while_present(InsnCount deadline) {
 std::optional<Stop> Cpu::step_with_trap_flag(InsnCount deadline) {
   const auto instruction = cache_.instruction_at(registers.pc);
   const InsnCount before = retired();
+  // A rep string instruction traps after each repetition, so it gets a count of one.
+  const uint64_t rcx = registers[Reg::Rcx];
+  const uint64_t repetitions = instruction ? repetitions_of(*instruction, rcx) : 0;
+  if (repetitions > 1) registers[Reg::Rcx] = 1;
   registers.flags &= ~flag::kTrap;
   Arrival arrival;
   const auto stop = run_once(std::min(deadline, before + 1), arrival);
   trace_trap_due_ = retired() != before;
   const bool ran = trace_trap_due_ && instruction;
   if (!ran || !instruction->is_popf) registers.flags |= flag::kTrap;
+  if (repetitions > 1) registers[Reg::Rcx] = rcx;
+  if (ran && repetitions > 1) after_one_repetition(*instruction, repetitions - 1);
   if (ran && instruction->is_pushf) {
     const GuestAddr pushed{registers[Reg::Rsp]};
     if (const auto low = read_guest<uint16_t>(pushed)) {
@@ -79,6 +90,15 @@ std::optional<Stop> Cpu::step_with_trap_flag(InsnCount deadline) {
     }
   }
   return stop;
+}
+
+// It retires only with its last repetition.
+void Cpu::after_one_repetition(const Instruction& string, uint64_t left) {
+  registers[Reg::Rcx] = left;
+  const bool equal = (registers.flags & flag::kZero) != 0;
+  if (string.repeat == (equal ? Repeat::WhileUnequal : Repeat::WhileEqual)) return;
+  registers.pc = string.pc;
+  slot().add(-string.charge);
 }
 
 // Linked code can run kMostBetweenChecks instructions past its budget, so that many are held back,

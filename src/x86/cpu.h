@@ -74,6 +74,7 @@ class Cpu {
   Scratch& scratch() const;
   Stop run_while_present(InsnCount deadline);
   std::optional<Stop> step_with_trap_flag(InsnCount deadline);
+  void after_one_repetition(const Instruction& string, uint64_t left);
   std::optional<Stop> run_once(InsnCount deadline, Arrival& arrival);
   void enter(HostAddr code);
   std::optional<Stop> after_exit(InsnCount deadline, Arrival& arrival);

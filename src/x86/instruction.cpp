@@ -192,6 +192,18 @@ Flow flow_of(const Decoded& decoded) {
   }
 }
 
+Repeat repeat_of(const Decoded& decoded) {
+  constexpr auto kRepeated = ZYDIS_ATTRIB_HAS_REP | ZYDIS_ATTRIB_HAS_REPE | ZYDIS_ATTRIB_HAS_REPNE;
+  constexpr uint8_t kCmps = 0xa6;
+  constexpr uint8_t kScas = 0xae;
+  if ((decoded.attributes & kRepeated) == 0 || decoded.meta.category != ZYDIS_CATEGORY_STRINGOP) {
+    return Repeat::No;
+  }
+  if (const int byte_form = decoded.opcode & ~1; byte_form != kCmps && byte_form != kScas)
+    return Repeat::Counted;
+  return (decoded.attributes & ZYDIS_ATTRIB_HAS_REPNE) != 0 ? Repeat::WhileUnequal : Repeat::WhileEqual;
+}
+
 counts::Charge charge_of(const Decoded& decoded, Flow flow, const OperandUse& use, counts::TallySet wanted) {
   counts::Charge charge{.instructions = 1};
   if (wanted.empty()) return charge;
@@ -251,6 +263,7 @@ Result<Instruction, DecodeError> Decoder::decode(std::span<const uint8_t> bytes,
     return instruction;
   }
   instruction.flow = flow_of(decoded);
+  instruction.repeat = repeat_of(decoded);
   instruction.charge = charge_of(decoded, instruction.flow, use, tallies);
   instruction.modrm_offset = decoded.raw.modrm.offset;
   instruction.extended_index = extended.index;

@@ -26,6 +26,9 @@ enum class Flow : uint8_t {
   Trap,  // the runtime performs it
 };
 
+// How a string instruction repeats.
+enum class Repeat : uint8_t { No, Counted, WhileEqual, WhileUnequal };
+
 enum class TrapKind : uint8_t {
   Syscall,
   Interrupt,  // int3, int1, int $4, int $0x80
@@ -56,6 +59,7 @@ struct Instruction {
   uint16_t popped = 0;  // by `ret $n`
   Trap trap;
   Flow flow = Flow::Plain;
+  Repeat repeat = Repeat::No;
   uint8_t length = 0;
   uint8_t opcode = 0;
   uint8_t modrm_offset = 0;

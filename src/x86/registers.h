@@ -33,6 +33,7 @@ inline constexpr Reg kCounterReg = Reg::R11;
 
 namespace flag {
 inline constexpr uint64_t kArithmetic = 0x8d5;
+inline constexpr uint64_t kZero = 1 << 6;
 inline constexpr uint64_t kTrap = 1 << 8;
 inline constexpr uint64_t kDirection = 1 << 10;
 inline constexpr uint64_t kOverflow = 1 << 11;
