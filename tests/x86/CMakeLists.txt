@@ -1,8 +1,18 @@
 find_program(GNU_ASSEMBLER as REQUIRED)
 
+add_executable(libc_workout libc_workout.c)
+# Otherwise the compiler does much of the work itself.
+target_compile_options(libc_workout PRIVATE -Wall -Wextra -fno-builtin -fPIE)
+target_link_options(libc_workout PRIVATE -pie)
+target_link_libraries(libc_workout PRIVATE m)
+
 add_executable(x86_tests
-  assemble.cpp classify.cpp comparison.cpp engine.cpp generator.cpp program.cpp snapshot.cpp tracee.cpp
-  generated_test.cpp)
-target_compile_definitions(x86_tests PRIVATE ASSEMBLER_PATH="${GNU_ASSEMBLER}")
+  assemble.cpp classify.cpp comparison.cpp engine.cpp generator.cpp mirror.cpp program.cpp snapshot.cpp
+  tracee.cpp
+  code_cache_test.cpp encoding_test.cpp fault_test.cpp generated_test.cpp interrupt_test.cpp
+  lockstep_test.cpp translation_test.cpp trap_flag_test.cpp)
+add_dependencies(x86_tests libc_workout)
+target_compile_definitions(x86_tests PRIVATE
+  ASSEMBLER_PATH="${GNU_ASSEMBLER}" LIBC_WORKOUT_PATH="$<TARGET_FILE:libc_workout>")
 target_link_libraries(x86_tests PRIVATE x86 GTest::gtest_main rapidcheck)
-gtest_discover_tests(x86_tests PROPERTIES TIMEOUT 300)
+gtest_discover_tests(x86_tests NO_PRETTY_VALUES PROPERTIES TIMEOUT 300)

@@ -40,7 +40,8 @@ std::vector<uint8_t> assemble(std::string_view text) {
   const Fd source(memfd_create("source", 0));
   const Fd object(memfd_create("object", 0));
   require(source && object, "memfd_create");
-  require(write(source.get(), text.data(), text.size()) == static_cast<ssize_t>(text.size()), "write");
+  const std::string lines = fmt::format("{}\n", text);
+  require(write(source.get(), lines.data(), lines.size()) == std::ssize(lines), "write");
 
   std::string program = ASSEMBLER_PATH;
   std::string input = fmt::format("/proc/self/fd/{}", source.get());

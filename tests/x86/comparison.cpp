@@ -28,28 +28,44 @@ NativeTrace trace_natively(const Program& program, uint64_t most) {
 }
 
 Comparison::Comparison(const Program& program, const NativeTrace& trace, const EngineOptions& options)
-    : program_(program), trace_(trace), engine_({program.code()}, options), thread_(engine_) {
+    : program_(&program),
+      trace_(&trace),
+      translated_bytes_(program.bytes()),
+      engine_({program.code()}, options),
+      thread_(engine_) {
   restart();
 }
 
 void Comparison::restart() {
-  program_.restore();
-  thread_.restart(program_.first_registers());
+  program_->restore();
+  thread_.restart(program_->first_registers());
   faults_seen_ = 0;
+}
+
+void Comparison::switch_to(const Program& program, const NativeTrace& trace) {
+  const std::vector<uint8_t> old_bytes = std::exchange(translated_bytes_, program.bytes());
+  for (size_t i = 0; i < old_bytes.size(); i++) {
+    if (i < translated_bytes_.size() && translated_bytes_[i] == old_bytes[i]) continue;
+    engine_.cache.invalidate(GuestRange::sized(program.code().range.start + i, 1));
+  }
+  program_ = &program;
+  trace_ = &trace;
+  engine_.code.areas = {program.code()};
+  restart();
 }
 
 std::string Comparison::run_until(uint64_t retired) {
   Registers& registers = thread_.cpu.registers;
   while (true) {
     const Stop stop = thread_.cpu.run_until({retired});
-    const Snapshot ours = program_.snapshot(thread_, stop);
-    const Snapshot& goal = retired <= trace_.length() ? trace_.states[retired] : trace_.end;
+    const Snapshot ours = program_->snapshot(thread_, stop);
+    const Snapshot& goal = retired <= trace_->length() ? trace_->states[retired] : trace_->end;
     const bool fault_due =
-        faults_seen_ < trace_.faults.size() && trace_.faults[faults_seen_].retired() < retired;
-    std::string found = differences(fault_due ? trace_.faults[faults_seen_++] : goal, ours, engine_.events);
+        faults_seen_ < trace_->faults.size() && trace_->faults[faults_seen_].retired() < retired;
+    std::string found = differences(fault_due ? trace_->faults[faults_seen_++] : goal, ours, engine_.events);
     if (!found.empty()) return fmt::format("on the way to {}, {}", retired, found);
     if (!fault_due) {
-      const auto reason = retired <= trace_.length() ? Stop::Reason::Deadline : Stop::Reason::Trap;
+      const auto reason = retired <= trace_->length() ? Stop::Reason::Deadline : Stop::Reason::Trap;
       return stop.reason == reason ? "" : fmt::format("stopped at {} for the wrong reason", retired);
     }
     registers.pc = {registers[Program::kResumeReg]};
@@ -58,14 +74,14 @@ std::string Comparison::run_until(uint64_t retired) {
 
 std::string Comparison::run_in_hops(uint64_t hop) {
   restart();
-  for (uint64_t retired = hop; retired <= trace_.length(); retired += hop) {
+  for (uint64_t retired = hop; retired <= trace_->length(); retired += hop) {
     if (std::string found = run_until(retired); !found.empty()) return found;
   }
   return run_to_end();
 }
 
 std::string Comparison::stop_everywhere() {
-  for (uint64_t retired = 0; retired <= trace_.length(); retired++) {
+  for (uint64_t retired = 0; retired <= trace_->length(); retired++) {
     restart();
     if (std::string found = run_until(retired); !found.empty()) return found;
   }

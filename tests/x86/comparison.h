@@ -26,6 +26,8 @@ class Comparison {
 
   // Keeps the translations.
   void restart();
+  // Goes on with another program at the same address, and invalidates only the bytes that differ.
+  void switch_to(const Program& program, const NativeTrace& trace);
   // Compares each fault on the way too. Beyond the trace's length, it runs to the end.
   std::string run_until(uint64_t retired);
   std::string run_to_end() { return run_until(InsnCount::never().raw); }
@@ -38,8 +40,9 @@ class Comparison {
   counts::Counts counts() const { return thread_.cpu.slot().counts(); }
 
  private:
-  const Program& program_;
-  const NativeTrace& trace_;
+  const Program* program_;
+  const NativeTrace* trace_;
+  std::vector<uint8_t> translated_bytes_;
   Engine engine_;
   GuestThread thread_;
   size_t faults_seen_ = 0;

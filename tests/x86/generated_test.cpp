@@ -4,6 +4,7 @@
 
 #include <cstdlib>
 #include <map>
+#include <sstream>
 
 #include "comparison.h"
 #include "generator.h"
@@ -14,7 +15,7 @@ namespace {
 using counts::Event;
 using counts::EventSet;
 
-constexpr const char* kFixedParameters = "seed=1 max_success=40 max_size=60";
+constexpr const char* kFixedParameters = "seed=1 max_success=48 max_size=80";
 
 template <typename T>
 T any_below(T limit) {
@@ -22,9 +23,9 @@ T any_below(T limit) {
 }
 
 EngineOptions any_options() {
-  const EventSet some{any_below<uint32_t>(1U << counts::kEventCount)};
-  return {.events = *rc::gen::element(EventSet{}.bits, some.bits) == 0 ? EventSet{} : some,
-          .amd = any_below(2) == 0};
+  // Instructions alone are the common case.
+  const EventSet events{any_below(2) == 0 ? 0 : any_below(1U << counts::kEventCount)};
+  return {.events = events, .amd = any_below(2) == 0};
 }
 
 // An event set for each set of tallies that events can ask for.
@@ -43,19 +44,36 @@ void require_agreement(const std::string& difference) {
   if (!difference.empty()) RC_FAIL(difference);
 }
 
+std::vector<uint64_t> any_seeds() {
+  const auto seed = rc::gen::noShrink(rc::gen::resize(rc::kNominalSize, rc::gen::arbitrary<uint64_t>()));
+  return *rc::gen::container<std::vector<uint64_t>>(seed);
+}
+
+// A costly property takes only one in `thinning` of the usual number of programs.
+template <typename Testable>
+testing::AssertionResult holds(const Testable& property, int thinning = 1) {
+  setenv("RC_PARAMS", kFixedParameters, 0);  // NOLINT(concurrency-mt-unsafe)
+  rc::detail::TestParams parameters = rc::detail::configuration().testParams;
+  parameters.maxSuccess /= thinning;
+  const auto result = rc::detail::checkTestable(property, rc::detail::TestMetadata{}, parameters);
+  std::ostringstream message;
+  rc::detail::printResultMessage(result, message);
+  return testing::AssertionResult(result.template is<rc::detail::SuccessResult>()) << message.str();
+}
+
 using Property = void (*)(const Program&, const NativeTrace&);
 
-bool holds_for_programs(const Ingredients& ingredients, Property property) {
-  setenv("RC_PARAMS", kFixedParameters, 0);  // NOLINT(concurrency-mt-unsafe)
-  return rc::check([&] {
-    const auto seed = rc::gen::noShrink(rc::gen::resize(rc::kNominalSize, rc::gen::arbitrary<uint64_t>()));
-    const std::string text = generate_program(*rc::gen::container<std::vector<uint64_t>>(seed), ingredients);
+testing::AssertionResult holds_for_programs(const Ingredients& ingredients, Property property,
+                                            int thinning = 1) {
+  const auto for_one_program = [&] {
+    const std::string text = generate_program(any_seeds(), ingredients);
     RC_LOG() << text;
     const Program program(text, kPlacements[any_below(kPlacements.size())], ingredients.code);
     const NativeTrace trace = trace_natively(program);
     RC_ASSERT(ingredients.faults || trace.faults.empty());
     property(program, trace);
-  });
+  };
+  return holds(for_one_program, thinning);
 }
 
 void stops_exactly(const Program& program, const NativeTrace& trace) {
@@ -101,7 +119,26 @@ TEST(GeneratedPrograms, StopExactlyWhileRewritingThemselves) {
 }
 
 TEST(GeneratedPrograms, CountAlikeWithEveryTallySet) {
-  EXPECT_TRUE(holds_for_programs({.faults = true}, counts_alike_with_every_tally_set));
+  EXPECT_TRUE(holds_for_programs({.faults = true}, counts_alike_with_every_tally_set, 6));
+}
+
+TEST(GeneratedPrograms, StopExactlyAfterTheirCodeIsReplaced) {
+  EXPECT_TRUE(holds([] {
+    const Placement placement = kPlacements[any_below(kPlacements.size())];
+    std::vector<uint64_t> seeds = any_seeds();
+    RC_PRE(!seeds.empty());
+    std::optional<Program> program(std::in_place, generate_program(seeds, {}), placement);
+    NativeTrace trace = trace_natively(*program);
+    Comparison comparison(*program, trace, any_options());
+    require_agreement(comparison.stop_everywhere());
+
+    seeds[any_below(seeds.size())]++;
+    program.emplace(generate_program(seeds, {}), placement);
+    trace = trace_natively(*program);
+    comparison.switch_to(*program, trace);
+    require_agreement(comparison.run_to_end());
+    require_agreement(comparison.stop_everywhere());
+  }));
 }
 
 }  // namespace

@@ -38,6 +38,7 @@ inline constexpr std::array kPlain = std::to_array<const char*>({
     "lea data(%rip), {A}; and $15, {b}; add ({A},{B},8), {A}",
     // REX.X and REX.B mean nothing to a RIP-relative operand.
     ".byte 0x4b, 0x03, 0x35; .long data - . - 4", ".byte 0x4d, 0x03, 0x1d; .long data - . - 4",
+    ".if base < 1 << 32; .byte 0x67, 0x49, 0x03, 0x35; .long data - . - 4; .endif",
     ".fill 8, 1, 0x3e; add {D}, {A}",
     // The stack, and what lies below it.
     "push {A}; pop {B}", "pushq {M}; pop {A}", "push {A}; popq {D}", "push %rsp; pop %rsp", "pushf; pop {A}",

@@ -3,7 +3,8 @@
 // It starts at the label `start` and ends at the first `syscall`. After a fault it goes on at the
 // address in %r15, which at first is that of a `syscall`. The page at `data` is all the memory that it
 // has: the stack is at its top, and FS and GS point into it. Nothing is mapped at `nowhere`, which
-// comes right behind. `base` is the address of `start` as a number.
+// comes right behind. `base` is the address of `start` as a number. A `syscall` is added at the end,
+// unless the program sets the symbol `no_ending`.
 #pragma once
 
 #include <string_view>
@@ -34,6 +35,7 @@ class Program {
   ~Program();
 
   MappedCode::Area code() const { return code_; }
+  const std::vector<uint8_t>& bytes() const { return bytes_; }
   Registers first_registers() const;
   // Makes the memory what it was at first.
   void restore() const;

@@ -1,0 +1,130 @@
+// Corners of translated code that generated programs seldom or never reach.
+#include <fmt/core.h>
+#include <gtest/gtest.h>
+
+#include "assemble.h"
+#include "comparison.h"
+
+namespace skidless::x86::test {
+namespace {
+
+// Runs `text` three times, so that it runs linked too, and leaves enough to do that no step runs it.
+std::string repeated(std::string_view text) {
+  return fmt::format("push $3; round: {}; decq (%rsp); jnz round; mov ${}, %ecx; 0: loop 0b", text,
+                     kMostBetweenChecks);
+}
+
+TEST(Translation, IndirectCallInARegionThatEndsWithReturnKeepsRcx) {
+  EXPECT_EQ(compare_everywhere(repeated(R"(
+      call outer; jmp done
+    outer: inc %rcx; lea inner(%rip), %rax; call *%rax; ret
+    inner: add %rcx, %rdx; ret
+    done:)")),
+            "");
+}
+
+// A check goes right before each of these, which is sound only if they leave no flag as it was.
+TEST(Translation, LogicInstructionsRedefineTheAdjustFlag) {
+  EXPECT_EQ(compare_everywhere(R"(
+    .irp flags, 0, 0x8d5
+    .irp operation, "and %rax, %rdx", "or $3, %dl", "xor %eax, %eax", "test %dx, %dx", "test $1, %al"
+      push $\flags; popf; jmp 1f
+      1: \operation; pushf; pop %rbx; .rept 12; nop; .endr
+    .endr
+    .endr)"),
+            "");
+}
+
+TEST(Translation, TargetsThatShareAJumpTableCellStayApart) {
+  const Program program(repeated(R"(
+      lea first(%rip), %rax; call *%rax; lea second(%rip), %rax; call *%rax; jmp done
+    first: call leaf; inc %rdx; ret
+      .org first + 0x10000
+    second: call leaf; dec %rbx; ret
+    leaf: ret
+    done:)"),
+                        Placement::Near);
+  EXPECT_EQ(compare_every_way(program, trace_natively(program)), "");
+}
+
+TEST(Translation, ReturnAddressesBelowTheStackPointerAreTheGuests) {
+  EXPECT_EQ(compare_everywhere(repeated(R"(
+      call leaf; add -8(%rsp), %rbx; lea leaf(%rip), %r11; call *%r11; add -8(%rsp), %rbx; jmp done
+    leaf: add (%rsp), %rdx; ret
+    done:)")),
+            "");
+}
+
+TEST(Translation, RegionsThatStartWithACall) {
+  EXPECT_EQ(compare_everywhere(repeated(R"(
+      jmp 1f
+    1: call 2f; lea 2f(%rip), %rax; call *%rax; lea 3f(%rip), %rax; push %rax; ret
+    2: call 4f
+    4: ret
+    3: call 4b)")),
+            "");
+}
+
+// A whole region from a check that just passes, a block that leaves its check to a call, and a callee
+// that checks as late as it may. Stopping at every N fails if that overruns what run_until holds back.
+TEST(Translation, LongestWayBetweenChecksIsHeldBack) {
+  EXPECT_EQ(compare_everywhere(repeated(fmt::format(R"(
+      jmp 1f
+    1: .rept {0} - 1; cmc; .endr; jmp 2f
+    2: .rept {1}; cmc; .endr; call 3f; jmp done
+    3: .rept {1} - 1; cmc; .endr; xor %edx, %edx; cmc; ret
+    done:)",
+                                                    kMostRegionInstructions, kMostCheckDelay))),
+            "");
+}
+
+// Each is as long as an instruction can be, and needs all the help that its kind can need.
+std::vector<std::vector<uint8_t>> costliest_instructions() {
+  std::vector<std::vector<uint8_t>> instructions;
+  for (const char* text : {"call *%gs:0(%rip)", "call *%gs:(%r11)", "call .", "add %r11, %gs:0(%rip)",
+                           "gs popf", "addr32 loop . - 12", "loop . - 28", "jz . + 17"}) {
+    std::vector<uint8_t> bytes = assemble(text);
+    constexpr uint8_t kIgnoredPrefix = 0x3e;
+    bytes.insert(bytes.begin(), kLongestInstruction - bytes.size(), kIgnoredPrefix);
+    instructions.push_back(bytes);
+  }
+  return instructions;
+}
+
+size_t longest_section(Translator& translator, std::span<const uint8_t> bytes) {
+  size_t longest = 0;
+  for (const EntryKind kind : {EntryKind::Call, EntryKind::Return, EntryKind::Step16}) {
+    for (const bool may_change : {false, true}) {
+      const auto translation = translator.translate({address_of(Placement::Far), kind, bytes, may_change});
+      if (!translation) throw std::runtime_error("cannot translate");
+      EXPECT_TRUE(is_step(kind) || (*translation)->guest.size() == kMostRegionBytes);
+      EXPECT_LE((*translation)->entries.size(), UINT8_MAX);
+      longest = std::max({longest, (*translation)->hot.size(), (*translation)->cold.size()});
+    }
+  }
+  return longest;
+}
+
+TEST(Translation, LongestFitsTheAssemblerAndItsOffsets) {
+  static_assert(Assembler::kCapacity <= UINT16_MAX);
+  const auto instructions = costliest_instructions();
+  size_t longest = 0;
+  for (const bool amd : {false, true}) {
+    const auto translator =
+        std::make_unique<Translator>(DecodeOptions{counts::tallies_for({UINT32_MAX}), amd});
+    for (const auto& even : instructions) {
+      for (const auto& odd : instructions) {
+        std::vector<uint8_t> bytes;
+        for (size_t i = 0; i < kMostRegionInstructions; i++) {
+          std::ranges::copy(i % 2 == 0 ? even : odd, std::back_inserter(bytes));
+        }
+        longest = std::max(longest, longest_section(*translator, bytes));
+      }
+    }
+  }
+  // The margin is for a mixture that is worse than any pair.
+  EXPECT_LE(longest, Assembler::kCapacity * 3 / 4);
+}
+
+}  // namespace
+}  // namespace skidless::x86::test
