@@ -7,14 +7,15 @@
 #include "cli/descriptors.h"
 #include "cli/signals.h"
 
+namespace cli = skidless::cli;
+
 int main(int argc, char** argv) {
-  using namespace skidless;
   cli::reserve_standard_descriptors();
 
   const std::array subcommands{cli::make_stat(), cli::make_list()};
   const std::vector<std::string> arguments(argv + std::min(argc, 1), argv + argc);
   const auto ending = cli::run_command_line(arguments, subcommands);
-  if (!ending) exit_with(ending.error());
+  if (!ending) skidless::exit_with(ending.error());
   if (ending->signal == 0) return ending->exit_status;
 
   // A core dump of ours would overwrite the program's.
