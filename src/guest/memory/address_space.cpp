@@ -100,24 +100,22 @@ long AddressSpace::map_locked(Thread& thread, MapRequest request) {
   const GuestRange wanted = pages_of(request.address.page_down(), request.size);
   const bool is_file = (request.flags & MAP_ANONYMOUS) == 0;
   request.protection = usable(request.protection);
-  GuestAddr address = request.address;
+  GuestAddr chosen;
   if ((request.flags & MAP_FIXED_NOREPLACE) != 0) {
     if (wanted.overlaps(x86::layout::kReserved)) return -EEXIST;
   } else if ((request.flags & MAP_FIXED) != 0) {
     if (!may_overwrite(thread, wanted)) return -ENOMEM;
   } else if ((request.flags & MAP_32BIT) == 0 && (request.address.raw == 0 || !areas_.is_free(wanted))) {
-    // As a hint, so that the kernel finds another place if the runtime has this one.
     const bool library = is_file && (request.flags & MAP_TYPE) == MAP_PRIVATE;
     const bool near = size <= kLargestNearMapping && (library || (request.protection & PROT_EXEC) != 0);
-    address = areas_.place(size, size % kHugePageSize == 0 ? kHugePageSize : kPageSize, near);
+    chosen = areas_.place(size, size % kHugePageSize == 0 ? kHugePageSize : kPageSize, near);
   }
-  const auto map_at = [&](GuestAddr at) {
-    return thread.call(SYS_mmap, at, request.size, request.protection, request.flags, request.fd,
-                       request.offset);
+  const auto map_at = [&](GuestAddr at, int flags) {
+    return thread.call(SYS_mmap, at, request.size, request.protection, flags, request.fd, request.offset);
   };
-  long result = map_at(address);
-  // Some files, such as io_uring's, take no hint.
-  if (result == -EINVAL && address != request.address) result = map_at(request.address);
+  long result = chosen.raw != 0 ? map_at(chosen, request.flags | MAP_FIXED_NOREPLACE) : -EEXIST;
+  // The runtime may lie there, and some files, such as io_uring's, insist on the kernel's choice.
+  if (result == -EEXIST || result == -EINVAL) result = map_at(request.address, request.flags);
   if (sys::failed(result)) return result;
   note_mapped(thread,
               {MappingChange::Kind::Mapped, GuestRange::sized({sys::word(result)}, size), request.protection,
@@ -196,7 +194,7 @@ long AddressSpace::move_to_a_free_place(Thread& thread, Call call) {
   const uint64_t size = align_up(call.args[2], kPageSize);
   // The place is reserved first, since the runtime may be mapping memory of its own meanwhile.
   const long place = thread.call(SYS_mmap, areas_.place(size, kPageSize, false), size, PROT_NONE,
-                                 kAnonymous | MAP_NORESERVE, -1, 0);
+                                 kAnonymous | MAP_NORESERVE | MAP_FIXED_NOREPLACE, -1, 0);
   if (sys::failed(place)) return thread.perform(call);
   call.args[3] |= MREMAP_FIXED;
   call.args[4] = place;
