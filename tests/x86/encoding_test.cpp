@@ -72,7 +72,7 @@ bool names(const Decoded& decoded, ZydisRegister reg) {
 }
 
 TEST(Encodings, EveryUseOfTheCounterRegisterIsFound) {
-  std::mt19937_64 random(1);  // NOLINT(cert-msc32-c,cert-msc51-cpp)
+  std::mt19937_64 random(1);
   const Decoder decoder({});
   size_t uses = 0;
   for (int i = 0; i < 500'000; i++) {
@@ -118,7 +118,7 @@ bool has_sound_address(const Decoded& host, const Decoded& guest, const Instruct
 }
 
 TEST(Encodings, RewritingARipRelativeOperandChangesNothingElse) {
-  std::mt19937_64 random(2);  // NOLINT(cert-msc32-c,cert-msc51-cpp)
+  std::mt19937_64 random(2);
   const auto translator = std::make_unique<Translator>(DecodeOptions{});
   size_t evex = 0;
   for (int i = 0; i < 300'000; i++) {

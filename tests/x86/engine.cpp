@@ -30,7 +30,7 @@ struct HandlerState {
   uint64_t fs_base;
 };
 
-[[gnu::no_stack_protector]] void on_signal(int signal, siginfo_t* info, void* raw_context) {
+__attribute__((no_stack_protector)) void on_signal(int signal, siginfo_t* info, void* raw_context) {
   auto& context = *static_cast<ucontext_t*>(raw_context);
   const auto* state = static_cast<const HandlerState*>(context.uc_stack.ss_sp);
   uint64_t interrupted_fs = 0;

@@ -52,7 +52,7 @@ std::vector<uint64_t> any_seeds() {
 // A costly property takes only one in `thinning` of the usual number of programs.
 template <typename Testable>
 testing::AssertionResult holds(const Testable& property, int thinning = 1) {
-  setenv("RC_PARAMS", kFixedParameters, 0);  // NOLINT(concurrency-mt-unsafe)
+  setenv("RC_PARAMS", kFixedParameters, 0);
   rc::detail::TestParams parameters = rc::detail::configuration().testParams;
   parameters.maxSuccess /= thinning;
   const auto result = rc::detail::checkTestable(property, rc::detail::TestMetadata{}, parameters);

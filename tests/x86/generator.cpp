@@ -162,7 +162,7 @@ class Generator {
   }
 
   Ingredients ingredients_;
-  std::mt19937_64 random_{0};  // NOLINT(cert-msc32-c,cert-msc51-cpp): a seed must repeat its program
+  std::mt19937_64 random_;
   std::string functions_;
   size_t labels_ = 0;
 };

@@ -12,7 +12,7 @@ static jmp_buf way_out;
 
 static int compare_words(const void* a, const void* b) { return strcmp(*(char* const*)a, *(char* const*)b); }
 
-static void descend(int depth) {  // NOLINT(misc-no-recursion)
+static void descend(int depth) {
   if (depth == 0) longjmp(way_out, 1);
   if (depth > 0) descend(depth - 1);
   puts("not reached");
