@@ -186,11 +186,6 @@ std::optional<Stop> Cpu::after_fault() {
     return std::nullopt;
   }
   if (position->place.verifying) {
-    if (fault_.code == BUS_ADRALN && fault_.signal == SIGBUS) {
-      exit_with({.what = "cannot run writable code with the alignment-check flag set",
-                 .cause = "skidless compares such code with unaligned loads",
-                 .remedy = "clear the flag, or make the code read-only"});
-    }
     // The code has gone. Fetching it again raises the right fault.
     cache_.invalidate_region_at(host_pc);
     return std::nullopt;

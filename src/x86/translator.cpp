@@ -264,7 +264,7 @@ void Translator::settle() {
 //     mov  %rax, %gs:spill
 //     lahf; seto %al
 //     mov  $pc, %r11
-//     cmpl $bytes, offset(%r11)   for each four bytes
+//     cmpl $bytes, offset(%r11)   for each one, two or four bytes
 //     jne  stub
 //     add  $0x7f, %al; sahf
 //     mov  %gs:spill, %rax
@@ -283,10 +283,11 @@ void Translator::emit_verification(size_t first, size_t end) {
   const uint16_t stale =
       out_.add_exit({.target = all[first].pc, .place = out_.place(), .kind = ExitKind::Stale});
   out_.mark(code.size());
-  const size_t width = std::min<size_t>(4, std::bit_floor(expected.size()));
-  for (size_t done = 0; done < expected.size(); done += width) {
-    const size_t offset = std::min(done, expected.size() - width);
-    code.cmp({kCounterReg, static_cast<int32_t>(offset)}, expected.subspan(offset, width));
+  // Each load is aligned, since the guest may have set the alignment-check flag.
+  for (size_t done = 0, width = 0; done < expected.size(); done += width) {
+    const int alignment = std::min(2, std::countr_zero((all[first].pc + done).raw));
+    width = std::min(size_t{1} << alignment, std::bit_floor(expected.size() - done));
+    code.cmp({kCounterReg, static_cast<int32_t>(done)}, expected.subspan(done, width));
     code.bytes({kEscape, kJne});
     out_.displacement_to_stub(stale);
   }

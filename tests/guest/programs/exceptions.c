@@ -41,6 +41,9 @@ int main(void) {
   TRY("off the end", "\x90");
   TRY("cut in half", "\xb8\x01");
   TRY("trap flag", "\x9c\x80\x4c\x24\x01\x01\x9d\x90\x90\xc3");
+  // The JVM probes the CPU like this: it sets the alignment-check flag, in code that it has just written.
+  try_code("alignment check", "\x9c\x9c\x80\x4c\x24\x02\x04\x9d\x50\x58\x48\xff\xc0\x50\x58\x9d\x90\x0f\x0b",
+           19, PROT_READ | PROT_WRITE | PROT_EXEC);
   try_code("data", "\xc3", 1, PROT_READ);
   try_code("no access", "\xc3", 1, PROT_NONE);
   try_code("execute only", "\x0f\x0b", 2, PROT_EXEC);
