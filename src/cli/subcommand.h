@@ -43,6 +43,7 @@ class Subcommand {
 };
 
 std::unique_ptr<Subcommand> make_list();
+std::unique_ptr<Subcommand> make_run();
 std::unique_ptr<Subcommand> make_stat();
 
 }  // namespace skidless::cli

@@ -36,6 +36,9 @@ struct EventInfo {
 std::span<const EventInfo> all_events();
 const EventInfo& info(Event event);
 
+// The most that one instruction adds, other than one that the runtime performs.
+constexpr uint64_t most_per_instruction(Event event) { return event == Event::Cycles ? 32 : 1; }
+
 // A set of the values of a small enum.
 template <typename Enum>
 struct EnumSet {
@@ -44,6 +47,7 @@ struct EnumSet {
   constexpr bool has(Enum value) const { return (bits >> static_cast<unsigned>(value) & 1) != 0; }
   constexpr void add(Enum value) { bits |= 1U << static_cast<unsigned>(value); }
   constexpr bool empty() const { return bits == 0; }
+  bool operator==(const EnumSet&) const = default;
 };
 using EventSet = EnumSet<Event>;
 

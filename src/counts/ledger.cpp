@@ -50,6 +50,8 @@ uint64_t Ledger::offset_of(SlotIndex index) {
 
 Ledger::Header& Ledger::header() const { return *reinterpret_cast<Header*>(mapping_.data()); }
 
+uint64_t Ledger::tool_memory_offset() { return offset_of(kMostSlots); }
+
 const Settings& Ledger::settings() const { return header().settings; }
 
 Result<Fd> Ledger::create(const Settings& settings) {
@@ -62,10 +64,17 @@ Result<Fd> Ledger::create(const Settings& settings) {
   sys::call(SYS_getrlimit, RLIMIT_FSIZE, &file_size);
   const uint64_t size = align_down(std::min<uint64_t>(offset_of(kMostSlots), file_size.rlim_cur), kPageSize);
   if (size <= offset_of(0)) return failure(EFBIG);
+  const uint64_t whole =
+      settings.tool_memory_size == 0 ? size : tool_memory_offset() + settings.tool_memory_size;
+  if (whole > file_size.rlim_cur) {
+    return Error{.what = "cannot make the shared memory for the events",
+                 .cause = "it is a sparse file, larger than the limit on file sizes",
+                 .remedy = "lift the limit (ulimit -f unlimited)"};
+  }
 
   Fd fd(sys::call(SYS_memfd_create, "skidless-counts", MFD_CLOEXEC | MFD_ALLOW_SEALING));
   if (!fd) return failure(fd.get());
-  if (const long error = sys::call(SYS_ftruncate, fd.get(), size); error < 0) return failure(error);
+  if (const long error = sys::call(SYS_ftruncate, fd.get(), whole); error < 0) return failure(error);
   sys::call(SYS_fcntl, fd.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_SEAL);
   auto mapping = Mapping::shared(fd.get(), 0, offset_of(0));
   if (!mapping) return mapping.error();
@@ -123,6 +132,17 @@ Result<MappedSlot> Ledger::map_slot(int fd, SlotIndex index) {
   if (sys::failed(result))
     return Error{.what = "cannot map a thread's counts", .cause = describe_errno(result)};
   return MappedSlot{std::move(*mapping), reinterpret_cast<Slot*>(page + offset % kPageSize), index};
+}
+
+std::optional<Counts> Ledger::read_counts(int fd, SlotIndex index) {
+  Slot slot{};
+  uint64_t base = 0;
+  // The copy is not atomic, and the owner changes `base` and `counter` together.
+  do {
+    sys::call(SYS_pread64, fd, &base, sizeof base, offset_of(index) + offsetof(Slot, base));
+    if (sys::call(SYS_pread64, fd, &slot, sizeof slot, offset_of(index)) != sizeof slot) return std::nullopt;
+  } while (slot.base != base);
+  return slot.counts();
 }
 
 NoteIndex Ledger::add_note(NoteKind kind, std::string_view subject, std::string_view reason) {

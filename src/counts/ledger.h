@@ -16,11 +16,15 @@
 
 namespace skidless::counts {
 
+enum class ToolKind : uint8_t { None, Serve };
+
 struct Settings {
   EventSet events;
   // Otherwise a new thread goes on counting in the slot of one that has ended: the sum is the same.
   bool slot_per_thread = false;
   uint64_t code_cache_size = 0;
+  ToolKind tool = ToolKind::None;
+  uint64_t tool_memory_size = 0;
 };
 
 enum class NoteKind : uint32_t {
@@ -67,6 +71,12 @@ class Ledger {
   std::optional<SlotIndex> take_slot();
   void give_back(SlotIndex index);
   static Result<MappedSlot> map_slot(int fd, SlotIndex index);
+
+  // Another thread's counts, without a mapping.
+  static std::optional<Counts> read_counts(int fd, SlotIndex index);
+
+  // Where in the file the tool's memory starts.
+  static uint64_t tool_memory_offset();
 
   NoteIndex add_note(NoteKind kind, std::string_view subject, std::string_view reason);
   void retract_note(NoteIndex index);

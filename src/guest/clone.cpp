@@ -10,6 +10,7 @@ namespace skidless::guest {
 namespace {
 
 using x86::Reg;
+using AllToolData = std::vector<std::unique_ptr<ToolData>>;
 
 Result<CloneRequest, long> read_clone3(GuestAddr address, uint64_t size) {
   if (size < CLONE_ARGS_SIZE_VER0) return long{-EINVAL};
@@ -70,7 +71,7 @@ Thread& add_child(Thread& parent, const CloneRequest& request, counts::MappedSlo
   return child;
 }
 
-long spawn(Thread& parent, const CloneRequest& request) {
+long spawn(Thread& parent, const CloneRequest& request, AllToolData tool_data) {
   Machine& machine = parent.machine;
   auto slot = take_slot(machine.ledger, parent.own_fds->get(OwnFd::Ledger));
   if (!slot) {
@@ -78,6 +79,7 @@ long spawn(Thread& parent, const CloneRequest& request) {
     return -EAGAIN;
   }
   Thread& child = add_child(parent, request, std::move(*slot));
+  child.tool_data = std::move(tool_data);
   const long result = machine.driver.spawn(child, request);
   if (sys::failed(result)) {
     const Lock lock(machine.mutex);
@@ -101,7 +103,7 @@ void become_forked_child(Thread& thread) {
   thread.process = new_process(thread);
 }
 
-long fork(Thread& thread, const CloneRequest& request) {
+long fork(Thread& thread, const CloneRequest& request, AllToolData tool_data) {
   Machine& machine = thread.machine;
   // The parent may be gone, and its slot reused, by the time that the child looks.
   const auto name = thread.cpu.slot().name;
@@ -114,6 +116,7 @@ long fork(Thread& thread, const CloneRequest& request) {
   if (result != 0) return result;
   become_forked_child(thread);
   thread.cpu.slot().name = name;
+  thread.tool_data = std::move(tool_data);
   begin_child(thread, request);
   return 0;
 }
@@ -124,8 +127,13 @@ long clone_call(Thread& parent, const Call& call) {
   const auto request = read_request(call);
   if (!request) return request.error();
   if (!block_all_signals(parent)) return kNotStarted;
-  const long result = request->has(CLONE_VM) ? spawn(parent, *request) : fork(parent, *request);
-  if (result != 0) mirror_mask(parent);
+  const std::vector<Tool*>& tools = parent.machine.tools;
+  AllToolData tool_data;
+  for (Tool* tool : tools) tool_data.push_back(tool->child_planned(parent, *request));
+  const long result = (request->has(CLONE_VM) ? spawn : fork)(parent, *request, std::move(tool_data));
+  if (result == 0) return 0;
+  for (Tool* tool : tools) tool->child_made(parent, result);
+  mirror_mask(parent);
   return result;
 }
 

@@ -85,7 +85,7 @@ void perform_trap(Thread& thread, const Stop& stop) {
 
 void advance(Thread& thread, InsnCount limit) {
   for (Tool* tool : thread.machine.tools) limit = std::min(limit, tool->deadline(thread));
-  const Stop stop = thread.cpu.run_until(limit);
+  const Stop stop = thread.cpu.run_toward(limit);
   switch (stop.reason) {
     case Stop::Reason::Deadline: break;
     case Stop::Reason::Trap: perform_trap(thread, stop); break;

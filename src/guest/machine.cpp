@@ -14,7 +14,9 @@ Machine::Machine(counts::Ledger& run_ledger, const x86::HostCpu& cpu, Kernel& ho
                  Driver& thread_driver)
     : ledger(run_ledger),
       host_cpu(cpu),
-      space({.tallies = counts::tallies_for(ledger.settings().events), .amd = cpu.amd},
+      space({.tallies = counts::tallies_for(ledger.settings().events),
+             .amd = cpu.amd,
+             .trap_rdpmc = ledger.settings().tool == counts::ToolKind::Serve},
             cache_size(ledger.settings())),
       kernel(&host_kernel),
       driver(thread_driver) {}

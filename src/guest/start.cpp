@@ -59,10 +59,8 @@ Result<> start_image(Thread& thread, Handoff handoff, const uint64_t* host_auxv)
   thread.call(SYS_prctl, PR_SET_NAME, handoff.inheritance.name.data());
   open_slot(thread, handoff.inheritance.name.data());
 
-  for (Tool* tool : thread.machine.tools) {
-    if (handoff.is_first) tool->thread_started(thread);
-    tool->image_started(thread);
-  }
+  thread.tool_data.resize(thread.machine.tools.size());
+  for (Tool* tool : thread.machine.tools) tool->image_started(thread, handoff.is_first);
   if (auto loaded = load_image(thread, handoff, host_auxv); !loaded) {
     if (!handoff.is_first) die_unloaded(thread, loaded.error());
     thread.cpu.slot().state = counts::Slot::State::Unused;

@@ -4,10 +4,12 @@
 #include <atomic>
 #include <memory>
 #include <optional>
+#include <vector>
 
 #include "guest/calls/own_fds.h"
 #include "guest/kernel.h"
 #include "guest/signals/state.h"
+#include "guest/tool.h"
 #include "x86/cpu.h"
 
 namespace skidless::guest {
@@ -51,6 +53,7 @@ struct Thread {
   std::atomic<const SeccompFilter*> seccomp = nullptr;
   // A vfork child's exec leaves the parent's heap behind, so what it needs is freed with the thread.
   std::unique_ptr<PendingExec> exec;
+  std::vector<std::unique_ptr<ToolData>> tool_data;  // in the order of the machine's tools
   std::optional<int> exit_status;
 };
 

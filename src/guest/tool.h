@@ -2,12 +2,14 @@
 #pragma once
 
 #include <csignal>
+#include <memory>
 
 #include "base/units.h"
 #include "x86/instruction.h"
 
 namespace skidless::guest {
 
+struct CloneRequest;
 struct Thread;
 
 struct MappingChange {
@@ -21,20 +23,32 @@ struct MappingChange {
   uint64_t offset = 0;
 };
 
+// What a tool keeps for one thread. A forked child drops the other threads' without any call.
+class ToolData {
+ public:
+  virtual ~ToolData() = default;
+};
+
 class Tool {
  public:
-  // A new thread or process, before its first instruction.
+  // Before a clone: what the child starts with, as its entry in Thread::tool_data.
+  virtual std::unique_ptr<ToolData> child_planned(Thread& /*parent*/, const CloneRequest& /*request*/) {
+    return nullptr;
+  }
+  // After it, with the child's id or an error. The child may have run already.
+  virtual void child_made(Thread& /*parent*/, long /*result*/) {}
+  // A clone's child, before its first instruction.
   virtual void thread_started(Thread& /*thread*/) {}
   // With `whole_process`, the other threads have stopped for good, and get no call of their own.
   virtual void thread_ending(Thread& /*thread*/, bool /*whole_process*/) {}
-  // An exec has succeeded, and nothing of the new image is mapped yet.
-  virtual void image_started(Thread& /*thread*/) {}
+  // The run has begun, or an exec has succeeded. The thread has no tool data, and nothing is mapped yet.
+  virtual void image_started(Thread& /*thread*/, bool /*is_first*/) {}
   virtual void mapping_changed(Thread& /*thread*/, const MappingChange& /*change*/) {}
   // The thread is about to enter the signal's handler.
-  virtual void signal_due(Thread& /*thread*/, const siginfo_t& /*info*/) {}
+  virtual void signal_due(Thread& /*thread*/, siginfo_t& /*info*/) {}
   // Returns whether it has put the instruction's result in the registers.
   virtual bool supply_result(Thread& /*thread*/, const x86::Trap& /*trap*/) { return false; }
-  // Asked whenever the thread is about to run, so also when it has reached the last deadline.
+  // Asked whenever the thread is about to run. It may stop short, and is then asked again.
   virtual InsnCount deadline(Thread& /*thread*/) { return InsnCount::never(); }
 
  protected:

@@ -6,6 +6,7 @@
 #include "guest/host_kernel.h"
 #include "guest/start.h"
 #include "sched/parallel_driver.h"
+#include "tools/serve/server.h"
 
 namespace skidless {
 namespace {
@@ -51,6 +52,7 @@ void start(guest::Thread& thread, void* argument) {
   guest::HostKernel kernel;
   sched::ParallelDriver driver;
   const auto machine = std::make_unique<guest::Machine>(ledger, cpu, kernel, driver);
+  if (ledger.settings().tool == counts::ToolKind::Serve) or_exit(serve::Server::install(*machine, ledger_fd));
   driver.run_first(*or_exit(guest::add_first_thread(*machine, handoff)), start, &launch);
 }
 

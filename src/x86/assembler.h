@@ -58,6 +58,10 @@ class Assembler {
     thread(false, 0xc7, digit(0), to);
     value(constant);
   }
+  void mov32(Memory to, uint32_t constant) {
+    memory(false, 0xc7, digit(0), to);
+    value(constant);
+  }
   void mov16(Reg to, Reg from) {
     bytes({0x66});
     registers(false, 0x89, from, to);

@@ -286,12 +286,24 @@ void CodeCache::invalidate_region_of(ExitId exit) {
 
 void CodeCache::flush(uint64_t flushes_seen) {
   const Lock gate(gate_);
-  if (flushes_ != flushes_seen) return;
+  if (flushes_ == flushes_seen) start_afresh(translator_.options());
+}
+
+void CodeCache::widen_options(counts::TallySet tallies, bool log_branches) {
+  const Lock gate(gate_);
+  DecodeOptions options = translator_.options();
+  options.tallies.bits |= tallies.bits;
+  options.log_branches |= log_branches;
+  if (options != translator_.options()) start_afresh(options);
+}
+
+void CodeCache::start_afresh(const DecodeOptions& options) {
   closed_ = true;
   for (const Presence* presence : presences_) {
     while (presence->present()) sys::call(SYS_sched_yield);
   }
   const Lock lock(mutex_);
+  translator_.set_options(options);
   index_.clear();
   reset();
   flushes_++;

@@ -64,6 +64,11 @@ class CodeCache final : KnownCalls {
   // The instruction at `pc`, without its bytes.
   std::optional<Instruction> instruction_at(GuestAddr pc);
 
+  // From now on, code does these too. That empties the cache, so the caller must not be present.
+  void widen_options(counts::TallySet tallies, bool log_branches);
+  // The caller is present.
+  bool logs_branches() const { return translator_.options().log_branches; }
+
   void invalidate(GuestRange range);
   void invalidate_region_at(HostAddr code);
   void invalidate_region_of(ExitId exit);
@@ -134,6 +139,8 @@ class CodeCache final : KnownCalls {
   void aim(const CachedExit& exit, HostAddr target);
   void discard(RegionId id);
   void flush(uint64_t flushes_seen);
+  // The caller holds the gate.
+  void start_afresh(const DecodeOptions& options);
   void reset();
   const CachedRegion* region_at(HostAddr address) const;
   const Row* row_at(const CachedRegion& region, HostAddr address) const;

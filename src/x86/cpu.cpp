@@ -41,14 +41,15 @@ Scratch& Cpu::scratch() const {
   return *reinterpret_cast<Scratch*>(reinterpret_cast<std::byte*>(slot_.slot) + SCRATCH_BASE);
 }
 
-Stop Cpu::run_until(InsnCount deadline) {
+Stop Cpu::run(InsnCount deadline, bool all_the_way) {
   presence_.enter();
-  const Stop stop = run_while_present(deadline);
+  const Stop stop = run_while_present(deadline, all_the_way);
   presence_.leave();
   return stop;
 }
 
-Stop Cpu::run_while_present(InsnCount deadline) {
+Stop Cpu::run_while_present(InsnCount deadline, bool all_the_way) {
+  const InsnCount start = retired();
   Arrival arrival;
   while (true) {
     if (std::exchange(trace_trap_due_, false)) {
@@ -57,6 +58,9 @@ Stop Cpu::run_while_present(InsnCount deadline) {
     }
     if (retired() >= deadline) return {.reason = Stop::Reason::Deadline};
     if (interrupted_ != 0) return {.reason = Stop::Reason::Interrupted};
+    if (!all_the_way && retired() != start && deadline - retired() <= kMostBetweenChecks) {
+      return {.reason = Stop::Reason::Deadline};
+    }
     if (cache_.closing()) {
       presence_.enter();
       arrival = {};
@@ -115,6 +119,11 @@ std::optional<Stop> Cpu::run_once(InsnCount deadline, Arrival& arrival) {
   arrival = {};
   if (!code) return stop_for(code.error());
 
+  const bool logs = cache_.logs_branches();
+  if (logs) {
+    budget = std::min(budget, BranchLog::kMostBudget - kMostBetweenChecks);
+    scratch().branch_log = branch_log_.start();
+  }
   slot().set_counter(-static_cast<int64_t>(budget));
   // From here on, a handler spends this budget.
   if (interrupted_ != 0) return std::nullopt;
@@ -122,6 +131,10 @@ std::optional<Stop> Cpu::run_once(InsnCount deadline, Arrival& arrival) {
   enter(*code);
   const auto stop = faulted_at_.raw != 0 ? after_fault() : after_exit(deadline, arrival);
   slot().state.store(counts::Slot::State::Settled, std::memory_order_release);
+  if (logs && branch_observer != nullptr) {
+    branch_log_.drain(scratch().branch_log, registers.pc, stop && stop->reason == Stop::Reason::Fault,
+                      *branch_observer);
+  }
   return stop;
 }
 

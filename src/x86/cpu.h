@@ -11,6 +11,7 @@
 #include <optional>
 
 #include "counts/ledger.h"
+#include "x86/branch_log.h"
 #include "x86/code_cache.h"
 #include "x86/registers.h"
 #include "x86/vector_state.h"
@@ -36,7 +37,9 @@ class Cpu {
  public:
   Cpu(CodeCache& cache, const HostCpu& host, counts::MappedSlot slot);
 
-  Stop run_until(InsnCount deadline);
+  Stop run_until(InsnCount deadline) { return run(deadline, true); }
+  // May stop short of the deadline, where stopping is cheap, but never before it has made progress.
+  Stop run_toward(InsnCount deadline) { return run(deadline, false); }
   // Counts the instruction of a Trap stop, and moves past it.
   void retire(const Stop& stop);
   // Takes that back.
@@ -63,6 +66,8 @@ class Cpu {
 
   Registers registers;
   VectorState vectors;
+  // Sees every taken branch, if the cache logs them.
+  BranchObserver* branch_observer = nullptr;
 
  private:
   // Where to go on, and which exit led there.
@@ -72,7 +77,8 @@ class Cpu {
   };
 
   Scratch& scratch() const;
-  Stop run_while_present(InsnCount deadline);
+  Stop run(InsnCount deadline, bool all_the_way);
+  Stop run_while_present(InsnCount deadline, bool all_the_way);
   std::optional<Stop> step_with_trap_flag(InsnCount deadline);
   void after_one_repetition(const Instruction& string, uint64_t left);
   std::optional<Stop> run_once(InsnCount deadline, Arrival& arrival);
@@ -85,6 +91,7 @@ class Cpu {
   CodeCache::Presence presence_;
   counts::MappedSlot slot_;
   uint64_t vector_mask_;
+  BranchLog branch_log_;
   std::atomic<uint32_t> interrupted_ = 0;
   bool trace_trap_due_ = false;
   // Left by take_fault.

@@ -2,6 +2,8 @@
 
 #include <string_view>
 
+#include "counts/event.h"
+
 namespace skidless::x86 {
 namespace {
 
@@ -11,6 +13,7 @@ constexpr int kDivide = 15;
 constexpr int kAtomic = 20;
 constexpr int kRepString = 30;
 constexpr int kSystem = 100;
+static_assert(counts::most_per_instruction(counts::Event::Cycles) == kRepString + 2);
 
 int base_cost(const ZydisDecodedInstruction& instruction, bool stores) {
   switch (instruction.mnemonic) {

@@ -14,6 +14,7 @@ inline constexpr ThreadWord kSelf{SCRATCH_SELF};
 inline constexpr ThreadWord kGuestR11{SCRATCH_GUEST_R11};
 inline constexpr ThreadWord kGuestGs{SCRATCH_GUEST_GS};
 inline constexpr ThreadWord kExit{SCRATCH_EXIT};
+inline constexpr ThreadWord kBranchLog{SCRATCH_BRANCH_LOG};
 }  // namespace word
 
 // Where a routine of switch.S is in the code cache.

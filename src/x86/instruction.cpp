@@ -131,9 +131,9 @@ bool redefines_flags(const Decoded& decoded) {
   }
 }
 
-std::optional<TrapKind> trap_kind(const Decoded& decoded, bool trap_outside_results) {
+std::optional<TrapKind> trap_kind(const Decoded& decoded, const DecodeOptions& options) {
   const auto outside = [&](TrapKind kind) {
-    return trap_outside_results ? std::optional(kind) : std::nullopt;
+    return options.trap_outside_results ? std::optional(kind) : std::nullopt;
   };
   switch (decoded.mnemonic) {
     case ZYDIS_MNEMONIC_SYSCALL: return TrapKind::Syscall;
@@ -157,7 +157,7 @@ std::optional<TrapKind> trap_kind(const Decoded& decoded, bool trap_outside_resu
     case ZYDIS_MNEMONIC_RDRAND: return outside(TrapKind::Rdrand);
     case ZYDIS_MNEMONIC_RDSEED: return outside(TrapKind::Rdseed);
     case ZYDIS_MNEMONIC_RDPID: return outside(TrapKind::Rdpid);
-    case ZYDIS_MNEMONIC_RDPMC: return outside(TrapKind::Rdpmc);
+    case ZYDIS_MNEMONIC_RDPMC: return options.trap_rdpmc ? TrapKind::Rdpmc : outside(TrapKind::Rdpmc);
     default: break;
   }
   const ZydisBranchType branch = decoded.meta.branch_type;
@@ -255,7 +255,7 @@ Result<Instruction, DecodeError> Decoder::decode(std::span<const uint8_t> bytes,
 
   Instruction instruction{
       .pc = pc, .bytes = bytes.data(), .length = decoded.length, .opcode = decoded.opcode};
-  if (const auto trap = trap_kind(decoded, options_.trap_outside_results)) {
+  if (const auto trap = trap_kind(decoded, options_)) {
     instruction.flow = Flow::Trap;
     instruction.trap = {*trap, decoded.length, trap_operand(decoded, extended),
                         static_cast<uint8_t>(decoded.operand_width / 8)};

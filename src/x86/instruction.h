@@ -90,6 +90,10 @@ struct DecodeOptions {
   bool amd = false;
   // Otherwise only cpuid traps, and rdtsc and its kin run as they are.
   bool trap_outside_results = false;
+  bool trap_rdpmc = false;
+  bool log_branches = false;
+
+  bool operator==(const DecodeOptions&) const = default;
 };
 
 enum class DecodeError : uint8_t { Invalid, TooLong, Truncated };

@@ -22,6 +22,9 @@ inline constexpr HostAddr kColdCode = kHotCode + kMostCode;
 inline constexpr uint64_t kMostMetadata = 512 * kMiB;
 constexpr uint64_t metadata(unsigned table) { return kNear.start.raw + 2 * kGiB + table * kMostMetadata; }
 
-inline constexpr GuestRange kReserved{kNear.end, {metadata(4)}};
+// Every process of a run maps the ledger's tool memory here, so it can hold plain pointers.
+inline constexpr uint64_t kToolMemory = metadata(4);
+
+inline constexpr GuestRange kReserved{kNear.end, {kToolMemory + 2 * kGiB}};
 
 }  // namespace skidless::x86::layout

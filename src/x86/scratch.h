@@ -17,6 +17,7 @@
 #define SCRATCH_HOST_FS    (SCRATCH_BASE + 112)
 #define SCRATCH_INDEX      (SCRATCH_BASE + 120)
 #define SCRATCH_LEAVE      (SCRATCH_BASE + 128)
+#define SCRATCH_BRANCH_LOG (SCRATCH_BASE + 136)
 
 #define REGISTERS_FLAGS    128
 #define REGISTERS_FS_BASE  136
@@ -56,12 +57,13 @@ struct Scratch {
   uint64_t host_fs;
   const void* index;
   const void* leave;
+  uint64_t* branch_log;  // where the next entry goes
 };
 
 static_assert(offsetof(Scratch, guest_r11) == SCRATCH_GUEST_R11 - SCRATCH_BASE);
 static_assert(offsetof(Scratch, exit) == SCRATCH_EXIT - SCRATCH_BASE);
 static_assert(offsetof(Scratch, jump) == SCRATCH_JUMP - SCRATCH_BASE);
-static_assert(offsetof(Scratch, leave) == SCRATCH_LEAVE - SCRATCH_BASE);
+static_assert(offsetof(Scratch, branch_log) == SCRATCH_BRANCH_LOG - SCRATCH_BASE);
 static_assert(offsetof(Registers, flags) == REGISTERS_FLAGS);
 static_assert(offsetof(Registers, fs_base) == REGISTERS_FS_BASE);
 

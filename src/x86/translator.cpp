@@ -5,6 +5,7 @@
 #include <bit>
 
 #include "counts/slot.h"
+#include "x86/branch_log.h"
 #include "x86/layout.h"
 #include "x86/operand_rewriter.h"
 
@@ -112,6 +113,8 @@ void Translator::emit_block(size_t index) {
   if (lends_call && out_.hot().size() != 0) {
     out_.add_entry({out_.place().guest_offset, out_.hot().size(), 0, EntryKind::Direct});
   }
+
+  emit_log_entry(out_.pc().raw);
 
   Charge charge = -out_.place().ahead;
   for (size_t i = block.first; i < block.end; i++) charge += all[i].charge;
@@ -260,6 +263,22 @@ void Translator::settle() {
   out_.hold(Holder::Counter);
 }
 
+//     mov  %gs:log, %r11
+//     movl $low, (%r11)
+//     movl $high, 4(%r11)
+//     lea  8(%r11), %r11
+//     mov  %r11, %gs:log
+void Translator::emit_log_entry(uint64_t entry) {
+  if (!options_.log_branches) return;
+  Assembler& code = out_.hot();
+  out_.hold(Holder::Temporary);
+  code.mov(kCounterReg, word::kBranchLog);
+  code.mov32(Memory{kCounterReg}, static_cast<uint32_t>(entry));
+  code.mov32(Memory{kCounterReg, 4}, static_cast<uint32_t>(entry >> 32));
+  code.lea(kCounterReg, {kCounterReg, sizeof entry});
+  code.mov(word::kBranchLog, kCounterReg);
+}
+
 // Compares the guest's code with what it was, up to the next store, which could change the rest.
 //     mov  %rax, %gs:spill
 //     lahf; seto %al
@@ -297,6 +316,7 @@ void Translator::emit_verification(size_t first, size_t end) {
 }
 
 void Translator::emit_branch(const Instruction& branch, const Block& block) {
+  emit_log_entry(BranchLog::entry_for(branch));
   if (branch.is_call()) return stepping() ? emit_stepped_call(branch) : emit_call(branch);
   if (branch.flow == Flow::Return) return emit_return(branch);
   if (branch.flow == Flow::IndirectJump) {

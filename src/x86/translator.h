@@ -16,6 +16,11 @@ class Translator {
 
   Result<const Translation*, DecodeError> translate(const RegionRequest& request);
   const Decoder& decoder() const { return decoder_; }
+  const DecodeOptions& options() const { return options_; }
+  void set_options(const DecodeOptions& options) {
+    options_ = options;
+    decoder_ = Decoder(options);
+  }
 
  private:
   struct ForwardBranch {
@@ -38,6 +43,7 @@ class Translator {
   void emit_check_keeping_flags();
   void emit_tallies(counts::Charge charge, bool flags_are_dead);
   void settle();
+  void emit_log_entry(uint64_t entry);
   void emit_verification(size_t first, size_t end);
 
   void emit_branch(const Instruction& branch, const Block& block);

@@ -24,14 +24,44 @@ std::optional<Heading> parse_heading(std::string_view line) {
   return heading;
 }
 
+std::string_view take_line(std::string_view& text) {
+  const std::string_view line = text.substr(0, text.find('\n'));
+  text.remove_prefix(std::min(line.size() + 1, text.size()));
+  return line;
+}
+
+// Takes the one separator before it too.
+template <typename T>
+void take_number(std::string_view& text, T& number, int base) {
+  text.remove_prefix(std::min<size_t>(1, text.size()));
+  text = {std::from_chars(text.begin(), text.end(), number, base).ptr, text.end()};
+}
+
 }  // namespace
+
+std::optional<MappedFile> file_mapped_at(std::string_view text, GuestAddr address) {
+  while (!text.empty()) {
+    const auto heading = parse_heading(take_line(text));
+    if (!heading || !heading->range.contains(address)) continue;
+    std::string_view rest = heading->rest.substr(std::string_view(" rwxp").size());
+    MappedFile file;
+    take_number(rest, file.offset, 16);
+    take_number(rest, file.major, 16);
+    take_number(rest, file.minor, 16);
+    take_number(rest, file.inode, 10);
+    if (file.inode == 0) break;
+    file.offset += address - heading->range.start;
+    file.path = rest.substr(std::min(rest.find_first_not_of(' '), rest.size()));
+    return file;
+  }
+  return std::nullopt;
+}
 
 std::string guest_maps(std::string_view text, Areas& areas, GuestRange stack, GuestRange vdso) {
   std::string result;
   bool shown = false;
   while (!text.empty()) {
-    const std::string_view line = text.substr(0, text.find('\n'));
-    text.remove_prefix(std::min(line.size() + 1, text.size()));
+    const std::string_view line = take_line(text);
     const auto heading = parse_heading(line);
     if (!heading) {
       if (shown) result.append(line) += '\n';

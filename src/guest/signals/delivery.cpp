@@ -22,7 +22,7 @@ siginfo_t kernel_segv() {
   return info;
 }
 
-bool enter_handler(Thread& thread, const siginfo_t& info, Sigaction action) {
+bool enter_handler(Thread& thread, siginfo_t info, Sigaction action) {
   for (Tool* tool : thread.machine.tools) tool->signal_due(thread, info);
   if ((action.flags & SA_RESETHAND) != 0) {
     Sigaction reset = action;

@@ -1,0 +1,90 @@
+#include "tools/serve/dispatch.h"
+
+#include "tools/serve/appearance.h"
+#include "tools/serve/calls.h"
+#include "x86/guest_memory.h"
+
+namespace skidless::serve {
+namespace {
+
+std::optional<size_t> path_argument(long number) {
+  switch (number) {
+    case SYS_open:
+    case SYS_stat:
+    case SYS_lstat:
+    case SYS_access:
+    case SYS_chdir:
+    case SYS_readlink: return 0;
+    case SYS_openat:
+    case SYS_openat2:
+    case SYS_newfstatat:
+    case SYS_statx:
+    case SYS_faccessat:
+    case SYS_faccessat2:
+    case SYS_readlinkat: return 1;
+    default: return std::nullopt;
+  }
+}
+
+long sigtimedwait_call(const Caller& caller, const Call& call) {
+  const long result = caller.forward(call);
+  if (auto info =
+          result > 0 && call.args[1] != 0 ? x86::read_guest<siginfo_t>({call.args[1]}) : std::nullopt) {
+    undisguise(*info);
+    std::ignore = x86::write_guest({call.args[1]}, *info);
+  }
+  return result;
+}
+
+long serve_guests_call(const Caller& caller, const Call& call) {
+  switch (call.number) {
+    case SYS_perf_event_open: return open_event_call(caller, call);
+    case SYS_ioctl: return ioctl_call(caller, call);
+    case SYS_prctl: return prctl_call(caller, call);
+    case SYS_read: return read_call(caller, call);
+    case SYS_readv: return readv_call(caller, call);
+    case SYS_write:
+    case SYS_writev: return write_call(caller, call);
+    case SYS_close: return close_call(caller, call);
+    case SYS_dup:
+    case SYS_dup2:
+    case SYS_dup3: return dup_call(caller, call);
+    case SYS_fcntl: return fcntl_call(caller, call);
+    case SYS_unshare: return unshare_call(caller, call);
+    case SYS_sendmsg: return sendmsg_call(caller, call);
+    case SYS_recvmsg: return recvmsg_call(caller, call);
+    case SYS_pidfd_getfd: return pidfd_getfd_call(caller, call);
+    case SYS_readlink: return readlink_call(caller, call, 1);
+    case SYS_readlinkat: return readlink_call(caller, call, 2);
+    case SYS_poll:
+    case SYS_ppoll: return poll_call(caller, call);
+    case SYS_select:
+    case SYS_pselect6: return select_call(caller, call);
+    case SYS_epoll_ctl: return epoll_ctl_call(caller, call);
+    case SYS_epoll_wait:
+    case SYS_epoll_pwait:
+    case SYS_epoll_pwait2: return epoll_wait_call(caller, call);
+    case SYS_rt_sigtimedwait: return sigtimedwait_call(caller, call);
+    case SYS_sched_setaffinity: caller.context.next_look = {}; return caller.forward(call);
+    default: return caller.forward(call);
+  }
+}
+
+}  // namespace
+
+long serve(const Caller& caller, Call call) {
+  // The runtime makes these on the guest's behalf. Its other calls are its own business.
+  switch (call.number) {
+    case SYS_mmap: return mmap_call(caller, call);
+    case SYS_munmap: return munmap_call(caller, call);
+    case SYS_close_range: return close_call(caller, call);
+    default: break;
+  }
+  if (call.origin != Call::Origin::Guest) return caller.forward(call);
+  const auto path = path_argument(call.number);
+  const auto stand_in = path ? stand_in_path({call.args[*path]}) : std::nullopt;
+  if (stand_in) call.args[*path] = sys::word(stand_in->c_str());
+  return serve_guests_call(caller, call);
+}
+
+}  // namespace skidless::serve

@@ -1,0 +1,73 @@
+#include "tools/serve/visit.h"
+
+#include "tools/serve/sampler.h"
+
+namespace skidless::serve {
+namespace {
+
+// A thread looks every million instructions. One that is stopped or killed never answers.
+constexpr int kMostNapsForAnswer = 1000;
+constexpr timespec kNap{.tv_nsec = 50'000};
+
+void await_answer(const Task& task, uint32_t change) {
+  for (int nap = 0;
+       nap < kMostNapsForAnswer && task.is_in_guest_code && static_cast<int32_t>(task.seen - change) < 0;
+       nap++) {
+    sys::call(SYS_nanosleep, &kNap, nullptr);
+  }
+}
+
+}  // namespace
+
+Visit::Visit(const Caller& caller, Purpose purpose)
+    : Caller(caller), world(*shared_root().world), own(*context.task) {
+  SharedLock& lock = shared_root().lock;
+  const TaskKey self{context.pid_space, thread.tid};
+  if (purpose == Purpose::Read) {
+    holds_lock_ = lock.lock_unless_stopped(self);
+  } else {
+    lock.lock(self);
+  }
+  if (!own.has_ended) return;
+  // Another thread is ending the process.
+  if (holds_lock_) lock.unlock();
+  while (true) sys::call(SYS_pause);
+}
+
+Visit::~Visit() {
+  if (holds_lock_) shared_root().lock.unlock();
+  for (const Notice& notice : notices_) context.suspects_a_death |= !deliver(notice);
+  for (const auto& [task, change] : touched_) await_answer(*task, change);
+}
+
+void Visit::catch_up(bool hurry) {
+  if (own.pmu.empty() || !holds_lock_) return;
+  own.pmu.count(reading_of(own));
+  Sampler sampler(*this);
+  own.pmu.react(sampler, hurry);
+  // That may have ended a skid, or emptied a PEBS buffer, ahead of the plan.
+  if (hurry && sampler.has_acted()) touch(own);
+}
+
+pmu::Reading Visit::reading_of(const Task& task) const {
+  if (&task == &own) return {thread.cpu.slot().counts(), context.clock.now(), context.counting_cpu()};
+  pmu::Reading reading = task.pmu.last_reading();
+  if (!task.slot) return reading;
+  reading.counts = counts::Ledger::read_counts(thread.own_fds->get(guest::OwnFd::Ledger), *task.slot)
+                       .value_or(reading.counts);
+  if (reading.counts != task.pmu.last_reading().counts && task.key.pid_space == context.pid_space) {
+    reading.cpu_time = std::max(reading.cpu_time, cpu_time_of(task.key.tid));
+  }
+  return reading;
+}
+
+void Visit::touch(Task& task) {
+  const uint32_t change = ++task.changes;
+  if (&task == &own) return;
+  // Once is enough, and would otherwise be done for each member of a group.
+  if (!touched_.empty() && touched_.back().first == &task) return;
+  task.pmu.count(reading_of(task));
+  touched_.emplace_back(&task, change);
+}
+
+}  // namespace skidless::serve
