@@ -1,9 +1,9 @@
 skidless_room(cli
-  USES counts perf pmu report
+  USES counts doctor perf pmu report
   LINKS CLI11::CLI11
   SOURCES
-    census.cpp code_cache_option.cpp command_line.cpp descriptors.cpp launch.cpp list.cpp output.cpp
-    path_search.cpp pmu_options.cpp run.cpp signals.cpp stand_in_folder.cpp
+    census.cpp code_cache_option.cpp command_line.cpp descriptors.cpp doctor.cpp launch.cpp list.cpp
+    output.cpp path_search.cpp pmu_options.cpp run.cpp signals.cpp stand_in_folder.cpp
     stat.cpp supervisor.cpp task_status.cpp witness.cpp)
 target_compile_definitions(cli PRIVATE SKIDLESS_VERSION="${PROJECT_VERSION}")
 

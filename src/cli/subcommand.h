@@ -42,6 +42,7 @@ class Subcommand {
   virtual Result<Ending> run() = 0;
 };
 
+std::unique_ptr<Subcommand> make_doctor();
 std::unique_ptr<Subcommand> make_list();
 std::unique_ptr<Subcommand> make_run();
 std::unique_ptr<Subcommand> make_stat();

@@ -1,0 +1,26 @@
+#include "doctor/conditional_branches.h"
+
+#include "doctor/workload.h"
+
+namespace skidless::doctor {
+namespace {
+
+constexpr uint64_t kIterations = 10'000;
+// Intel's before Ice Lake, Intel's since, Atom's and Zen's. On another CPU a code counts something else.
+constexpr uint64_t kCodes[] = {0x01c4, 0x11c4, 0x7ec4, 0x00d1};
+
+}  // namespace
+
+std::optional<EventCode> find_conditional_branches() {
+  constexpr uint64_t kRetired = kIterations * kConditionalsPerIteration;
+  constexpr uint64_t kTolerance = kRetired / 100;
+  for (const uint64_t config : kCodes) {
+    const EventCode code{"conditional-branches", PERF_TYPE_RAW, config};
+    const auto counts = count_alone(code, kIterations, 1);
+    if (counts && counts->front() >= kRetired - kTolerance && counts->front() <= kRetired + kTolerance)
+      return code;
+  }
+  return std::nullopt;
+}
+
+}  // namespace skidless::doctor
