@@ -32,7 +32,7 @@ int real_cpu() {
 }
 
 int Context::counting_cpu() {
-  if (!has_per_cpu_events) return cpu;
+  if (!has_per_cpu_events) return cpu = -1;
   const int real = real_cpu();
   if (real == cpu) return cpu;
   cpu_set_t allowed{};

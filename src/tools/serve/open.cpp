@@ -19,6 +19,8 @@ using Source = pmu::CounterSpec::Source;
 
 constexpr uint64_t kKnownFlags =
     PERF_FLAG_FD_NO_GROUP | PERF_FLAG_FD_OUTPUT | PERF_FLAG_PID_CGROUP | PERF_FLAG_FD_CLOEXEC;
+// Later kernels have added config3 and config4, which mean nothing to a core PMU.
+constexpr uint32_t kAttributesSize = 144;
 constexpr size_t kLargestRead = 16 * kKiB;
 constexpr std::string_view kOutsideTheRun = "skidless counts only the threads that it runs";
 
@@ -47,7 +49,8 @@ long read_attributes(GuestAddr address, perf_event_attr& attr) {
   const bool fits = size >= PERF_ATTR_SIZE_VER0 && size <= bytes.size();
   if (fits && !x86::read_guest(address, bytes.data(), size)) return -EFAULT;
   std::memcpy(&attr, bytes.data(), sizeof attr);
-  return fits && std::all_of(bytes.begin() + sizeof attr, bytes.end(), [](char byte) { return byte == 0; })
+  return fits && std::all_of(bytes.begin() + kAttributesSize, bytes.end(),
+                             [](char byte) { return byte == 0; })
              ? 0
              : -E2BIG;
 }
@@ -214,7 +217,7 @@ long open_event_call(const Caller& caller, const Call& call) {
     if (error != -E2BIG) return error;
     // The kernel may know more of the structure than we do.
     if (!is_ours_to_serve(request.attr, nullptr)) return caller.forward(call);
-    std::ignore = x86::write_guest(address + offsetof(perf_event_attr, size), uint32_t{sizeof request.attr});
+    std::ignore = x86::write_guest(address + offsetof(perf_event_attr, size), kAttributesSize);
     return -E2BIG;
   }
 

@@ -8,13 +8,17 @@
 namespace skidless::serve {
 namespace {
 
+constexpr int kCounterWidth = 48;
+
 void announce_data(Ring& ring) {
   if (std::exchange(ring.readable, true)) return;
   for (const Event* writer : ring.writers) wake_pollers(*writer);
 }
 
-int64_t sign_extended(uint64_t counter) {
-  return static_cast<int64_t>(counter << (64 - kCounterWidth)) >> (64 - kCounterWidth);
+// Hardware counts up from minus its longest period, and clients rely on the offset being positive.
+int64_t hardware_value(uint64_t count) {
+  constexpr uint64_t kLongestPeriod = (uint64_t{1} << (kCounterWidth - 1)) - 1;
+  return static_cast<int64_t>(count % kLongestPeriod - kLongestPeriod);
 }
 
 }  // namespace
@@ -64,6 +68,10 @@ void send_output_to(Event& event, Ring* ring) {
   if (ring != nullptr) ring->writers.push_back(&event);
 }
 
+uint64_t rdpmc_value(uint64_t count) {
+  return static_cast<uint64_t>(hardware_value(count)) % (uint64_t{1} << kCounterWidth);
+}
+
 void update_page(const Event& event, bool always) {
   if (event.ring == nullptr || event.ring->owner != &event) return;
   const Counter& counter = *event.first;
@@ -74,7 +82,7 @@ void update_page(const Event& event, bool always) {
       is_hardware && counter.active && (event.target == event.opener || event.target == event.mapper);
   const uint32_t index = readable ? counter.rdpmc_index + 1 : 0;
   const int64_t offset =
-      static_cast<int64_t>(totals.count) - (readable ? sign_extended(counter.totals.count) : 0);
+      static_cast<int64_t>(totals.count) - (readable ? hardware_value(counter.totals.count) : 0);
   perf_event_mmap_page& page = event.ring->buffer.page();
   if (!always && page.index == index && page.offset == offset && totals.time_enabled == totals.time_running)
     return;
@@ -82,8 +90,9 @@ void update_page(const Event& event, bool always) {
   std::atomic_ref(page.lock)++;
   page.index = index;
   page.offset = offset;
-  page.time_enabled = totals.time_enabled;
-  page.time_running = totals.time_running;
+  // Clients divide by these.
+  page.time_enabled = std::max<uint64_t>(totals.time_enabled, readable ? 1 : 0);
+  page.time_running = std::max<uint64_t>(totals.time_running, readable ? 1 : 0);
   page.cap_user_rdpmc = is_hardware ? 1 : 0;
   page.pmc_width = kCounterWidth;
   std::atomic_ref(page.lock)++;

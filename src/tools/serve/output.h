@@ -5,8 +5,6 @@
 
 namespace skidless::serve {
 
-inline constexpr int kCounterWidth = 48;
-
 perf::Origin origin_of(const Counter& counter, const Task& task);
 
 void write_record(const Counter& counter, const Task& task, std::span<const std::byte> record);
@@ -18,6 +16,8 @@ void wake_pollers(const Event& event);
 // `ring` may be null.
 void send_output_to(Event& event, Ring* ring);
 
+// What a counter's register holds, to go with the offset in its page.
+uint64_t rdpmc_value(uint64_t count);
 // Without `always`, only if a reader would be misled: a change makes one that is under way start again.
 void update_page(const Event& event, bool always);
 
