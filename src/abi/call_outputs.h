@@ -1,0 +1,44 @@
+// Finds the bytes that a system call writes, and can keep the kernel away from them while it blocks.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+
+#include "base/sys.h"
+#include "base/units.h"
+
+namespace skidless::abi {
+
+// The caller's memory, which may be the guest's or the runtime's.
+class CallMemory {
+ public:
+  virtual bool read(GuestAddr from, void* to, size_t size) = 0;
+  virtual bool write(GuestAddr to, const void* from, size_t size) = 0;
+  // Names bytes that the call has changed, or may have. They hold their final values, and are writable.
+  virtual void written(GuestRange range) = 0;
+
+ protected:
+  ~CallMemory() = default;
+};
+
+// One per thread, reused for each of its calls.
+class CallOutputs {
+ public:
+  CallOutputs();
+  ~CallOutputs();
+
+  // With `redirect`, points `args`, and copies of the structures behind them, at scratch memory, so
+  // that the kernel writes nothing of the caller's. Only calls that never block have outputs that
+  // cannot move, such as a futex word.
+  void prepare(long number, sys::Args& args, CallMemory& memory, bool redirect);
+
+  // Takes any result, the runtime's -512 (interrupted) and -513 (never started) included. Copies the
+  // scratch memory back, names what was written, and returns the result, or EFAULT if the copy failed.
+  long finish(long result, CallMemory& memory);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace skidless::abi

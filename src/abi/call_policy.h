@@ -1,0 +1,33 @@
+// What a recording must know of a system call before it lets the call through.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/sys.h"
+
+namespace skidless::abi {
+
+struct Refusal {
+  long error;        // a negative errno
+  std::string what;  // "system call io_uring_setup", "ioctl 0x1234"
+  std::string_view reason;
+  bool worth_a_warning;  // false where programs merely probe, and do as well without
+};
+
+// Why a recording cannot let this call through: it is undescribed, or the kernel would write memory
+// outside the call or behind the recorder's back.
+std::optional<Refusal> refusal_of(long number, const sys::Args& args);
+
+// Whether a call can wait for another thread or process.
+enum class Blocking : uint8_t {
+  Never,
+  OnDescriptor,  // only if args[0] is neither a regular file nor a folder
+  Maybe,
+};
+
+Blocking blocking_of(long number, const sys::Args& args);
+
+}  // namespace skidless::abi
