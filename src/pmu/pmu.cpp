@@ -71,6 +71,10 @@ void Pmu::remove(Counter& counter) {
   }
   counter.active = counter.timed = false;
   counter.leader = counter.next_member = counter.next_leader = nullptr;
+  // Nobody tells an empty PMU how far its thread has come, so it must not wait for anything.
+  if (!empty()) return;
+  interrupt_at_.reset();
+  turn_ends_at_.reset();
 }
 
 void Pmu::enable(Counter& counter) {
