@@ -7,7 +7,7 @@
 namespace skidless::counts {
 
 void Slot::set_counter(int64_t value) {
-  const int64_t new_base = static_cast<int64_t>(retired().raw) - value;
+  const int64_t new_base = static_cast<int64_t>(retired().raw) - instructions_in(value);
   *reinterpret_cast<volatile __m128i*>(this) = _mm_set_epi64x(new_base, value);
 }
 

@@ -16,8 +16,8 @@ namespace skidless::counts {
 struct alignas(512) Slot {
   // Neighbouring blocks add to different stripes, so that they do not wait for each other's stores.
   static constexpr size_t kStripes = 4;
-  // Only these low bits of `counter` count, as a signed number. The rest say "stop": see x86/cpu.h.
-  static constexpr int kCounterBits = 30;
+  // Only these low bits of `counter` count, as a signed number. The rest say when to stop: see x86/cpu.h.
+  static constexpr int kCounterBits = 22;
 
   enum class State : uint32_t {
     Unused,
@@ -36,10 +36,11 @@ struct alignas(512) Slot {
   uint64_t syscalls;
   alignas(128) std::array<std::array<uint64_t, kStripes>, kTallies> tallies;
 
-  InsnCount retired() const {
+  static int64_t instructions_in(uint64_t word) {
     constexpr int kUnused = 64 - kCounterBits;
-    return {base + static_cast<uint64_t>(static_cast<int64_t>(counter << kUnused) >> kUnused)};
+    return static_cast<int64_t>(word << kUnused) >> kUnused;
   }
+  InsnCount retired() const { return {base + static_cast<uint64_t>(instructions_in(counter))}; }
   // Moves instructions between `base` and `counter`, in one store, so that SIGKILL cannot split it.
   void set_counter(int64_t value);
   void add(const Charge& charge);

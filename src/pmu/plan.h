@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 
 #include "counts/event.h"
 
@@ -19,7 +20,10 @@ class Plan {
     uint64_t instructions;  // that cannot pass any stop; 0 if one has been reached
     bool may_write_pebs_record = false;
   };
-  Step next_step(const counts::Counts& now) const;
+  // Offers to stop the thread short of an event's count, which is so far away, however long the step.
+  using Brake = std::function<bool(counts::Event, uint64_t count, uint64_t distance)>;
+  // Without a brake, the steps to another event than instructions are many and short.
+  Step next_step(const counts::Counts& now, const Brake& brake = {}) const;
 
  private:
   counts::EventSet watched_;

@@ -83,9 +83,9 @@ class Assembler {
     bytes({0x8d, modrm(0, to, Reg::Rbp)});
   }
 
-  void add(Reg to, int8_t amount) {
-    registers(true, 0x83, digit(0), to);
-    value(amount);
+  void add(Reg to, int32_t amount) {
+    registers(true, fits_byte(amount) ? 0x83 : 0x81, digit(0), to);
+    fits_byte(amount) ? value(static_cast<int8_t>(amount)) : value(amount);
   }
   void add(ThreadWord to, int32_t amount) {
     thread(true, fits_byte(amount) ? 0x83 : 0x81, digit(0), to);

@@ -89,6 +89,7 @@ void CodeCache::Presence::enter() {
 CodeCache::CodeCache(CodeSource& source, const DecodeOptions& options, uint64_t size)
     : source_(source),
       size_(size),
+      pace_(options.pace),
       translator_(options),
       jump_tables_(layout::kIndirectTable.raw, 2 * layout::kJumpTableSize, kData),
       hot_(layout::kHotCode.raw, layout::kMostCode, kCode),
@@ -297,6 +298,19 @@ void CodeCache::widen_options(counts::TallySet tallies, bool log_branches) {
   if (options != translator_.options()) start_afresh(options);
 }
 
+bool CodeCache::try_to_pace_by(counts::Event event) {
+  if (!is_paced()) {
+    const Lock gate(gate_);
+    DecodeOptions options = translator_.options();
+    counts::EventSet events;
+    events.add(event);
+    options.tallies.bits |= counts::tallies_for(events).bits;
+    options.pace = event;
+    if (!is_paced()) start_afresh(options);
+  }
+  return pace_ == event;
+}
+
 void CodeCache::start_afresh(const DecodeOptions& options) {
   closed_ = true;
   for (const Presence* presence : presences_) {
@@ -304,6 +318,7 @@ void CodeCache::start_afresh(const DecodeOptions& options) {
   }
   const Lock lock(mutex_);
   translator_.set_options(options);
+  pace_ = options.pace;
   index_.clear();
   reset();
   flushes_++;

@@ -66,6 +66,9 @@ class CodeCache final : KnownCalls {
 
   // From now on, code does these too. That empties the cache, so the caller must not be present.
   void widen_options(counts::TallySet tallies, bool log_branches);
+  // The same for the pace, which changes only once. Returns whether `event` is the pace.
+  bool try_to_pace_by(counts::Event event);
+  bool is_paced() const { return pace_ != counts::Event::Instructions; }
   // The caller is present.
   bool logs_branches() const { return translator_.options().log_branches; }
 
@@ -152,6 +155,7 @@ class CodeCache final : KnownCalls {
   std::atomic<bool> closed_ = false;
   std::unordered_set<const Presence*> presences_;
   std::atomic<uint64_t> flushes_ = 0;
+  std::atomic<counts::Event> pace_;  // the translator's, for those who are not present
 
   Mutex mutex_;
   Translator translator_;

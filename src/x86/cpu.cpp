@@ -13,6 +13,7 @@ namespace {
 // The most that a thread runs before it looks at its interrupt word and at the cache's gate.
 constexpr uint64_t kMostBudget = uint64_t{1} << 19;
 constexpr uint64_t kCounterMask = (uint64_t{1} << counts::Slot::kCounterBits) - 1;
+static_assert(4 * kMostBudget <= kCounterMask);
 
 EntryKind step_of_at_most(uint64_t instructions) {
   const int shift =
@@ -41,15 +42,31 @@ Scratch& Cpu::scratch() const {
   return *reinterpret_cast<Scratch*>(reinterpret_cast<std::byte*>(slot_.slot) + SCRATCH_BASE);
 }
 
+bool Cpu::hold_short_of(counts::Event event, uint64_t count, uint64_t distance) {
+  if (event == counts::Event::Syscalls) return true;
+  if (distance <= counts::most_per_instruction(event) || !cache_.try_to_pace_by(event)) return false;
+  if (!hold_ || count < hold_->count) hold_ = {event, count};
+  return true;
+}
+
+uint64_t Cpu::weight_allowed() const {
+  if (!hold_) return UINT64_MAX;
+  const uint64_t distance = hold_->count - std::min(hold_->count, slot().counts()[hold_->event]);
+  if (distance <= counts::most_per_instruction(hold_->event)) return 0;
+  return std::min(distance - 1, 2 * kMostBudget) * weight_per_event(hold_->event);
+}
+
 Stop Cpu::run(InsnCount deadline, bool all_the_way) {
   presence_.enter();
   const Stop stop = run_while_present(deadline, all_the_way);
   presence_.leave();
+  hold_.reset();
   return stop;
 }
 
 Stop Cpu::run_while_present(InsnCount deadline, bool all_the_way) {
-  const InsnCount start = retired();
+  // A caller who asks again from so near wants to get there.
+  const bool may_stop_short = !all_the_way && deadline - retired() > kMostBetweenChecks;
   Arrival arrival;
   while (true) {
     if (std::exchange(trace_trap_due_, false)) {
@@ -58,15 +75,16 @@ Stop Cpu::run_while_present(InsnCount deadline, bool all_the_way) {
     }
     if (retired() >= deadline) return {.reason = Stop::Reason::Deadline};
     if (interrupted_ != 0) return {.reason = Stop::Reason::Interrupted};
-    if (!all_the_way && retired() != start && deadline - retired() <= kMostBetweenChecks) {
+    const uint64_t most_weight = weight_allowed();
+    if (most_weight == 0 || (may_stop_short && deadline - retired() <= kMostBetweenChecks)) {
       return {.reason = Stop::Reason::Deadline};
     }
     if (cache_.closing()) {
       presence_.enter();
       arrival = {};
     }
-    const auto stop =
-        (registers.flags & flag::kTrap) != 0 ? step_with_trap_flag(deadline) : run_once(deadline, arrival);
+    const auto stop = (registers.flags & flag::kTrap) != 0 ? step_with_trap_flag(deadline)
+                                                           : run_once(deadline, most_weight, arrival);
     if (stop) return *stop;
   }
 }
@@ -81,7 +99,7 @@ std::optional<Stop> Cpu::step_with_trap_flag(InsnCount deadline) {
   if (repetitions > 1) registers[Reg::Rcx] = 1;
   registers.flags &= ~flag::kTrap;
   Arrival arrival;
-  const auto stop = run_once(std::min(deadline, before + 1), arrival);
+  const auto stop = run_once(std::min(deadline, before + 1), UINT64_MAX, arrival);
   trace_trap_due_ = retired() != before;
   const bool ran = trace_trap_due_ && instruction;
   if (!ran || !instruction->is_popf) registers.flags |= flag::kTrap;
@@ -107,11 +125,11 @@ void Cpu::after_one_repetition(const Instruction& string, uint64_t left) {
 
 // Linked code can run kMostBetweenChecks instructions past its budget, so that many are held back,
 // and the last of them run in steps.
-std::optional<Stop> Cpu::run_once(InsnCount deadline, Arrival& arrival) {
+std::optional<Stop> Cpu::run_once(InsnCount deadline, uint64_t most_weight, Arrival& arrival) {
   const uint64_t remaining = deadline - retired();
   uint64_t budget = kMostBudget;
-  if (remaining > kMostBetweenChecks) {
-    budget = std::min(budget, remaining - kMostBetweenChecks);
+  if (remaining > kMostBetweenChecks && most_weight > kMostWeightBetweenChecks) {
+    budget = std::min({budget, remaining - kMostBetweenChecks, most_weight - kMostWeightBetweenChecks});
   } else {
     arrival = {step_of_at_most(remaining)};
   }
@@ -124,6 +142,7 @@ std::optional<Stop> Cpu::run_once(InsnCount deadline, Arrival& arrival) {
     budget = std::min(budget, BranchLog::kMostBudget - kMostBetweenChecks);
     scratch().branch_log = branch_log_.start();
   }
+  if (cache_.is_paced()) budget <<= counts::Slot::kCounterBits;
   slot().set_counter(-static_cast<int64_t>(budget));
   // From here on, a handler spends this budget.
   if (interrupted_ != 0) return std::nullopt;

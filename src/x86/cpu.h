@@ -40,6 +40,10 @@ class Cpu {
   Stop run_until(InsnCount deadline) { return run(deadline, true); }
   // May stop short of the deadline, where stopping is cheap, but never before it has made progress.
   Stop run_toward(InsnCount deadline) { return run(deadline, false); }
+  // Makes the next run stop, as at a deadline, before `event` has come to `count`, which is `distance` away.
+  // Only the instruction of a Trap stop can take it there. Returns false if the caller must see to
+  // that by a deadline: the count is too near, or another event sets the pace. It may empty the cache.
+  bool hold_short_of(counts::Event event, uint64_t count, uint64_t distance);
   // Counts the instruction of a Trap stop, and moves past it.
   void retire(const Stop& stop);
   // Takes that back.
@@ -76,12 +80,19 @@ class Cpu {
     std::optional<ExitId> from;
   };
 
+  struct Hold {
+    counts::Event event;
+    uint64_t count;
+  };
+
   Scratch& scratch() const;
+  // The weight that the hold allows. Any step fits unless it is zero.
+  uint64_t weight_allowed() const;
   Stop run(InsnCount deadline, bool all_the_way);
   Stop run_while_present(InsnCount deadline, bool all_the_way);
   std::optional<Stop> step_with_trap_flag(InsnCount deadline);
   void after_one_repetition(const Instruction& string, uint64_t left);
-  std::optional<Stop> run_once(InsnCount deadline, Arrival& arrival);
+  std::optional<Stop> run_once(InsnCount deadline, uint64_t most_weight, Arrival& arrival);
   void enter(HostAddr code);
   std::optional<Stop> after_exit(InsnCount deadline, Arrival& arrival);
   std::optional<Stop> after_fault();
@@ -94,6 +105,7 @@ class Cpu {
   BranchLog branch_log_;
   std::atomic<uint32_t> interrupted_ = 0;
   bool trace_trap_due_ = false;
+  std::optional<Hold> hold_;
   // Left by take_fault.
   HostAddr faulted_at_;
   Fault fault_;

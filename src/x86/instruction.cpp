@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "x86/cycle_model.h"
+#include "x86/pace.h"
 
 namespace skidless::x86 {
 namespace {
@@ -265,6 +266,7 @@ Result<Instruction, DecodeError> Decoder::decode(std::span<const uint8_t> bytes,
   instruction.flow = flow_of(decoded);
   instruction.repeat = repeat_of(decoded);
   instruction.charge = charge_of(decoded, instruction.flow, use, tallies);
+  instruction.weight = weight_of(instruction.charge, options_.pace);
   instruction.modrm_offset = decoded.raw.modrm.offset;
   instruction.extended_index = extended.index;
   instruction.extended_base = extended.base;

@@ -60,6 +60,7 @@ struct Instruction {
   Trap trap;
   Flow flow = Flow::Plain;
   Repeat repeat = Repeat::No;
+  uint8_t weight = 1;  // see pace.h
   uint8_t length = 0;
   uint8_t opcode = 0;
   uint8_t modrm_offset = 0;
@@ -92,6 +93,7 @@ struct DecodeOptions {
   bool trap_outside_results = false;
   bool trap_rdpmc = false;
   bool log_branches = false;
+  counts::Event pace = counts::Event::Instructions;  // `tallies` has what it needs
 
   bool operator==(const DecodeOptions&) const = default;
 };

@@ -22,7 +22,7 @@ Result<std::monostate, DecodeError> decode_region(const Decoder& decoder, const 
   region.instructions.clear();
   region.end = request.pc;
   region.ends_at_known_call = false;
-  while (region.instructions.size() < limit) {
+  for (size_t weight = 0; weight < limit;) {
     const auto instruction =
         decoder.decode(request.bytes.subspan(region.end - request.pc), region.end, request.may_change);
     if (!instruction && region.instructions.empty()) return instruction.error();
@@ -31,6 +31,8 @@ Result<std::monostate, DecodeError> decode_region(const Decoder& decoder, const 
       region.ends_at_known_call = true;
       break;
     }
+    weight += instruction->weight;
+    if (weight > limit && !region.instructions.empty()) break;
     region.instructions.push_back(*instruction);
     region.end = instruction->next();
     if (!continues_after(*instruction, request.kind)) break;
@@ -85,7 +87,7 @@ void split_into_blocks(Region& region, EntryKind kind) {
 
 // Whether the block runs straight into a call or a trap. The callee or the runtime then checks.
 bool leads_to_check(const Region& region, const Block& block) {
-  if (size_t{block.end} - block.first > kMostCheckDelay) return false;
+  if (region.weight_of(block) > kMostCheckDelay) return false;
   if (block.end > block.first && region.instructions[block.end - 1].flow != Flow::Plain) {
     return region.instructions[block.end - 1].is_call();
   }
@@ -98,10 +100,10 @@ void place_checks(Region& region, EntryKind kind) {
     const bool callee =
         &block == region.blocks.data() && (kind == EntryKind::Call || kind == EntryKind::Indirect);
     if (block.checks_budget && !callee && leads_to_check(region, block)) block.checks_budget = false;
-    const size_t end =
-        block.checks_budget ? std::min<size_t>(block.end, block.first + kMostCheckDelay) : block.end;
-    for (size_t i = block.first; i < end && block.flag_spot == Block::kNone; i++) {
+    for (size_t i = block.first, delay = 0; i < block.end && block.flag_spot == Block::kNone; i++) {
       const Instruction& instruction = region.instructions[i];
+      delay += instruction.weight;
+      if (block.checks_budget && delay > kMostCheckDelay) break;
       if (instruction.redefines_flags && !instruction.uses_counter_reg && !instruction.uses_gs) {
         block.flag_spot = static_cast<uint8_t>(i);
       }
@@ -110,6 +112,12 @@ void place_checks(Region& region, EntryKind kind) {
 }
 
 }  // namespace
+
+size_t Region::weight_of(const Block& block) const {
+  size_t weight = 0;
+  for (size_t i = block.first; i < block.end; i++) weight += instructions[i].weight;
+  return weight;
+}
 
 Result<std::monostate, DecodeError> plan_region(const Decoder& decoder, const RegionRequest& request,
                                                 Region& region) {

@@ -6,10 +6,12 @@
 #include <vector>
 
 #include "x86/instruction.h"
+#include "x86/pace.h"
 #include "x86/translation.h"
 
 namespace skidless::x86 {
 
+// These limits, and the length of a step, bound the instructions' weight as well as their number.
 inline constexpr size_t kMostRegionInstructions = 64;
 inline constexpr size_t kMostRegionBytes = kMostRegionInstructions * kLongestInstruction;
 // A check may wait this many instructions for a place where the flags are dead, or for a call.
@@ -17,6 +19,8 @@ inline constexpr size_t kMostCheckDelay = 16;
 // From one check: the rest of a region, a block that leaves its check to a callee, and the callee's
 // own delay.
 inline constexpr uint64_t kMostBetweenChecks = kMostRegionInstructions + 2 * (kMostCheckDelay + 1);
+// The call among them may be an event.
+inline constexpr uint64_t kMostWeightBetweenChecks = kMostBetweenChecks + kEventWeight;
 
 // Says which calls already have a translation. The CPU predicts a return only if it lands right
 // behind the call that was made, so each guest call should be translated once.
@@ -56,6 +60,8 @@ struct Region {
   std::vector<Block> blocks;
   GuestAddr end;
   bool ends_at_known_call = false;
+
+  size_t weight_of(const Block& block) const;
 };
 
 // Fails if the first instruction cannot be decoded. Reuses the memory of `region`.

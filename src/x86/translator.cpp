@@ -1,5 +1,6 @@
 // The counter in %r11 runs up from minus the budget. Each block adds its length, and a check leaves
-// for the runtime once the counter is no longer negative.
+// for the runtime once the counter is no longer negative. In paced code the budget is in the counter's
+// upper bits, and a block adds its weight there.
 #include "x86/translator.h"
 
 #include <bit>
@@ -181,12 +182,17 @@ void Translator::emit_tail() {
     out_.hot().patch(site, block_offsets_[block] - (site + 4));
 }
 
+int32_t Translator::counter_increment(const Block& block, const Charge& charge) const {
+  if (options_.pace == counts::Event::Instructions) return charge.instructions;
+  return static_cast<int32_t>(region_.weight_of(block) << counts::Slot::kCounterBits) + charge.instructions;
+}
+
 //     lea n(%r11), %r11
 void Translator::emit_charge_keeping_flags(const Block& block, const Charge& charge) {
   if (block.checks_budget) emit_check_keeping_flags();
   if (charge.instructions != 0) {
     out_.hold(Holder::Counter);
-    out_.hot().lea(kCounterReg, {kCounterReg, charge.instructions});
+    out_.hot().lea(kCounterReg, {kCounterReg, counter_increment(block, charge)});
     out_.changed_r11();
   }
   emit_tallies(charge, false);
@@ -200,7 +206,7 @@ void Translator::emit_charge_before(const Instruction& spot, const Block& block,
   out_.hold(Holder::Counter);
   if (block.checks_budget) out_.write_back();
   emit_tallies(charge, true);
-  out_.hot().add(kCounterReg, static_cast<int8_t>(charge.instructions));
+  out_.hot().add(kCounterReg, counter_increment(block, charge));
   out_.changed_r11();
   out_.place().ahead += charge;
   if (!block.checks_budget) return;
@@ -210,7 +216,7 @@ void Translator::emit_charge_before(const Instruction& spot, const Block& block,
   out_.displacement_to_stub(out_.add_exit(exit, spot.encoding()));
 }
 
-// The counter's high half is all ones until the budget is spent, and then zero.
+// The counter's high half becomes zero when the budget is spent.
 //     mov   %r11, %gs:counter
 //     bswap %r11
 //     xchg  %r11, %rcx

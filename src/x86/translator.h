@@ -38,6 +38,7 @@ class Translator {
   void emit_instruction(const Instruction& instruction);
   void emit_tail();
 
+  int32_t counter_increment(const Block& block, const counts::Charge& charge) const;
   void emit_charge_keeping_flags(const Block& block, const counts::Charge& charge);
   void emit_charge_before(const Instruction& spot, const Block& block, const counts::Charge& charge);
   void emit_check_keeping_flags();

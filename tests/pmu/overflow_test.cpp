@@ -150,6 +150,16 @@ TEST(Skid, OverflowsWithinItShareTheInterrupt) {
   EXPECT_THAT(thread.samples_of(slow), ElementsAre(35, 65));
 }
 
+TEST(Skid, EndsWithTheLastCounter) {
+  Simulation thread({.counters = 1, .skid = 50});
+  Counter& sampler = thread.start({.period = 100});
+  Counter& waiting = thread.start({});
+  thread.run(120);
+  thread.pmu.remove(sampler);
+  thread.pmu.remove(waiting);
+  EXPECT_EQ(thread.pmu.plan().next_step(thread.stream.after(2 * Pmu::kTurn)).instructions, UINT64_MAX);
+}
+
 TEST(Skid, EndsOnEnteringTheKernel) {
   Simulation thread({.skid = 50});
   const Counter& counter = thread.start({.period = 100});
@@ -245,6 +255,21 @@ TEST(Plan, NeverStepsPastAStop) {
     while (const uint64_t step = plan.next_step(stream.after(at)).instructions) at += step;
     RC_ASSERT(at == first_stop);
   }));
+}
+
+TEST(Plan, LeavesAnEventToABrakeUntilItMustSeeTheInstruction) {
+  Plan plan;
+  plan.stop_at(Event::Instructions, 5000);
+  plan.stop_at(Event::Calls, 10, true);
+  const auto brake = [](Event event, uint64_t count, uint64_t) {
+    return event == Event::Calls && count == 10;
+  };
+  counts::Counts now;
+  EXPECT_EQ(plan.next_step(now).instructions, 9);
+  EXPECT_EQ(plan.next_step(now, brake).instructions, 5000);
+  now[Event::Calls] = 9;
+  EXPECT_EQ(plan.next_step(now, brake).instructions, 1);
+  EXPECT_TRUE(plan.next_step(now, brake).may_write_pebs_record);
 }
 
 TEST(Plan, TakesOneStepToACountOfInstructions) {

@@ -88,6 +88,27 @@ std::string Comparison::stop_everywhere() {
   return "";
 }
 
+std::string Comparison::run_short_of(counts::Event event, uint64_t count) {
+  restart();
+  if (!thread_.cpu.hold_short_of(event, count, count)) return "cannot hold";
+  const Stop stop = thread_.cpu.run_until(InsnCount::never());
+  const uint64_t reached = counts()[event];
+  const bool is_near = reached + counts::most_per_instruction(event) >= count;
+  if (reached >= count || (!is_near && stop.reason != Stop::Reason::Trap))
+    return fmt::format("held short of {} {}, it stopped at {}", count, counts::info(event).name, reached);
+  return differences(trace_->states[thread_.cpu.retired().raw], program_->snapshot(thread_, stop),
+                     engine_.events);
+}
+
+std::string Comparison::stop_short_of_every_count(counts::Event event) {
+  restart();
+  std::string found = run_to_end();
+  const uint64_t total = counts()[event];
+  for (uint64_t count = counts::most_per_instruction(event) + 1; count <= total && found.empty(); count++)
+    found = run_short_of(event, count);
+  return found;
+}
+
 std::string compare_every_way(const Program& program, const NativeTrace& trace) {
   for (const counts::EventSet events : {counts::EventSet{}, oracle_events()}) {
     for (const bool amd : {false, true}) {

@@ -35,11 +35,15 @@ class Comparison {
   std::string run_in_hops(uint64_t hop);
   // From the start to every N.
   std::string stop_everywhere();
+  // From the start of a program that raises no fault, with a hold at every count of `event`.
+  std::string stop_short_of_every_count(counts::Event event);
 
   CodeCache& cache() { return engine_.cache; }
   counts::Counts counts() const { return thread_.cpu.slot().counts(); }
 
  private:
+  std::string run_short_of(counts::Event event, uint64_t count);
+
   const Program* program_;
   const NativeTrace* trace_;
   std::vector<uint8_t> translated_bytes_;

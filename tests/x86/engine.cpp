@@ -77,6 +77,7 @@ Engine::Engine(std::vector<MappedCode::Area> areas, const EngineOptions& options
       cache(code, {counts::tallies_for(events), options.amd, options.trap_outside_results},
             options.cache_size) {
   code.areas = std::move(areas);
+  if (options.pace != counts::Event::Instructions) cache.try_to_pace_by(options.pace);
 }
 
 GuestThread::GuestThread(Engine& engine)

@@ -31,6 +31,7 @@ struct EngineOptions {
   bool amd = host_cpu().amd;
   bool trap_outside_results = false;
   uint64_t cache_size = CodeCache::kDefaultSize;
+  counts::Event pace = counts::Event::Instructions;
 };
 
 struct Engine {

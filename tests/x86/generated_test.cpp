@@ -22,10 +22,17 @@ T any_below(T limit) {
   return *rc::gen::resize(rc::kNominalSize, rc::gen::inRange<T>(0, limit));
 }
 
+Event any_pace() {
+  const Event event{any_below<uint8_t>(counts::kEventCount)};
+  return event == Event::Instructions || event == Event::Syscalls ? Event::Cycles : event;
+}
+
 EngineOptions any_options() {
   // Instructions alone are the common case.
   const EventSet events{any_below(2) == 0 ? 0 : any_below(1U << counts::kEventCount)};
-  return {.events = events, .amd = any_below(2) == 0};
+  return {.events = events,
+          .amd = any_below(2) == 0,
+          .pace = any_below(4) == 0 ? any_pace() : Event::Instructions};
 }
 
 // An event set for each set of tallies that events can ask for.
@@ -106,6 +113,15 @@ void counts_alike_with_every_tally_set(const Program& program, const NativeTrace
     }
   }
   RC_ASSERT(cycles.value_or(0) >= trace.length());
+}
+
+void stops_short_of_any_count(const Program& program, const NativeTrace& trace) {
+  const EngineOptions options{.amd = any_below(2) == 0, .pace = any_pace()};
+  require_agreement(Comparison(program, trace, options).stop_short_of_every_count(options.pace));
+}
+
+TEST(GeneratedPrograms, StopJustShortOfAnyCountOfAnyEvent) {
+  EXPECT_TRUE(holds_for_programs({}, stops_short_of_any_count));
 }
 
 TEST(GeneratedPrograms, StopExactly) { EXPECT_TRUE(holds_for_programs({}, stops_exactly)); }

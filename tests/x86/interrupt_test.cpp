@@ -81,6 +81,7 @@ void expect_exact_interrupts(std::string_view text) {
     for (const bool amd : {false, true}) {
       expect_exact_interrupts(program, trace, {.events = {}, .amd = amd});
       expect_exact_interrupts(program, trace, {.amd = amd});
+      expect_exact_interrupts(program, trace, {.amd = amd, .pace = counts::Event::Branches});
     }
   }
 }

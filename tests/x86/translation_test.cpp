@@ -78,6 +78,21 @@ TEST(Translation, LongestWayBetweenChecksIsHeldBack) {
             "");
 }
 
+// The same way, in instructions that weigh what they cost.
+TEST(Translation, HeaviestWayBetweenChecksIsHeldBack) {
+  const Program program(repeated(fmt::format(R"(
+      jmp 1f
+    1: .rept {0} - 1; cmc; .endr; jmp 2f
+    2: .rept {1}; cmc; .endr; call 3f; jmp 4f
+    3: .rept {1} - 1; cmc; .endr; xor %edx, %edx; cmc; ret
+    4: xor %ecx, %ecx; .rept {0}; rep movsb; .endr; .rept {0}; lock incl -8(%rsp); .endr; call 3b)",
+                                             kMostRegionInstructions, kMostCheckDelay)),
+                        Placement::Near);
+  const NativeTrace trace = trace_natively(program);
+  for (const counts::Event pace : {counts::Event::Cycles, counts::Event::Stores, counts::Event::Branches})
+    EXPECT_EQ(Comparison(program, trace, {.pace = pace}).stop_short_of_every_count(pace), "");
+}
+
 // Each is as long as an instruction can be, and needs all the help that its kind can need.
 std::vector<std::vector<uint8_t>> costliest_instructions() {
   std::vector<std::vector<uint8_t>> instructions;

@@ -58,9 +58,10 @@ void synchronize(const Caller& caller) {
 }
 
 pmu::Plan::Step next_step(const Caller& caller) {
-  const x86::Cpu& cpu = caller.thread.cpu;
+  x86::Cpu& cpu = caller.thread.cpu;
   const pmu::Plan& plan = caller.context.plan;
-  if (plan.watches_other_events()) return plan.next_step(cpu.slot().counts());
+  if (plan.watches_other_events())
+    return plan.next_step(cpu.slot().counts(), std::bind_front(&x86::Cpu::hold_short_of, &cpu));
   counts::Counts now;
   now[counts::Event::Instructions] = cpu.retired().raw;
   return plan.next_step(now);

@@ -153,8 +153,10 @@ void Sampler::interrupt(pmu::Counter& overflowed, uint64_t samples) {
     const uint64_t now = counter.totals.time_running;
     const uint64_t interval =
         (now - std::exchange(counter.time_of_last_sample, now)) / std::max<uint64_t>(samples, 1);
-    pmu::Pmu::change_period(counter,
-                            perf::next_period(counter.spec.period, interval, event.attr.sample_freq));
+    // The interval includes our own work, which a shorter period would only add to.
+    const uint64_t shortest = perf::first_period(counter.spec, event.attr);
+    pmu::Pmu::change_period(counter, std::max(shortest, perf::next_period(counter.spec.period, interval,
+                                                                          event.attr.sample_freq)));
   }
 }
 

@@ -37,7 +37,8 @@ Visit::Visit(const Caller& caller, Purpose purpose)
 Visit::~Visit() {
   if (holds_lock_) shared_root().lock.unlock();
   // The first is caught at once, so it must be the one that the kernel would take first.
-  if (notices_.size() > 1) std::ranges::stable_sort(notices_, {}, [](const Notice& notice) { return notice.info.si_signo; });
+  if (notices_.size() > 1)
+    std::ranges::stable_sort(notices_, {}, [](const Notice& notice) { return notice.info.si_signo; });
   for (const Notice& notice : notices_) context.suspects_a_death |= !deliver(notice);
   for (const auto& [task, change] : touched_) await_answer(*task, change);
 }

@@ -195,6 +195,38 @@ CASE(period_one_with_a_full_buffer_adds_up) {
   EQUAL(samples + lost, words[0]);
 }
 
+// The first event sets the pace of the translated code, and the others must do without.
+CASE(every_event_overflows_on_time) {
+  enum { PERIOD = 5003, COSTLIEST_INSTRUCTION = 100 };
+  const Attr kinds[] = {*EVENT(PERF_TYPE_HARDWARE, PERF_COUNT_HW_CPU_CYCLES), *BRANCHES(), *STORES(),
+                        *INSTRUCTIONS()};
+  for (int first = 0; first < 4; first++) {
+    const int child = fork();
+    for (int i = 0; child == 0 && i < 4; i++) {
+      Attr attr = kinds[(first + i) % 4];
+      attr.sample_period = PERIOD;
+      attr.sample_type = PERF_SAMPLE_READ;
+      const int fd = open_own(&attr);
+      const Ring ring = map_ring(fd, 16);
+      enable(fd);
+      for (int n = 0; n < 1000; n++) snprintf((char[64]){0}, 64, "%d %g", n, 1.0 / n);
+      disable(fd);
+      const uint64_t late = attr.type == PERF_TYPE_HARDWARE && attr.config == PERF_COUNT_HW_CPU_CYCLES
+                                ? COSTLIEST_INSTRUCTION - 1
+                                : 0;
+      uint64_t due = PERIOD;
+      for (; take_record(ring, PERF_RECORD_SAMPLE, &record); due += PERIOD)
+        WITHIN(record.words[0], due, due + late);
+      CHECK(due > 10 * PERIOD);
+      WITHIN(count_of(fd), due - PERIOD, due - 1);
+    }
+    if (child == 0) _exit(0);
+    int status = -1;
+    waitpid(child, &status, 0);
+    EQUAL(status, 0);
+  }
+}
+
 CASE(a_frequency_is_kept) {
   const int fd = open_own(INSTRUCTIONS(.freq = 1, .sample_freq = 1000, .sample_type = PERF_SAMPLE_PERIOD,
                                        .read_format = PERF_FORMAT_TOTAL_TIME_RUNNING));
