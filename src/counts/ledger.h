@@ -18,6 +18,16 @@ namespace skidless::counts {
 
 enum class ToolKind : uint8_t { None, Serve };
 
+// Recording and replay lie under any other tool.
+struct Tracing {
+  enum class Mode : uint8_t { Off, Record, Replay };
+
+  Mode mode = Mode::Off;
+  // The first process inherits these: the trace's data folder, and the memory that its processes share.
+  int folder_fd = -1;
+  int state_fd = -1;
+};
+
 struct Settings {
   EventSet events;
   // Otherwise a new thread goes on counting in the slot of one that has ended: the sum is the same.
@@ -25,6 +35,7 @@ struct Settings {
   uint64_t code_cache_size = 0;
   ToolKind tool = ToolKind::None;
   uint64_t tool_memory_size = 0;
+  Tracing tracing;
 };
 
 enum class NoteKind : uint32_t {

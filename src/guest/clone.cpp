@@ -128,8 +128,8 @@ long clone_call(Thread& parent, const Call& call) {
   if (!request) return request.error();
   if (!block_all_signals(parent)) return kNotStarted;
   const std::vector<Tool*>& tools = parent.machine.tools;
-  AllToolData tool_data;
-  for (Tool* tool : tools) tool_data.push_back(tool->child_planned(parent, *request));
+  AllToolData tool_data(tools.size());
+  for (size_t i = tools.size(); i-- > 0;) tool_data[i] = tools[i]->child_planned(parent, *request);
   const long result = (request->has(CLONE_VM) ? spawn : fork)(parent, *request, std::move(tool_data));
   if (result == 0) return 0;
   for (Tool* tool : tools) tool->child_made(parent, result);
@@ -153,6 +153,7 @@ void begin_child(Thread& child, const CloneRequest& request) {
     if (action)
       action = abi::Sigaction{.handler = action->has_handler() ? abi::Sigaction::kDefault : action->handler};
   }
+  catch_fatal_signals(child);
   catch_faults(child);
 }
 

@@ -84,8 +84,10 @@ void perform_trap(Thread& thread, const Stop& stop) {
 }  // namespace
 
 void advance(Thread& thread, InsnCount limit) {
-  for (Tool* tool : thread.machine.tools) limit = std::min(limit, tool->deadline(thread));
+  const Machine& machine = thread.machine;
+  for (Tool* tool : machine.tools_unwinding()) limit = std::min(limit, tool->deadline(thread));
   const Stop stop = thread.cpu.run_toward(limit);
+  for (Tool* tool : machine.tools) tool->stopped(thread, stop);
   switch (stop.reason) {
     case Stop::Reason::Deadline: break;
     case Stop::Reason::Trap: perform_trap(thread, stop); break;
@@ -96,6 +98,8 @@ void advance(Thread& thread, InsnCount limit) {
       if (thread.signals.holding != 0) deliver_held_signal(thread);
       break;
   }
+  if (thread.exit_status) return;
+  for (Tool* tool : machine.tools_unwinding()) tool->stop_handled(thread);
 }
 
 }  // namespace skidless::guest

@@ -65,7 +65,8 @@ void open_slot(Thread& thread, std::string_view name) {
 
 long exit_call(Thread& thread, int status) {
   if (!block_all_signals(thread)) return kNotStarted;
-  for (Tool* tool : thread.machine.tools) tool->thread_ending(thread, false);
+  thread.ending = {.status = status};
+  for (Tool* tool : thread.machine.tools_unwinding()) tool->thread_ending(thread, false);
   const Lock lock(thread.machine.mutex);
   close_slot(thread);
   thread.exit_status = status;
@@ -73,6 +74,7 @@ long exit_call(Thread& thread, int status) {
 }
 
 void exit_group_call(Thread& thread, int status) {
+  thread.ending = {.status = status};
   prepare_process_end(thread);
   thread.call(SYS_exit_group, status);
   __builtin_unreachable();
@@ -83,7 +85,7 @@ void prepare_process_end(Thread& thread) {
   const auto all = abi::SigSet::all();
   thread.call(SYS_rt_sigprocmask, SIG_SETMASK, &all, nullptr, sizeof all);
   park_other_threads(thread);
-  for (Tool* tool : thread.machine.tools) tool->thread_ending(thread, true);
+  for (Tool* tool : thread.machine.tools_unwinding()) tool->thread_ending(thread, true);
   const Lock lock(thread.machine.mutex);
   // Their slots are not reused: a sibling can still be charging the system call that it is entering.
   for (const auto& [other, owner] : thread.machine.threads()) {

@@ -16,6 +16,7 @@ Machine::Machine(counts::Ledger& run_ledger, const x86::HostCpu& cpu, Kernel& ho
       host_cpu(cpu),
       space({.tallies = counts::tallies_for(ledger.settings().events),
              .amd = cpu.amd,
+             .trap_outside_results = ledger.settings().tracing.mode != counts::Tracing::Mode::Off,
              .trap_rdpmc = ledger.settings().tool == counts::ToolKind::Serve},
             cache_size(ledger.settings())),
       kernel(&host_kernel),

@@ -26,6 +26,13 @@ struct Image {
   bool known_to_kernel = false;
 };
 
+struct Backwards {
+  const std::vector<Tool*>& tools;
+
+  auto begin() const { return tools.rbegin(); }
+  auto end() const { return tools.rend(); }
+};
+
 class Machine {
  public:
   Machine(counts::Ledger& run_ledger, const x86::HostCpu& cpu, Kernel& host_kernel, Driver& thread_driver);
@@ -34,6 +41,8 @@ class Machine {
   Thread& add_thread(counts::MappedSlot slot);
   void remove_thread(const Thread& thread);
   const auto& threads() const { return threads_; }
+
+  auto tools_unwinding() const { return Backwards{tools}; }
 
   // Tells the user that the guest did not get something, and why.
   void refuse(std::string_view what, std::string_view reason) {
@@ -48,6 +57,8 @@ class Machine {
   Kernel* kernel;
   Driver& driver;
   std::vector<Tool*> tools;
+  // Otherwise the kernel acts on a signal that ends the process, and no tool learns where it fell.
+  bool catches_fatal_signals = false;
   // Guards the list of threads, and what they share.
   Mutex mutex;
 

@@ -59,6 +59,9 @@ Result<> start_image(Thread& thread, Handoff handoff, const uint64_t* host_auxv)
   thread.call(SYS_prctl, PR_SET_NAME, handoff.inheritance.name.data());
   open_slot(thread, handoff.inheritance.name.data());
 
+  catch_fatal_signals(thread);
+
+  thread.heirloom = handoff.inheritance.heirloom;
   thread.tool_data.resize(thread.machine.tools.size());
   for (Tool* tool : thread.machine.tools) tool->image_started(thread, handoff.is_first);
   if (auto loaded = load_image(thread, handoff, host_auxv); !loaded) {
@@ -66,6 +69,7 @@ Result<> start_image(Thread& thread, Handoff handoff, const uint64_t* host_auxv)
     thread.cpu.slot().state = counts::Slot::State::Unused;
     return loaded;
   }
+  for (Tool* tool : thread.machine.tools) tool->image_loaded(thread);
   return {};
 }
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "guest/calls/own_fds.h"
+#include "guest/image/handoff.h"
 #include "guest/kernel.h"
 #include "guest/signals/state.h"
 #include "guest/tool.h"
@@ -24,6 +25,11 @@ struct Process {
   counts::SlotIndex first_slot = 0;
   // Nonzero while one thread ends or replaces the process. The others wait on it.
   std::atomic<int> parked_by = 0;
+};
+
+struct Ending {
+  int status = 0;
+  int signal = 0;
 };
 
 struct Thread {
@@ -54,6 +60,8 @@ struct Thread {
   // A vfork child's exec leaves the parent's heap behind, so what it needs is freed with the thread.
   std::unique_ptr<PendingExec> exec;
   std::vector<std::unique_ptr<ToolData>> tool_data;  // in the order of the machine's tools
+  Heirloom heirloom{};
+  Ending ending;  // for Tool::thread_ending
   std::optional<int> exit_status;
 };
 

@@ -1,11 +1,12 @@
 // What a tool sees of a guest, besides its system calls. Each is called by the thread that it names.
+// The tools nest: the first hears first that something begins, and last of those marked "unwinding".
 #pragma once
 
 #include <csignal>
 #include <memory>
 
 #include "base/units.h"
-#include "x86/instruction.h"
+#include "x86/cpu.h"
 
 namespace skidless::guest {
 
@@ -31,7 +32,7 @@ class ToolData {
 
 class Tool {
  public:
-  // Before a clone: what the child starts with, as its entry in Thread::tool_data.
+  // Before a clone: what the child starts with, as its entry in Thread::tool_data. Unwinding.
   virtual std::unique_ptr<ToolData> child_planned(Thread& /*parent*/, const CloneRequest& /*request*/) {
     return nullptr;
   }
@@ -40,15 +41,24 @@ class Tool {
   // A clone's child, before its first instruction.
   virtual void thread_started(Thread& /*thread*/) {}
   // With `whole_process`, the other threads have stopped for good, and get no call of their own.
+  // Unwinding.
   virtual void thread_ending(Thread& /*thread*/, bool /*whole_process*/) {}
   // The run has begun, or an exec has succeeded. The thread has no tool data, and nothing is mapped yet.
   virtual void image_started(Thread& /*thread*/, bool /*is_first*/) {}
+  // The thread stands at the image's first instruction.
+  virtual void image_loaded(Thread& /*thread*/) {}
+  // The thread has left translated code, and the runtime is about to do what it needs.
+  virtual void stopped(Thread& /*thread*/, const x86::Stop& /*stop*/) {}
+  // The runtime has done that, and the thread lives on. Unwinding.
+  virtual void stop_handled(Thread& /*thread*/) {}
+  // The runtime is about to act on an asynchronous signal, whether or not that has a handler.
+  virtual void signal_taken(Thread& /*thread*/, const siginfo_t& /*info*/) {}
   virtual void mapping_changed(Thread& /*thread*/, const MappingChange& /*change*/) {}
   // The thread is about to enter the signal's handler.
   virtual void signal_due(Thread& /*thread*/, siginfo_t& /*info*/) {}
   // Returns whether it has put the instruction's result in the registers.
   virtual bool supply_result(Thread& /*thread*/, const x86::Trap& /*trap*/) { return false; }
-  // Asked whenever the thread is about to run. It may stop short, and is then asked again.
+  // Asked whenever the thread is about to run. It may stop short, and is then asked again. Unwinding.
   virtual InsnCount deadline(Thread& /*thread*/) { return InsnCount::never(); }
 
  protected:

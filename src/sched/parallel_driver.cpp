@@ -5,14 +5,9 @@
 #include "guest/execution.h"
 #include "guest/lifetime.h"
 #include "guest/signals/catcher.h"
+#include "sched/host_thread.h"
 
 namespace skidless::sched {
-
-extern "C" {
-long skidless_clone(long number, const uint64_t* args, void (*entry)(void*), void* argument);
-[[noreturn]] void skidless_switch_stack(void* argument, void (*entry)(void*), void* top);
-[[noreturn]] void skidless_unmap_and_exit(void* stack, size_t size, int status);
-}
 
 // One mapping, of which a thread touches a few pages.
 struct ParallelDriver::Host {

@@ -5,14 +5,24 @@
 #include "x86/scratch.h"
 
 namespace skidless::x86 {
+namespace {
+
+WriteObserver* write_observer = nullptr;
+
+}  // namespace
 
 bool read_guest(GuestAddr from, void* to, size_t size) {
   return skidless_guarded_copy(to, reinterpret_cast<const void*>(from.raw), size) == 0;
 }
 
 bool write_guest(GuestAddr to, const void* from, size_t size) {
-  return skidless_guarded_copy(reinterpret_cast<void*>(to.raw), from, size) == 0;
+  const size_t left = skidless_guarded_copy(reinterpret_cast<void*>(to.raw), from, size);
+  if (write_observer != nullptr)
+    write_observer->wrote(to, {static_cast<const std::byte*>(from), size - left});
+  return left == 0;
 }
+
+void observe_guest_writes(WriteObserver* observer) { write_observer = observer; }
 
 size_t read_guest_prefix(GuestAddr from, void* to, size_t size) {
   size_t done = 0;

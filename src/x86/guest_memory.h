@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <optional>
+#include <span>
 #include <string>
 
 #include "base/units.h"
@@ -26,6 +27,18 @@ template <typename T>
 [[nodiscard]] bool write_guest(GuestAddr to, const T& value) {
   return write_guest(to, &value, sizeof value);
 }
+
+class WriteObserver {
+ public:
+  virtual void wrote(GuestAddr to, std::span<const std::byte> bytes) = 0;
+
+ protected:
+  ~WriteObserver() = default;
+};
+
+// From now on `observer`, which may be null, sees every write_guest of the process. It is for a
+// caller whose threads take turns.
+void observe_guest_writes(WriteObserver* observer);
 
 // Cuts the string at `limit` bytes if it has not ended by then.
 std::optional<std::string> read_guest_string(GuestAddr from, size_t limit);

@@ -1,6 +1,7 @@
 #include "x86/vector_state.h"
 
 #include <algorithm>
+#include <atomic>
 #include <cstring>
 
 namespace skidless::x86 {
@@ -35,6 +36,22 @@ uint32_t read_pkru() {
 
 void write_pkru(uint32_t value) { asm volatile("wrpkru" : : "a"(value), "c"(0), "d"(0) : "memory"); }
 
+struct Component {
+  int number;
+  size_t size;
+};
+// AVX, and the three of AVX-512.
+constexpr std::array<Component, 4> kPackedComponents{{{2, 256}, {5, 64}, {6, 512}, {7, 1024}}};
+constexpr uint64_t kPackedFeatures = 0xe7;
+
+// Intel and AMD differ. In a virtual machine, asking takes microseconds.
+size_t offset_of(const Component& component) {
+  static std::array<std::atomic<uint32_t>, 8> known;
+  std::atomic<uint32_t>& offset = known[component.number];
+  if (offset == 0) offset = host_cpuid(0xd, component.number).ebx;
+  return offset;
+}
+
 uint32_t valid_mxcsr_bits() {
   alignas(VectorState::kAlignment) VectorState::Image image;
   asm volatile("fxsave64 %0" : "=m"(image));
@@ -48,6 +65,7 @@ uint64_t VectorState::frame_features() const {
 }
 
 void VectorState::reset() {
+  generation_++;
   area_ = {};
   put<uint16_t>(area_, kControlWord, 0x37f);
   put<uint32_t>(area_, kMxcsr, 0x1f80);
@@ -74,12 +92,43 @@ bool VectorState::leave_handler(const Image& image, uint64_t features) {
       std::ranges::any_of(reserved, [](std::byte byte) { return byte != std::byte{}; })) {
     return false;
   }
+  generation_++;
   area_ = image;
   put(area_, kInUse, in_use & features & host_.xsave_mask);
   if ((features & frame_features() & kPkru) != 0) {
     write_pkru((in_use & kPkru) != 0 ? get<uint32_t>(image, host_.pkru_offset) : 0);
   }
   return true;
+}
+
+std::span<const std::byte> VectorState::pack(Image& buffer) const {
+  const uint64_t in_use = get<uint64_t>(area_, kInUse) & kPackedFeatures;
+  std::copy_n(area_.begin(), kLegacySize, buffer.begin());
+  put(buffer, kInUse, in_use);
+  size_t size = kInUse + sizeof in_use;
+  for (const Component& component : kPackedComponents) {
+    if ((in_use >> component.number & 1) == 0) continue;
+    std::copy_n(&area_[offset_of(component)], component.size, &buffer[size]);
+    size += component.size;
+  }
+  return std::span(buffer).first(size);
+}
+
+bool VectorState::unpack(std::span<const std::byte> packed) {
+  Image image{};
+  const auto take = [&](size_t size, size_t offset) {
+    if (packed.size() < size) return false;
+    std::copy_n(packed.begin(), size, &image[offset]);
+    packed = packed.subspan(size);
+    return true;
+  };
+  if (!take(kInUse + sizeof(uint64_t), 0)) return false;
+  const auto in_use = get<uint64_t>(image, kInUse);
+  if ((in_use & ~(host_.xsave_mask & kPackedFeatures)) != 0) return false;
+  for (const Component& component : kPackedComponents) {
+    if ((in_use >> component.number & 1) != 0 && !take(component.size, offset_of(component))) return false;
+  }
+  return packed.empty() && leave_handler(image, kPackedFeatures);
 }
 
 }  // namespace skidless::x86

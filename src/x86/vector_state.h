@@ -26,6 +26,9 @@ class VectorState {
   // The components that a signal frame holds.
   uint64_t frame_features() const;
 
+  // Changes whenever the runtime replaces the state.
+  uint32_t generation() const { return generation_; }
+
   // The state that a program starts with.
   void reset();
   // What a signal handler finds in its frame. The state is then the one that it starts with.
@@ -33,9 +36,16 @@ class VectorState {
   // Takes the components in `features` from a frame. False if XRSTOR would refuse the image.
   bool leave_handler(const Image& image, uint64_t features);
 
+  // The registers in a form that is the same on every CPU: the legacy area, a word that names the
+  // components in use, and those of them that come later, without gaps.
+  std::span<const std::byte> pack(Image& buffer) const;
+  // False if that is damaged, or uses registers that this CPU lacks.
+  bool unpack(std::span<const std::byte> packed);
+
  private:
   alignas(kAlignment) Image area_{};
   HostCpu host_;
+  uint32_t generation_ = 0;
 };
 
 }  // namespace skidless::x86

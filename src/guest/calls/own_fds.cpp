@@ -42,8 +42,9 @@ OwnFds::Numbers OwnFds::numbers() const {
 }
 
 bool OwnFds::contains(int fd) const {
-  return std::ranges::any_of(
-      fds_, [&](const std::atomic<int>& own) { return own.load(std::memory_order_relaxed) == fd; });
+  return fd >= 0 && std::ranges::any_of(fds_, [&](const std::atomic<int>& own) {
+           return own.load(std::memory_order_relaxed) == fd;
+         });
 }
 
 bool OwnFds::adopt(Thread& thread, OwnFd which, int fd) {
@@ -63,7 +64,9 @@ bool OwnFds::vacate(Thread& thread, int fd) {
 }
 
 void OwnFds::set_close_on_exec(Thread& thread, bool closes) const {
-  for (const int fd : numbers()) thread.call(SYS_fcntl, fd, F_SETFD, closes ? FD_CLOEXEC : 0);
+  for (const int fd : numbers()) {
+    if (fd >= 0) thread.call(SYS_fcntl, fd, F_SETFD, closes ? FD_CLOEXEC : 0);
+  }
 }
 
 }  // namespace skidless::guest

@@ -13,11 +13,15 @@ enum class OwnFd : uint8_t {
   Ledger,
   Runtime,  // to start it again at an exec, whatever has become of its path
   Program,  // what /proc/self/exe should lead to
+  // Only while recording:
+  TraceFolder,
+  TraceStream,
+  TraceState,
 };
 
 class OwnFds {
  public:
-  static constexpr size_t kCount = 3;
+  static constexpr size_t kCount = 6;
   using Numbers = std::array<int, kCount>;
 
   explicit OwnFds(const Numbers& numbers);
@@ -31,6 +35,8 @@ class OwnFds {
 
   // Moves `fd` out of the guest's way, in place of the one before. False if no number is free.
   bool adopt(Thread& thread, OwnFd which, int fd);
+  // Leaves the descriptor open, and no longer ours.
+  void forget(OwnFd which) { fds_[static_cast<size_t>(which)] = -1; }
   // The guest wants this number for itself.
   bool vacate(Thread& thread, int fd);
   void set_close_on_exec(Thread& thread, bool closes) const;

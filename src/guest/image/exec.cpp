@@ -56,6 +56,7 @@ long give_filters_to_kernel(Thread& thread) {
 Inheritance inheritance_of(Thread& thread, const ProgramPath& where, int program_fd) {
   Inheritance inheritance{thread.own_fds->numbers(), program_fd, thread.cpu.slot_index(),
                           thread.machine.host_cpu};
+  inheritance.heirloom = thread.heirloom;
   const std::string path = where.path.empty() ? path_of(thread, program_fd) : where.path;
   base_name(path).copy(inheritance.name.data(), inheritance.name.size() - 1);
   return inheritance;

@@ -17,6 +17,9 @@
 
 namespace skidless::guest {
 
+// What the recorder hands from one image to the next.
+using Heirloom = std::array<uint32_t, 16>;
+
 // What an exec keeps, beyond what the kernel does.
 struct Inheritance {
   OwnFds::Numbers own_fds{};
@@ -24,6 +27,7 @@ struct Inheritance {
   uint32_t slot = 0;
   x86::HostCpu host_cpu;
   std::array<char, 16> name{};
+  Heirloom heirloom{};
 };
 
 struct Handoff {

@@ -227,7 +227,13 @@ long AddressSpace::attach_segment(Thread& thread, Call call) {
   const GuestRange wanted = pages_of(GuestAddr{call.args[1]}.page_down(), segment.shm_segsz);
   const Lock lock(changing_);
   if (call.args[1] != 0 && !may_overwrite(thread, wanted)) return -EINVAL;
-  const long result = thread.perform(call);
+  long result = -EINVAL;
+  if (call.args[1] == 0 && (flags & SHM_REMAP) == 0) {
+    Call placed = call;
+    placed.args[1] = areas_.place(align_up(segment.shm_segsz, kPageSize), kHugePageSize, false).raw;
+    result = thread.perform(placed);
+  }
+  if (result == -EINVAL) result = thread.perform(call);
   if (sys::failed(result)) return result;
   const int protection =
       PROT_READ | ((flags & SHM_RDONLY) == 0 ? PROT_WRITE : 0) | ((flags & SHM_EXEC) != 0 ? PROT_EXEC : 0);

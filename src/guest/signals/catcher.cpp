@@ -6,7 +6,7 @@
 
 #include "base/fatal.h"
 #include "guest/host_kernel.h"
-#include "guest/thread.h"
+#include "guest/machine.h"
 #include "x86/guest_memory.h"
 
 namespace skidless::guest {
@@ -73,8 +73,17 @@ void catch_signals_for(Thread& thread, std::span<std::byte, kSignalStackSize> st
   if (sys::call(SYS_sigaltstack, &own, nullptr) < 0) internal_error("cannot set the signal stack");
 }
 
-abi::Sigaction host_action(int signal, const abi::Sigaction& action) {
-  if (!action.has_handler() && !kFaultSignals.has(signal)) return action;
+bool is_caught_to_die(const Thread& thread, int signal) {
+  constexpr auto kSpared =
+      abi::SigSet::of({SIGCHLD, SIGCONT, SIGURG, SIGWINCH, SIGTSTP, SIGTTIN, SIGTTOU}) | abi::kUnblockable;
+  // The kernel spares the first process of a pid namespace.
+  return kFaultSignals.has(signal) ||
+         (thread.machine.catches_fatal_signals && !kSpared.has(signal) && thread.process->pid != 1);
+}
+
+abi::Sigaction host_action(const Thread& thread, int signal, const abi::Sigaction& action) {
+  const bool ends_process = action.handler == abi::Sigaction::kDefault && is_caught_to_die(thread, signal);
+  if (!action.has_handler() && !kFaultSignals.has(signal) && !ends_process) return action;
   const uint64_t kept =
       action.has_handler() ? action.flags & (SA_RESTART | SA_NOCLDSTOP | SA_NOCLDWAIT) : SA_RESTART;
   return {.handler = sys::word(&skidless_signal_entry),

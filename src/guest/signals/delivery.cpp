@@ -2,6 +2,7 @@
 
 #include "guest/lifetime.h"
 #include "guest/machine.h"
+#include "guest/signals/catcher.h"
 #include "guest/signals/frame.h"
 #include "guest/signals/settings.h"
 
@@ -55,8 +56,10 @@ void deliver_held_signal(Thread& thread) {
   SignalState& state = thread.signals;
   const siginfo_t info = state.held;
   const int signal = info.si_signo;
+  for (Tool* tool : thread.machine.tools) tool->signal_taken(thread, info);
   const Sigaction action = action_for(thread, signal);
-  if (state.blocked().has(signal) || (action.handler == Sigaction::kDefault && !kFaultSignals.has(signal))) {
+  if (state.blocked().has(signal) ||
+      (action.handler == Sigaction::kDefault && !is_caught_to_die(thread, signal))) {
     // The mask or the action has changed since the signal was caught. The kernel knows what to do.
     queue_to_self(thread, info);
   } else if (action.handler == Sigaction::kDefault) {
@@ -92,6 +95,7 @@ void force_signal(Thread& thread, const siginfo_t& info) {
 }
 
 void die_by_signal(Thread& thread, const siginfo_t& info) {
+  thread.ending = {.signal = info.si_signo};
   prepare_process_end(thread);
   const Sigaction fatal;
   const SigSet others = SigSet::all().without(SigSet::of({info.si_signo}));

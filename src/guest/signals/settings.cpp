@@ -23,10 +23,21 @@ long set_host_action(Thread& thread, int signal, const Sigaction* action, Sigact
 void adopt_signal_settings(Thread& thread) {
   thread.call(SYS_rt_sigprocmask, SIG_BLOCK, nullptr, &thread.signals.mask, sizeof(SigSet));
   for (const int signal : kFaultSignalList) {
-    const Sigaction catcher = host_action(signal, {});
+    const Sigaction catcher = host_action(thread, signal, {});
     set_host_action(thread, signal, &catcher, &(*thread.actions)[signal].emplace());
   }
   mirror_mask(thread);
+}
+
+void catch_fatal_signals(Thread& thread) {
+  if (!thread.machine.catches_fatal_signals) return;
+  for (int signal = 1; signal <= abi::kLastSignal; signal++) {
+    if (kFaultSignals.has(signal) || !is_caught_to_die(thread, signal)) continue;
+    const Sigaction action = action_for(thread, signal);
+    if (action.handler != Sigaction::kDefault) continue;
+    const Sigaction catcher = host_action(thread, signal, action);
+    set_host_action(thread, signal, &catcher, nullptr);
+  }
 }
 
 bool expose_signal_settings(Thread& thread) {
@@ -40,7 +51,7 @@ bool expose_signal_settings(Thread& thread) {
 
 void catch_faults(Thread& thread) {
   for (const int signal : kFaultSignalList) {
-    const Sigaction catcher = host_action(signal, action_for(thread, signal));
+    const Sigaction catcher = host_action(thread, signal, action_for(thread, signal));
     set_host_action(thread, signal, &catcher, nullptr);
   }
   mirror_mask(thread);
@@ -63,7 +74,7 @@ long exchange_action(Thread& thread, int signal, const Sigaction* wanted, Sigact
   const Lock lock(thread.machine.mutex);
   std::optional<Sigaction>& known = (*thread.actions)[signal];
   if (wanted != nullptr || !known) {
-    const Sigaction mirrored = wanted != nullptr ? host_action(signal, *wanted) : Sigaction{};
+    const Sigaction mirrored = wanted != nullptr ? host_action(thread, signal, *wanted) : Sigaction{};
     if (const long error = set_host_action(thread, signal, wanted != nullptr ? &mirrored : nullptr, &old);
         error < 0) {
       return error;

@@ -7,6 +7,8 @@ namespace skidless::guest {
 
 // Takes over the mask and the fault signals' actions that an image has inherited.
 void adopt_signal_settings(Thread& thread);
+// Makes the kernel's actions follow Machine::catches_fatal_signals.
+void catch_fatal_signals(Thread& thread);
 // Gives the kernel the guest's own, for an exec to inherit. False if the thread holds a signal.
 bool expose_signal_settings(Thread& thread);
 // Undoes that.

@@ -70,7 +70,7 @@ bool kernel_has_no_events_for_us() {
 long open_outside_the_run(const Caller& caller, const Call& call, const Request& request) {
   if (!perf::is_hardware_type(request.attr.type)) return caller.forward(call);
   if (request.names_a_task()) {
-    if (request.pid < 0 || liveness_of(request.pid) == Liveness::Gone) return -ESRCH;
+    if (request.pid < 0 || sched::liveness_of(request.pid) == sched::Liveness::Gone) return -ESRCH;
     return refuse(caller, {ENOENT, "a hardware event on a process outside the run", kOutsideTheRun});
   }
   // perf probes like this all the time, and tries itself next if it hears that it lacks the privilege.

@@ -42,7 +42,7 @@ void Server::thread_started(guest::Thread& thread) {
   const Caller caller = caller_for(thread);
   // Only a new process can be in another namespace, and there its parent has no id.
   if (thread.tid == thread.process->pid && sys::call(SYS_getppid) == 0)
-    caller.context.pid_space = own_pid_space();
+    caller.context.pid_space = sched::own_pid_space();
   thread.cpu.branch_observer = &caller.context;
   Visit visit(caller);
   begin_running(visit);
@@ -54,7 +54,7 @@ void Server::thread_ending(guest::Thread& thread, bool whole_process) {
 }
 
 void Server::image_started(guest::Thread& thread, bool is_first) {
-  const uint32_t pid_space = own_pid_space();
+  const uint32_t pid_space = sched::own_pid_space();
   Task* task = is_first ? &add_first_task(thread, pid_space) : find_task_after_exec(thread, pid_space);
   if (task == nullptr) internal_error("a thread's events were lost in its exec");
   auto context = std::make_unique<Context>(*task, pid_space);

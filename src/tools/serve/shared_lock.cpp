@@ -23,12 +23,12 @@ bool SharedLock::wait(TaskKey self, bool unless_stopped) {
     bool is_free = holder.tid == 0;
     if (!is_free && naps > 0 && naps % kNapsBetweenLooks == 0) {
       // An exec gives a thread the id of the leader, whom it has just killed.
-      const Liveness liveness = holder == self                       ? Liveness::Gone
-                                : holder.pid_space == self.pid_space ? liveness_of(holder.tid)
-                                                                     : Liveness::Alive;
-      if (liveness == Liveness::Stopped && unless_stopped) return false;
-      is_free =
-          liveness == Liveness::Gone || (holder.pid_space != self.pid_space && naps >= kNapsForAStranger);
+      const sched::Liveness liveness = holder == self                       ? sched::Liveness::Gone
+                                       : holder.pid_space == self.pid_space ? sched::liveness_of(holder.tid)
+                                                                            : sched::Liveness::Alive;
+      if (liveness == sched::Liveness::Stopped && unless_stopped) return false;
+      is_free = liveness == sched::Liveness::Gone ||
+                (holder.pid_space != self.pid_space && naps >= kNapsForAStranger);
     }
     if (is_free && holder_.compare_exchange_strong(holder, self, std::memory_order_acquire)) return true;
     if (naps < 0) {

@@ -2,9 +2,11 @@
 
 #include <atomic>
 
-#include "tools/serve/host_task.h"
+#include "sched/host_task.h"
 
 namespace skidless::serve {
+
+using sched::TaskKey;
 
 // A lock between processes, any of which may be killed or stopped while it holds it. It names its
 // holder, and a waiter takes it over from one that is gone.

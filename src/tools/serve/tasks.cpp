@@ -175,9 +175,10 @@ void end_own_task(Visit& visit, bool whole_process) {
 bool bury_if_gone(Visit& visit, Task& task) {
   const bool can_tell =
       &task != &visit.own && task.key.tid != 0 && task.key.pid_space == visit.context.pid_space;
-  if (!can_tell || liveness_of(task.key.tid) != Liveness::Gone) return false;
+  if (!can_tell || sched::liveness_of(task.key.tid) != sched::Liveness::Gone) return false;
   // A thread that is not the leader changes its id in an exec, and then goes on in the same slot.
-  if (!task.has_ended && task.key.tid != task.pid && liveness_of(task.pid) != Liveness::Gone) return false;
+  if (!task.has_ended && task.key.tid != task.pid && sched::liveness_of(task.pid) != sched::Liveness::Gone)
+    return false;
   bury(visit, task);
   return true;
 }

@@ -59,7 +59,7 @@ pmu::Reading Visit::reading_of(const Task& task) const {
   reading.counts = counts::Ledger::read_counts(thread.own_fds->get(guest::OwnFd::Ledger), *task.slot)
                        .value_or(reading.counts);
   if (reading.counts != task.pmu.last_reading().counts && task.key.pid_space == context.pid_space) {
-    reading.cpu_time = std::max(reading.cpu_time, cpu_time_of(task.key.tid));
+    reading.cpu_time = std::max(reading.cpu_time, sched::cpu_time_of(task.key.tid));
   }
   return reading;
 }

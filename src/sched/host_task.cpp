@@ -1,4 +1,4 @@
-#include "tools/serve/host_task.h"
+#include "sched/host_task.h"
 
 #include <fcntl.h>
 #include <fmt/core.h>
@@ -9,7 +9,7 @@
 
 #include "base/fd.h"
 
-namespace skidless::serve {
+namespace skidless::sched {
 namespace {
 
 std::string proc_file(int tid, std::string_view name) {
@@ -55,4 +55,4 @@ uint64_t cpu_time_of(int tid) {
   return time;
 }
 
-}  // namespace skidless::serve
+}  // namespace skidless::sched

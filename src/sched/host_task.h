@@ -4,7 +4,7 @@
 #include <compare>
 #include <cstdint>
 
-namespace skidless::serve {
+namespace skidless::sched {
 
 // A thread id means something only within a pid namespace.
 struct TaskKey {
@@ -22,4 +22,4 @@ Liveness liveness_of(int tid);
 // In nanoseconds, or 0 if it is not known.
 uint64_t cpu_time_of(int tid);
 
-}  // namespace skidless::serve
+}  // namespace skidless::sched
