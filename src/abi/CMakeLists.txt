@@ -1,2 +1,3 @@
 skidless_room(abi
-  SOURCES syscalls.cpp)
+  SOURCES call_outputs.cpp call_policy.cpp call_text.cpp output_buffer.cpp scratch.cpp syscalls.cpp
+    table/calls.cpp table/commands.cpp table/description.cpp table/ioctls.cpp)

@@ -52,8 +52,8 @@ size_t remove_own_fds(const Thread& thread, GuestAddr buffer, size_t size) {
 void hide_own_fds(const Thread& thread, Call& call) {
   uint8_t descriptors = abi::descriptor_arguments(call.number);
   for (size_t i = 0; descriptors != 0; i++, descriptors >>= 1) {
-    if ((descriptors & 1) != 0 && thread.own_fds->contains(static_cast<int>(call.args[i])))
-      call.args[i] = INT32_MAX;
+    const auto fd = static_cast<int>(call.args[i]);
+    if ((descriptors & 1) != 0 && fd >= 0 && thread.own_fds->contains(fd)) call.args[i] = INT32_MAX;
   }
 }
 
