@@ -64,8 +64,8 @@ Result<Fd> Ledger::create(const Settings& settings) {
   sys::call(SYS_getrlimit, RLIMIT_FSIZE, &file_size);
   const uint64_t size = align_down(std::min<uint64_t>(offset_of(kMostSlots), file_size.rlim_cur), kPageSize);
   if (size <= offset_of(0)) return failure(EFBIG);
-  const uint64_t whole =
-      settings.tool_memory_size == 0 ? size : tool_memory_offset() + settings.tool_memory_size;
+  const uint64_t for_tools = settings.tool_memory_size + settings.profile_memory_size;
+  const uint64_t whole = for_tools == 0 ? size : tool_memory_offset() + for_tools;
   if (whole > file_size.rlim_cur) {
     return Error{.what = "cannot make the shared memory for the events",
                  .cause = "it is a sparse file, larger than the limit on file sizes",
@@ -122,10 +122,10 @@ void Ledger::give_back(SlotIndex index) {
   } while (!shared.free_top.compare_exchange_weak(top, ((top >> 32) + 1) << 32 | (index + 1)));
 }
 
-Result<MappedSlot> Ledger::map_slot(int fd, SlotIndex index) {
-  auto mapping = Mapping::anonymous(2 * kPageSize);
+Result<MappedSlot> Ledger::map_slot(int fd, SlotIndex index, uint64_t private_size) {
+  auto mapping = Mapping::anonymous(private_size + kPageSize);
   if (!mapping) return mapping.error();
-  std::byte* page = mapping->data() + kPageSize;
+  std::byte* page = mapping->data() + private_size;
   const uint64_t offset = offset_of(index);
   const long result = sys::call(SYS_mmap, page, kPageSize, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, fd,
                                 align_down(offset, kPageSize));

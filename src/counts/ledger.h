@@ -28,6 +28,8 @@ struct Tracing {
   int state_fd = -1;
 };
 
+inline constexpr uint64_t kBlockCountersSize = 16 * kMiB;
+
 struct Settings {
   EventSet events;
   // Otherwise a new thread goes on counting in the slot of one that has ended: the sum is the same.
@@ -36,6 +38,11 @@ struct Settings {
   ToolKind tool = ToolKind::None;
   uint64_t tool_memory_size = 0;
   Tracing tracing;
+  // The profiler lies over any other tool. It runs if it has memory.
+  uint64_t profile_memory_size = 0;
+  bool counts_blocks = false;
+
+  uint64_t private_size() const { return kPageSize + (counts_blocks ? kBlockCountersSize : 0); }
 };
 
 enum class NoteKind : uint32_t {
@@ -63,8 +70,8 @@ struct ThreadCounts {
 using SlotIndex = uint32_t;
 using NoteIndex = uint32_t;
 
-// A thread's slot, mapped behind a page of private memory. So one base address reaches both the
-// slot and, a page before it, as many bytes that no other process can touch.
+// A thread's slot, mapped behind a page or more of private memory. So one base address reaches both the
+// slot and, that far before it, as many bytes that no other process can touch.
 struct MappedSlot {
   Mapping mapping;
   Slot* slot = nullptr;
@@ -81,13 +88,14 @@ class Ledger {
 
   std::optional<SlotIndex> take_slot();
   void give_back(SlotIndex index);
-  static Result<MappedSlot> map_slot(int fd, SlotIndex index);
+  static Result<MappedSlot> map_slot(int fd, SlotIndex index, uint64_t private_size = kPageSize);
 
   // Another thread's counts, without a mapping.
   static std::optional<Counts> read_counts(int fd, SlotIndex index);
 
   // Where in the file the tool's memory starts.
   static uint64_t tool_memory_offset();
+  uint64_t profile_memory_offset() const { return tool_memory_offset() + settings().tool_memory_size; }
 
   NoteIndex add_note(NoteKind kind, std::string_view subject, std::string_view reason);
   void retract_note(NoteIndex index);

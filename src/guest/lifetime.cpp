@@ -48,7 +48,7 @@ Result<counts::MappedSlot> take_slot(counts::Ledger& ledger, int ledger_fd) {
         .cause = "the shared memory for the counts is full",
         .remedy = "leave out --per-thread and --per-process, or raise the file size limit (ulimit -f)"};
   }
-  return counts::Ledger::map_slot(ledger_fd, *index);
+  return counts::Ledger::map_slot(ledger_fd, *index, ledger.settings().private_size());
 }
 
 void open_slot(Thread& thread, std::string_view name) {

@@ -17,7 +17,8 @@ Machine::Machine(counts::Ledger& run_ledger, const x86::HostCpu& cpu, Kernel& ho
       space({.tallies = counts::tallies_for(ledger.settings().events),
              .amd = cpu.amd,
              .trap_outside_results = ledger.settings().tracing.mode != counts::Tracing::Mode::Off,
-             .trap_rdpmc = ledger.settings().tool == counts::ToolKind::Serve},
+             .trap_rdpmc = ledger.settings().tool == counts::ToolKind::Serve,
+             .count_blocks = ledger.settings().counts_blocks},
             cache_size(ledger.settings())),
       kernel(&host_kernel),
       driver(thread_driver) {}

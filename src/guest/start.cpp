@@ -34,7 +34,8 @@ Result<Thread*> add_first_thread(Machine& machine, const Handoff& handoff) {
   auto own_fds = std::make_shared<OwnFds>(handoff.inheritance.own_fds);
   const int ledger_fd = own_fds->get(OwnFd::Ledger);
   auto slot = handoff.is_first ? take_slot(machine.ledger, ledger_fd)
-                               : counts::Ledger::map_slot(ledger_fd, handoff.inheritance.slot);
+                               : counts::Ledger::map_slot(ledger_fd, handoff.inheritance.slot,
+                                                          machine.ledger.settings().private_size());
   if (!slot) return slot.error();
   Thread& thread = machine.add_thread(std::move(*slot));
   thread.process = std::make_shared<Process>();

@@ -45,6 +45,8 @@ class Tool {
   virtual void thread_ending(Thread& /*thread*/, bool /*whole_process*/) {}
   // The run has begun, or an exec has succeeded. The thread has no tool data, and nothing is mapped yet.
   virtual void image_started(Thread& /*thread*/, bool /*is_first*/) {}
+  // The thread is about to exec, and the others have stopped. If that fails, all go on. Unwinding.
+  virtual void image_ending(Thread& /*thread*/) {}
   // The thread stands at the image's first instruction.
   virtual void image_loaded(Thread& /*thread*/) {}
   // The thread has left translated code, and the runtime is about to do what it needs.

@@ -91,6 +91,7 @@ class Assembler {
     thread(true, fits_byte(amount) ? 0x83 : 0x81, digit(0), to);
     fits_byte(amount) ? value(static_cast<int8_t>(amount)) : value(amount);
   }
+  void inc(ThreadWord word) { thread(true, 0xff, digit(0), word); }
   // Compares 1, 2 or 4 bytes of memory with `expected`.
   void cmp(Memory with, std::span<const uint8_t> expected) {
     if (expected.size() == 2) bytes({0x66});

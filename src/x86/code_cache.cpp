@@ -89,6 +89,7 @@ void CodeCache::Presence::enter() {
 CodeCache::CodeCache(CodeSource& source, const DecodeOptions& options, uint64_t size)
     : source_(source),
       size_(size),
+      counts_blocks_(options.count_blocks),
       pace_(options.pace),
       translator_(options),
       jump_tables_(layout::kIndirectTable.raw, 2 * layout::kJumpTableSize, kData),
@@ -114,6 +115,7 @@ void CodeCache::reset() {
   rows_.clear();
   exits_.clear();
   entries_.clear();
+  blocks_.clear();
   regions_by_page_.clear();
 }
 
@@ -162,7 +164,8 @@ bool CodeCache::make_room(const Translation& translation) {
   return hot_.used() + cold_.used() + hot_size + translation.cold.size() <= size_ &&
          hot_.make_room(hot_size) && cold_.make_room(translation.cold.size()) && regions_.make_room(1) &&
          rows_.make_room(translation.rows.size()) && exits_.make_room(translation.exits.size()) &&
-         entries_.make_room(translation.entries.size());
+         entries_.make_room(translation.entries.size()) &&
+         blocks_.size() + translation.block_lengths.size() <= BlockCounts::kMostBlocks;
 }
 
 EntryIndex::Found CodeCache::install(const Translation& translation) {
@@ -181,6 +184,9 @@ EntryIndex::Found CodeCache::install(const Translation& translation) {
     if (relocation.kind == Relocation::Kind::ExitId) {
       const auto exit = static_cast<ExitId>(first_exit + relocation.value);
       std::memcpy(pointer_to<void>(field), &exit, sizeof exit);
+    } else if (relocation.kind == Relocation::Kind::BlockCounter) {
+      const int32_t offset = BlockCounts::offset_of_counter(blocks_.size() + relocation.value);
+      std::memcpy(pointer_to<void>(field), &offset, sizeof offset);
     } else {
       store_displacement(field,
                          relocation.value + (relocation.kind == Relocation::Kind::Cold ? cold.raw : 0));
@@ -201,6 +207,7 @@ EntryIndex::Found CodeCache::install(const Translation& translation) {
   for (const Exit& exit : translation.exits) exits_.push_back({exit, id});
   for (const Entry& entry : translation.entries) entries_.push_back(entry);
   regions_.push_back(region);
+  if (counts_blocks_) blocks_.add_region(start, translation.counted, translation.block_lengths);
 
   const auto found_at = [&](const Entry& entry) {
     return EntryIndex::Found{hot_offset + entry.host_offset, id, entry.prologue_size};
@@ -298,6 +305,13 @@ void CodeCache::widen_options(counts::TallySet tallies, bool log_branches) {
   if (options != translator_.options()) start_afresh(options);
 }
 
+void CodeCache::log_calls() {
+  const Lock gate(gate_);
+  DecodeOptions options = translator_.options();
+  options.log_calls = true;
+  start_afresh(options);
+}
+
 bool CodeCache::try_to_pace_by(counts::Event event) {
   if (!is_paced()) {
     const Lock gate(gate_);
@@ -317,12 +331,41 @@ void CodeCache::start_afresh(const DecodeOptions& options) {
     while (presence->present()) sys::call(SYS_sched_yield);
   }
   const Lock lock(mutex_);
+  for (Presence* presence : presences_) blocks_.save(presence->block_counts);
   translator_.set_options(options);
   pace_ = options.pace;
   index_.clear();
   reset();
   flushes_++;
   closed_ = false;
+}
+
+void CodeCache::correct_block_count(Presence& caller, ExitId exit, GuestAddr pc, int ahead) {
+  const Lock lock(mutex_);
+  blocks_.correct_for_leaving(exits_[exit].region, pc, ahead, caller.block_counts);
+}
+
+void CodeCache::correct_block_count(Presence& caller, HostAddr code, GuestAddr pc, int ahead) {
+  const Lock lock(mutex_);
+  blocks_.correct_for_leaving(static_cast<size_t>(region_at(code) - &regions_[0]), pc, ahead,
+                              caller.block_counts);
+}
+
+void CodeCache::count_outside_blocks(Presence& caller, const Executed& executed) {
+  const Lock lock(mutex_);
+  caller.block_counts.correct(executed);
+}
+
+std::vector<ExecutedByThread> CodeCache::take_executed(GuestRange range, const SlotFilter& whose) {
+  const std::lock_guard both(*this);
+  std::vector<ExecutedByThread> all;
+  for (Presence* presence : presences_) {
+    const counts::Slot* slot = presence->block_counts.slot();
+    if (slot == nullptr || !whose(*slot)) continue;
+    if (auto executed = blocks_.take(presence->block_counts, range); !executed.empty())
+      all.push_back({slot->pid, slot->tid, slot->name, std::move(executed)});
+  }
+  return all;
 }
 
 void CodeCache::lock() {

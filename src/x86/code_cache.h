@@ -50,6 +50,9 @@ class CodeCache final : KnownCalls {
     void leave() { present_.store(false, std::memory_order_release); }
     bool present() const { return present_.load(); }
 
+    // The cache's lock guards them, and the thread's own code adds to them.
+    BlockCounts block_counts;
+
    private:
     CodeCache& cache_;
     std::atomic<bool> present_ = false;
@@ -66,11 +69,22 @@ class CodeCache final : KnownCalls {
 
   // From now on, code does these too. That empties the cache, so the caller must not be present.
   void widen_options(counts::TallySet tallies, bool log_branches);
+  void log_calls();
   // The same for the pace, which changes only once. Returns whether `event` is the pace.
   bool try_to_pace_by(counts::Event event);
   bool is_paced() const { return pace_ != counts::Event::Instructions; }
   // The caller is present.
   bool logs_branches() const { return translator_.options().log_branches; }
+  bool logs_calls() const { return translator_.options().log_calls; }
+
+  bool counts_blocks() const { return counts_blocks_; }
+  // The caller has left a block at `pc`, in the region of this exit or of this code.
+  void correct_block_count(Presence& caller, ExitId exit, GuestAddr pc, int ahead);
+  void correct_block_count(Presence& caller, HostAddr code, GuestAddr pc, int ahead);
+  void count_outside_blocks(Presence& caller, const Executed& executed);
+  // What some threads have run in `range` since they were last asked. They must not be running there,
+  // and the caller must not be present.
+  std::vector<ExecutedByThread> take_executed(GuestRange range, const SlotFilter& whose);
 
   void invalidate(GuestRange range);
   void invalidate_region_at(HostAddr code);
@@ -150,10 +164,11 @@ class CodeCache final : KnownCalls {
 
   CodeSource& source_;
   uint64_t size_;
+  const bool counts_blocks_;
 
   Mutex gate_;  // held while the cache is closed; guards presences_
   std::atomic<bool> closed_ = false;
-  std::unordered_set<const Presence*> presences_;
+  std::unordered_set<Presence*> presences_;
   std::atomic<uint64_t> flushes_ = 0;
   std::atomic<counts::Event> pace_;  // the translator's, for those who are not present
 
@@ -167,6 +182,7 @@ class CodeCache final : KnownCalls {
   Table<Row> rows_{1};
   Table<CachedExit> exits_{2};
   Table<Entry> entries_{3};
+  BlockTable blocks_;
   std::map<GuestAddr, RegionId> regions_by_page_;  // the page of the first byte
 };
 

@@ -31,12 +31,27 @@ uint64_t repetitions_of(const Instruction& instruction, uint64_t rcx) {
   return instruction.short_address ? static_cast<uint32_t>(rcx) : rcx;
 }
 
+bool is_system_call(const Trap& trap) {
+  return trap.kind == TrapKind::Syscall ||
+         (trap.kind == TrapKind::Interrupt && trap.operand > exception::kOverflow);
+}
+
 Stop stop_for(const Fault& fault) { return {.reason = Stop::Reason::Fault, .fault = fault}; }
 
 }  // namespace
 
 Cpu::Cpu(CodeCache& cache, const HostCpu& host, counts::MappedSlot slot)
-    : vectors(host), cache_(cache), presence_(cache), slot_(std::move(slot)), vector_mask_(host.xsave_mask) {}
+    : vectors(host), cache_(cache), presence_(cache), vector_mask_(host.xsave_mask) {
+  replace_slot(std::move(slot));
+}
+
+void Cpu::replace_slot(counts::MappedSlot slot) {
+  slot_ = std::move(slot);
+  if (!cache_.counts_blocks()) return;
+  if (slot_.mapping.size() < counts::kBlockCountersSize)
+    internal_error("a slot has no room for block counters");
+  presence_.block_counts.start(*slot_.slot);
+}
 
 Scratch& Cpu::scratch() const {
   return *reinterpret_cast<Scratch*>(reinterpret_cast<std::byte*>(slot_.slot) + SCRATCH_BASE);
@@ -121,6 +136,7 @@ void Cpu::after_one_repetition(const Instruction& string, uint64_t left) {
   if (string.repeat == (equal ? Repeat::WhileUnequal : Repeat::WhileEqual)) return;
   registers.pc = string.pc;
   slot().add(-string.charge);
+  count_at_pc(string.charge, false, -1);
 }
 
 // Linked code can run kMostBetweenChecks instructions past its budget, so that many are held back,
@@ -142,6 +158,11 @@ std::optional<Stop> Cpu::run_once(InsnCount deadline, uint64_t most_weight, Arri
     budget = std::min(budget, BranchLog::kMostBudget - kMostBetweenChecks);
     scratch().branch_log = branch_log_.start();
   }
+  const bool logs_calls = cache_.logs_calls();
+  if (logs_calls) {
+    budget = std::min(budget, CallLog::kMostBudget - kMostBetweenChecks);
+    scratch().call_log = call_log_.start();
+  }
   if (cache_.is_paced()) budget <<= counts::Slot::kCounterBits;
   slot().set_counter(-static_cast<int64_t>(budget));
   // From here on, a handler spends this budget.
@@ -154,6 +175,8 @@ std::optional<Stop> Cpu::run_once(InsnCount deadline, uint64_t most_weight, Arri
     branch_log_.drain(scratch().branch_log, registers.pc, stop && stop->reason == Stop::Reason::Fault,
                       *branch_observer);
   }
+  if (logs_calls)
+    call_log_.drain(static_cast<CallLog::Entry*>(scratch().call_log), {registers[Reg::Rsp]}, *call_observer);
   return stop;
 }
 
@@ -168,6 +191,18 @@ void Cpu::enter(HostAddr code) {
   words.leave = reinterpret_cast<const void*>(&skidless_leave);
   skidless_enter(slot_.slot, vectors.area(), vector_mask_);
   registers.gs_base = words.guest_gs;
+}
+
+template <typename Where>
+void Cpu::take_back(const counts::Charge& ahead, Where where) {
+  slot().add(-ahead);
+  if (ahead.instructions != 0 && cache_.counts_blocks())
+    cache_.correct_block_count(presence_, where, registers.pc, ahead.instructions);
+}
+
+void Cpu::count_at_pc(const counts::Charge& charge, bool is_system_call, int64_t times) {
+  if (cache_.counts_blocks())
+    cache_.count_outside_blocks(presence_, {registers.pc, Cost::of(charge, is_system_call), times});
 }
 
 std::optional<Stop> Cpu::after_exit(InsnCount deadline, Arrival& arrival) {
@@ -192,12 +227,12 @@ std::optional<Stop> Cpu::after_exit(InsnCount deadline, Arrival& arrival) {
         return std::nullopt;
       }
       registers[Reg::Rsp] -= static_cast<uint64_t>(int64_t{exit.stack_change});
-      slot().add(-exit.place.ahead);
+      take_back(exit.place.ahead, id);
       return stop_for({.signal = SIGSEGV, .code = SI_KERNEL, .vector = exception::kGeneralProtection});
     case ExitKind::Stale: cache_.invalidate_region_of(id); break;
     case ExitKind::Leave: break;
   }
-  slot().add(-exit.place.ahead);
+  take_back(exit.place.ahead, id);
   return std::nullopt;
 }
 
@@ -211,7 +246,7 @@ std::optional<Stop> Cpu::after_fault() {
   }
   recover_registers(position->place);
   registers.pc = position->pc;
-  slot().add(-position->place.ahead);
+  take_back(position->place.ahead, host_pc);
 
   if (fault_.signal == SIGTRAP && fault_.code == TRAP_TRACE) {
     registers.flags |= flag::kTrap;  // popf set it: see Translator::emit_instruction
@@ -244,6 +279,7 @@ void Cpu::recover_registers(const Place& place) {
 
 void Cpu::retire(const Stop& stop) {
   slot().add(stop.trap_charge);
+  count_at_pc(stop.trap_charge, is_system_call(stop.trap), 1);
   registers.pc = registers.pc + stop.trap.length;
   const bool enters_kernel = stop.trap.kind == TrapKind::Syscall || stop.trap.kind == TrapKind::Interrupt;
   trace_trap_due_ = (registers.flags & flag::kTrap) != 0 && !enters_kernel;
@@ -252,6 +288,7 @@ void Cpu::retire(const Stop& stop) {
 void Cpu::unretire(const Stop& stop) {
   slot().add(-stop.trap_charge);
   registers.pc = registers.pc - stop.trap.length;
+  count_at_pc(stop.trap_charge, is_system_call(stop.trap), -1);
 }
 
 // Clearing the counter's high bits makes it look spent, and loses nothing: see counts::Slot. Where

@@ -12,6 +12,7 @@
 
 #include "counts/ledger.h"
 #include "x86/branch_log.h"
+#include "x86/call_log.h"
 #include "x86/code_cache.h"
 #include "x86/registers.h"
 #include "x86/vector_state.h"
@@ -52,7 +53,7 @@ class Cpu {
   InsnCount retired() const { return slot_.slot->retired(); }
   counts::Slot& slot() const { return *slot_.slot; }
   counts::SlotIndex slot_index() const { return slot_.index; }
-  void replace_slot(counts::MappedSlot slot) { slot_ = std::move(slot); }
+  void replace_slot(counts::MappedSlot slot);
 
   // Makes run_until return soon, and at once until take_interrupt. Any thread may call it.
   void interrupt() { interrupted_ = 1; }
@@ -72,6 +73,8 @@ class Cpu {
   VectorState vectors;
   // Sees every taken branch, if the cache logs them.
   BranchObserver* branch_observer = nullptr;
+  // There must be one if the cache logs calls.
+  CallObserver* call_observer = nullptr;
 
  private:
   // Where to go on, and which exit led there.
@@ -97,12 +100,17 @@ class Cpu {
   std::optional<Stop> after_exit(InsnCount deadline, Arrival& arrival);
   std::optional<Stop> after_fault();
   void recover_registers(const Place& place);
+  // `where` is the exit or the code at which the thread has left a block.
+  template <typename Where>
+  void take_back(const counts::Charge& ahead, Where where);
+  void count_at_pc(const counts::Charge& charge, bool is_system_call, int64_t times);
 
   CodeCache& cache_;
   CodeCache::Presence presence_;
   counts::MappedSlot slot_;
   uint64_t vector_mask_;
   BranchLog branch_log_;
+  CallLog call_log_;
   std::atomic<uint32_t> interrupted_ = 0;
   bool trace_trap_due_ = false;
   std::optional<Hold> hold_;

@@ -28,6 +28,8 @@ void Emitter::begin(GuestAddr pc) {
   out_.rows.clear();
   out_.exits.clear();
   out_.entries.clear();
+  out_.counted.clear();
+  out_.block_lengths.clear();
 }
 
 const Translation& Emitter::finish(GuestRange guest) {
@@ -123,6 +125,28 @@ void Emitter::name_dynamic_exit(const Exit& exit) {
   hot_.mov32(word::kExit, 0);
   relocate(Section::Hot, Relocation::Kind::ExitId, out_.exits.size());
   out_.exits.push_back(exit);
+}
+
+//     incq %gs:block     or     mov %gs:block, %r11
+//                               lea 1(%r11), %r11
+//                               mov %r11, %gs:block
+void Emitter::count_block(std::span<const Instruction> instructions, bool flags_are_dead) {
+  const auto name_counter = [&] {
+    relocate(Section::Hot, Relocation::Kind::BlockCounter, out_.block_lengths.size());
+  };
+  if (flags_are_dead) {
+    hot_.inc({});
+  } else {
+    hold(Holder::Temporary);
+    hot_.mov(kCounterReg, ThreadWord{});
+    name_counter();
+    hot_.lea(kCounterReg, {kCounterReg, 1});
+    hot_.mov(ThreadWord{}, kCounterReg);
+  }
+  name_counter();
+  out_.block_lengths.push_back(static_cast<uint8_t>(instructions.size()));
+  for (const Instruction& each : instructions)
+    out_.counted.push_back({static_cast<uint16_t>(each.pc - start_), Cost::of(each.charge)});
 }
 
 }  // namespace skidless::x86

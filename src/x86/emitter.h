@@ -15,6 +15,7 @@ inline constexpr ThreadWord kGuestR11{SCRATCH_GUEST_R11};
 inline constexpr ThreadWord kGuestGs{SCRATCH_GUEST_GS};
 inline constexpr ThreadWord kExit{SCRATCH_EXIT};
 inline constexpr ThreadWord kBranchLog{SCRATCH_BRANCH_LOG};
+inline constexpr ThreadWord kCallLog{SCRATCH_CALL_LOG};
 }  // namespace word
 
 // Where a routine of switch.S is in the code cache.
@@ -58,6 +59,8 @@ class Emitter {
   uint16_t add_exit(Exit exit, std::span<const uint8_t> instruction = {});
   // Notes in the thread's scratch which indirect branch this is.
   void name_dynamic_exit(const Exit& exit);
+  // Counts a run of these instructions in a counter of their own.
+  void count_block(std::span<const Instruction> instructions, bool flags_are_dead);
 
  private:
   void relocate(Section section, Relocation::Kind kind, uint64_t value);

@@ -132,6 +132,31 @@ bool redefines_flags(const Decoded& decoded) {
   }
 }
 
+// Leaves out what every function does: arithmetic on %rsp, and taking it back from the frame pointer.
+bool loads_stack_pointer(const Decoded& decoded, const Extensions& extended) {
+  constexpr uint8_t kStore = 0x89;
+  constexpr uint8_t kLoad = 0x8b;
+  if (decoded.operand_width != 64 || decoded.opcode_map != ZYDIS_OPCODE_MAP_DEFAULT) return false;
+  const auto& modrm = decoded.raw.modrm;
+  const auto whole = [](unsigned low, bool high) { return Reg(low + (high ? 8 : 0)); };
+  const Reg reg = whole(modrm.reg, extended.reg);
+  const Reg rm = modrm.mod == 3 ? whole(modrm.rm, extended.base) : Reg::None;
+  switch (decoded.mnemonic) {
+    case ZYDIS_MNEMONIC_MOV:
+      return (decoded.opcode == kLoad && reg == Reg::Rsp && rm != Reg::Rbp) ||
+             (decoded.opcode == kStore && rm == Reg::Rsp && reg != Reg::Rbp);
+    case ZYDIS_MNEMONIC_LEA: {
+      const Reg base = whole(modrm.rm == 4 ? decoded.raw.sib.base : modrm.rm, extended.base);
+      return reg == Reg::Rsp && base != Reg::Rsp && (base != Reg::Rbp || modrm.mod == 0);
+    }
+    case ZYDIS_MNEMONIC_XCHG:
+    case ZYDIS_MNEMONIC_POP:
+      if ((decoded.attributes & ZYDIS_ATTRIB_HAS_MODRM) != 0) return reg == Reg::Rsp || rm == Reg::Rsp;
+      return whole(decoded.opcode & 7, extended.base) == Reg::Rsp;
+    default: return false;
+  }
+}
+
 std::optional<TrapKind> trap_kind(const Decoded& decoded, const DecodeOptions& options) {
   const auto outside = [&](TrapKind kind) {
     return options.trap_outside_results ? std::optional(kind) : std::nullopt;
@@ -279,6 +304,7 @@ Result<Instruction, DecodeError> Decoder::decode(std::span<const uint8_t> bytes,
   instruction.is_popf = decoded.mnemonic == ZYDIS_MNEMONIC_POPFQ || decoded.mnemonic == ZYDIS_MNEMONIC_POPF;
   instruction.is_pushf =
       decoded.mnemonic == ZYDIS_MNEMONIC_PUSHFQ || decoded.mnemonic == ZYDIS_MNEMONIC_PUSHF;
+  instruction.loads_stack_pointer = options_.log_calls && loads_stack_pointer(decoded, extended);
   instruction.stores = use.stores;
 
   if (decoded.raw.imm[0].is_relative != 0) {

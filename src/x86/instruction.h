@@ -78,6 +78,8 @@ struct Instruction {
   bool uses_gs : 1 = false;
   bool is_popf : 1 = false;
   bool is_pushf : 1 = false;
+  // It may put %rsp on another stack.
+  bool loads_stack_pointer : 1 = false;
   bool stores : 1 = false;  // known only if the decoder was asked for it
 
   GuestAddr next() const { return pc + length; }
@@ -92,7 +94,9 @@ struct DecodeOptions {
   // Otherwise only cpuid traps, and rdtsc and its kin run as they are.
   bool trap_outside_results = false;
   bool trap_rdpmc = false;
+  bool count_blocks = false;
   bool log_branches = false;
+  bool log_calls = false;
   counts::Event pace = counts::Event::Instructions;  // `tallies` has what it needs
 
   bool operator==(const DecodeOptions&) const = default;

@@ -18,6 +18,7 @@
 #define SCRATCH_INDEX      (SCRATCH_BASE + 120)
 #define SCRATCH_LEAVE      (SCRATCH_BASE + 128)
 #define SCRATCH_BRANCH_LOG (SCRATCH_BASE + 136)
+#define SCRATCH_CALL_LOG   (SCRATCH_BASE + 144)
 
 #define REGISTERS_FLAGS    128
 #define REGISTERS_FS_BASE  136
@@ -58,12 +59,14 @@ struct Scratch {
   const void* index;
   const void* leave;
   uint64_t* branch_log;  // where the next entry goes
+  void* call_log;
 };
 
 static_assert(offsetof(Scratch, guest_r11) == SCRATCH_GUEST_R11 - SCRATCH_BASE);
 static_assert(offsetof(Scratch, exit) == SCRATCH_EXIT - SCRATCH_BASE);
 static_assert(offsetof(Scratch, jump) == SCRATCH_JUMP - SCRATCH_BASE);
 static_assert(offsetof(Scratch, branch_log) == SCRATCH_BRANCH_LOG - SCRATCH_BASE);
+static_assert(offsetof(Scratch, call_log) == SCRATCH_CALL_LOG - SCRATCH_BASE);
 static_assert(offsetof(Registers, flags) == REGISTERS_FLAGS);
 static_assert(offsetof(Registers, fs_base) == REGISTERS_FS_BASE);
 

@@ -7,6 +7,7 @@
 
 #include "base/units.h"
 #include "counts/tally.h"
+#include "x86/block_counts.h"
 #include "x86/instruction.h"
 #include "x86/registers.h"
 #include "x86/scratch.h"
@@ -98,9 +99,10 @@ enum class Section : uint8_t { Hot, Cold };
 // A 32-bit field that depends on where the translation is put.
 struct Relocation {
   enum class Kind : uint8_t {
-    Absolute,  // a displacement to the address `value`
-    Cold,      // a displacement to the offset `value` in the cold code
-    ExitId,    // the number of exit `value` among all of the cache's
+    Absolute,      // a displacement to the address `value`
+    Cold,          // a displacement to the offset `value` in the cold code
+    ExitId,        // the number of exit `value` among all of the cache's
+    BlockCounter,  // the offset from GS of the counter of block `value`
   };
   uint64_t value;
   uint16_t offset;
@@ -119,6 +121,9 @@ struct Translation {
   std::vector<Row> rows;
   std::vector<Exit> exits;
   std::vector<Entry> entries;  // the region's own first
+  // If blocks are counted.
+  std::vector<CountedInstruction> counted;
+  std::vector<uint8_t> block_lengths;
 };
 
 }  // namespace skidless::x86

@@ -7,6 +7,7 @@
 
 #include "counts/slot.h"
 #include "x86/branch_log.h"
+#include "x86/call_log.h"
 #include "x86/layout.h"
 #include "x86/operand_rewriter.h"
 
@@ -119,8 +120,8 @@ void Translator::emit_block(size_t index) {
 
   Charge charge = -out_.place().ahead;
   for (size_t i = block.first; i < block.end; i++) charge += all[i].charge;
-  const bool at_spot =
-      block.flag_spot != Block::kNone && (block.checks_budget || charge.tallies != Charge{}.tallies);
+  const bool adds_in_memory = options_.count_blocks || charge.tallies != Charge{}.tallies;
+  const bool at_spot = block.flag_spot != Block::kNone && (block.checks_budget || adds_in_memory);
   if (!at_spot) emit_charge_keeping_flags(block, charge);
 
   for (size_t i = block.first; i < block.end; i++) {
@@ -137,9 +138,11 @@ void Translator::emit_block(size_t index) {
 }
 
 void Translator::emit_instruction(const Instruction& instruction) {
+  if (instruction.loads_stack_pointer) emit_stack_pointer_log(offsetof(CallLog::Entry, called_from));
   if (instruction.uses_counter_reg) out_.hold(Holder::Guest);
   copy_instruction(out_, decoder_, instruction);
   if (instruction.writes_counter_reg) out_.changed_r11();
+  if (instruction.loads_stack_pointer) emit_stack_load_log();
   out_.place().ahead -= instruction.charge;
   if (instruction.is_popf) {
     // If that set the trap flag, the trap comes after this nop, and Cpu takes over the stepping.
@@ -196,6 +199,7 @@ void Translator::emit_charge_keeping_flags(const Block& block, const Charge& cha
     out_.changed_r11();
   }
   emit_tallies(charge, false);
+  emit_block_count(block, false);
   out_.place().ahead += charge;
 }
 
@@ -206,6 +210,7 @@ void Translator::emit_charge_before(const Instruction& spot, const Block& block,
   out_.hold(Holder::Counter);
   if (block.checks_budget) out_.write_back();
   emit_tallies(charge, true);
+  emit_block_count(block, true);
   out_.hot().add(kCounterReg, counter_increment(block, charge));
   out_.changed_r11();
   out_.place().ahead += charge;
@@ -262,6 +267,13 @@ void Translator::emit_tallies(Charge charge, bool flags_are_dead) {
   }
 }
 
+// It goes with the charge, so a place's `ahead` says how far this is ahead too.
+void Translator::emit_block_count(const Block& block, bool flags_are_dead) {
+  if (!options_.count_blocks || block.end == block.first) return;
+  out_.count_block(std::span(region_.instructions).subspan(block.first, block.end - block.first),
+                   flags_are_dead);
+}
+
 // Reaches the state in which paths meet: all is charged, and the counter is in its register.
 void Translator::settle() {
   emit_tallies(-out_.place().ahead, false);
@@ -283,6 +295,37 @@ void Translator::emit_log_entry(uint64_t entry) {
   code.mov32(Memory{kCounterReg, 4}, static_cast<uint32_t>(entry >> 32));
   code.lea(kCounterReg, {kCounterReg, sizeof entry});
   code.mov(word::kBranchLog, kCounterReg);
+}
+
+//     mov  %gs:log, %r11
+//     mov  %rsp, field(%r11)
+void Translator::emit_stack_pointer_log(size_t field) {
+  out_.hold(Holder::Temporary);
+  out_.hot().mov(kCounterReg, word::kCallLog);
+  out_.hot().mov(Memory{kCounterReg, static_cast<int32_t>(field)}, Reg::Rsp);
+}
+
+//     lea  size(%r11), %r11
+//     mov  %r11, %gs:log
+void Translator::emit_call_log_advance(int32_t entries) {
+  out_.hot().lea(kCounterReg, {kCounterReg, entries * int32_t{sizeof(CallLog::Entry)}});
+  out_.hot().mov(word::kCallLog, kCounterReg);
+}
+
+void Translator::emit_call_log(const Instruction& branch) {
+  if (branch.flow == Flow::Return) emit_stack_pointer_log(offsetof(CallLog::Entry, returned_from));
+  if (!branch.is_call()) return;
+  emit_stack_pointer_log(offsetof(CallLog::Entry, called_from));
+  emit_call_log_advance(1);
+}
+
+// The second half of the log of a load of %rsp. If the load faults, the first half is just left behind.
+void Translator::emit_stack_load_log() {
+  constexpr int32_t kMarked = sizeof(CallLog::Entry) + offsetof(CallLog::Entry, returned_from);
+  emit_stack_pointer_log(sizeof(CallLog::Entry) + offsetof(CallLog::Entry, called_from));
+  out_.hot().mov(Memory{kCounterReg, kMarked}, Reg::Rbp);
+  out_.hot().mov32(Memory{kCounterReg, kMarked + 4}, CallLog::kStackLoadMark);
+  emit_call_log_advance(2);
 }
 
 // Compares the guest's code with what it was, up to the next store, which could change the rest.
@@ -323,6 +366,7 @@ void Translator::emit_verification(size_t first, size_t end) {
 
 void Translator::emit_branch(const Instruction& branch, const Block& block) {
   emit_log_entry(BranchLog::entry_for(branch));
+  if (options_.log_calls) emit_call_log(branch);
   if (branch.is_call()) return stepping() ? emit_stepped_call(branch) : emit_call(branch);
   if (branch.flow == Flow::Return) return emit_return(branch);
   if (branch.flow == Flow::IndirectJump) {

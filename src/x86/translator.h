@@ -43,8 +43,13 @@ class Translator {
   void emit_charge_before(const Instruction& spot, const Block& block, const counts::Charge& charge);
   void emit_check_keeping_flags();
   void emit_tallies(counts::Charge charge, bool flags_are_dead);
+  void emit_block_count(const Block& block, bool flags_are_dead);
   void settle();
   void emit_log_entry(uint64_t entry);
+  void emit_call_log(const Instruction& branch);
+  void emit_stack_load_log();
+  void emit_stack_pointer_log(size_t field);
+  void emit_call_log_advance(int32_t entries);
   void emit_verification(size_t first, size_t end);
 
   void emit_branch(const Instruction& branch, const Block& block);

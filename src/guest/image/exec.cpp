@@ -35,6 +35,7 @@ long append_pointers(GuestAddr array, std::vector<const char*>& pointers) {
 // The kernel ends the other threads wherever they are, so they are stopped first.
 long replace_image(Thread& thread, const Call& call) {
   park_other_threads(thread);
+  for (Tool* tool : thread.machine.tools_unwinding()) tool->image_ending(thread);
   const long result = expose_signal_settings(thread) ? thread.perform(call) : kNotStarted;
   catch_faults(thread);
   release_other_threads(thread);

@@ -1,5 +1,6 @@
 #include "tools/serve/sampler.h"
 
+#include "guest/sampled_state.h"
 #include "perf/attributes.h"
 #include "tools/serve/kernel_members.h"
 #include "tools/serve/output.h"
@@ -12,32 +13,6 @@ using x86::Reg;
 
 // More than this goes to the ring at once, whatever the threshold and the skid.
 constexpr size_t kPebsBufferSize = kMiB;
-
-std::vector<GuestAddr> follow_frame_pointers(const x86::Registers& registers, size_t most) {
-  struct Frame {
-    GuestAddr next;
-    GuestAddr return_address;
-  };
-  std::vector<GuestAddr> chain{registers.pc};
-  // Most values that are no pointers are spared a fault.
-  for (GuestAddr at{registers[Reg::Rbp]};
-       chain.size() < most && at.raw >= kPageSize && at < guest::layout::kUserEnd;) {
-    const auto frame = x86::read_guest<Frame>(at);
-    if (!frame) break;
-    chain.push_back(frame->return_address);
-    at = frame->next;
-  }
-  return chain;
-}
-
-void set_registers(perf::Sample& sample, const x86::Registers& r) {
-  // clang-format off
-  sample.registers = {r[Reg::Rax], r[Reg::Rbx], r[Reg::Rcx], r[Reg::Rdx], r[Reg::Rsi], r[Reg::Rdi], r[Reg::Rbp],
-                      r[Reg::Rsp], sample.ip.raw, r.flags, abi::Sigcontext::kUserCode, abi::Sigcontext::kUserData,
-                      0, 0, 0, 0, r[Reg::R8], r[Reg::R9], r[Reg::R10], r[Reg::R11], r[Reg::R12], r[Reg::R13],
-                      r[Reg::R14], r[Reg::R15]};
-  // clang-format on
-}
 
 // We know the operation, and nothing of caches.
 uint64_t data_source(uint64_t operation) {
@@ -69,7 +44,9 @@ perf::Sample Sampler::capture(const Counter& counter, const x86::Registers& regi
   perf::Sample sample{
       .ip = registers.pc, .period = counter.spec.period, .data_source = data_source(PERF_MEM_OP_NA)};
   // A PEBS record has the registers after its instruction. An unwinder needs those before.
-  set_registers(sample, wants(PERF_SAMPLE_STACK_USER) ? registers : visit_.thread.cpu.registers);
+  sample.registers =
+      guest::in_perf_order(wants(PERF_SAMPLE_STACK_USER) ? registers : visit_.thread.cpu.registers);
+  sample.registers[PERF_REG_X86_IP] = sample.ip.raw;
   if (wants(PERF_SAMPLE_READ)) {
     const bool group = (attr.read_format & PERF_FORMAT_GROUP) != 0;
     for (const pmu::Counter* each = group ? counter.leader : &counter; each != nullptr;
@@ -82,7 +59,7 @@ perf::Sample Sampler::capture(const Counter& counter, const x86::Registers& regi
     }
   }
   if (wants(PERF_SAMPLE_CALLCHAIN) && !attr.exclude_callchain_user) {
-    sample.callchain = follow_frame_pointers(
+    sample.callchain = guest::follow_frame_pointers(
         registers, attr.sample_max_stack != 0 ? attr.sample_max_stack : perf::kMaxStack);
   }
   if (const auto filter = perf::branch_filter_of(attr))
