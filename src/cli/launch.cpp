@@ -70,7 +70,8 @@ report::Ending ending_of(int status) {
 
 }  // namespace
 
-Result<Finished> run_under_runtime(std::span<const std::string> command, int ledger_fd) {
+Result<Finished> run_under_runtime(std::span<const std::string> command, int ledger_fd,
+                                   const std::function<void()>& after_fork) {
   const auto path = find_program(command.front(), getenv("PATH"));
   if (!path) return path.error();
   const auto runtime = open_runtime();
@@ -91,6 +92,7 @@ Result<Finished> run_under_runtime(std::span<const std::string> command, int led
   }
   auto witness = Witness::start(*program);
   if (!witness) return witness.error();
+  if (after_fork) after_fork();
 
   const auto start = std::chrono::steady_clock::now();
   send(gate->first.get(), &go, 1, MSG_NOSIGNAL);

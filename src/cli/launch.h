@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <span>
 #include <string>
 
@@ -16,7 +17,8 @@ struct Finished {
 // Runs `command` under the runtime and stands in for it until it ends. Its descendants may live on.
 //
 // Afterwards every signal is blocked, so that a late one cannot cost the results, and stdin and stdout
-// may be closed: take an Output before.
-Result<Finished> run_under_runtime(std::span<const std::string> command, int ledger_fd);
+// may be closed: take an Output before. `after_fork` runs when the program has inherited all that it will.
+Result<Finished> run_under_runtime(std::span<const std::string> command, int ledger_fd,
+                                   const std::function<void()>& after_fork = {});
 
 }  // namespace skidless::cli

@@ -98,6 +98,14 @@ long Output::empty_file() {
   return fd_ ? 0 : fd_.get();
 }
 
+Result<report::Ending> ending_after(const Result<>& written, report::Ending program) {
+  if (written) return program;
+  if (program.signal == 0) return written.error();
+  // A shell must still see that Ctrl-C ended the command, or it would go on with its script.
+  std::fputs(written.error().message().c_str(), stderr);
+  return program;
+}
+
 Result<report::Ending> print_and_end(std::string_view text) {
   auto output = Output::stream(STDOUT_FILENO);
   if (!output) return output.error();

@@ -39,6 +39,9 @@ class Output {
   Kind kind_;
 };
 
+// How to end, given how the program did and whether its report could be written.
+Result<report::Ending> ending_after(const Result<>& written, report::Ending program);
+
 // For a subcommand whose whole work is to print `text` on stdout.
 Result<report::Ending> print_and_end(std::string_view text);
 

@@ -43,6 +43,8 @@ void CallerSignals::restore() const {
   change_mask(SIG_SETMASK, mask_);
 }
 
+void block_all_signals() { change_mask(SIG_SETMASK, kAllSignals); }
+
 siginfo_t await_signal() {
   // SIGSTOP cuts the wait short.
   for (;;) {

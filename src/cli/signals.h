@@ -25,6 +25,9 @@ class CallerSignals {
   std::array<uint64_t, 4> child_action_{};
 };
 
+// For the calling thread.
+void block_all_signals();
+
 siginfo_t await_signal();
 std::optional<siginfo_t> take_pending_signal(SignalSet wanted);
 

@@ -39,12 +39,7 @@ class Stat : public Subcommand {
 
     // The runtime could not start the program, and has said why.
     if (report_.threads.empty() && report_.notes.empty()) return report_.ending;
-    const auto written = output->write(formatted_report());
-    if (written) return report_.ending;
-    if (report_.ending.signal == 0) return written.error();
-    // A shell must still see that Ctrl-C ended the command, or it would go on with its script.
-    std::fputs(written.error().message().c_str(), stderr);
-    return report_.ending;
+    return ending_after(output->write(formatted_report()), report_.ending);
   }
 
  private:

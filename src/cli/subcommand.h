@@ -44,6 +44,7 @@ class Subcommand {
 
 std::unique_ptr<Subcommand> make_doctor();
 std::unique_ptr<Subcommand> make_list();
+std::unique_ptr<Subcommand> make_profile();
 std::unique_ptr<Subcommand> make_run();
 std::unique_ptr<Subcommand> make_stat();
 

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <cstring>
 #include <span>
 
 namespace skidless::report {
@@ -40,6 +41,11 @@ std::string describe_running(std::span<const Task> processes) {
   return fmt::format("still running: {} (counted up to this report)", names);
 }
 
+std::string describe_signal(int signal) {
+  const char* name = sigabbrev_np(signal);
+  return name != nullptr ? fmt::format("SIG{}", name) : fmt::format("signal {}", signal);
+}
+
 }  // namespace
 
 std::vector<std::string> caveats(const StatReport& report) {
@@ -52,6 +58,14 @@ std::vector<std::string> caveats(const StatReport& report) {
     lines.push_back(describe_running(running));
   }
   return lines;
+}
+
+std::string remarks(const StatReport& report, std::span<const std::string> more) {
+  std::string text;
+  if (report.ending.signal != 0) text += fmt::format(" ended by {}\n", describe_signal(report.ending.signal));
+  for (const std::string& caveat : caveats(report)) text += fmt::format(" {}\n", caveat);
+  for (const std::string& caveat : more) text += fmt::format(" {}\n", caveat);
+  return text.empty() ? text : text + "\n";
 }
 
 }  // namespace skidless::report

@@ -5,6 +5,12 @@
 
 namespace skidless::report {
 
+std::string StatReport::printable_command() const {
+  std::string text;
+  for (const std::string& word : command) text += (text.empty() ? "" : " ") + printable(word);
+  return text;
+}
+
 counts::Counts StatReport::total() const {
   counts::Counts sum;
   for (const Task& thread : threads) sum += thread.counts;

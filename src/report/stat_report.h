@@ -43,6 +43,7 @@ struct StatReport {
   std::vector<Task> threads;
   std::vector<counts::Note> notes;
 
+  std::string printable_command() const;
   counts::Counts total() const;
   // In the order in which they started.
   std::vector<Task> processes() const;

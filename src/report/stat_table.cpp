@@ -1,19 +1,13 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cstring>
 
 #include "report/caveats.h"
+#include "report/numbers.h"
 #include "report/stat_formats.h"
 
 namespace skidless::report {
 namespace {
-
-std::string with_commas(uint64_t number) {
-  std::string digits = std::to_string(number);
-  for (size_t end = digits.size(); end > 3; end -= 3) digits.insert(end - 3, ",");
-  return digits;
-}
 
 std::string count_line(std::string_view count, const counts::NamedEvent& event) {
   const std::string name = printable(event.spelling);
@@ -47,25 +41,10 @@ std::string time_line(std::chrono::nanoseconds time, std::string_view what) {
   return fmt::format("{:>8}.{:09} seconds {}\n", time.count() / kPerSecond, time.count() % kPerSecond, what);
 }
 
-std::string describe_signal(int signal) {
-  const char* name = sigabbrev_np(signal);
-  return name != nullptr ? fmt::format("SIG{}", name) : fmt::format("signal {}", signal);
-}
-
-std::string remarks(const StatReport& report) {
-  std::string text;
-  if (report.ending.signal != 0) text += fmt::format(" ended by {}\n", describe_signal(report.ending.signal));
-  for (const std::string& caveat : caveats(report)) text += fmt::format(" {}\n", caveat);
-  return text.empty() ? text : text + "\n";
-}
-
 }  // namespace
 
 std::string stat_table(const StatReport& report) {
-  std::string command;
-  for (const std::string& word : report.command) command += (command.empty() ? "" : " ") + printable(word);
-
-  std::string text = fmt::format("\n Performance counter stats for '{}':\n\n", command);
+  std::string text = fmt::format("\n Performance counter stats for '{}':\n\n", report.printable_command());
   text += totals(report);
   if (report.per_process) text += breakdown("By process", report.processes(), report);
   if (report.per_thread) text += breakdown("By thread", report.threads, report);

@@ -1,0 +1,110 @@
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <fstream>
+
+#include "cli/census.h"
+#include "cli/code_cache_option.h"
+#include "cli/launch.h"
+#include "cli/path_search.h"
+#include "cli/profile_outputs.h"
+#include "cli/profile_session.h"
+#include "hotspots/formats.h"
+#include "report/caveats.h"
+
+namespace skidless::cli {
+namespace {
+
+std::vector<std::string> own_command_line() {
+  std::vector<std::string> words;
+  std::ifstream file("/proc/self/cmdline");
+  for (std::string word; std::getline(file, word, '\0');) words.push_back(word);
+  return words;
+}
+
+class Profile : public Subcommand {
+ public:
+  Syntax syntax() override {
+    Syntax syntax{.name = "profile",
+                  .summary = "Run a command and find where its events happen, with no skid",
+                  .options = options_.options(),
+                  .command = &run_.command};
+    for (Option& option : outputs_.options()) syntax.options.push_back(std::move(option));
+    syntax.options.push_back(code_cache_.option());
+    return syntax;
+  }
+
+  Result<Ending> run() override {
+    const auto request = options_.request();
+    if (!request) return request.error();
+    const auto code_cache_size = code_cache_.size();
+    if (!code_cache_size) return code_cache_size.error();
+    // A mistyped command must not push the last profile aside.
+    if (const auto found = find_program(run_.command.front(), getenv("PATH")); !found) return found.error();
+
+    counts::Settings settings{.code_cache_size = *code_cache_size};
+    ProfileSession::prepare(*request, settings);
+    const auto ledger_fd = counts::Ledger::create(settings);
+    if (!ledger_fd) return ledger_fd.error();
+    const auto ledger = counts::Ledger::attach(ledger_fd->get());
+    if (!ledger) return ledger.error();
+    const auto session = ProfileSession::open(*request, *ledger, ledger_fd->get());
+    if (!session) return session.error();
+    return profile(**session, *ledger, ledger_fd->get());
+  }
+
+ private:
+  Result<Ending> profile(ProfileSession& session, const counts::Ledger& ledger, int ledger_fd) {
+    auto errors = Output::stream(STDERR_FILENO);
+    auto perf_fd = outputs_.open();
+    if (!perf_fd) return perf_fd.error();
+    hotspots::PerfExport& perf_data = session.export_to(std::move(*perf_fd));
+    if (const auto written = state_of(perf_data.file()); !written) return written.error();
+
+    const auto finished = run_under_runtime(run_.command, ledger_fd, [&] { session.start(); });
+    session.stop();
+    perf_data.finish(session.modules(), own_command_line());
+    if (!finished) return finished.error();
+    auto threads = take_census(ledger, ledger_fd);
+    if (!threads) return threads.error();
+    run_.ending = finished->ending;
+    run_.threads = std::move(*threads);
+    run_.notes = ledger.read_notes();
+    // The runtime could not start the program, and has said why.
+    if (run_.threads.empty() && run_.notes.empty()) return run_.ending;
+
+    const hotspots::Profile profile = session.profile(run_, hotspots::Detail::Lines);
+    Result<> written = outputs_.write(profile);
+    if (written) written = state_of(perf_data.file());
+    const std::string text = hotspots::table(profile) + remarks(session, profile) +
+                             (written ? outputs_.advice(profile) + "\n" : "");
+    // The files matter more than a table that has nowhere to go.
+    if (errors) std::ignore = errors->write(text);
+    return ending_after(written, run_.ending);
+  }
+
+  Result<> state_of(const perf::DataFile& file) const {
+    if (file.error() == 0) return {};
+    return Error{.what = fmt::format("cannot write all samples to '{}'", outputs_.perf_data_path()),
+                 .cause = describe_errno(file.error()),
+                 .remedy = "make room there, or take fewer samples with a larger -c"};
+  }
+
+  std::string remarks(const ProfileSession& session, const hotspots::Profile& profile) const {
+    std::vector<std::string> lines = session.caveats(profile);
+    if (!profile.exact && profile.events[0].samples == 0)
+      lines.emplace_back("no samples: no thread lasted a whole period; try a smaller -c, or --exact");
+    return report::remarks(run_, lines);
+  }
+
+  ProfileOptions options_;
+  ProfileOutputs outputs_;
+  CodeCacheOption code_cache_;
+  report::StatReport run_;
+};
+
+}  // namespace
+
+std::unique_ptr<Subcommand> make_profile() { return std::make_unique<Profile>(); }
+
+}  // namespace skidless::cli

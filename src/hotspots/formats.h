@@ -1,0 +1,19 @@
+// A name or a path can hold any bytes. In each of these it stays text: see printable().
+#pragma once
+
+#include <string>
+
+#include "hotspots/profile.h"
+
+namespace skidless::hotspots {
+
+// The hottest functions of each event.
+std::string table(const Profile& profile);
+
+// These two show the first event.
+std::string folded_stacks(const Profile& profile);
+std::string flame_graph(const Profile& profile);
+
+std::string callgrind(const Profile& profile);
+
+}  // namespace skidless::hotspots

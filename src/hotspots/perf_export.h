@@ -1,0 +1,38 @@
+// Writes the profiler's messages to perf.data as they come.
+#pragma once
+
+#include "counts/event_list.h"
+#include "hotspots/modules.h"
+#include "perf/data_file.h"
+#include "samples/messages.h"
+#include "samples/settings.h"
+
+namespace skidless::hotspots {
+
+class PerfExport {
+ public:
+  PerfExport(Fd fd, const samples::Settings& settings, std::span<const counts::NamedEvent> events);
+
+  void take(const samples::Message& message);
+  void finish(const Modules& modules, std::vector<std::string> command_line);
+  perf::DataFile& file() { return file_; }
+
+ private:
+  void add(const samples::Started& started);
+  void add(const samples::Named& named);
+  void add(const samples::Mapped& mapped);
+  void add(const samples::Sampled& sampled);
+  void add(const samples::Counted& counted);
+  void add(const samples::Ended& ended);
+  void add(const samples::ImageEnded& /*ended*/) {}
+  void add_sample(size_t event);
+
+  samples::Settings settings_;
+  perf::DataFile file_;
+  perf::Origin origin_;
+  perf::Sample sample_;
+  // perf subtracts each read of a group from the one before, whichever thread that came from.
+  std::array<uint64_t, counts::kEventCount> group_totals_{};
+};
+
+}  // namespace skidless::hotspots

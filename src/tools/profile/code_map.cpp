@@ -1,0 +1,84 @@
+#include "tools/profile/code_map.h"
+
+#include <fmt/core.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+
+#include <climits>
+
+namespace skidless::profile {
+namespace {
+
+using Kind = guest::MappingChange::Kind;
+
+// Files in name only, which JITs map twice.
+bool is_just_memory(std::string_view path) {
+  return !path.starts_with('/') || path.starts_with("/memfd:") || path.starts_with("/dev/zero");
+}
+
+}  // namespace
+
+CodeMap::Source CodeMap::source_of(guest::Thread& /*thread*/, const guest::MappingChange& change) {
+  const auto version = samples::FileVersion::of(change.fd);
+  if (!version) return {};
+  std::array<char, PATH_MAX> text;
+  const long size = sys::call(SYS_readlink, fmt::format("/proc/thread-self/fd/{}", change.fd).c_str(),
+                              text.data(), text.size());
+  std::string path(text.data(), static_cast<size_t>(std::max(size, 0L)));
+  if (is_just_memory(path)) return {};
+  struct stat status {};
+  sys::call(SYS_fstat, change.fd, &status);
+  return {std::move(path), change.range.start.raw - change.offset, status.st_dev, *version};
+}
+
+samples::Mapped CodeMap::describe(GuestRange range, const Source& source) {
+  return {{.range = range,
+           .offset = range.start.raw - source.bias,
+           .major = major(source.device),
+           .minor = minor(source.device),
+           .inode = source.version.inode,
+           .protection = PROT_READ | PROT_EXEC,
+           .flags = MAP_PRIVATE,
+           .name = source.path},
+          source.version};
+}
+
+bool CodeMap::would_replace_code(const guest::MappingChange& change) const {
+  return change.kind != Kind::Protected && !code_.within(change.range).empty();
+}
+
+void CodeMap::announce(GuestRange range, const Source& source, std::vector<samples::Mapped>& news) {
+  if (range.empty()) return;
+  if (const auto* known = code_.find(range.start); known != nullptr && known->range.end >= range.end) return;
+  code_.set(range, source);
+  news.push_back(describe(range, source));
+}
+
+std::vector<samples::Mapped> CodeMap::apply(guest::Thread& thread, const guest::MappingChange& change) {
+  if (change.kind != Kind::Protected) {
+    files_.erase(change.range);
+    code_.erase(change.range);
+  }
+  if (change.fd >= 0) files_.set(change.range, source_of(thread, change));
+  std::vector<samples::Mapped> news;
+  if ((change.protection & PROT_EXEC) == 0) return news;
+  if (const GuestRange vdso = thread.machine.image.vdso; change.range == vdso)
+    files_.set(vdso, {.path = std::string(samples::kVdso), .bias = vdso.start.raw});
+  GuestAddr from = change.range.start;
+  for (const auto& [range, source] : files_.within(change.range)) {
+    announce({from, range.start}, {}, news);
+    announce(range, source, news);
+    from = range.end;
+  }
+  announce({from, change.range.end}, {}, news);
+  return news;
+}
+
+std::vector<samples::Mapped> CodeMap::all_code() const {
+  std::vector<samples::Mapped> all;
+  for (const auto& [range, source] : code_.within({{}, {UINT64_MAX}})) all.push_back(describe(range, source));
+  return all;
+}
+
+}  // namespace skidless::profile

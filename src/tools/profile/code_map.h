@@ -1,0 +1,40 @@
+// Which file each part of an address space comes from.
+#pragma once
+
+#include <vector>
+
+#include "guest/machine.h"
+#include "guest/memory/range_map.h"
+#include "samples/messages.h"
+
+namespace skidless::profile {
+
+// The address space's lock guards it.
+class CodeMap {
+ public:
+  // Whether the change takes away what the front end knows of code in its range.
+  bool would_replace_code(const guest::MappingChange& change) const;
+  // Returns the code that the front end does not know of yet.
+  std::vector<samples::Mapped> apply(guest::Thread& thread, const guest::MappingChange& change);
+  std::vector<samples::Mapped> all_code() const;
+
+ private:
+  struct Source {
+    std::string path{samples::kAnonymous};
+    uint64_t bias = 0;  // an address, less its offset in the file
+    uint64_t device = 0;
+    samples::FileVersion version;
+
+    bool operator==(const Source&) const = default;
+  };
+
+  static Source source_of(guest::Thread& thread, const guest::MappingChange& change);
+  static samples::Mapped describe(GuestRange range, const Source& source);
+  void announce(GuestRange range, const Source& source, std::vector<samples::Mapped>& news);
+
+  guest::RangeMap<Source> files_;
+  // A part stays here while it is not executable, since a JIT makes it so again and again.
+  guest::RangeMap<Source> code_;
+};
+
+}  // namespace skidless::profile

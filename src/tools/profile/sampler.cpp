@@ -1,0 +1,135 @@
+#include "tools/profile/sampler.h"
+
+#include "guest/sampled_state.h"
+#include "perf/attributes.h"
+#include "x86/guest_memory.h"
+
+namespace skidless::profile {
+namespace {
+
+using samples::CallGraph;
+
+constexpr pmu::BranchFilter kAllBranches{.kinds = {UINT32_MAX}};
+
+}  // namespace
+
+// SplitMix64.
+uint64_t Progress::draw() {
+  uint64_t mixed = random += 0x9e37'79b9'7f4a'7c15;
+  mixed = (mixed ^ mixed >> 30) * 0xbf58'476d'1ce4'e5b9;
+  mixed = (mixed ^ mixed >> 27) * 0x94d0'49bb'1331'11eb;
+  return mixed ^ mixed >> 31;
+}
+
+Sampler::Sampler(const samples::Settings& settings, x86::Cpu& cpu, const Progress& progress, CallStack calls,
+                 Send send)
+    : settings_(settings),
+      cpu_(cpu),
+      progress_(progress),
+      send_(std::move(send)),
+      calls_(std::move(calls)),
+      branches_(kAllBranches) {
+  cpu_.call_observer = &calls_;
+  cpu_.branch_observer = this;
+  pmu_.count({cpu_.slot().counts()});
+  for (size_t index = 0; index < settings_.event_count; index++) {
+    Progress::OfEvent& so_far = progress_.events[index];
+    if (so_far.period == 0) so_far.period = draw_period(index);
+    pmu::Counter& counter = counters_[index];
+    counter.spec = {
+        .event = settings_.events()[index].event, .period = so_far.period, .precise = so_far.period != 0};
+    pmu_.add(counter, settings_.reads_group && index != 0 ? counters_.data() : nullptr);
+    counter.totals.count = so_far.counted;
+    counter.left -= static_cast<int64_t>(so_far.counted) + 1;
+    pmu_.enable(counter);
+  }
+  pmu_.schedule();
+  plan_ = pmu_.plan();
+}
+
+// A period that is the same each time can meet a loop at the same place each time.
+uint64_t Sampler::draw_period(size_t event) {
+  const uint64_t mean = settings_.events()[event].period;
+  if (!settings_.varies_periods || mean == 0) return mean;
+  return mean - mean / 2 + progress_.draw() % (mean / 2 * 2 + 1);
+}
+
+Progress Sampler::progress() {
+  catch_up();
+  for (size_t index = 0; index < settings_.event_count; index++)
+    progress_.events[index] = {counters_[index].spec.period, counters_[index].totals.count - read_[index]};
+  return progress_;
+}
+
+void Sampler::catch_up() {
+  pmu_.count({cpu_.slot().counts()});
+  pmu_.react(*this, true);
+  plan_ = pmu_.plan();
+}
+
+pmu::Plan::Step Sampler::next_step() {
+  if (plan_.watches_other_events())
+    return plan_.next_step(cpu_.slot().counts(), std::bind_front(&x86::Cpu::hold_short_of, &cpu_));
+  counts::Counts now;
+  now[counts::Event::Instructions] = cpu_.retired().raw;
+  return plan_.next_step(now);
+}
+
+InsnCount Sampler::deadline() {
+  if (settings_.call_graph == CallGraph::Calls) calls_.resume_at({cpu_.registers[x86::Reg::Rsp]});
+  pmu::Plan::Step step = next_step();
+  if (step.instructions == 0) {
+    catch_up();
+    step = next_step();
+  }
+  if (step.may_write_pebs_record) remember_state();
+  return cpu_.retired() + std::min(step.instructions, InsnCount::never() - cpu_.retired());
+}
+
+// It can add any number of cycles, or a system call, with no step before it.
+void Sampler::before_trap() {
+  if (plan_.watches_other_events()) remember_state();
+}
+
+// The instruction may be a call or a return, so the calls are taken now. The stack's memory can wait:
+// what an unwinder reads of it stays as it is.
+void Sampler::remember_state() {
+  registers_ = cpu_.registers;
+  if (settings_.call_graph != CallGraph::Calls) return;
+  sample().callchain.assign(1, registers_.pc);
+  calls_.append_callers(registers_, sample().callchain);
+}
+
+// An instruction can take several cycles, and the leader is read at the one that overflows it.
+void Sampler::read_group(perf::Sample& sample) {
+  sample.values.resize(settings_.event_count);
+  sample.values[0].totals.count = sample.period;
+  for (size_t index = 1; index < settings_.event_count; index++) {
+    const uint64_t now = counters_[index].totals.count;
+    sample.values[index].totals.count = now - std::exchange(read_[index], now);
+  }
+}
+
+void Sampler::write_pebs_record(pmu::Counter& counter) {
+  const auto event = static_cast<uint32_t>(&counter - counters_.data());
+  auto& [sampled_event, sample] = std::get<samples::Sampled>(message_.body);
+  sampled_event = event;
+  sample.ip = registers_.pc;
+  sample.period = counter.spec.period;
+  read_[event] += sample.period;
+  if (settings_.reads_group) read_group(sample);
+  if (settings_.last_branches) sample.branches = branches_.latest();
+  if (settings_.call_graph == CallGraph::FramePointers)
+    sample.callchain = guest::follow_frame_pointers(registers_, perf::kMaxStack);
+  if (settings_.call_graph == CallGraph::Dwarf) {
+    sample.registers = guest::in_perf_order(registers_);
+    sample.stack.resize(settings_.stack_copy_size);
+    sample.stack.resize(
+        x86::read_guest_prefix({registers_[x86::Reg::Rsp]}, sample.stack.data(), sample.stack.size()));
+  }
+  send_(message_);
+  if (const uint64_t next = draw_period(event); next != counter.spec.period)
+    pmu::Pmu::change_period(counter, next);
+}
+
+}  // namespace skidless::profile
