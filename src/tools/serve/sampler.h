@@ -5,12 +5,13 @@
 
 namespace skidless::serve {
 
+// NOLINTNEXTLINE(cppcoreguidelines-virtual-class-destructor): it is final
 class Sampler final : public pmu::Listener {
  public:
   explicit Sampler(Visit& visit) : visit_(visit) {}
 
-  void write_pebs_record(pmu::Counter& counter) override;
-  void interrupt(pmu::Counter& counter, uint64_t samples) override;
+  void write_pebs_record(pmu::Counter& overflowed) override;
+  void interrupt(pmu::Counter& overflowed, uint64_t samples) override;
 
   bool has_acted() const { return has_acted_; }
 

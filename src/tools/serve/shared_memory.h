@@ -51,9 +51,8 @@ using SharedMap = std::map<Key, T, std::less<>, SharedAllocator<std::pair<const 
 
 // Puts `new` and `delete` of a derived type in the shared memory.
 struct Shared {
-  static void* operator new(size_t size) {
-    return allocate_shared(size);
-  }  // NOLINT(misc-new-delete-overloads)
+  // NOLINTNEXTLINE(misc-new-delete-overloads): its delete is the sized one
+  static void* operator new(size_t size) { return allocate_shared(size); }
   static void operator delete(void* block, size_t size) { release_shared(block, size); }
 };
 
