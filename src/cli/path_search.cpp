@@ -46,4 +46,12 @@ Result<std::string> find_program(const std::string& name, const char* search_pat
                     kNotFoundStatus);
 }
 
+Result<> check_program(const std::string& name, const char* search_path) {
+  const auto path = find_program(name, search_path);
+  if (!path) return path.error();
+  if (faccessat(AT_FDCWD, path->c_str(), X_OK, AT_EACCESS) == 0) return {};
+  if (errno == ENOENT) return cannot_run(name, describe_errno(errno), "check the path", kNotFoundStatus);
+  return cannot_run(name, describe_errno(errno), "make it executable (chmod +x)", kCannotExecuteStatus);
+}
+
 }  // namespace skidless::cli

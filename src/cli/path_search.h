@@ -13,5 +13,7 @@ inline constexpr int kNotFoundStatus = 127;
 // The file that execvp would run for `name`. A name with a slash is returned unchecked.
 // `search_path` is the value of PATH, or null.
 Result<std::string> find_program(const std::string& name, const char* search_path);
+// For a caller that must know before it launches. It looks at a path with a slash too.
+Result<> check_program(const std::string& name, const char* search_path);
 
 }  // namespace skidless::cli

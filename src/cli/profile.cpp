@@ -40,7 +40,7 @@ class Profile : public Subcommand {
     const auto code_cache_size = code_cache_.size();
     if (!code_cache_size) return code_cache_size.error();
     // A mistyped command must not push the last profile aside.
-    if (const auto found = find_program(run_.command.front(), getenv("PATH")); !found) return found.error();
+    if (const auto found = check_program(run_.command.front(), getenv("PATH")); !found) return found.error();
 
     counts::Settings settings{.code_cache_size = *code_cache_size};
     ProfileSession::prepare(*request, settings);
@@ -50,7 +50,9 @@ class Profile : public Subcommand {
     if (!ledger) return ledger.error();
     const auto session = ProfileSession::open(*request, *ledger, ledger_fd->get());
     if (!session) return session.error();
-    return profile(**session, *ledger, ledger_fd->get());
+    auto ending = profile(**session, *ledger, ledger_fd->get());
+    outputs_.close();
+    return ending;
   }
 
  private:

@@ -104,6 +104,10 @@ Result<> ProfileOutputs::write(const hotspots::Profile& profile) {
   return first;
 }
 
+void ProfileOutputs::close() {
+  for (Format& format : formats_) format.output.reset();
+}
+
 std::string ProfileOutputs::advice(const hotspots::Profile& profile) const {
   std::string text;
   if (const std::string path = perf_data_path(); path != "/dev/null") {

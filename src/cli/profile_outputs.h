@@ -15,6 +15,8 @@ class ProfileOutputs {
   Result<Fd> open();
   // Writes all that it can, and returns the first error.
   Result<> write(const hotspots::Profile& profile);
+  // Removes the new files that have not been written.
+  void close();
 
   std::string perf_data_path() const { return perf_data_.value_or("perf.data"); }
   // Names the files, and how to look at each.

@@ -1,5 +1,7 @@
 #include "hotspots/collector.h"
 
+#include <sys/mman.h>
+
 #include "hotspots/profile.h"
 #include "hotspots/unwind.h"
 
@@ -26,6 +28,7 @@ void Collector::add(const samples::Sender& sender, const samples::Named& named) 
 }
 
 void Collector::add(const samples::Sender& sender, const samples::Mapped& mapped) {
+  if ((mapped.file.protection & PROT_EXEC) == 0) return;
   Image& image = images_[sender.image];
   image.map.add(mapped.file.range, {modules_.of(mapped, sender.task.pid), mapped.file.offset});
   image.map_changes++;

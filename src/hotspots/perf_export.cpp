@@ -46,7 +46,7 @@ perf_event_attr common_attributes(const samples::Settings& settings) {
   if (settings.call_graph != CallGraph::None) attr.sample_type |= PERF_SAMPLE_CALLCHAIN;
   if (settings.call_graph == CallGraph::Dwarf) {
     attr.sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
-    attr.exclude_callchain_user = 1;
+    attr.exclude_callchain_user = attr.mmap_data = 1;
     attr.sample_regs_user = kRegistersButSegments;
     attr.sample_stack_user = settings.stack_copy_size;
   }

@@ -38,7 +38,7 @@ samples::Mapped CodeMap::describe(GuestRange range, const Source& source) {
            .major = major(source.device),
            .minor = minor(source.device),
            .inode = source.version.inode,
-           .protection = PROT_READ | PROT_EXEC,
+           .protection = static_cast<uint32_t>(source.is_data ? PROT_READ : PROT_READ | PROT_EXEC),
            .flags = MAP_PRIVATE,
            .name = source.path},
           source.version};
@@ -50,7 +50,9 @@ bool CodeMap::would_replace_code(const guest::MappingChange& change) const {
 
 void CodeMap::announce(GuestRange range, const Source& source, std::vector<samples::Mapped>& news) {
   if (range.empty()) return;
-  if (const auto* known = code_.find(range.start); known != nullptr && known->range.end >= range.end) return;
+  if (const auto* known = code_.find(range.start);
+      known != nullptr && known->range.end >= range.end && known->value == source)
+    return;
   code_.set(range, source);
   news.push_back(describe(range, source));
 }
@@ -60,9 +62,16 @@ std::vector<samples::Mapped> CodeMap::apply(guest::Thread& thread, const guest::
     files_.erase(change.range);
     code_.erase(change.range);
   }
-  if (change.fd >= 0) files_.set(change.range, source_of(thread, change));
   std::vector<samples::Mapped> news;
-  if ((change.protection & PROT_EXEC) == 0) return news;
+  const bool is_code = (change.protection & PROT_EXEC) != 0;
+  if (change.fd >= 0) {
+    Source source = source_of(thread, change);
+    files_.set(change.range, source);
+    source.is_data = true;
+    if (with_file_data_ && !is_code && source.path != samples::kAnonymous)
+      announce(change.range, source, news);
+  }
+  if (!is_code) return news;
   if (const GuestRange vdso = thread.machine.image.vdso; change.range == vdso)
     files_.set(vdso, {.path = std::string(samples::kVdso), .bias = vdso.start.raw});
   GuestAddr from = change.range.start;

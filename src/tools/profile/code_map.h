@@ -12,6 +12,9 @@ namespace skidless::profile {
 // The address space's lock guards it.
 class CodeMap {
  public:
+  // perf's unwinder reads its tables through the files' other mappings, so it must be told of them too.
+  explicit CodeMap(bool with_file_data) : with_file_data_(with_file_data) {}
+
   // Whether the change takes away what the front end knows of code in its range.
   bool would_replace_code(const guest::MappingChange& change) const;
   // Returns the code that the front end does not know of yet.
@@ -24,6 +27,7 @@ class CodeMap {
     uint64_t bias = 0;  // an address, less its offset in the file
     uint64_t device = 0;
     samples::FileVersion version;
+    bool is_data = false;
 
     bool operator==(const Source&) const = default;
   };
@@ -32,6 +36,7 @@ class CodeMap {
   static samples::Mapped describe(GuestRange range, const Source& source);
   void announce(GuestRange range, const Source& source, std::vector<samples::Mapped>& news);
 
+  bool with_file_data_;
   guest::RangeMap<Source> files_;
   // A part stays here while it is not executable, since a JIT makes it so again and again.
   guest::RangeMap<Source> code_;

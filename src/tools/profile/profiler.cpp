@@ -211,8 +211,7 @@ void Profiler::signal_due(Thread& thread, siginfo_t& /*info*/) {
 }
 
 void Profiler::stopped(Thread& thread, const x86::Stop& stop) {
-  auto& sampler = state_of(thread).sampler;
-  if (sampler && stop.reason == x86::Stop::Reason::Trap) sampler->before_trap();
+  if (auto& sampler = state_of(thread).sampler) sampler->stopped(stop);
 }
 
 InsnCount Profiler::deadline(Thread& thread) {

@@ -30,7 +30,10 @@ class Profiler final : public guest::Tool {
   InsnCount deadline(guest::Thread& thread) override;
 
  private:
-  Profiler(Mapping exchange, size_t index) : exchange_(std::move(exchange)), index_(index) {}
+  Profiler(Mapping shared, size_t index)
+      : exchange_(std::move(shared)),
+        index_(index),
+        code_(exchange().settings.call_graph == samples::CallGraph::Dwarf) {}
 
   samples::Exchange& exchange() const { return *reinterpret_cast<samples::Exchange*>(exchange_.data()); }
   Profiled& state_of(const guest::Thread& thread) const;

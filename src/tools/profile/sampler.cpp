@@ -7,6 +7,7 @@
 namespace skidless::profile {
 namespace {
 
+using counts::Event;
 using samples::CallGraph;
 
 constexpr pmu::BranchFilter kAllBranches{.kinds = {UINT32_MAX}};
@@ -67,12 +68,17 @@ void Sampler::catch_up() {
   plan_ = pmu_.plan();
 }
 
-pmu::Plan::Step Sampler::next_step() {
-  if (plan_.watches_other_events())
-    return plan_.next_step(cpu_.slot().counts(), std::bind_front(&x86::Cpu::hold_short_of, &cpu_));
+counts::Counts Sampler::watched_counts() const {
+  if (plan_.watches_other_events()) return cpu_.slot().counts();
   counts::Counts now;
-  now[counts::Event::Instructions] = cpu_.retired().raw;
-  return plan_.next_step(now);
+  now[Event::Instructions] = cpu_.retired().raw;
+  return now;
+}
+
+pmu::Plan::Step Sampler::next_step() {
+  return plan_.next_step(watched_counts(), [this](Event event, uint64_t count, uint64_t distance) {
+    return cpu_.hold_short_of(event, count, distance);
+  });
 }
 
 InsnCount Sampler::deadline() {
@@ -86,18 +92,40 @@ InsnCount Sampler::deadline() {
   return cpu_.retired() + std::min(step.instructions, InsnCount::never() - cpu_.retired());
 }
 
-// It can add any number of cycles, or a system call, with no step before it.
-void Sampler::before_trap() {
-  if (plan_.watches_other_events()) remember_state();
+// What the runtime does next may end the thread, and its stack cannot be read then.
+void Sampler::stopped(const x86::Stop& stop) {
+  if (stop.reason == x86::Stop::Reason::Fault) catch_up();
+  if (stop.reason != x86::Stop::Reason::Trap) return;
+  counts::Counts at_most = watched_counts();
+  at_most[Event::Instructions]++;
+  at_most[Event::Syscalls]++;
+  at_most[Event::Cycles] += static_cast<uint64_t>(stop.trap_charge[counts::Tally::Cycle]);
+  if (plan_.next_step(at_most).instructions != 0) return;
+  remember_state();
+  read_stack();
 }
 
 // The instruction may be a call or a return, so the calls are taken now. The stack's memory can wait:
 // what an unwinder reads of it stays as it is.
 void Sampler::remember_state() {
   registers_ = cpu_.registers;
+  has_read_stack_ = false;
   if (settings_.call_graph != CallGraph::Calls) return;
   sample().callchain.assign(1, registers_.pc);
   calls_.append_callers(registers_, sample().callchain);
+}
+
+void Sampler::read_stack() {
+  if (std::exchange(has_read_stack_, true)) return;
+  perf::Sample& sample = this->sample();
+  if (settings_.call_graph == CallGraph::FramePointers)
+    sample.callchain = guest::follow_frame_pointers(registers_, perf::kMaxStack);
+  if (settings_.call_graph == CallGraph::Dwarf) {
+    sample.registers = guest::in_perf_order(registers_);
+    sample.stack.resize(settings_.stack_copy_size);
+    sample.stack.resize(
+        x86::read_guest_prefix({registers_[x86::Reg::Rsp]}, sample.stack.data(), sample.stack.size()));
+  }
 }
 
 // An instruction can take several cycles, and the leader is read at the one that overflows it.
@@ -119,14 +147,7 @@ void Sampler::write_pebs_record(pmu::Counter& counter) {
   read_[event] += sample.period;
   if (settings_.reads_group) read_group(sample);
   if (settings_.last_branches) sample.branches = branches_.latest();
-  if (settings_.call_graph == CallGraph::FramePointers)
-    sample.callchain = guest::follow_frame_pointers(registers_, perf::kMaxStack);
-  if (settings_.call_graph == CallGraph::Dwarf) {
-    sample.registers = guest::in_perf_order(registers_);
-    sample.stack.resize(settings_.stack_copy_size);
-    sample.stack.resize(
-        x86::read_guest_prefix({registers_[x86::Reg::Rsp]}, sample.stack.data(), sample.stack.size()));
-  }
+  read_stack();
   send_(message_);
   if (const uint64_t next = draw_period(event); next != counter.spec.period)
     pmu::Pmu::change_period(counter, next);

@@ -38,8 +38,7 @@ class Sampler final : pmu::Listener, x86::BranchObserver {
   ~Sampler() = default;
 
   InsnCount deadline();
-  // The runtime is about to perform the thread's next instruction.
-  void before_trap();
+  void stopped(const x86::Stop& stop);
   // Takes the samples that are due.
   void catch_up();
 
@@ -53,8 +52,10 @@ class Sampler final : pmu::Listener, x86::BranchObserver {
   void taken(const counts::TakenBranch& branch) override { branches_.record(branch); }
 
   uint64_t draw_period(size_t event);
+  counts::Counts watched_counts() const;
   pmu::Plan::Step next_step();
   void remember_state();
+  void read_stack();
   void read_group(perf::Sample& sample);
   perf::Sample& sample() { return std::get<samples::Sampled>(message_.body).sample; }
 
@@ -71,6 +72,7 @@ class Sampler final : pmu::Listener, x86::BranchObserver {
   pmu::BranchStack branches_;
   // Before the instruction that may be the next to be sampled.
   x86::Registers registers_;
+  bool has_read_stack_ = false;
   samples::Message message_{.body = samples::Sampled{}};
 };
 
