@@ -38,6 +38,8 @@ struct Settings {
   ToolKind tool = ToolKind::None;
   uint64_t tool_memory_size = 0;
   Tracing tracing;
+  // The program sees x86/portable_cpu.h, and not the host.
+  bool portable_cpu = false;
   // The profiler lies over any other tool. It runs if it has memory.
   uint64_t profile_memory_size = 0;
   bool counts_blocks = false;

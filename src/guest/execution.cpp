@@ -5,6 +5,7 @@
 #include "guest/machine.h"
 #include "guest/outside_results.h"
 #include "guest/signals/delivery.h"
+#include "x86/portable_state.h"
 
 namespace skidless::guest {
 namespace {
@@ -76,6 +77,8 @@ void perform_trap(Thread& thread, const Stop& stop) {
                            {SIGILL, ILL_ILLOPN, thread.cpu.registers.pc, x86::exception::kInvalidOpcode});
     default:
       if (supply_outside_result(thread, stop.trap)) return thread.cpu.retire(stop);
+      if (stop.trap.kind == x86::TrapKind::Fxsave || stop.trap.kind == x86::TrapKind::Xsave)
+        return deliver_fault(thread, x86::fault_of_saving(stop.trap, thread.cpu.registers));
       return deliver_fault(
           thread, {.signal = SIGSEGV, .code = SI_KERNEL, .vector = x86::exception::kGeneralProtection});
   }

@@ -18,6 +18,7 @@ Machine::Machine(counts::Ledger& run_ledger, const x86::HostCpu& cpu, Kernel& ho
              .amd = cpu.amd,
              .trap_outside_results = ledger.settings().tracing.mode != counts::Tracing::Mode::Off,
              .trap_rdpmc = ledger.settings().tool == counts::ToolKind::Serve,
+             .portable_cpu = ledger.settings().portable_cpu,
              .count_blocks = ledger.settings().counts_blocks},
             cache_size(ledger.settings())),
       kernel(&host_kernel),

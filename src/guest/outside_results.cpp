@@ -3,6 +3,8 @@
 #include <x86intrin.h>
 
 #include "guest/machine.h"
+#include "x86/portable_cpu.h"
+#include "x86/portable_state.h"
 
 namespace skidless::guest {
 namespace {
@@ -24,9 +26,24 @@ void store_random(x86::Registers& registers, const x86::Trap& trap) {
   registers.flags = (registers.flags & ~x86::flag::kArithmetic) | (valid ? 1 : 0);
 }
 
-void store_time(x86::Registers& registers, uint64_t time) {
-  registers[Reg::Rax] = time & UINT32_MAX;
-  registers[Reg::Rdx] = time >> 32;
+void store_halves(x86::Registers& registers, uint64_t value) {
+  registers[Reg::Rax] = value & UINT32_MAX;
+  registers[Reg::Rdx] = value >> 32;
+}
+
+bool store_control_register(Thread& thread, bool portable) {
+  x86::Registers& registers = thread.cpu.registers;
+  const auto number = static_cast<uint32_t>(registers[Reg::Rcx]);
+  // Number 1 names the components in use. A CPU may always say that they all are.
+  constexpr uint32_t kHasNumber1 = 4;
+  if (number > 1 || (number == 1 && (portable || (x86::host_cpuid(0xd, 1).eax & kHasNumber1) == 0)))
+    return false;
+  if (portable) {
+    store_halves(registers, x86::kPortableComponents);
+  } else {
+    asm("xgetbv" : "=a"(registers[Reg::Rax]), "=d"(registers[Reg::Rdx]) : "c"(0));
+  }
+  return true;
 }
 
 }  // namespace
@@ -36,20 +53,25 @@ bool supply_outside_result(Thread& thread, const x86::Trap& trap) {
     if (tool->supply_result(thread, trap)) return true;
   }
   x86::Registers& registers = thread.cpu.registers;
+  const bool portable = thread.machine.ledger.settings().portable_cpu;
   switch (trap.kind) {
+    case TrapKind::Xgetbv: return store_control_register(thread, portable);
+    case TrapKind::Fxsave:
+    case TrapKind::Xsave: return x86::save_portable_state(trap, registers, thread.cpu.vectors);
     case TrapKind::Cpuid: {
-      const auto result = x86::guest_cpuid(static_cast<uint32_t>(registers[Reg::Rax]),
-                                           static_cast<uint32_t>(registers[Reg::Rcx]));
+      const auto cpuid = portable ? x86::portable_cpuid : x86::guest_cpuid;
+      const auto result =
+          cpuid(static_cast<uint32_t>(registers[Reg::Rax]), static_cast<uint32_t>(registers[Reg::Rcx]));
       registers[Reg::Rax] = result.eax;
       registers[Reg::Rbx] = result.ebx;
       registers[Reg::Rcx] = result.ecx;
       registers[Reg::Rdx] = result.edx;
       return true;
     }
-    case TrapKind::Rdtsc: store_time(registers, __rdtsc()); return true;
+    case TrapKind::Rdtsc: store_halves(registers, __rdtsc()); return true;
     case TrapKind::Rdtscp: {
       unsigned processor = 0;
-      store_time(registers, __rdtscp(&processor));
+      store_halves(registers, __rdtscp(&processor));
       registers[Reg::Rcx] = processor;
       return true;
     }

@@ -161,6 +161,9 @@ std::optional<TrapKind> trap_kind(const Decoded& decoded, const DecodeOptions& o
   const auto outside = [&](TrapKind kind) {
     return options.trap_outside_results ? std::optional(kind) : std::nullopt;
   };
+  const auto portable = [&](TrapKind kind) {
+    return options.portable_cpu ? std::optional(kind) : std::nullopt;
+  };
   switch (decoded.mnemonic) {
     case ZYDIS_MNEMONIC_SYSCALL: return TrapKind::Syscall;
     case ZYDIS_MNEMONIC_INT1:
@@ -184,6 +187,13 @@ std::optional<TrapKind> trap_kind(const Decoded& decoded, const DecodeOptions& o
     case ZYDIS_MNEMONIC_RDSEED: return outside(TrapKind::Rdseed);
     case ZYDIS_MNEMONIC_RDPID: return outside(TrapKind::Rdpid);
     case ZYDIS_MNEMONIC_RDPMC: return options.trap_rdpmc ? TrapKind::Rdpmc : outside(TrapKind::Rdpmc);
+    case ZYDIS_MNEMONIC_XGETBV: return options.portable_cpu ? TrapKind::Xgetbv : outside(TrapKind::Xgetbv);
+    case ZYDIS_MNEMONIC_FXSAVE:
+    case ZYDIS_MNEMONIC_FXSAVE64: return portable(TrapKind::Fxsave);
+    case ZYDIS_MNEMONIC_XSAVE:
+    case ZYDIS_MNEMONIC_XSAVE64:
+    case ZYDIS_MNEMONIC_XSAVEOPT:
+    case ZYDIS_MNEMONIC_XSAVEOPT64: return portable(TrapKind::Xsave);
     default: break;
   }
   const ZydisBranchType branch = decoded.meta.branch_type;
@@ -191,6 +201,11 @@ std::optional<TrapKind> trap_kind(const Decoded& decoded, const DecodeOptions& o
     return TrapKind::FarBranch;
   }
   return std::nullopt;
+}
+
+bool has_unportable_state(const Decoded& decoded) {
+  return decoded.meta.isa_ext == ZYDIS_ISA_EXT_AVX512EVEX ||
+         decoded.meta.isa_ext == ZYDIS_ISA_EXT_AVX512VEX || decoded.meta.isa_ext == ZYDIS_ISA_EXT_XSAVEC;
 }
 
 uint8_t trap_operand(const Decoded& decoded, const Extensions& extended) {
@@ -269,6 +284,7 @@ Result<Instruction, DecodeError> Decoder::decode(std::span<const uint8_t> bytes,
       decoded.encoding == ZYDIS_INSTRUCTION_ENCODING_MVEX) {
     return DecodeError::Invalid;
   }
+  if (options_.portable_cpu && has_unportable_state(decoded)) return DecodeError::Invalid;
 
   const Extensions extended = extensions_of(decoded);
   const counts::TallySet tallies = options_.tallies;
@@ -285,7 +301,8 @@ Result<Instruction, DecodeError> Decoder::decode(std::span<const uint8_t> bytes,
     instruction.flow = Flow::Trap;
     instruction.trap = {*trap, decoded.length, trap_operand(decoded, extended),
                         static_cast<uint8_t>(decoded.operand_width / 8)};
-    instruction.charge = charge_of(decoded, Flow::Trap, {}, tallies);
+    instruction.charge =
+        charge_of(decoded, Flow::Trap, *trap >= TrapKind::Fxsave ? use : OperandUse{}, tallies);
     return instruction;
   }
   instruction.flow = flow_of(decoded);

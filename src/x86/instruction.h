@@ -41,6 +41,10 @@ enum class TrapKind : uint8_t {
   Rdseed,
   Rdpid,
   Rdpmc,
+  Xgetbv,
+  // Only on the portable CPU.
+  Fxsave,
+  Xsave,
 };
 
 struct Trap {
@@ -94,6 +98,8 @@ struct DecodeOptions {
   // Otherwise only cpuid traps, and rdtsc and its kin run as they are.
   bool trap_outside_results = false;
   bool trap_rdpmc = false;
+  // See portable_state.h. AVX-512 is invalid, since nothing would save its registers.
+  bool portable_cpu = false;
   bool count_blocks = false;
   bool log_branches = false;
   bool log_calls = false;

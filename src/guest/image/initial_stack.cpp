@@ -1,5 +1,6 @@
 #include "guest/image/initial_stack.h"
 
+#include <asm/hwcap2.h>
 #include <elf.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -7,6 +8,7 @@
 #include <cstring>
 
 #include "guest/machine.h"
+#include "x86/portable_cpu.h"
 
 namespace skidless::guest {
 namespace {
@@ -54,6 +56,26 @@ class StackWriter {
  private:
   GuestAddr top_;
 };
+
+// The entries of Linux 5.14, whichever the host has, and nothing of the host's CPU.
+std::vector<uint64_t> portable_auxv(const uint64_t* host) {
+  // What Linux says where AVX is the last component.
+  constexpr uint64_t kLeastSignalStack = 1776;
+  std::vector<uint64_t> auxv;
+  for (const uint64_t type :
+       {AT_SYSINFO_EHDR, AT_MINSIGSTKSZ, AT_HWCAP,  AT_PAGESZ, AT_CLKTCK, AT_PHDR,     AT_PHENT,
+        AT_PHNUM,        AT_BASE,        AT_FLAGS,  AT_ENTRY,  AT_UID,    AT_EUID,     AT_GID,
+        AT_EGID,         AT_SECURE,      AT_RANDOM, AT_HWCAP2, AT_EXECFN, AT_PLATFORM, AT_NULL}) {
+    const uint64_t* entry = host;
+    while (entry[0] != type && entry[0] != AT_NULL) entry += 2;
+    uint64_t value = entry[1];
+    if (type == AT_MINSIGSTKSZ) value = kLeastSignalStack;
+    if (type == AT_HWCAP) value = x86::portable_cpuid(1, 0).edx;
+    if (type == AT_HWCAP2) value = HWCAP2_FSGSBASE;
+    auxv.insert(auxv.end(), {type, value});
+  }
+  return auxv;
+}
 
 // The kernel's own entries in its own order, with the guest's values where they differ.
 std::vector<uint64_t> guest_auxv(const uint64_t* host, const ProgramFacts& facts, GuestAddr vdso,
@@ -117,7 +139,10 @@ void fill_stack(Thread& thread, const Handoff& handoff, const ProgramFacts& fact
   const std::vector<uint64_t> environment = stack.push(handoff.environment, image.environment);
   const std::vector<uint64_t> arguments = stack.push(handoff.arguments, image.arguments);
   stack.align();
-  image.auxv = guest_auxv(host_auxv, facts, image.vdso.start, path, stack);
+  const auto portable =
+      thread.machine.ledger.settings().portable_cpu ? portable_auxv(host_auxv) : std::vector<uint64_t>{};
+  image.auxv =
+      guest_auxv(portable.empty() ? host_auxv : portable.data(), facts, image.vdso.start, path, stack);
 
   std::vector<uint64_t> words{handoff.arguments.size()};
   for (const auto* part : {&arguments, &environment, &std::as_const(image.auxv)})

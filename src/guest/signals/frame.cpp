@@ -4,6 +4,8 @@
 
 #include "guest/machine.h"
 #include "x86/guest_memory.h"
+#include "x86/portable_cpu.h"
+#include "x86/portable_state.h"
 
 namespace skidless::guest {
 namespace {
@@ -56,10 +58,20 @@ abi::Ucontext context_of(const Thread& thread, GuestAddr vectors) {
   return context;
 }
 
-bool save_vectors(VectorState& vectors, GuestAddr to) {
-  const auto size = static_cast<uint32_t>(vectors.bytes().size());
-  const XsaveDescription description{XsaveDescription::kMagic, size + 4, vectors.frame_features(), size};
+uint32_t vectors_size(const Thread& thread) {
+  return thread.machine.ledger.settings().portable_cpu ? x86::kPortableStateSize
+                                                       : thread.cpu.vectors.bytes().size();
+}
+
+bool save_vectors(Thread& thread, GuestAddr to) {
+  VectorState& vectors = thread.cpu.vectors;
+  const uint32_t size = vectors_size(thread);
+  XsaveDescription description{XsaveDescription::kMagic, size + 4, vectors.frame_features(), size};
   VectorState::Image image = vectors.enter_handler();
+  if (thread.machine.ledger.settings().portable_cpu) {
+    x86::make_portable(image);
+    description.features = x86::kPortableComponents;
+  }
   std::memcpy(&image[XsaveDescription::kOffset], &description, sizeof description);
   if (x86::write_guest(to, image.data(), size) && x86::write_guest(to + size, XsaveDescription::kEndMagic))
     return true;
@@ -99,12 +111,12 @@ bool push_frame(Thread& thread, const siginfo_t& info, const abi::Sigaction& act
   const bool switches = (action.flags & SA_ONSTACK) != 0 && stack.size != 0 && !is_running_on(stack, sp);
   const bool bounded = switches || is_running_on(stack, registers[Reg::Rsp]);
   if (switches) sp = stack.start + stack.size;
-  const GuestAddr vectors{align_down(sp - thread.cpu.vectors.bytes().size() - 4, VectorState::kAlignment)};
+  const GuestAddr vectors{align_down(sp - vectors_size(thread) - 4, VectorState::kAlignment)};
   const GuestAddr frame{align_down(vectors.raw - sizeof(abi::SignalFrame), 16) - 8};
   if ((action.flags & abi::kSaRestorer) == 0 || (bounded && !lies_in(stack, frame.raw))) return false;
 
   const abi::SignalFrame contents{action.restorer, context_of(thread, vectors), info};
-  if (!x86::write_guest(frame, contents) || !save_vectors(thread.cpu.vectors, vectors)) return false;
+  if (!x86::write_guest(frame, contents) || !save_vectors(thread, vectors)) return false;
   if ((stack.flags & SignalStack::kAutoDisarm) != 0) stack = {};
 
   registers.pc = {action.handler};
