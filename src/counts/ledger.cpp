@@ -64,7 +64,8 @@ Result<Fd> Ledger::create(const Settings& settings) {
   sys::call(SYS_getrlimit, RLIMIT_FSIZE, &file_size);
   const uint64_t size = align_down(std::min<uint64_t>(offset_of(kMostSlots), file_size.rlim_cur), kPageSize);
   if (size <= offset_of(0)) return failure(EFBIG);
-  const uint64_t for_tools = settings.tool_memory_size + settings.profile_memory_size;
+  const uint64_t for_tools =
+      settings.tool_memory_size + settings.profile_memory_size + settings.hermetic.memory_size();
   const uint64_t whole = for_tools == 0 ? size : tool_memory_offset() + for_tools;
   if (whole > file_size.rlim_cur) {
     return Error{.what = "cannot make the shared memory for the events",

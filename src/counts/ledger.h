@@ -30,6 +30,20 @@ struct Tracing {
 
 inline constexpr uint64_t kBlockCountersSize = 16 * kMiB;
 
+// The tool that fixes what a program did not choose. It lies over a served PMU, and needs the portable CPU.
+struct Hermetic {
+  static constexpr uint64_t kWorldSize = 128 * kMiB;
+  static constexpr uint64_t kJournalSize = 256 * kMiB;
+
+  bool is_on = false;
+  // See call_journal.h.
+  bool keeps_journal = false;
+  uint32_t cpus = 1;
+  uint64_t seed = 0;
+
+  uint64_t memory_size() const { return is_on ? kWorldSize + (keeps_journal ? kJournalSize : 0) : 0; }
+};
+
 struct Settings {
   EventSet events;
   // Otherwise a new thread goes on counting in the slot of one that has ended: the sum is the same.
@@ -43,6 +57,7 @@ struct Settings {
   // The profiler lies over any other tool. It runs if it has memory.
   uint64_t profile_memory_size = 0;
   bool counts_blocks = false;
+  Hermetic hermetic;
 
   uint64_t private_size() const { return kPageSize + (counts_blocks ? kBlockCountersSize : 0); }
 };
@@ -98,6 +113,7 @@ class Ledger {
   // Where in the file the tool's memory starts.
   static uint64_t tool_memory_offset();
   uint64_t profile_memory_offset() const { return tool_memory_offset() + settings().tool_memory_size; }
+  uint64_t hermetic_memory_offset() const { return profile_memory_offset() + settings().profile_memory_size; }
 
   NoteIndex add_note(NoteKind kind, std::string_view subject, std::string_view reason);
   void retract_note(NoteIndex index);

@@ -16,7 +16,8 @@ Machine::Machine(counts::Ledger& run_ledger, const x86::HostCpu& cpu, Kernel& ho
       host_cpu(cpu),
       space({.tallies = counts::tallies_for(ledger.settings().events),
              .amd = cpu.amd,
-             .trap_outside_results = ledger.settings().tracing.mode != counts::Tracing::Mode::Off,
+             .trap_outside_results = ledger.settings().tracing.mode != counts::Tracing::Mode::Off ||
+                                     ledger.settings().hermetic.is_on,
              .trap_rdpmc = ledger.settings().tool == counts::ToolKind::Serve,
              .portable_cpu = ledger.settings().portable_cpu,
              .count_blocks = ledger.settings().counts_blocks},

@@ -59,6 +59,8 @@ class Machine {
   std::vector<Tool*> tools;
   // Otherwise the kernel acts on a signal that ends the process, and no tool learns where it fell.
   bool catches_fatal_signals = false;
+  // Otherwise the guest makes real system calls for the time.
+  bool has_vdso = true;
   // Guards the list of threads, and what they share.
   Mutex mutex;
 

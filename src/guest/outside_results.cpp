@@ -12,7 +12,7 @@ namespace {
 using x86::Reg;
 using x86::TrapKind;
 
-void store_random(x86::Registers& registers, const x86::Trap& trap) {
+void store_host_random(x86::Registers& registers, const x86::Trap& trap) {
   uint64_t value = 0;
   bool valid = false;
   if (trap.kind == TrapKind::Rdrand) {
@@ -20,10 +20,7 @@ void store_random(x86::Registers& registers, const x86::Trap& trap) {
   } else {
     asm volatile("rdseed %0" : "=r"(value), "=@ccc"(valid));
   }
-  uint64_t& target = registers[Reg{trap.operand}];
-  if (trap.operand_size == 2) value = (target & ~uint64_t{UINT16_MAX}) | (value & UINT16_MAX);
-  target = trap.operand_size == 4 ? value & UINT32_MAX : value;
-  registers.flags = (registers.flags & ~x86::flag::kArithmetic) | (valid ? 1 : 0);
+  store_random(registers, trap, value, valid);
 }
 
 void store_halves(x86::Registers& registers, uint64_t value) {
@@ -47,6 +44,13 @@ bool store_control_register(Thread& thread, bool portable) {
 }
 
 }  // namespace
+
+void store_random(x86::Registers& registers, const x86::Trap& trap, uint64_t value, bool valid) {
+  uint64_t& target = registers[Reg{trap.operand}];
+  if (trap.operand_size == 2) value = (target & ~uint64_t{UINT16_MAX}) | (value & UINT16_MAX);
+  target = trap.operand_size == 4 ? value & UINT32_MAX : value;
+  registers.flags = (registers.flags & ~x86::flag::kArithmetic) | (valid ? 1 : 0);
+}
 
 bool supply_outside_result(Thread& thread, const x86::Trap& trap) {
   for (Tool* tool : thread.machine.tools) {
@@ -76,7 +80,7 @@ bool supply_outside_result(Thread& thread, const x86::Trap& trap) {
       return true;
     }
     case TrapKind::Rdrand:
-    case TrapKind::Rdseed: store_random(registers, trap); return true;
+    case TrapKind::Rdseed: store_host_random(registers, trap); return true;
     case TrapKind::Rdpid: asm volatile("rdpid %0" : "=r"(registers[Reg{trap.operand}])); return true;
     default: return false;
   }

@@ -8,4 +8,7 @@ namespace skidless::guest {
 // host. False if the instruction faults.
 bool supply_outside_result(Thread& thread, const x86::Trap& trap);
 
+// Gives rdrand or rdseed its result.
+void store_random(x86::Registers& registers, const x86::Trap& trap, uint64_t value, bool valid);
+
 }  // namespace skidless::guest

@@ -150,7 +150,7 @@ Result<> load_image(Thread& thread, const Handoff& handoff, const uint64_t* host
     facts.interpreter = {interpreter->bias};
     thread.cpu.registers.pc = {interpreter->elf.header.e_entry + interpreter->bias};
   }
-  map_vdso(thread);
+  if (machine.has_vdso) map_vdso(thread);
   fill_stack(thread, handoff, facts, host_auxv);
 
   const GuestRange extent = extent_of(elf).range;
