@@ -99,7 +99,10 @@ TrialOutcome try_call(const std::function<TrialCall(Stage&)>& stage_call, Repeat
     const Run redirected = run_once(stage, stage_call, poison, true);
     if (repeats == Repeats::Yes) {
       EXPECT_EQ(direct.result, redirected.result);
-      EXPECT_TRUE(direct.after == redirected.after) << "redirection gave other bytes";
+      // The padding of the structures that a test passes in varies.
+      EXPECT_EQ(direct.changed, redirected.changed);
+      const auto agrees = [&](size_t at) { return direct.after[at] == redirected.after[at]; };
+      EXPECT_TRUE(std::ranges::all_of(direct.changed, agrees)) << "redirection gave other bytes";
     }
     for (const Run* run : {&direct, &redirected}) {
       changed.insert(run->changed.begin(), run->changed.end());
