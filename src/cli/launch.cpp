@@ -71,7 +71,8 @@ report::Ending ending_of(int status) {
 }  // namespace
 
 Result<Finished> run_under_runtime(std::span<const std::string> command, int ledger_fd,
-                                   const std::function<void()>& after_fork) {
+                                   const std::function<void()>& after_fork,
+                                   const std::function<void()>& before_exec) {
   const auto path = find_program(command.front(), getenv("PATH"));
   if (!path) return path.error();
   const auto runtime = open_runtime();
@@ -88,6 +89,7 @@ Result<Finished> run_under_runtime(std::span<const std::string> command, int led
     gate->first = Fd();
     if (read(gate->second.get(), &go, 1) != 1) _exit(kOwnErrorStatus);
     caller_signals.restore();
+    if (before_exec) before_exec();
     exec_runtime(runtime->get(), ledger_fd, *path, command);
   }
   auto witness = Witness::start(*program);

@@ -5,6 +5,7 @@
 
 #include "cli/census.h"
 #include "cli/code_cache_option.h"
+#include "cli/hermetic_options.h"
 #include "cli/launch.h"
 #include "cli/path_search.h"
 #include "cli/profile_outputs.h"
@@ -31,6 +32,7 @@ class Profile : public Subcommand {
                   .command = &run_.command};
     for (Option& option : outputs_.options()) syntax.options.push_back(std::move(option));
     syntax.options.push_back(code_cache_.option());
+    hermetic_.add_to(syntax);
     return syntax;
   }
 
@@ -43,6 +45,7 @@ class Profile : public Subcommand {
     if (const auto found = check_program(run_.command.front(), getenv("PATH")); !found) return found.error();
 
     counts::Settings settings{.code_cache_size = *code_cache_size};
+    if (const auto prepared = hermetic_.prepare(settings); !prepared) return prepared.error();
     ProfileSession::prepare(*request, settings);
     const auto ledger_fd = counts::Ledger::create(settings);
     if (!ledger_fd) return ledger_fd.error();
@@ -63,7 +66,8 @@ class Profile : public Subcommand {
     hotspots::PerfExport& perf_data = session.export_to(std::move(*perf_fd));
     if (const auto written = state_of(perf_data.file()); !written) return written.error();
 
-    const auto finished = run_under_runtime(run_.command, ledger_fd, [&] { session.start(); });
+    const auto finished = run_under_runtime(
+        run_.command, ledger_fd, [&] { session.start(); }, [&] { hermetic_.enter(); });
     session.stop();
     perf_data.finish(session.modules(), own_command_line());
     if (!finished) return finished.error();
@@ -102,6 +106,7 @@ class Profile : public Subcommand {
   ProfileOptions options_;
   ProfileOutputs outputs_;
   CodeCacheOption code_cache_;
+  HermeticOptions hermetic_;
   report::StatReport run_;
 };
 

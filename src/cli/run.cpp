@@ -3,12 +3,14 @@
 #include <unistd.h>
 
 #include "cli/code_cache_option.h"
+#include "cli/hermetic_options.h"
 #include "cli/launch.h"
 #include "cli/output.h"
 #include "cli/pmu_options.h"
 #include "cli/stand_in_folder.h"
 #include "perf/service_settings.h"
 #include "report/caveats.h"
+#include "x86/portable_cpu.h"
 
 namespace skidless::cli {
 namespace {
@@ -22,6 +24,7 @@ class Run : public Subcommand {
         .options = pmu_.options(),
         .command = &command_};
     syntax.options.push_back(code_cache_.option());
+    hermetic_.add_to(syntax);
     return syntax;
   }
 
@@ -34,9 +37,11 @@ class Run : public Subcommand {
     if (!folder) return folder.error();
     folder->path().copy(service->folder.data(), service->folder.size() - 1);
 
-    const auto ledger_fd = counts::Ledger::create({.code_cache_size = *code_cache_size,
-                                                   .tool = counts::ToolKind::Serve,
-                                                   .tool_memory_size = perf::ServiceSettings::kMemorySize});
+    counts::Settings settings{.code_cache_size = *code_cache_size,
+                              .tool = counts::ToolKind::Serve,
+                              .tool_memory_size = perf::ServiceSettings::kMemorySize};
+    if (const auto prepared = hermetic_.prepare(settings); !prepared) return prepared.error();
+    const auto ledger_fd = counts::Ledger::create(settings);
     if (!ledger_fd) return ledger_fd.error();
     if (pwrite(ledger_fd->get(), &*service, sizeof *service,
                static_cast<off_t>(counts::Ledger::tool_memory_offset())) < 0) {
@@ -57,16 +62,24 @@ class Run : public Subcommand {
                                   .host = perf::host_model(),
                                   .cpus = static_cast<uint32_t>(sysconf(_SC_NPROCESSORS_CONF))};
     service.shown = perf::model_to_show(*cpu_model, service.host);
+    if (hermetic_.is_on()) {
+      if (*cpu_model != perf::ModelChoice::Auto) {
+        return Error{.what = "cannot use both --hermetic and --cpu-model",
+                     .cause = "a hermetic run has the portable CPU",
+                     .remedy = "leave one of them out"};
+      }
+      service.host = service.shown = {perf::Vendor::Intel, x86::portable_cpuid(1, 0).eax};
+    }
     if (getrandom(&service.run_id, sizeof service.run_id, GRND_NONBLOCK) < 0)
       service.run_id = static_cast<uint64_t>(getpid());
     return service;
   }
 
-  Result<Ending> run_and_warn(int ledger_fd) const {
+  Result<Ending> run_and_warn(int ledger_fd) {
     const auto ledger = counts::Ledger::attach(ledger_fd);
     if (!ledger) return ledger.error();
     auto errors = Output::stream(STDERR_FILENO);
-    const auto finished = run_under_runtime(command_, ledger_fd);
+    const auto finished = run_under_runtime(command_, ledger_fd, {}, [&] { hermetic_.enter(); });
     if (!finished) return finished.error();
     std::string warnings;
     for (const std::string& line : report::caveats({.notes = ledger->read_notes()}))
@@ -79,6 +92,7 @@ class Run : public Subcommand {
   std::vector<std::string> command_;
   PmuOptions pmu_;
   CodeCacheOption code_cache_;
+  HermeticOptions hermetic_;
 };
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include "cli/code_cache_option.h"
 #include "cli/launch.h"
 #include "cli/output.h"
+#include "cli/rehearsal.h"
 #include "cli/subcommand.h"
 #include "report/stat_formats.h"
 
@@ -16,7 +17,7 @@ constexpr const char* kDefaultEvents = "instructions,branches";
 class Stat : public Subcommand {
  public:
   Syntax syntax() override {
-    return {
+    Syntax syntax{
         .name = "stat",
         .summary = "Run a command and count its events, over all of its threads and children",
         .options = {{"-e,--event", "LIST", fmt::format("Events to count (default: {})", kDefaultEvents),
@@ -28,6 +29,10 @@ class Stat : public Subcommand {
                     {"--per-process", "", "Show each process's counts", &report_.per_process},
                     code_cache_.option()},
         .command = &report_.command};
+    hermetic_.add_to(syntax);
+    syntax.options.push_back(
+        {"--verify", "", "With --hermetic: run twice, and fail if the counts differ", &verify_});
+    return syntax;
   }
 
   Result<Ending> run() override {
@@ -35,11 +40,22 @@ class Stat : public Subcommand {
     if (!settings) return settings.error();
     auto output = output_path_ ? Output::file(*output_path_) : Output::stream(STDERR_FILENO);
     if (!output) return output.error();
-    if (const auto measured = measure(*settings); !measured) return measured.error();
+    std::optional<Rehearsal> rehearsal;
+    if (verify_) {
+      auto first = Rehearsal::run(report_.command, *settings, hermetic_);
+      if (!first) return first.error();
+      if (const auto ending = first->early_ending()) return *ending;
+      rehearsal = std::move(*first);
+    }
+    const auto ledger_fd = counts::Ledger::create(*settings);
+    if (!ledger_fd) return ledger_fd.error();
+    if (const auto measured = measure(*ledger_fd); !measured) return measured.error();
 
     // The runtime could not start the program, and has said why.
     if (report_.threads.empty() && report_.notes.empty()) return report_.ending;
-    return ending_after(output->write(formatted_report()), report_.ending);
+    Result<> outcome = output->write(formatted_report());
+    if (outcome && rehearsal) outcome = rehearsal->compare_with(report_, ledger_fd->get());
+    return ending_after(outcome, report_.ending);
   }
 
  private:
@@ -55,7 +71,21 @@ class Stat : public Subcommand {
     counts::Settings settings{.slot_per_thread = report_.per_thread || report_.per_process,
                               .code_cache_size = *code_cache_size};
     for (const counts::NamedEvent& named : report_.events) settings.events.add(named.event);
+    if (const auto prepared = read_hermetic(settings); !prepared) return prepared.error();
     return settings;
+  }
+
+  Result<> read_hermetic(counts::Settings& settings) {
+    if (verify_ && !hermetic_.is_on()) {
+      return Error{.what = "cannot use --verify here",
+                   .cause = "only a hermetic run is meant to repeat",
+                   .remedy = "add --hermetic"};
+    }
+    if (auto prepared = hermetic_.prepare(settings); !prepared) return prepared;
+    settings.hermetic.keeps_journal = verify_;
+    report_.hermetic = settings.hermetic;
+    report_.environment_names = hermetic_.environment_names();
+    return {};
   }
 
   Result<> read_separator() {
@@ -74,14 +104,12 @@ class Stat : public Subcommand {
     return {};
   }
 
-  Result<> measure(const counts::Settings& settings) {
-    const auto ledger_fd = counts::Ledger::create(settings);
-    if (!ledger_fd) return ledger_fd.error();
-    const auto ledger = counts::Ledger::attach(ledger_fd->get());
+  Result<> measure(const Fd& ledger_fd) {
+    const auto ledger = counts::Ledger::attach(ledger_fd.get());
     if (!ledger) return ledger.error();
-    const auto finished = run_under_runtime(report_.command, ledger_fd->get());
+    const auto finished = run_under_runtime(report_.command, ledger_fd.get(), {}, [&] { hermetic_.enter(); });
     if (!finished) return finished.error();
-    auto threads = take_census(*ledger, ledger_fd->get());
+    auto threads = take_census(*ledger, ledger_fd.get());
     if (!threads) return threads.error();
 
     report_.ending = finished->ending;
@@ -101,6 +129,8 @@ class Stat : public Subcommand {
   bool json_ = false;
   std::optional<std::string> separator_;
   CodeCacheOption code_cache_;
+  HermeticOptions hermetic_;
+  bool verify_ = false;
   report::StatReport report_;
 };
 

@@ -41,6 +41,13 @@ Json still_running(const StatReport& report) {
   return list;
 }
 
+Json hermetic_settings(const StatReport& report) {
+  if (!report.hermetic.is_on) return {};
+  return {{"cpus", report.hermetic.cpus},
+          {"seed", report.hermetic.seed},
+          {"environment", report.environment_names}};
+}
+
 enum class Unit { Process, Thread };
 
 Json breakdown(const std::vector<Task>& tasks, Unit unit, const StatReport& report) {
@@ -67,6 +74,7 @@ std::string stat_json(const StatReport& report) {
       {"format_version", kStatFormatVersion},
       {"counting_rules", counts::kCountingRules},
       {"command", report.command},
+      {"hermetic", hermetic_settings(report)},
       {"exit_status", ending.signal == 0 ? Json(ending.exit_status) : Json()},
       {"signal", ending.signal != 0 ? Json(ending.signal) : Json()},
       {"counts", counts_of(report.total(), report)},

@@ -42,6 +42,8 @@ struct StatReport {
   Times times;
   std::vector<Task> threads;
   std::vector<counts::Note> notes;
+  counts::Hermetic hermetic;
+  std::vector<std::string> environment_names;  // of a hermetic run
 
   std::string printable_command() const;
   counts::Counts total() const;

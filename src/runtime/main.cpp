@@ -6,6 +6,7 @@
 #include "guest/host_kernel.h"
 #include "guest/start.h"
 #include "sched/parallel_driver.h"
+#include "tools/hermetic/hermit.h"
 #include "tools/profile/profiler.h"
 #include "tools/serve/server.h"
 
@@ -54,6 +55,7 @@ void start(guest::Thread& thread, void* argument) {
   sched::ParallelDriver driver;
   const auto machine = std::make_unique<guest::Machine>(ledger, cpu, kernel, driver);
   if (ledger.settings().tool == counts::ToolKind::Serve) or_exit(serve::Server::install(*machine, ledger_fd));
+  if (ledger.settings().hermetic.is_on) or_exit(hermetic::Hermit::install(*machine, ledger_fd));
   if (ledger.settings().profile_memory_size != 0) or_exit(profile::Profiler::install(*machine, ledger_fd));
   driver.run_first(*or_exit(guest::add_first_thread(*machine, handoff)), start, &launch);
 }

@@ -1,0 +1,66 @@
+#include "tools/hermetic/endings.h"
+
+#include <sys/wait.h>
+
+#include "base/sys.h"
+#include "sched/host_task.h"
+#include "tools/hermetic/signals.h"
+
+namespace skidless::hermetic {
+namespace {
+
+constexpr timespec kNap = timespec_of(20 * kMicrosecond);
+// A thread that a tracer holds on to must not stop the run for ever.
+constexpr int kMostNaps = 100'000;
+
+// A leader stays as a zombie. Any other thread tells the parent only as it vanishes.
+bool is_gone(const Task& task) {
+  if (task.tid != task.pid) return sys::call(SYS_tgkill, task.pid, task.tid, 0) == -ESRCH;
+  return sched::liveness_of(task.tid) == sched::Liveness::Gone;
+}
+
+void end_process(World& world, int process) {
+  for (Timer& timer : world.timers()) {
+    if (timer.process == process) timer = {};
+  }
+  // The kernel makes a zombie and signals its parent under one lock. Any wait call takes that lock too.
+  siginfo_t unused{};
+  sys::call(SYS_waitid, P_ALL, 0, &unused, WEXITED | WNOHANG | WNOWAIT, nullptr);
+  choose_receiver(world, world.ids.entry(process).parent, SIGCHLD);
+}
+
+}  // namespace
+
+void mark_process_dying(World& world, int process) {
+  for (Task& task : world.tasks()) {
+    if (task.is_live() && task.process == process) task.state = Task::State::Dying;
+  }
+}
+
+void notice_deaths(World& world, bool only_those_away) {
+  for (Task& task : world.tasks()) {
+    if (!task.is_live() || task.tid == 0 || (only_those_away && !task.is_away)) continue;
+    if (sched::liveness_of(task.tid) == sched::Liveness::Gone) task.state = Task::State::Dying;
+  }
+}
+
+void bury_the_dying(World& world) {
+  for (Task& task : world.tasks()) {
+    if (task.state != Task::State::Dying) continue;
+    for (int naps = 0; naps < kMostNaps && !is_gone(task); naps++) sys::call(SYS_nanosleep, &kNap, nullptr);
+    task.state = Task::State::Free;
+    world.changes++;
+    release_vfork_parent(world, task);
+    const auto is_sibling = [&](const Task& other) {
+      return other.state != Task::State::Free && other.process == task.process;
+    };
+    if (std::ranges::none_of(world.tasks(), is_sibling)) end_process(world, task.process);
+  }
+}
+
+void release_vfork_parent(World& world, Task& child) {
+  const int id = std::exchange(child.vfork_parent, 0);
+  if (Task* parent = id != 0 ? world.task(id) : nullptr) parent->state = Task::State::Ready;
+}
+
+}  // namespace skidless::hermetic

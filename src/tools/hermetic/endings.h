@@ -1,0 +1,17 @@
+// The kernel ends a thread in its own time: it closes pipes, clears the id that a join waits on, and tells
+// the parent. So that all this falls at one point of the schedule, nothing runs until it is done.
+#pragma once
+
+#include "tools/hermetic/world.h"
+
+namespace skidless::hermetic {
+
+void mark_process_dying(World& world, int process);
+// Marks the threads that have died unannounced.
+void notice_deaths(World& world, bool only_those_away);
+// Waits for the dying threads, and removes them.
+void bury_the_dying(World& world);
+
+void release_vfork_parent(World& world, Task& child);
+
+}  // namespace skidless::hermetic

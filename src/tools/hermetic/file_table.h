@@ -1,0 +1,56 @@
+// Device numbers, inode numbers and times of files as the guest sees them. Numbers are given out in
+// the order in which the run meets the files. A file keeps its real times until the run changes it.
+#pragma once
+
+#include <sys/stat.h>
+
+#include <array>
+
+#include "tools/hermetic/time.h"
+
+namespace skidless::hermetic {
+
+class FileTable {
+ public:
+  // Returns once no file that was written earlier can have a time that seems later.
+  void start();
+
+  void disguise(struct stat& file);
+  uint64_t shown_inode(dev_t device, ino_t inode);
+
+  void note_written(const struct stat& file, Nanos date);
+  // The kernel may now give the inode's number to another file, or may not.
+  void note_deleted(const struct stat& file);
+  void note_folders_changed(Nanos date) { folders_changed_ = date; }
+
+  // Whether the caller of skidless handed it in, so that another program may be at its other end.
+  void note_inherited(const struct stat& file);
+  bool is_inherited(const struct stat& file);
+
+ private:
+  static constexpr size_t kPlaces = 1 << 21;
+
+  struct Entry {
+    dev_t device;
+    ino_t inode;
+    Nanos written;  // 0 if the run has not
+    uint32_t number;
+    bool is_deleted;
+    bool is_inherited;
+  };
+
+  // The empty place where it belongs, if it is not there.
+  Entry& place_of(dev_t device, ino_t inode);
+  // Null if the table is full.
+  Entry* entry_for(dev_t device, ino_t inode, bool has_links);
+  dev_t shown_device(dev_t device);
+
+  Nanos real_start_;
+  Nanos folders_changed_;
+  uint32_t last_number_;
+  size_t used_;
+  std::array<dev_t, 256> devices_;
+  std::array<Entry, kPlaces> entries_;
+};
+
+}  // namespace skidless::hermetic

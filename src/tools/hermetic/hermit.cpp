@@ -1,0 +1,142 @@
+#include "tools/hermetic/hermit.h"
+
+#include <elf.h>
+#include <sys/mman.h>
+
+#include "counts/call_journal.h"
+#include "guest/outside_results.h"
+#include "tools/hermetic/baton.h"
+#include "tools/hermetic/calls/dispatch.h"
+#include "tools/hermetic/journal.h"
+#include "tools/hermetic/lifetime.h"
+#include "tools/hermetic/scheduler.h"
+#include "tools/hermetic/signals.h"
+
+namespace skidless::hermetic {
+
+using x86::Reg;
+using x86::TrapKind;
+
+static_assert(sizeof(World) <= counts::Hermetic::kWorldSize);
+
+Result<> Hermit::install(guest::Machine& machine, int ledger_fd) {
+  auto memory = Mapping::shared(ledger_fd, machine.ledger.hermetic_memory_offset(),
+                                machine.ledger.settings().hermetic.memory_size());
+  if (!memory) return memory.error();
+  sys::call(SYS_madvise, memory->data(), memory->size(), MADV_DONTDUMP);
+  auto* hermit = new Hermit(machine, std::move(*memory));
+  machine.kernel = hermit;
+  machine.tools.push_back(hermit);
+  // A process that a signal ends must hand the baton on.
+  machine.catches_fatal_signals = true;
+  // It is a copy of the host's, and what the dynamic loader does with it depends on the kernel.
+  machine.has_vdso = false;
+  return {};
+}
+
+Hermit::Hermit(guest::Machine& machine, Mapping memory)
+    : inner_(*machine.kernel),
+      index_(machine.tools.size()),
+      settings_(machine.ledger.settings().hermetic),
+      memory_(std::move(memory)),
+      world_(*reinterpret_cast<World*>(memory_.data())) {}
+
+Context* Hermit::context_of(guest::Thread& thread) const {
+  return index_ < thread.tool_data.size() ? static_cast<Context*>(thread.tool_data[index_].get()) : nullptr;
+}
+
+Caller Hermit::caller_for(guest::Thread& thread) {
+  Context& context = *context_of(thread);
+  return {thread, inner_, world_, context, *context.task, listings_, settings_};
+}
+
+Caller Hermit::visit(guest::Thread& thread) {
+  const Caller caller = caller_for(thread);
+  // It was taken while the thread was stopped.
+  if (!holds_baton(world_, caller.task)) take_turn(caller);
+  account(caller);
+  return caller;
+}
+
+std::unique_ptr<guest::ToolData> Hermit::child_planned(guest::Thread& parent,
+                                                       const guest::CloneRequest& request) {
+  return plan_child(visit(parent), request);
+}
+
+void Hermit::child_made(guest::Thread& parent, long result) { finish_clone(caller_for(parent), result); }
+
+void Hermit::thread_started(guest::Thread& thread) { start_child(caller_for(thread)); }
+
+void Hermit::thread_ending(guest::Thread& thread, bool whole_process) {
+  const Context* context = context_of(thread);
+  if (context != nullptr && context->task != nullptr) end_thread(visit(thread), whole_process);
+}
+
+void Hermit::image_started(guest::Thread& thread, bool is_first) {
+  Task& task = is_first ? start_world(world_, settings_) : resume_after_exec(world_);
+  thread.tool_data[index_] = std::make_unique<Context>(&task);
+  context_of(thread)->accounted = thread.cpu.retired();
+  plan(visit(thread));
+}
+
+void Hermit::image_loaded(guest::Thread& thread) {
+  const std::vector<uint64_t>& auxv = thread.machine.image.auxv;
+  constexpr size_t kRandomBytes = 16;
+  for (size_t i = 0; i < auxv.size(); i += 2) {
+    if (auxv[i] == AT_RANDOM) world_.fill_with_random({auxv[i + 1]}, kRandomBytes);
+  }
+}
+
+void Hermit::stop_handled(guest::Thread& thread) {
+  const Caller caller = visit(thread);
+  if (const int child = std::exchange(caller.context.child_id, 0); child != 0)
+    thread.cpu.registers[Reg::Rax] = child;
+  if (world_.now >= caller.context.stop_at) end_slice(caller);
+}
+
+void Hermit::signal_due(guest::Thread& thread, siginfo_t& info) {
+  disguise(world_, visit(thread).task, info);
+}
+
+bool Hermit::supply_result(guest::Thread& thread, const x86::Trap& trap) {
+  x86::Registers& registers = thread.cpu.registers;
+  switch (trap.kind) {
+    case TrapKind::Rdtscp: registers[Reg::Rcx] = 0; [[fallthrough]];
+    case TrapKind::Rdtsc: {
+      const Nanos time = visit(thread).world.read({Clock::Kind::Monotonic});
+      registers[Reg::Rax] = time & UINT32_MAX;
+      registers[Reg::Rdx] = time >> 32;
+      return true;
+    }
+    case TrapKind::Rdpid: registers[Reg{trap.operand}] = 0; return true;
+    case TrapKind::Rdrand:
+    case TrapKind::Rdseed:
+      guest::store_random(registers, trap, visit(thread).world.next_random(), true);
+      return true;
+    default: return false;
+  }
+}
+
+InsnCount Hermit::deadline(guest::Thread& thread) {
+  const Context& context = *context_of(thread);
+  return context.accounted + (context.stop_at > world_.now ? context.stop_at - world_.now : 0);
+}
+
+void Hermit::perform(guest::Thread& thread, Call& call) {
+  const Context* context = context_of(thread);
+  if (context == nullptr || context->task == nullptr || !needs_attention(call))
+    return inner_.perform(thread, call);
+  if (call.origin == Call::Origin::Guest && thread.signals.holding != 0) {
+    call.result = guest::kNotStarted;
+    return;
+  }
+  const Caller caller = visit(thread);
+  if (!settings_.keeps_journal) {
+    call.result = dispatch(caller, call);
+    return;
+  }
+  auto& journal = *reinterpret_cast<counts::CallJournal*>(memory_.data() + counts::Hermetic::kWorldSize);
+  call.result = dispatch_and_note(journal, caller, call);
+}
+
+}  // namespace skidless::hermetic

@@ -1,0 +1,138 @@
+// What the processes of a hermetic run share. It holds no pointers, and starts as all zeros. Only the
+// thread whose turn it is may touch anything here that is not atomic.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <csignal>
+#include <span>
+
+#include "abi/signal.h"
+#include "base/units.h"
+#include "tools/hermetic/file_table.h"
+#include "tools/hermetic/id_table.h"
+#include "tools/hermetic/time.h"
+
+namespace skidless::hermetic {
+
+struct FutexKey {
+  int space = 0;  // the id of the first process that had this address space
+  GuestAddr address;
+  bool is_shared = false;
+
+  bool operator==(const FutexKey&) const = default;
+};
+
+// What a thread waits for. A signal always ends the wait.
+struct Wait {
+  Nanos until = kNever;
+  // The thread tries its call again whenever anything may have changed.
+  bool retries = false;
+  // Something outside the run may end the wait, so time cannot skip ahead.
+  bool is_outside = false;
+  FutexKey futex;
+  uint32_t futex_bits = 0;
+  // Blocked signals that the call takes itself.
+  abi::SigSet awaited;
+};
+
+// A thread of the run.
+struct Task {
+  enum class State : uint8_t {
+    Free,
+    Ready,
+    Waiting,
+    Vforking,
+    Dying,  // nothing else may run until the kernel is done with it
+  };
+
+  State state;
+  // It is outside the schedule: in a call that really blocks, stopped, or replaced by a native program.
+  bool is_away;
+  bool is_in_exec;
+  bool was_signalled;
+  // The ids that the guest sees, and the kernel's.
+  int id;
+  int process;
+  int tid;
+  int pid;
+  int space;
+  int vfork_parent;  // its id, while it waits
+  // Of the threads that can run, the one with the lowest goes next.
+  uint64_t ticket;
+  uint64_t changes_at_last_try;
+  Nanos cpu_time;
+  Wait wait;
+  abi::SigSet blocked;
+  GuestAddr robust_list;
+
+  // It is back, or a signal from outside has come for it.
+  std::atomic<bool> wants_turn;
+  std::atomic<uint32_t> bell;
+
+  bool is_live() const { return state != State::Free && state != State::Dying; }
+};
+
+// Which time a clock counts.
+struct Clock {
+  enum class Kind : uint8_t { Monotonic, Calendar, Process, Thread };
+
+  Kind kind = Kind::Monotonic;
+  int owner = 0;
+
+  bool is_wall() const { return kind == Kind::Monotonic || kind == Kind::Calendar; }
+};
+
+struct Timer {
+  enum class Kind : uint8_t { Free, Interval, Posix, Descriptor };
+
+  Kind kind = Kind::Free;
+  int process = 0;
+  int number = 0;  // ITIMER_*, the timer's id, or the descriptor
+  Clock clock;
+  Nanos due = kNever;  // on its clock
+  Nanos interval = 0;
+  int signal = 0;
+  int thread = 0;  // if the signal is for one thread
+  uint64_t value = 0;
+  // Expirations that the process has yet to hear of, and those that came on top of the last signal.
+  uint64_t unheard = 0;
+  int overrun = 0;
+};
+
+struct World {
+  static constexpr size_t kMostTasks = 16384;
+  static constexpr size_t kMostTimers = 4096;
+  static constexpr uint32_t kNobody = UINT32_MAX;
+
+  std::span<Task> tasks() { return {task_slots.data(), task_count}; }
+  std::span<Timer> timers() { return {timer_slots.data(), timer_count}; }
+  uint32_t index_of(const Task& task) const { return &task - task_slots.data(); }
+  // Null if no live thread has that id.
+  Task* task(int id);
+  // Null if the table is full.
+  Task* add_task();
+  Nanos read(Clock clock);
+  uint64_t next_random();
+  // Returns how many bytes it wrote before a fault.
+  size_t fill_with_random(GuestAddr to, size_t size);
+
+  // The index of the task whose turn it is.
+  std::atomic<uint32_t> runner;
+  Nanos now;
+  // Counts the calls that may have ended another thread's wait.
+  uint64_t changes;
+  uint64_t last_ticket;
+  // The real time that the run has waited for the outside since it last got anywhere.
+  Nanos idle_time;
+  uint64_t random_state;
+  uint32_t task_count;
+  uint32_t timer_count;
+
+  std::array<Task, kMostTasks> task_slots;
+  std::array<Timer, kMostTimers> timer_slots;
+  IdTable ids;
+  FileTable files;
+};
+
+}  // namespace skidless::hermetic
