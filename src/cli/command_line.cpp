@@ -21,9 +21,9 @@ void add_option(CLI::App& app, const Option& option) {
   } else {
     auto* value = std::get<std::optional<std::string>*>(option.target);
     const auto store = [value](const std::string& text) { *value = text; };
-    app.add_option_function<std::string>(option.names, store, option.help)
-        ->type_name(option.placeholder)
-        ->take_last();
+    CLI::Option* added = app.add_option_function<std::string>(option.names, store, option.help);
+    added->type_name(option.placeholder);
+    if (option.names.starts_with('-')) added->take_last();
   }
 }
 

@@ -14,6 +14,9 @@ struct Finished {
   report::Times times;
 };
 
+// For a status that wait gave.
+report::Ending ending_of(int status);
+
 // Runs `command` under the runtime and stands in for it until it ends. Its descendants may live on.
 //
 // Afterwards every signal is blocked, so that a late one cannot cost the results, and stdin and stdout

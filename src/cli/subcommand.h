@@ -14,7 +14,7 @@ namespace skidless::cli {
 using report::Ending;
 
 struct Option {
-  std::string names;        // such as "-o,--output"
+  std::string names;        // such as "-o,--output", or "DIR" for an operand
   std::string placeholder;  // for its value, in the help
   std::string help;
   // A flag, an option with one value, or one that can be repeated.
@@ -43,9 +43,13 @@ class Subcommand {
 };
 
 std::unique_ptr<Subcommand> make_doctor();
+std::unique_ptr<Subcommand> make_hunt();
 std::unique_ptr<Subcommand> make_list();
 std::unique_ptr<Subcommand> make_profile();
+std::unique_ptr<Subcommand> make_record();
+std::unique_ptr<Subcommand> make_replay();
 std::unique_ptr<Subcommand> make_run();
 std::unique_ptr<Subcommand> make_stat();
+std::unique_ptr<Subcommand> make_trace();
 
 }  // namespace skidless::cli

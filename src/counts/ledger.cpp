@@ -39,7 +39,7 @@ struct Ledger::Header {
   std::atomic<uint64_t> free_top;
   std::atomic<NoteIndex> notes_taken;
   // By kind: notes that found no cell.
-  std::array<std::atomic<uint32_t>, 4> notes_dropped;
+  std::array<std::atomic<uint32_t>, 5> notes_dropped;
   std::array<std::atomic<uint32_t>, kReusableSlots> next_free;
   std::array<NoteCell, kMostNotes> notes;
 };
@@ -198,7 +198,7 @@ std::vector<Note> Ledger::read_notes() const {
     notes.push_back(
         {cell.kind, std::string(text_of(cell.subject)), std::string(text_of(cell.reason)), cell.times});
   }
-  for (const NoteKind kind : {NoteKind::Uncounted, NoteKind::Refused, NoteKind::Failed}) {
+  for (const NoteKind kind : {NoteKind::Uncounted, NoteKind::Refused, NoteKind::Failed, NoteKind::Warning}) {
     if (const uint32_t times = shared.notes_dropped[static_cast<size_t>(kind)]; times != 0) {
       notes.push_back({kind, "others", "the list of names is full", times});
     }

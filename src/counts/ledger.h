@@ -66,6 +66,7 @@ enum class NoteKind : uint32_t {
   Uncounted = 1,  // a program that ran natively
   Refused,        // something that the guest asked for and did not get
   Failed,         // the runtime itself gave up on a process
+  Warning,        // something that a recording may not have caught
 };
 
 struct Note {

@@ -52,8 +52,12 @@ Result<counts::MappedSlot> take_slot(counts::Ledger& ledger, int ledger_fd) {
 }
 
 void open_slot(Thread& thread, std::string_view name) {
+  open_slot(thread, name, static_cast<int>(thread.call(SYS_gettid)));
+}
+
+void open_slot(Thread& thread, std::string_view name, int tid) {
   Process& process = *thread.process;
-  thread.tid = static_cast<int>(thread.call(SYS_gettid));
+  thread.tid = tid;
   if (process.pid == 0) process.pid = thread.tid;
   Slot& slot = thread.cpu.slot();
   slot.pid = process.pid;

@@ -8,6 +8,7 @@ namespace skidless::guest {
 
 // Enters the thread in its slot, with the ids that the kernel has given it.
 void open_slot(Thread& thread, std::string_view name);
+void open_slot(Thread& thread, std::string_view name, int tid);
 Result<counts::MappedSlot> take_slot(counts::Ledger& ledger, int ledger_fd);
 
 // fork, vfork, clone and clone3.

@@ -3,6 +3,10 @@
 namespace skidless::guest {
 namespace {
 
+bool is_traced(const counts::Settings& settings) {
+  return settings.tracing.mode != counts::Tracing::Mode::Off;
+}
+
 uint64_t cache_size(const counts::Settings& settings) {
   if (settings.code_cache_size == 0) return x86::CodeCache::kDefaultSize;
   return std::clamp(settings.code_cache_size, x86::CodeCache::kLeastSize, x86::CodeCache::kMostSize);
@@ -16,9 +20,8 @@ Machine::Machine(counts::Ledger& run_ledger, const x86::HostCpu& cpu, Kernel& ho
       host_cpu(cpu),
       space({.tallies = counts::tallies_for(ledger.settings().events),
              .amd = cpu.amd,
-             .trap_outside_results = ledger.settings().tracing.mode != counts::Tracing::Mode::Off ||
-                                     ledger.settings().hermetic.is_on,
-             .trap_rdpmc = ledger.settings().tool == counts::ToolKind::Serve,
+             .trap_outside_results = is_traced(ledger.settings()) || ledger.settings().hermetic.is_on,
+             .trap_rdpmc = is_traced(ledger.settings()) || ledger.settings().tool == counts::ToolKind::Serve,
              .portable_cpu = ledger.settings().portable_cpu,
              .count_blocks = ledger.settings().counts_blocks},
             cache_size(ledger.settings())),

@@ -22,6 +22,8 @@ struct MappingChange {
   int flags = 0;
   int fd = -1;
   uint64_t offset = 0;
+  // In a replay, `fd` is the trace's copy, and this is where the program found the file.
+  std::string_view recorded_path;
 };
 
 // What a tool keeps for one thread. A forked child drops the other threads' without any call.

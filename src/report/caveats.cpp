@@ -14,6 +14,7 @@ std::string_view heading(counts::NoteKind kind) {
   switch (kind) {
     case counts::NoteKind::Uncounted: return "not counted:";
     case counts::NoteKind::Refused: return "refused:";
+    case counts::NoteKind::Warning: return "warning:";
     case counts::NoteKind::Failed: break;
   }
   return "incomplete: skidless failed in";

@@ -44,7 +44,9 @@ size_t StatReport::approximate_threads() const {
 }
 
 bool StatReport::complete() const {
-  const auto loses_counts = [](const counts::Note& note) { return note.kind != counts::NoteKind::Refused; };
+  const auto loses_counts = [](const counts::Note& note) {
+    return note.kind == counts::NoteKind::Uncounted || note.kind == counts::NoteKind::Failed;
+  };
   return std::ranges::none_of(threads, &Task::running) && std::ranges::none_of(notes, loses_counts);
 }
 

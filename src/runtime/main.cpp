@@ -8,6 +8,8 @@
 #include "sched/parallel_driver.h"
 #include "tools/hermetic/hermit.h"
 #include "tools/profile/profiler.h"
+#include "tools/record/recorder.h"
+#include "tools/replay/whole_run.h"
 #include "tools/serve/server.h"
 
 namespace skidless {
@@ -44,6 +46,23 @@ void start(guest::Thread& thread, void* argument) {
   report_failures_in(thread.machine.ledger);
 }
 
+void install_tools(guest::Machine& machine, int ledger_fd) {
+  const counts::Settings& settings = machine.ledger.settings();
+  if (settings.tool == counts::ToolKind::Serve) or_exit(serve::Server::install(machine, ledger_fd));
+  if (settings.hermetic.is_on) or_exit(hermetic::Hermit::install(machine, ledger_fd));
+  if (settings.profile_memory_size != 0) or_exit(profile::Profiler::install(machine, ledger_fd));
+}
+
+[[noreturn]] void run_replay(const replay::Launch& launch) {
+  counts::Ledger ledger = or_exit(counts::Ledger::attach(launch.ledger_fd));
+  guest::HostKernel kernel;
+  replay::NoDriver driver;
+  const auto machine =
+      std::make_unique<guest::Machine>(ledger, or_exit(x86::HostCpu::probe()), kernel, driver);
+  install_tools(*machine, launch.ledger_fd);
+  replay::play(*machine, launch);
+}
+
 [[noreturn]] void run(Launch launch) {
   const guest::Handoff& handoff = launch.handoff;
   const int ledger_fd = handoff.inheritance.own_fds[static_cast<size_t>(guest::OwnFd::Ledger)];
@@ -54,9 +73,12 @@ void start(guest::Thread& thread, void* argument) {
   guest::HostKernel kernel;
   sched::ParallelDriver driver;
   const auto machine = std::make_unique<guest::Machine>(ledger, cpu, kernel, driver);
-  if (ledger.settings().tool == counts::ToolKind::Serve) or_exit(serve::Server::install(*machine, ledger_fd));
-  if (ledger.settings().hermetic.is_on) or_exit(hermetic::Hermit::install(*machine, ledger_fd));
-  if (ledger.settings().profile_memory_size != 0) or_exit(profile::Profiler::install(*machine, ledger_fd));
+  if (const counts::Tracing& tracing = ledger.settings().tracing;
+      tracing.mode == counts::Tracing::Mode::Record) {
+    const int inherited = handoff.inheritance.own_fds[static_cast<size_t>(guest::OwnFd::TraceState)];
+    or_exit(record::Recorder::install(*machine, handoff.is_first ? tracing.state_fd : inherited));
+  }
+  install_tools(*machine, ledger_fd);
   driver.run_first(*or_exit(guest::add_first_thread(*machine, handoff)), start, &launch);
 }
 
@@ -64,7 +86,9 @@ void start(guest::Thread& thread, void* argument) {
 }  // namespace skidless
 
 int main(int argc, char** argv, char** environment) {
-  auto handoff = skidless::guest::Handoff::parse({argv, static_cast<size_t>(argc)});
+  const std::span<char*> command_line(argv, argc);
+  if (const auto replay = skidless::replay::Launch::parse(command_line)) skidless::run_replay(*replay);
+  auto handoff = skidless::guest::Handoff::parse(command_line);
   if (!handoff) {
     skidless::exit_with({.what = "skidless-runtime is not a command",
                          .cause = "only skidless itself starts it",

@@ -12,6 +12,8 @@ namespace {
 constexpr timespec kNap{.tv_nsec = 20'000'000};
 // A holder in another pid namespace cannot be looked up, so it is given some seconds.
 constexpr int kNapsForAStranger = 250;
+// The processes of a stopped job do not all continue at once.
+constexpr int kNapsForTheStopped = 10;
 
 }  // namespace
 
@@ -27,7 +29,8 @@ Liveness TurnLock::liveness_of_holder(TaskKey self, uint32_t word, int naps) con
   const auto holder = static_cast<int>(word & ~kWanted);
   if (pid_space_ != self.pid_space) return naps >= kNapsForAStranger ? Liveness::Gone : Liveness::Alive;
   // An exec gives a thread the id of the leader, whom it has just killed.
-  return holder == self.tid ? Liveness::Gone : liveness_of(holder);
+  const Liveness liveness = holder == self.tid ? Liveness::Gone : liveness_of(holder);
+  return liveness == Liveness::Stopped && naps < kNapsForTheStopped ? Liveness::Alive : liveness;
 }
 
 TurnLock::Outcome TurnLock::wait(TaskKey self, const Wait& how) {

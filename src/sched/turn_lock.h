@@ -33,6 +33,7 @@ class TurnLock {
   // Returns whether it has woken a waiter. Does nothing if the lock was taken from `self`.
   bool unlock(TaskKey self);
 
+  bool is_held() const { return word_.load(std::memory_order_relaxed) != 0; }
   bool is_wanted() const { return (word_.load(std::memory_order_relaxed) & kWanted) != 0; }
   bool is_wanted_urgently() const { return is_wanted() && urgent_.load(std::memory_order_relaxed); }
 

@@ -128,8 +128,8 @@ Result<HostAddr, Fault> CodeCache::resolve(Presence& caller, GuestAddr pc, Entry
     if (!found) {
       std::array<uint8_t, kMostRegionBytes> bytes;
       const CodeSource::Fetched fetched = source_.fetch(pc, bytes);
-      const auto translation =
-          translator_.translate({pc, kind, std::span(bytes).first(fetched.size), fetched.may_change, this});
+      const auto translation = translator_.translate(
+          {pc, kind, std::span(bytes).first(fetched.size), fetched.may_change, this, probes_});
       if (!translation) return fault_for(translation.error(), pc, fetched);
       if (make_room(**translation)) found = install(**translation);
     }
@@ -261,6 +261,14 @@ void CodeCache::discard(RegionId id) {
     exit.linked = false;
     aim(exit, layout::kColdCode + regions_[exit.region].cold_offset + exit.exit.stub);
   }
+}
+
+void CodeCache::set_probes(Probes* probes) {
+  {
+    const Lock lock(mutex_);
+    probes_ = probes;
+  }
+  invalidate({{}, {UINT64_MAX}});
 }
 
 void CodeCache::invalidate(GuestRange range) {

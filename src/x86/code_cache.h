@@ -86,6 +86,9 @@ class CodeCache final : KnownCalls {
   // and the caller must not be present.
   std::vector<ExecutedByThread> take_executed(GuestRange range, const SlotFilter& whose);
 
+  // Drops all translations, so that `probes` sees every instruction.
+  void set_probes(Probes* probes);
+
   void invalidate(GuestRange range);
   void invalidate_region_at(HostAddr code);
   void invalidate_region_of(ExitId exit);
@@ -174,6 +177,7 @@ class CodeCache final : KnownCalls {
 
   Mutex mutex_;
   Translator translator_;
+  Probes* probes_ = nullptr;
   EntryIndex index_;
   Arena jump_tables_;
   Arena hot_;

@@ -219,6 +219,7 @@ std::optional<Stop> Cpu::after_exit(InsnCount deadline, Arrival& arrival) {
       return std::nullopt;
     case ExitKind::Trap:
       if (retired() >= deadline) return std::nullopt;
+      if (exit.trap.kind == TrapKind::Probe) return Stop{.reason = Stop::Reason::Deadline, .trap = exit.trap};
       return Stop{.reason = Stop::Reason::Trap, .trap = exit.trap, .trap_charge = exit.place.ahead};
     case ExitKind::Dynamic:
       if (is_canonical(r11)) {

@@ -32,6 +32,8 @@ struct Stop {
   Trap trap;
   counts::Charge trap_charge;
   Fault fault;
+
+  bool is_probe() const { return reason == Reason::Deadline && trap.kind == TrapKind::Probe; }
 };
 
 class Cpu {

@@ -33,6 +33,7 @@ enum class TrapKind : uint8_t {
   Syscall,
   Interrupt,  // int3, int1, int $4, int $0x80
   FarBranch,  // refused: it could leave 64-bit mode
+  Probe,      // any instruction, where the cache's Probes want a stop
   // Their results come from outside the program.
   Cpuid,
   Rdtsc,

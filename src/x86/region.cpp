@@ -16,6 +16,16 @@ bool is_known_call(const Instruction& instruction, const RegionRequest& request)
   return !is_step(request.kind) && request.known_calls->is_translated(instruction.pc);
 }
 
+Instruction with_probe(const Instruction& instruction, const RegionRequest& request) {
+  if (request.probes == nullptr || is_step(request.kind) || !request.probes->wants(instruction))
+    return instruction;
+  return {.pc = instruction.pc,
+          .bytes = instruction.bytes,
+          .trap = {TrapKind::Probe, instruction.length},
+          .flow = Flow::Trap,
+          .length = instruction.length};
+}
+
 Result<std::monostate, DecodeError> decode_region(const Decoder& decoder, const RegionRequest& request,
                                                   Region& region) {
   const size_t limit = is_step(request.kind) ? step_length(request.kind) : kMostRegionInstructions;
@@ -33,9 +43,9 @@ Result<std::monostate, DecodeError> decode_region(const Decoder& decoder, const 
     }
     weight += instruction->weight;
     if (weight > limit && !region.instructions.empty()) break;
-    region.instructions.push_back(*instruction);
+    region.instructions.push_back(with_probe(*instruction, request));
     region.end = instruction->next();
-    if (!continues_after(*instruction, request.kind)) break;
+    if (!continues_after(region.instructions.back(), request.kind)) break;
   }
   return {};
 }

@@ -32,6 +32,16 @@ class KnownCalls {
   ~KnownCalls() = default;
 };
 
+// Chooses instructions before which a thread stops, as at a deadline. Steps do not stop, so running one
+// instruction passes a probe. It is asked as code is translated, under the cache's lock.
+class Probes {
+ public:
+  virtual bool wants(const Instruction& instruction) = 0;
+
+ protected:
+  ~Probes() = default;
+};
+
 struct RegionRequest {
   GuestAddr pc;
   EntryKind kind = EntryKind::Direct;
@@ -39,6 +49,7 @@ struct RegionRequest {
   // The guest can change these bytes without a system call.
   bool may_change = false;
   const KnownCalls* known_calls = nullptr;
+  Probes* probes = nullptr;
 };
 
 // Instructions that are entered only at the first and left only after the last.

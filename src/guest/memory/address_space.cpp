@@ -119,7 +119,7 @@ long AddressSpace::map_locked(Thread& thread, MapRequest request) {
   if (sys::failed(result)) return result;
   note_mapped(thread,
               {MappingChange::Kind::Mapped, GuestRange::sized({sys::word(result)}, size), request.protection,
-               request.flags, is_file ? request.fd : -1, request.offset},
+               request.flags, is_file ? request.fd : -1, request.offset, request.recorded_path},
               is_aliased(thread, request));
   return result;
 }

@@ -17,6 +17,7 @@ struct MapRequest {
   int flags = 0;
   int fd = -1;
   uint64_t offset = 0;
+  std::string_view recorded_path;
 };
 
 class AddressSpace {

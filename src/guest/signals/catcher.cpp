@@ -66,9 +66,13 @@ void skidless_catch_signal(int signal, siginfo_t* info, ucontext_t* context) {
   HostKernel::cancel_call(*context);
 }
 
+void hand_signals_to(Thread& thread, std::span<std::byte, kSignalStackSize> stack) {
+  *reinterpret_cast<Thread**>(stack.data()) = &thread;
+}
+
 void catch_signals_for(Thread& thread, std::span<std::byte, kSignalStackSize> stack) {
   skidless_runtime_fs = sys::word(__builtin_thread_pointer());
-  *reinterpret_cast<Thread**>(stack.data()) = &thread;
+  hand_signals_to(thread, stack);
   const abi::SignalStack own{.start = sys::word(stack.data()), .flags = 0, .size = stack.size()};
   if (sys::call(SYS_sigaltstack, &own, nullptr) < 0) internal_error("cannot set the signal stack");
 }

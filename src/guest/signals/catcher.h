@@ -15,6 +15,9 @@ inline constexpr size_t kSignalStackSize = 64 * 1024;
 // Signals that reach the calling host thread are `thread`'s from now on, and are caught on `stack`.
 void catch_signals_for(Thread& thread, std::span<std::byte, kSignalStackSize> stack);
 
+// For a host thread that runs several: from now on they are `thread`'s.
+void hand_signals_to(Thread& thread, std::span<std::byte, kSignalStackSize> stack);
+
 // Whether the signal's default action ends the process, and the runtime performs that itself.
 bool is_caught_to_die(const Thread& thread, int signal);
 

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cli/launch.h"
+#include "cli/session_memory.h"
+#include "trace/folder.h"
+#include "trace/session.h"
+
+namespace skidless::cli {
+
+struct RecordOptions {
+  std::vector<std::string> command;
+  std::optional<std::string> path;
+  bool portable_cpu = false;
+  std::optional<uint64_t> chaos_seed;
+  uint64_t code_cache_size = 0;
+};
+
+struct Recorded {
+  report::Ending ending;
+  // None if the program could not start. The runtime has said why.
+  std::optional<trace::Folder> trace;
+  std::vector<std::string> warnings;
+  std::optional<Error> failure;  // why the trace ends before the program did
+};
+
+using RecordSession = SessionMemory<trace::RecordSession>;
+Result<RecordSession> create_record_session();
+
+// Runs the command as run_under_runtime does, and writes its trace.
+Result<Recorded> record_command(const RecordOptions& options, const RecordSession& session);
+
+}  // namespace skidless::cli

@@ -1,0 +1,46 @@
+#include <fmt/core.h>
+
+#include "cli/code_cache_option.h"
+#include "cli/replaying.h"
+
+namespace skidless::cli {
+namespace {
+
+class ReplayCommand : public Subcommand {
+ public:
+  Syntax syntax() override {
+    return {.name = "replay",
+            .summary = "Repeat a recorded run exactly: the same instructions, output and exit status",
+            .options = {{"DIR", "", "The trace (default: the newest)", &path_}, code_cache_.option()}};
+  }
+
+  Result<Ending> run() override {
+    const auto code_cache_size = code_cache_.size();
+    if (!code_cache_size) return code_cache_size.error();
+    auto replay = Replay::open(path_);
+    if (!replay) return replay.error();
+    const auto ledger = counts::Ledger::create(replay->complete({.code_cache_size = *code_cache_size}));
+    if (!ledger) return ledger.error();
+    const auto outcome = replay->run(ledger->get(), false);
+    if (!outcome) return outcome.error();
+    if (const auto& failure = outcome->failure) return *failure;
+    if (!outcome->why_it_ends_early.empty()) {
+      std::fputs(
+          fmt::format("skidless: the trace ends early: {}. It was replayed up to its last complete event.\n",
+                      outcome->why_it_ends_early)
+              .c_str(),
+          stderr);
+    }
+    return outcome->ending.value_or(Ending{kOwnErrorStatus});
+  }
+
+ private:
+  std::optional<std::string> path_;
+  CodeCacheOption code_cache_;
+};
+
+}  // namespace
+
+std::unique_ptr<Subcommand> make_replay() { return std::make_unique<ReplayCommand>(); }
+
+}  // namespace skidless::cli

@@ -1,0 +1,51 @@
+#include "cli/runtime_program.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+
+#include <filesystem>
+
+#include "base/fatal.h"
+#include "counts/ledger.h"
+
+namespace skidless::cli {
+namespace {
+
+constexpr const char* kRuntimeFromPrefix = "libexec/skidless/skidless-runtime";
+constexpr const char* kReinstall = "build or install skidless again, and keep its bin and libexec together";
+
+}  // namespace
+
+Result<Fd> open_runtime() {
+  std::error_code error;
+  const std::filesystem::path self = std::filesystem::read_symlink("/proc/self/exe", error);
+  if (error) {
+    return Error{.what = "cannot find the runtime",
+                 .cause = fmt::format("/proc/self/exe: {}", error.message()),
+                 .remedy = "mount /proc"};
+  }
+  const std::string path = self.parent_path().parent_path() / kRuntimeFromPrefix;
+  Fd runtime(sys::call(SYS_open, path.c_str(), O_PATH | O_CLOEXEC));
+  if (runtime) return runtime;
+  return Error{.what = fmt::format("cannot open the runtime {}", path),
+               .cause = describe_errno(runtime.get()),
+               .remedy = kReinstall};
+}
+
+void exec_runtime(int runtime_fd, int ledger_fd, const std::vector<std::string>& words) {
+  std::vector<const char*> argv{"skidless-runtime"};
+  for (const std::string& word : words) argv.push_back(word.c_str());
+  argv.push_back(nullptr);
+
+  const auto ledger = counts::Ledger::attach(ledger_fd);
+  if (!ledger) exit_with(ledger.error());
+  const counts::Tracing& tracing = ledger->settings().tracing;
+  for (const int fd : {runtime_fd, ledger_fd, tracing.folder_fd, tracing.state_fd}) fcntl(fd, F_SETFD, 0);
+  const char* const no_environment = nullptr;
+  const long error = sys::call(SYS_execveat, runtime_fd, "", argv.data(), &no_environment, AT_EMPTY_PATH);
+  exit_with({.what = "cannot start the runtime",
+             .cause = describe_errno(error),
+             .remedy = error == -E2BIG ? "shorten the arguments or the environment" : kReinstall});
+}
+
+}  // namespace skidless::cli

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "cli/pmu_options.h"
+#include "cli/stand_in_folder.h"
+#include "counts/ledger.h"
+#include "perf/service_settings.h"
+
+namespace skidless::cli {
+
+// What the front end keeps while a run is served perf_event_open.
+class Service {
+ public:
+  static Result<Service> prepare(const pmu::Options& model, perf::ModelChoice cpu_model, bool portable_cpu);
+
+  // Makes the run's ledger, with the server as its tool.
+  Result<Fd> create_ledger(counts::Settings settings) const;
+
+ private:
+  Service(const perf::ServiceSettings& settings, StandInFolder folder)
+      : settings_(settings), folder_(std::move(folder)) {}
+
+  perf::ServiceSettings settings_;
+  StandInFolder folder_;
+};
+
+}  // namespace skidless::cli

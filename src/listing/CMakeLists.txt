@@ -1,0 +1,4 @@
+skidless_room(listing
+  USES abi trace
+  LINKS nlohmann_json::nlohmann_json
+  SOURCES entries.cpp formats.cpp survey.cpp)

@@ -1,0 +1,5 @@
+skidless_room(record
+  USES abi counts guest sched trace x86
+  SOURCES
+    access_sites.cpp calls.cpp chaos.cpp descriptors.cpp journal.cpp last_words.cpp mappings.cpp objects.cpp
+    outside_writers.cpp printing.cpp recorder.cpp run_state.cpp turns.cpp views.cpp wakefulness.cpp)

@@ -1,0 +1,144 @@
+#include "tools/record/chaos.h"
+
+#include "base/clock.h"
+
+namespace skidless::record {
+namespace {
+
+constexpr uint64_t kMillisecond = 1'000'000;
+constexpr uint64_t kIdleNap = 200'000;
+constexpr uint64_t kMostWaitForIdle = 100 * kMillisecond;
+// Beyond the style's allowance, this share of the run's time may go to holding.
+constexpr uint64_t kTimePerHeldTime = 4;
+// Slices double after so many, so that a long program still ends.
+constexpr uint64_t kSlicesPerDoubling = 500;
+constexpr uint64_t kMostSlice = uint64_t{1} << 24;
+
+bool nap(uint64_t nanoseconds) {
+  const timespec time{static_cast<time_t>(nanoseconds / 1'000'000'000),
+                      static_cast<long>(nanoseconds % 1'000'000'000)};
+  return sys::call(SYS_nanosleep, &time, nullptr) == 0;
+}
+
+bool is_clone(long number) {
+  return number == SYS_clone || number == SYS_clone3 || number == SYS_fork || number == SYS_vfork;
+}
+
+// The others meet other threads and processes, or the files that they share.
+bool is_private(long number) {
+  return number == SYS_mmap || number == SYS_munmap || number == SYS_mprotect || number == SYS_brk ||
+         number == SYS_madvise || number == SYS_rt_sigaction || number == SYS_set_robust_list ||
+         number == SYS_rseq;
+}
+
+}  // namespace
+
+Chaos::Style::Style(uint64_t seed) {
+  std::mt19937_64 random(seed);
+  const auto one_of = [&](std::initializer_list<uint64_t> values) {
+    return values.begin()[random() % values.size()];
+  };
+  odds = 1.0 / static_cast<double>(one_of({2, 4, 4, 8, 8, 16, 32, 128}));
+  low_priority = static_cast<double>(one_of({0, 1, 2})) / 4;
+  hold = one_of({200'000, kMillisecond, 4 * kMillisecond, 20 * kMillisecond});
+  holds_until_idle = one_of({0, 1, 1}) != 0;
+  time_for_holding = std::clamp(40 * hold, 100 * kMillisecond, 400 * kMillisecond);
+  slice = uint64_t{1} << (6 + random() % 17);
+  visits = one_of({4, 16, 64, 1024});
+}
+
+Chaos::Chaos(Recording& recording, guest::Machine& machine)
+    : recording_(recording),
+      machine_(machine),
+      style_(recording.run.session.chaos_seed),
+      sites_(machine, recording.run.session.chaos_seed, style_.visits) {}
+
+void Chaos::start_slice(Context& context) {
+  const uint64_t doublings = std::min<uint64_t>(slices_ / kSlicesPerDoubling, 24);
+  const uint64_t mean =
+      std::min(style_.slice << doublings, kMostSlice) / (context.chaos.has_low_priority ? 8 : 1);
+  context.chaos.slice_end = context.thread->cpu.retired() + 1 + random_() % (2 * mean);
+}
+
+void Chaos::thread_started(Context& context, trace::StreamId stream) {
+  if (!context.birth.has(CLONE_VM)) {
+    random_.seed(recording_.run.session.chaos_seed * 0x9e37'79b9'7f4a'7c15 + stream);
+    held_ = 0;
+  }
+  context.chaos.has_low_priority = chance(style_.low_priority);
+  context.chaos.odds_of_next_hold = context.chaos.has_low_priority && stream != 0 ? 1 : 0;
+  start_slice(context);
+}
+
+// Whether anything could come between two of this thread's instructions.
+bool Chaos::has_company(const Context& context) {
+  if (context.chaos.last_call == SYS_rt_sigaction) {
+    const guest::SignalActions& actions = *context.thread->actions;
+    for (int signal = 1; signal <= abi::kLastSignal; signal++) {
+      const std::optional<abi::Sigaction>& action = actions[signal];
+      has_handlers_ |= action && action->has_handler() && !guest::kFaultSignals.has(signal);
+    }
+  }
+  return has_handlers_ || recording_.turns.threads > 1 || recording_.views.any_contended();
+}
+
+void Chaos::maybe_hold(Context& context, double odds) {
+  // One thread is held so that another can get somewhere.
+  if (held_ != 0 && odds < 1) odds /= 4;
+  if (!chance(odds)) return;
+  RunState& run = recording_.run;
+  const uint64_t start = monotonic_time();
+  const bool is_spent =
+      run.time_held > style_.time_for_holding + (start - run.session.start_time) / kTimePerHeldTime;
+  const std::atomic<uint32_t>& has_signal = context.thread->signals.holding;
+  if (is_spent || has_signal != 0) return recording_.turns.pass(context);
+
+  const uint64_t length = style_.hold / 4 + random_() % (2 * style_.hold);
+  held_++;
+  recording_.turns.give_up(context);
+  // A signal ends the nap, and so is delivered at this very instruction.
+  bool goes_on = has_signal == 0 && nap(length) && style_.holds_until_idle;
+  while (goes_on && recording_.turns.is_anyone_running())
+    goes_on = nap(kIdleNap) && monotonic_time() - start < kMostWaitForIdle;
+  recording_.turns.take(context);
+  held_--;
+  run.time_held += monotonic_time() - start;
+}
+
+void Chaos::stopped(Context& context, const x86::Stop& stop) {
+  Context::Chaotic& own = context.chaos;
+  own.last_call = -1;
+  own.steps_over_probe = stop.is_probe();
+  if (stop.is_probe()) {
+    own.odds_of_next_hold = style_.odds * sites_.visit(*context.thread);
+  } else if (stop.reason == x86::Stop::Reason::Trap && stop.trap.kind == x86::TrapKind::Syscall) {
+    own.last_call = static_cast<int32_t>(context.thread->cpu.registers[x86::Reg::Rax]);
+    if (is_private(own.last_call) || machine_.image.vdso.contains(context.thread->cpu.registers.pc)) return;
+    const double weight = sites_.is_on() ? 0.5 : recording_.run.last_stream != 0 ? 0.1 : 0;
+    maybe_hold(context, style_.odds * weight);
+    own.odds_of_next_hold = own.has_low_priority ? weight : style_.odds * weight / 2;
+    if (is_clone(own.last_call)) own.odds_of_next_hold = 0.3;
+  }
+}
+
+void Chaos::stop_handled(Context& context) {
+  Context::Chaotic& own = context.chaos;
+  if (!sites_.is_on() && has_company(context)) sites_.turn_on();
+  maybe_hold(context, std::exchange(own.odds_of_next_hold, 0));
+  if (context.thread->cpu.retired() < own.slice_end) return;
+  slices_++;
+  if (chance(0.02)) own.has_low_priority = chance(style_.low_priority);
+  if (sites_.is_on()) {
+    recording_.turns.pass(context);
+    maybe_hold(context, style_.odds / (own.has_low_priority ? 16 : 128));
+  }
+  start_slice(context);
+}
+
+InsnCount Chaos::deadline(const Context& context) const {
+  const InsnCount next = context.thread->cpu.retired() + 1;
+  if (context.chaos.steps_over_probe || context.chaos.odds_of_next_hold != 0) return next;
+  return sites_.is_on() ? std::max(next, context.chaos.slice_end) : InsnCount::never();
+}
+
+}  // namespace skidless::record

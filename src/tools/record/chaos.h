@@ -1,0 +1,53 @@
+// `record --chaos SEED`: schedules that a real machine would take only once in a long while.
+//
+// A rare bug needs one thread to stand still between two of its accesses while another goes by. So
+// chaos holds threads back, and the seed says how often, for how long, and how finely they are sliced.
+#pragma once
+
+#include <random>
+
+#include "tools/record/access_sites.h"
+#include "tools/record/recording.h"
+
+namespace skidless::record {
+
+class Chaos {
+ public:
+  Chaos(Recording& recording, guest::Machine& machine);
+
+  // Each is called during the thread's turn, and outside its events.
+  void thread_started(Context& context, trace::StreamId stream);
+  void stopped(Context& context, const x86::Stop& stop);
+  void stop_handled(Context& context);
+  InsnCount deadline(const Context& context) const;
+
+ private:
+  // What a seed keeps to for the whole run.
+  struct Style {
+    double odds;          // of holding a thread at a likely place
+    double low_priority;  // the share of threads that have it
+    uint64_t hold;        // in nanoseconds
+    bool holds_until_idle;
+    uint64_t time_for_holding;
+    uint64_t slice;  // in instructions
+    uint32_t visits;
+
+    explicit Style(uint64_t seed);
+  };
+
+  bool chance(double odds) { return std::generate_canonical<double, 32>(random_) < odds; }
+  bool has_company(const Context& context);
+  void start_slice(Context& context);
+  void maybe_hold(Context& context, double odds);
+
+  Recording& recording_;
+  guest::Machine& machine_;
+  Style style_;
+  std::mt19937_64 random_;
+  AccessSites sites_;
+  bool has_handlers_ = false;
+  int held_ = 0;
+  uint64_t slices_ = 0;
+};
+
+}  // namespace skidless::record

@@ -1,0 +1,69 @@
+#include "tools/replay/conductor.h"
+
+#include <linux/futex.h>
+
+#include <climits>
+#include <span>
+
+#include "base/fatal.h"
+#include "base/mapping.h"
+#include "base/sys.h"
+
+namespace skidless::replay {
+namespace {
+
+sched::TaskKey self() { return {0, static_cast<int>(sys::call(SYS_getpid))}; }
+
+}  // namespace
+
+static_assert(sizeof(Conductor) <= trace::ReplaySession::kMemory);
+
+Result<Conductor*> Conductor::attach(int fd) {
+  auto mapping = Mapping::shared(fd, 0, sizeof(Conductor));
+  if (!mapping) return mapping.error();
+  mapping->release();
+  return reinterpret_cast<Conductor*>(mapping->data());
+}
+
+void Conductor::move_on_to(uint64_t ticket) {
+  if (ticket > next_) next_ = ticket;
+  if (waiter_count_ == 0) return;
+  bell_for(ticket)++;
+  sys::call(SYS_futex, &bell_for(ticket), FUTEX_WAKE, INT_MAX);
+}
+
+// A process that was killed may have drawn a ticket and never written it. When all wait, the lowest goes.
+void Conductor::count_one_less() {
+  if (--other_runners_ < 0 && waiter_count_ != 0)
+    move_on_to(std::ranges::min(std::span(waiters_).first(waiter_count_)));
+}
+
+void Conductor::await(uint64_t ticket) {
+  if (ticket <= next_) return;
+  {
+    const sched::BriefTurn held(lock_, self());
+    if (waiter_count_ == waiters_.size())
+      exit_without_allocating("cannot replay this many processes at once");
+    waiters_[waiter_count_++] = ticket;
+    count_one_less();
+  }
+  std::atomic<uint32_t>& bell = bell_for(ticket);
+  for (uint32_t rings = bell; next_ < ticket; rings = bell)
+    sys::call(SYS_futex, &bell, FUTEX_WAIT, rings, nullptr);
+  const sched::BriefTurn held(lock_, self());
+  const auto waiting = std::span(waiters_).first(waiter_count_--);
+  *std::ranges::find(waiting, ticket) = waiting.back();
+  other_runners_++;
+}
+
+void Conductor::add_process() {
+  const sched::BriefTurn held(lock_, self());
+  other_runners_++;
+}
+
+void Conductor::remove_process() {
+  const sched::BriefTurn held(lock_, self());
+  count_one_less();
+}
+
+}  // namespace skidless::replay

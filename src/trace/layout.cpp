@@ -1,0 +1,74 @@
+#include "trace/layout.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+namespace skidless::trace {
+
+std::string events_name(StreamId id) { return fmt::format("{}{}", id, kEventsSuffix); }
+std::string tail_name(StreamId id) { return fmt::format("{}{}", id, kTailSuffix); }
+std::string stored_name(const FileHash& hash) { return fmt::format("{}{}", hash.hex(), kStoredSuffix); }
+
+Result<Fd, long> open_data_file(int folder, const std::string& name) {
+  Fd file(
+      sys::call(SYS_openat, folder, name.c_str(), O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY));
+  if (!file) return long{file.get()};
+  struct stat status {};
+  sys::call(SYS_fstat, file.get(), &status);
+  if (!S_ISREG(status.st_mode)) return long{-EINVAL};
+  return file;
+}
+
+Error damaged(std::string_view name, std::string cause) {
+  return {.what = fmt::format("the trace's file {}/{} is damaged", kDataFolder, name),
+          .cause = std::move(cause),
+          .remedy = "copy the whole trace again, or record anew"};
+}
+
+long create_data_file(int folder, const std::string& name) {
+  const auto create = [&] {
+    return sys::call(SYS_openat, folder, name.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, kPrivateFile);
+  };
+  long fd = create();
+  if (fd == -EMFILE) {
+    rlimit limit{};
+    sys::call(SYS_getrlimit, RLIMIT_NOFILE, &limit);
+    const rlimit raised{limit.rlim_max, limit.rlim_max};
+    sys::call(SYS_setrlimit, RLIMIT_NOFILE, &raised);
+    fd = create();
+    sys::call(SYS_setrlimit, RLIMIT_NOFILE, &limit);
+  }
+  // The program's umask may be anything.
+  if (fd >= 0) sys::call(SYS_fchmod, fd, kPrivateFile);
+  return fd;
+}
+
+FileSizeAllowance::FileSizeAllowance(uint64_t size) {
+  sys::call(SYS_getrlimit, RLIMIT_FSIZE, limit_.data());
+  const auto [soft, hard] = limit_;
+  granted_ = size <= hard;
+  raised_ = granted_ && size > soft;
+  const std::array raised{hard, hard};
+  if (raised_) sys::call(SYS_setrlimit, RLIMIT_FSIZE, raised.data());
+}
+
+FileSizeAllowance::~FileSizeAllowance() {
+  if (raised_) sys::call(SYS_setrlimit, RLIMIT_FSIZE, limit_.data());
+}
+
+long write_fully(int fd, Bytes bytes, uint64_t offset) {
+  const FileSizeAllowance allowance(offset + bytes.size());
+  if (!allowance.granted()) return -EFBIG;
+  while (!bytes.empty()) {
+    const long written = sys::call(SYS_pwrite64, fd, bytes.data(), bytes.size(), offset);
+    if (written == -EINTR) continue;
+    if (written <= 0) return written == 0 ? -ENOSPC : written;
+    bytes = bytes.subspan(written);
+    offset += written;
+  }
+  return 0;
+}
+
+}  // namespace skidless::trace
