@@ -67,14 +67,19 @@ bool kernel_has_no_events_for_us() {
   return error == -EACCES || error == -EPERM || error == -ENOSYS;
 }
 
+bool is_open(int fd) { return sys::call(SYS_fcntl, fd, F_GETFD) >= 0; }
+
 long open_outside_the_run(const Caller& caller, const Call& call, const Request& request) {
   if (!perf::is_hardware_type(request.attr.type)) return caller.forward(call);
+  if (request.group_fd != -1 && !is_open(request.group_fd)) return -EBADF;
   if (request.names_a_task()) {
     if (request.pid < 0 || sched::liveness_of(request.pid) == sched::Liveness::Gone) return -ESRCH;
     return refuse(caller, {ENOENT, "a hardware event on a process outside the run", kOutsideTheRun});
   }
   // perf probes like this all the time, and tries itself next if it hears that it lacks the privilege.
-  if (request.cpu < 0) return -EINVAL;
+  if (request.cpu < 0 || request.cpu >= static_cast<int>(shared_root().settings.cpus)) return -EINVAL;
+  if ((request.flags & PERF_FLAG_PID_CGROUP) != 0 && !is_open(request.pid))
+    return request.pid == -1 ? -EINVAL : -EBADF;
   return ask_kernel(-1, request.cpu) == -EACCES ? -EACCES : -ENOENT;
 }
 

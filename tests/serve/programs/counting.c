@@ -38,6 +38,9 @@ CASE(refusals) {
   FAILS(try_open(INSTRUCTIONS(), getppid(), -1), ENOENT);
   FAILS(try_open(INSTRUCTIONS(), 0x7ffffff0, -1), ESRCH);
   FAILS(try_open(INSTRUCTIONS(), 0, 1), EBADF);
+  FAILS(syscall(SYS_perf_event_open, INSTRUCTIONS(), -1, 0, -2, 0), EBADF);
+  FAILS(syscall(SYS_perf_event_open, INSTRUCTIONS(), -2, 0, -1, PERF_FLAG_PID_CGROUP), EBADF);
+  FAILS(syscall(SYS_perf_event_open, INSTRUCTIONS(), -1, 1 << 20, -1, 0), EINVAL);
   FAILS(try_open(INSTRUCTIONS(.precise_ip = 2), 0, -1), EINVAL);
   FAILS(try_open((Attr*)8, 0, -1), EFAULT);
   Attr* small = INSTRUCTIONS(.size = 8);
