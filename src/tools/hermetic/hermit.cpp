@@ -87,6 +87,10 @@ void Hermit::image_loaded(guest::Thread& thread) {
   }
 }
 
+void Hermit::stopped(guest::Thread& thread, const x86::Stop& stop) {
+  if (stop.reason == x86::Stop::Reason::Interrupted) pass_outside_signal_to_leader(visit(thread));
+}
+
 void Hermit::stop_handled(guest::Thread& thread) {
   const Caller caller = visit(thread);
   if (const int child = std::exchange(caller.context.child_id, 0); child != 0)

@@ -19,6 +19,7 @@ class Hermit final : public guest::Tool, public guest::Kernel {
   void thread_ending(guest::Thread& thread, bool whole_process) override;
   void image_started(guest::Thread& thread, bool is_first) override;
   void image_loaded(guest::Thread& thread) override;
+  void stopped(guest::Thread& thread, const x86::Stop& stop) override;
   void stop_handled(guest::Thread& thread) override;
   void signal_due(guest::Thread& thread, siginfo_t& info) override;
   bool supply_result(guest::Thread& thread, const x86::Trap& trap) override;

@@ -173,6 +173,26 @@ void take_turn(const Caller& caller) {
   self.wants_turn = false;
   flush_timer_descriptors(world, self.process);
   plan(caller);
+  blocked.reset();
+  pass_outside_signal_to_leader(caller);
+}
+
+void pass_outside_signal_to_leader(const Caller& caller) {
+  guest::SignalState& state = caller.thread.signals;
+  if (!caller.holds_signal() || caller.task.id == caller.task.process) return;
+  const int signal = state.held.si_signo;
+  const bool is_from_outside = state.held.si_code == SI_KERNEL ||
+                               (state.held.si_code == SI_USER &&
+                                caller.world.ids.shown(state.held.si_pid) <= IdTable::kCallersSession);
+  Task* leader = is_from_outside ? caller.world.task(caller.task.process) : nullptr;
+  if (leader == nullptr || leader->blocked.has(signal) ||
+      sys::call(SYS_tgkill, leader->pid, leader->tid, signal) < 0)
+    return;
+  make_receiver(*leader, signal);
+  plan(caller);
+  state.holding = 0;
+  const abi::SigSet mask = state.blocked().without(guest::kFaultSignals);
+  sys::call(SYS_rt_sigprocmask, SIG_SETMASK, &mask, nullptr, sizeof mask);
 }
 
 void give_turn_away(World& world) {

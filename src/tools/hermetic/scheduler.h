@@ -26,6 +26,10 @@ void take_turn(const Caller& caller);
 // For a thread that will not need the baton for a while, or ever. The caller blocks all signals.
 void give_turn_away(World& world);
 
+// Linux offers a process's signal to its first thread, and Python counts on that. One from outside has gone
+// to whichever thread was running, so that passes it on.
+void pass_outside_signal_to_leader(const Caller& caller);
+
 // What a signal's handler does to a call.
 enum class OnSignal : uint8_t { Fails, MayRestart };
 

@@ -1,0 +1,20 @@
+include(../support/Suite.cmake)
+
+# A runtime that finds another CPU under it. It lies where a copy of the front end looks for its runtime.
+set(other_host "${CMAKE_CURRENT_BINARY_DIR}/other_host")
+add_executable(runtime_on_other_host other_host.cpp "${PROJECT_SOURCE_DIR}/src/runtime/allocation.cpp")
+target_link_libraries(runtime_on_other_host PRIVATE runtime)
+target_link_options(runtime_on_other_host PRIVATE LINKER:--wrap=_ZN8skidless3x8611guest_cpuidEjj)
+set_target_properties(runtime_on_other_host PROPERTIES
+  OUTPUT_NAME skidless-runtime RUNTIME_OUTPUT_DIRECTORY "${other_host}/libexec/skidless")
+
+skidless_test(hermetic_test
+  NEEDS skidless runtime_on_other_host
+  LINKS nlohmann_json::nlohmann_json x86
+  SOURCES behaviour_test.cpp portable_cpu_test.cpp repeat_test.cpp)
+target_compile_definitions(hermetic_test PRIVATE SKIDLESS_OTHER_HOST="${other_host}")
+
+find_package(Python3 REQUIRED COMPONENTS Interpreter)
+add_test(NAME Guests.RepeatWhenHermetic COMMAND Python3::Interpreter "${PROJECT_SOURCE_DIR}/tests/guests/check.py"
+  run "'$<TARGET_FILE:skidless>' stat --hermetic --verify -o /dev/null --")
+set_tests_properties(Guests.RepeatWhenHermetic PROPERTIES ENVIRONMENT "TMPDIR=${CMAKE_CURRENT_BINARY_DIR}")
