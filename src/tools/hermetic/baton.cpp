@@ -28,8 +28,12 @@ class Watch {
     const int suspect = liveness == Liveness::Alive ? 0 : tid;
     if (std::exchange(suspect_, suspect) != suspect || suspect == 0) return false;
     if (!world.runner.compare_exchange_strong(runner, world.index_of(self))) return false;
-    holder.is_away = true;
-    if (liveness == Liveness::Gone) notice_deaths(world, false);
+    if (liveness == Liveness::Gone) {
+      holder.state = Task::State::Dying;
+      notice_deaths(world, false);
+    } else {
+      note_stop(world, holder.process);
+    }
     return true;
   }
 
@@ -67,7 +71,7 @@ void await_baton(World& world, Task& self) {
     if (self.id == self.process || ++looks % kLooksLeftToTheLeader == 0) look_for_outside_signals(self);
     if (self.is_live() && watch.takes_over(world, self)) break;
   }
-  self.is_away = false;
+  self.is_away = self.is_stopped = false;
 }
 
 void look_for_outside_signals(Task& self) {

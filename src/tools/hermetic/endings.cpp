@@ -19,14 +19,23 @@ bool is_gone(const Task& task) {
   return sched::liveness_of(task.tid) == sched::Liveness::Gone;
 }
 
-void end_process(World& world, int process) {
-  for (Timer& timer : world.timers()) {
-    if (timer.process == process) timer = {};
-  }
+void await(const auto& condition) {
+  for (int naps = 0; naps < kMostNaps && !condition(); naps++) sys::call(SYS_nanosleep, &kNap, nullptr);
+}
+
+void tell_parent(World& world, int process) {
   // The kernel makes a zombie and signals its parent under one lock. Any wait call takes that lock too.
   siginfo_t unused{};
   sys::call(SYS_waitid, P_ALL, 0, &unused, WEXITED | WNOHANG | WNOWAIT, nullptr);
   choose_receiver(world, world.ids.entry(process).parent, SIGCHLD);
+  world.changes++;
+}
+
+void end_process(World& world, int process) {
+  for (Timer& timer : world.timers()) {
+    if (timer.process == process) timer = {};
+  }
+  tell_parent(world, process);
 }
 
 }  // namespace
@@ -47,7 +56,7 @@ void notice_deaths(World& world, bool only_those_away) {
 void bury_the_dying(World& world) {
   for (Task& task : world.tasks()) {
     if (task.state != Task::State::Dying) continue;
-    for (int naps = 0; naps < kMostNaps && !is_gone(task); naps++) sys::call(SYS_nanosleep, &kNap, nullptr);
+    await([&] { return is_gone(task); });
     task.state = Task::State::Free;
     world.changes++;
     release_vfork_parent(world, task);
@@ -56,6 +65,17 @@ void bury_the_dying(World& world) {
     };
     if (std::ranges::none_of(world.tasks(), is_sibling)) end_process(world, task.process);
   }
+}
+
+void note_stop(World& world, int process) {
+  for (Task& task : world.tasks()) {
+    if (!task.is_live() || task.process != process || task.is_away || task.state == Task::State::Vforking)
+      continue;
+    await([&] { return sched::liveness_of(task.tid) != sched::Liveness::Alive; });
+    task.wants_turn = false;
+    task.is_away = task.is_stopped = true;
+  }
+  tell_parent(world, process);
 }
 
 void release_vfork_parent(World& world, Task& child) {

@@ -1,5 +1,5 @@
-// The kernel ends a thread in its own time: it closes pipes, clears the id that a join waits on, and tells
-// the parent. So that all this falls at one point of the schedule, nothing runs until it is done.
+// The kernel ends or stops a thread in its own time: it closes pipes, clears the id that a join waits on, and
+// tells the parent. So that all this falls at one point of the schedule, nothing runs until it is done.
 #pragma once
 
 #include "tools/hermetic/world.h"
@@ -11,6 +11,9 @@ void mark_process_dying(World& world, int process);
 void notice_deaths(World& world, bool only_those_away);
 // Waits for the dying threads, and removes them.
 void bury_the_dying(World& world);
+
+// Waits until the threads of a process that has been told to stop have, and takes them off the schedule.
+void note_stop(World& world, int process);
 
 void release_vfork_parent(World& world, Task& child);
 

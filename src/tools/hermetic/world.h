@@ -49,6 +49,7 @@ struct Task {
   State state;
   // It is outside the schedule: in a call that really blocks, stopped, or replaced by a native program.
   bool is_away;
+  bool is_stopped;
   bool is_in_exec;
   bool was_signalled;
   // The ids that the guest sees, and the kernel's.

@@ -74,11 +74,23 @@ void pass_on(const Caller& caller, int target, bool is_for_thread, int signal) {
       continue;
     if (signal == SIGKILL) {
       mark_process_dying(world, task.process);
+    } else if (signal == SIGSTOP) {
+      // The sender itself has been stopped and continued by now.
+      if (!is_addressed(caller, caller.task, is_for_thread ? task.pid : target))
+        note_stop(world, task.process);
     } else if (is_for_thread) {
       make_receiver(task, signal);
     } else {
       choose_receiver(world, task.process, signal);
     }
+  }
+}
+
+// Otherwise they would come back to the schedule when they happened to wake.
+void expect_to_continue(const Caller& caller, int target) {
+  for (Task& task : caller.world.tasks()) {
+    if (task.is_live() && task.is_stopped && is_addressed(caller, task, target))
+      task.is_away = task.is_stopped = false;
   }
 }
 
@@ -88,8 +100,10 @@ long send_signal(const Caller& caller, const Call& call, uint64_t target, bool i
   const auto signal = static_cast<int>(number);
   if (signal < 1 || signal > abi::kLastSignal) return caller.forward(call);
   const SignalsBlocked blocked;
+  if (signal == SIGCONT) expect_to_continue(caller, static_cast<int>(target));
   const long result = caller.forward(call);
   if (result < 0) return result;
+  if (!holds_baton(caller.world, caller.task)) take_turn(caller);
   pass_on(caller, static_cast<int>(target), is_for_thread, signal);
   caller.world.changes++;
   take_turn(caller);
