@@ -20,12 +20,12 @@ constexpr uint32_t kLargestStackCopy = 65528;
 // About as many samples of each, in a typical program.
 uint64_t default_period(Event event) {
   switch (event) {
-    case Event::Instructions: return 250'000;
-    case Event::Cycles: return 400'000;
+    case Event::Instructions: return 1'000'000;
+    case Event::Cycles: return 1'500'000;
     case Event::Calls:
-    case Event::Returns: return 5'000;
+    case Event::Returns: return 20'000;
     case Event::Syscalls: return 1;
-    default: return 50'000;
+    default: return 200'000;
   }
 }
 

@@ -20,7 +20,7 @@ struct Settings {
   size_t event_count = 0;
   // Counts every instruction's events, and takes no samples.
   bool exact = false;
-  // The periods are means: each is drawn anew, from a fixed seed.
+  // The periods are the means that a long thread comes to. Each is drawn anew, from a fixed seed.
   bool varies_periods = false;
   // Each sample of the first event reads them all.
   bool reads_group = false;

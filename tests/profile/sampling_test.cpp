@@ -108,7 +108,7 @@ TEST_F(Sampling, TheLastBranchesAreThoseThatSingleSteppingGives) {
   EXPECT_EQ(seen, 32U);
 }
 
-// Its loop has 1,000 instructions, which divides the mean period, and half are in each function.
+// Its loop has 1,000 instructions, which divides any round period, and half are in each function.
 TEST_F(Sampling, TheDefaultPeriodDoesNotBeatWithALoopAndRepeats) {
   const std::string program = dir.assemble("beat", R"(
       mov $300000, %ecx

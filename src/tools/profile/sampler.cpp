@@ -48,17 +48,26 @@ Sampler::Sampler(const samples::Settings& settings, x86::Cpu& cpu, const Progres
   plan_ = pmu_.plan();
 }
 
-// A period that is the same each time can meet a loop at the same place each time.
+// A period that is the same each time can meet a loop at the same place each time. The first ones are
+// short, so that a short thread has samples too. A sample weighs as much as its period.
 uint64_t Sampler::draw_period(size_t event) {
-  const uint64_t mean = settings_.events()[event].period;
-  if (!settings_.varies_periods || mean == 0) return mean;
-  return mean - mean / 2 + progress_.draw() % (mean / 2 * 2 + 1);
+  constexpr uint64_t kPartOfPast = 500;
+  constexpr uint64_t kFirstPart = 40;
+  const uint64_t full = settings_.events()[event].period;
+  if (!settings_.varies_periods || full < kFirstPart) return full;
+  uint64_t& drawn = progress_.events[event].drawn;
+  const uint64_t mean = std::clamp(drawn / kPartOfPast, full / kFirstPart, full);
+  const uint64_t period = mean / 2 + progress_.draw() % mean;
+  drawn += period;
+  return period;
 }
 
 Progress Sampler::progress() {
   catch_up();
-  for (size_t index = 0; index < settings_.event_count; index++)
-    progress_.events[index] = {counters_[index].spec.period, counters_[index].totals.count - read_[index]};
+  for (size_t index = 0; index < settings_.event_count; index++) {
+    progress_.events[index].period = counters_[index].spec.period;
+    progress_.events[index].counted = counters_[index].totals.count - read_[index];
+  }
   return progress_;
 }
 

@@ -18,6 +18,7 @@ struct Progress {
   struct OfEvent {
     uint64_t period = 0;   // 0 before the first
     uint64_t counted = 0;  // since the last sample
+    uint64_t drawn = 0;    // the sum of all periods
   };
 
   uint64_t random = 0;
