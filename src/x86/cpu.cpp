@@ -12,6 +12,8 @@ namespace {
 
 // The most that a thread runs before it looks at its interrupt word and at the cache's gate.
 constexpr uint64_t kMostBudget = uint64_t{1} << 19;
+// So few instructions hardly ever hold a whole stride.
+constexpr uint64_t kMostWithoutStrides = 2;
 constexpr uint64_t kCounterMask = (uint64_t{1} << counts::Slot::kCounterBits) - 1;
 static_assert(4 * kMostBudget <= kCounterMask);
 
@@ -140,16 +142,21 @@ void Cpu::after_one_repetition(const Instruction& string, uint64_t left) {
 }
 
 // Linked code can run kMostBetweenChecks instructions past its budget, so that many are held back,
-// and the last of them run in steps.
+// and run in strides. What is less than a stride runs in steps.
 std::optional<Stop> Cpu::run_once(InsnCount deadline, uint64_t most_weight, Arrival& arrival) {
   const uint64_t remaining = deadline - retired();
   uint64_t budget = kMostBudget;
   if (remaining > kMostBetweenChecks && most_weight > kMostWeightBetweenChecks) {
     budget = std::min({budget, remaining - kMostBetweenChecks, most_weight - kMostWeightBetweenChecks});
+    if (is_step(arrival.kind)) arrival = {};
+  } else if (remaining > kMostWithoutStrides && !arrival.strides_are_over) {
+    budget = std::min(remaining, most_weight) + 1;
+    if (arrival.kind != EntryKind::Stride) arrival = {EntryKind::Stride};
   } else {
     arrival = {step_of_at_most(remaining)};
   }
-  const auto code = cache_.resolve(presence_, registers.pc, arrival.kind, arrival.from);
+  const EntryKind kind = arrival.kind;
+  const auto code = cache_.resolve(presence_, registers.pc, kind, arrival.from);
   arrival = {};
   if (!code) return stop_for(code.error());
 
@@ -170,6 +177,7 @@ std::optional<Stop> Cpu::run_once(InsnCount deadline, uint64_t most_weight, Arri
   slot().state.store(counts::Slot::State::Running, std::memory_order_relaxed);
   enter(*code);
   const auto stop = faulted_at_.raw != 0 ? after_fault() : after_exit(deadline, arrival);
+  arrival.strides_are_over = is_step(kind) && (kind != EntryKind::Stride || arrival.strides_are_over);
   slot().state.store(counts::Slot::State::Settled, std::memory_order_release);
   if (logs && branch_observer != nullptr) {
     branch_log_.drain(scratch().branch_log, registers.pc, stop && stop->reason == Stop::Reason::Fault,
@@ -231,7 +239,7 @@ std::optional<Stop> Cpu::after_exit(InsnCount deadline, Arrival& arrival) {
       take_back(exit.place.ahead, id);
       return stop_for({.signal = SIGSEGV, .code = SI_KERNEL, .vector = exception::kGeneralProtection});
     case ExitKind::Stale: cache_.invalidate_region_of(id); break;
-    case ExitKind::Leave: break;
+    case ExitKind::Leave: arrival.strides_are_over = true; break;
   }
   take_back(exit.place.ahead, id);
   return std::nullopt;

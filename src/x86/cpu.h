@@ -83,6 +83,7 @@ class Cpu {
   struct Arrival {
     EntryKind kind = EntryKind::Direct;
     std::optional<ExitId> from;
+    bool strides_are_over = false;
   };
 
   struct Hold {

@@ -26,11 +26,14 @@ enum class EntryKind : uint8_t {
   Step4,
   Step8,
   Step16,
+  // Before those: a Step16 that runs only if all of it fits the budget, and is linked to the next.
+  Stride,
 };
 
 constexpr bool is_step(EntryKind kind) { return kind >= EntryKind::Step1; }
 constexpr size_t step_length(EntryKind kind) {
-  return size_t{1} << (static_cast<int>(kind) - static_cast<int>(EntryKind::Step1));
+  return size_t{1} << (static_cast<int>(std::min(kind, EntryKind::Step16)) -
+                       static_cast<int>(EntryKind::Step1));
 }
 
 // What %r11 holds. Whichever of the counter and the guest's %r11 is not there is in memory.

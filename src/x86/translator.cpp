@@ -121,7 +121,8 @@ void Translator::emit_block(size_t index) {
   Charge charge = -out_.place().ahead;
   for (size_t i = block.first; i < block.end; i++) charge += all[i].charge;
   const bool adds_in_memory = options_.count_blocks || charge.tallies != Charge{}.tallies;
-  const bool at_spot = block.flag_spot != Block::kNone && (block.checks_budget || adds_in_memory);
+  const bool at_spot =
+      !striding() && block.flag_spot != Block::kNone && (block.checks_budget || adds_in_memory);
   if (!at_spot) emit_charge_keeping_flags(block, charge);
 
   for (size_t i = block.first; i < block.end; i++) {
@@ -201,6 +202,7 @@ void Translator::emit_charge_keeping_flags(const Block& block, const Charge& cha
   emit_tallies(charge, false);
   emit_block_count(block, false);
   out_.place().ahead += charge;
+  if (striding()) emit_check_keeping_flags();
 }
 
 //     mov %r11, %gs:counter       for whoever reads the count after SIGKILL
@@ -400,7 +402,8 @@ void Translator::emit_direct(std::initializer_list<uint8_t> opcode, GuestAddr ta
   const bool internal = block != Block::kNone;
   const uint16_t exit = out_.add_exit({.target = target,
                                        .place = out_.place(),
-                                       .kind = stepping() ? ExitKind::Leave : ExitKind::Link,
+                                       .kind = stepping() && !striding() ? ExitKind::Leave : ExitKind::Link,
+                                       .entry = striding() ? EntryKind::Stride : EntryKind::Direct,
                                        .site = code.size(),
                                        .internal = internal});
   internal ? out_.displacement_to_offset(block_offsets_[block]) : out_.displacement_to_stub(exit);
@@ -444,7 +447,10 @@ void Translator::emit_stepped_call(const Instruction& call) {
   out_.mark(out_.hot().size());
   out_.hot().push(Reg::Rcx);
   out_.place().ahead -= call.charge;
-  direct ? emit_direct({kJmp}, call.target, Block::kNone) : emit_indirect(call, -8);
+  if (!direct) return emit_indirect(call, -8);
+  out_.restore(Reg::Rcx);
+  out_.hold(Holder::Counter);
+  emit_direct({kJmp}, call.target, Block::kNone);
 }
 
 // A real ret too, with the jump table as its stack: the guest's stack is only read.

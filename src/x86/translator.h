@@ -61,6 +61,7 @@ class Translator {
   Exit dynamic_exit(const Instruction& branch, EntryKind entry, int32_t stack_change);
 
   bool stepping() const { return is_step(request_.kind); }
+  bool striding() const { return request_.kind == EntryKind::Stride; }
 
   DecodeOptions options_;
   Decoder decoder_;

@@ -108,7 +108,7 @@ std::vector<std::vector<uint8_t>> costliest_instructions() {
 
 size_t longest_section(Translator& translator, std::span<const uint8_t> bytes) {
   size_t longest = 0;
-  for (const EntryKind kind : {EntryKind::Call, EntryKind::Return, EntryKind::Step16}) {
+  for (const EntryKind kind : {EntryKind::Call, EntryKind::Return, EntryKind::Step16, EntryKind::Stride}) {
     for (const bool may_change : {false, true}) {
       const auto translation = translator.translate({address_of(Placement::Far), kind, bytes, may_change});
       if (!translation) throw std::runtime_error("cannot translate");
