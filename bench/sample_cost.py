@@ -4,7 +4,8 @@
     sample_cost.py build/release/bin/skidless
 
 A cost is the time that sampling adds to sample_cost.c, divided by the number of samples. Both profilers
-write their files on another core. Runs are interleaved and the fastest of each counts.
+write their files on another core. Runs are interleaved, and the median of each figure counts. A run's
+time is that of its median slice, since other guests of a host can halve the speed for a while.
 Needs gcc, Debian's linux-perf, and leave to open cpu-clock (perf_event_paranoid of 2 or less).
 """
 
@@ -12,6 +13,7 @@ from __future__ import annotations
 
 import argparse
 import re
+import statistics
 import subprocess
 import tempfile
 from dataclasses import dataclass
@@ -23,9 +25,9 @@ PERIOD = "100000"
 CLOCK_PERIOD = "50000"
 
 
-@dataclass(frozen=True, order=True)
+@dataclass(frozen=True)
 class Run:
-    nanoseconds: int
+    nanoseconds: float
     samples: int
 
 
@@ -33,11 +35,13 @@ def measure(prefix: list[str], workload: Path) -> Run:
     data = workload.parent / "perf.data"
     data.unlink(missing_ok=True)
     done = subprocess.run([*prefix, str(workload)], cwd=data.parent, capture_output=True, text=True, check=True)
+    slices = [int(line) for line in done.stdout.split()]
+    nanoseconds = statistics.median(slices) * len(slices)
     if not data.exists():
-        return Run(int(done.stdout), 0)
+        return Run(nanoseconds, 0)
     summary = subprocess.run(["perf", "report", "--stats", "-i", data], capture_output=True, text=True)
     samples = re.search(r"SAMPLE events: +(\d+)", summary.stdout)
-    return Run(int(done.stdout), int(samples[1]) if samples else 0)
+    return Run(nanoseconds, int(samples[1]) if samples else 0)
 
 
 def prefixes_for(skidless: str) -> dict[tuple[str, str], list[str]]:
@@ -66,18 +70,17 @@ def main() -> None:
         source = Path(__file__).with_suffix(".c")
         subprocess.run(["gcc", "-O1", "-fno-omit-frame-pointer", source, "-o", workload], check=True)
         rounds = [{key: measure(prefix, workload) for key, prefix in prefixes.items()} for _ in range(args.runs)]
-    best = {key: min(runs[key] for runs in rounds) for key in prefixes}
 
     def cost(profiler: str, method: str) -> str:
-        if (profiler, method) not in best:
+        if (profiler, method) not in prefixes:
             return "not offered"
-        run = best[profiler, method]
-        added = run.nanoseconds - best[profiler, "idle"].nanoseconds
-        return f"{added / run.samples:,.0f} ns ({run.samples:,} samples)"
+        pairs = [(runs[profiler, method], runs[profiler, "idle"]) for runs in rounds]
+        costs = [(run.nanoseconds - idle.nanoseconds) / run.samples for run, idle in pairs]
+        return f"{statistics.median(costs):,.0f} ns ({min(costs):,.0f} to {max(costs):,.0f})"
 
-    print(f"{'stack':8}{'skidless':>30}{'kernel, cpu-clock':>30}")
+    print(f"{'stack':8}{'skidless':>34}{'kernel, cpu-clock':>34}")
     for method in METHODS:
-        print(f"{method:8}{cost('skidless', method):>30}{cost('kernel', method):>30}")
+        print(f"{method:8}{cost('skidless', method):>34}{cost('kernel', method):>34}")
 
 
 if __name__ == "__main__":
