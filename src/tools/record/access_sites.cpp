@@ -92,7 +92,7 @@ double AccessSites::visit(guest::Thread& thread) {
 
   const bool shared = is_shared(address, thread.tid);
   double weight = 1;
-  if (!program_code_.contains(registers.pc)) weight = site.is_atomic ? 0.5 : shared ? 0.02 : 0.004;
+  if (!is_in_program(registers.pc) && !site.is_atomic) weight = shared ? 0.02 : 0.004;
   if (!shared && address.raw - registers[x86::Reg::Rsp] < kOwnStackReach) weight /= 4;
   return weight / std::sqrt(site.visits);
 }

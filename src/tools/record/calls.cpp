@@ -49,18 +49,28 @@ bool gives_up_turn(const Recording& recording, Context& context, const Call& cal
   return is_alone || context.descriptors->at(call.args[0]).can_block();
 }
 
+// Only chaos and the hunt look at these counts, and all processes would contend for one of them.
+void perform_counted(Recording& recording, Context& context, Call& call, bool waits) {
+  const bool sleeps = recording.wakefulness.waits_for_ever(call);
+  if (waits) recording.turns.waiting++;
+  if (sleeps) recording.wakefulness.add(-1);
+  recording.kernel.perform(*context.thread, call);
+  if (sleeps) recording.wakefulness.add(1);
+  if (waits) recording.turns.waiting--;
+}
+
 void perform_described(Recording& recording, Context& context, Call& call, bool gives_up) {
   RecordedMemory memory(recording.journal);
   Call performed = call;
   const bool redirect = gives_up && (recording.turns.threads > 1 || recording.views.any_watched());
   context.outputs.prepare(call.number, performed.args, memory, redirect);
   recording.journal.observe_writes(false);
-  // Only a hunt looks at the count, and all processes would contend for it.
-  const bool sleeps = recording.run.session.has_chaos && recording.wakefulness.waits_for_ever(call);
   if (gives_up) recording.turns.give_up(context);
-  if (sleeps) recording.wakefulness.add(-1);
-  recording.kernel.perform(*context.thread, performed);
-  if (sleeps) recording.wakefulness.add(1);
+  if (recording.run.session.has_chaos) {
+    perform_counted(recording, context, performed, gives_up);
+  } else {
+    recording.kernel.perform(*context.thread, performed);
+  }
   if (gives_up) recording.turns.take(context);
   recording.journal.observe_writes(false);
   call.result = context.outputs.finish(performed.result, memory);

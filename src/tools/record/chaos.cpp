@@ -8,7 +8,8 @@ namespace {
 constexpr uint64_t kMillisecond = 1'000'000;
 constexpr uint64_t kIdleNap = 200'000;
 constexpr uint64_t kMostWaitForIdle = 100 * kMillisecond;
-// Beyond the style's allowance, this share of the run's time may go to holding.
+// Holding may take this long, and besides a share of the run's time.
+constexpr uint64_t kTimeForHolding = 500 * kMillisecond;
 constexpr uint64_t kTimePerHeldTime = 4;
 // Slices double after so many, so that a long program still ends.
 constexpr uint64_t kSlicesPerDoubling = 500;
@@ -27,8 +28,8 @@ bool is_clone(long number) {
 // The others meet other threads and processes, or the files that they share.
 bool is_private(long number) {
   return number == SYS_mmap || number == SYS_munmap || number == SYS_mprotect || number == SYS_brk ||
-         number == SYS_madvise || number == SYS_rt_sigaction || number == SYS_set_robust_list ||
-         number == SYS_rseq;
+         number == SYS_madvise || number == SYS_rt_sigaction || number == SYS_rt_sigprocmask ||
+         number == SYS_set_robust_list || number == SYS_rseq;
 }
 
 }  // namespace
@@ -38,11 +39,12 @@ Chaos::Style::Style(uint64_t seed) {
   const auto one_of = [&](std::initializer_list<uint64_t> values) {
     return values.begin()[random() % values.size()];
   };
-  odds = 1.0 / static_cast<double>(one_of({2, 4, 4, 8, 8, 16, 32, 128}));
+  eagerness = static_cast<double>(one_of({1, 2, 4, 8}));
+  least_odds = 1.0 / static_cast<double>(one_of({8, 32, 128, 1024}));
   low_priority = static_cast<double>(one_of({0, 1, 2})) / 4;
-  hold = one_of({200'000, kMillisecond, 4 * kMillisecond, 20 * kMillisecond});
-  holds_until_idle = one_of({0, 1, 1}) != 0;
-  time_for_holding = std::clamp(40 * hold, 100 * kMillisecond, 400 * kMillisecond);
+  hold = one_of({200'000, kMillisecond, 4 * kMillisecond, 16 * kMillisecond});
+  holds_until_idle = one_of({0, 1, 1, 1}) != 0;
+
   slice = uint64_t{1} << (6 + random() % 17);
   visits = one_of({4, 16, 64, 1024});
 }
@@ -66,7 +68,7 @@ void Chaos::thread_started(Context& context, trace::StreamId stream) {
     held_ = 0;
   }
   context.chaos.has_low_priority = chance(style_.low_priority);
-  context.chaos.odds_of_next_hold = context.chaos.has_low_priority && stream != 0 ? 1 : 0;
+  context.chaos.odds_of_next_hold = stream == 0 ? 0 : context.chaos.has_low_priority ? 1 : 0.4;
   start_slice(context);
 }
 
@@ -82,27 +84,36 @@ bool Chaos::has_company(const Context& context) {
   return has_handlers_ || recording_.turns.threads > 1 || recording_.views.any_contended();
 }
 
+bool Chaos::has_spent(double share) const {
+  const RunState& run = recording_.run;
+  const uint64_t allowed = kTimeForHolding + (monotonic_time() - run.session.start_time) / kTimePerHeldTime;
+  return static_cast<double>(run.time_held) > share * static_cast<double>(allowed);
+}
+
+double Chaos::odds_at(double& seen, double weight) const {
+  seen += weight;
+  return weight * std::clamp(style_.eagerness / (seen + 4), has_spent(0.3) ? 0 : style_.least_odds, 0.4);
+}
+
 void Chaos::maybe_hold(Context& context, double odds) {
-  // One thread is held so that another can get somewhere.
-  if (held_ != 0 && odds < 1) odds /= 4;
   if (!chance(odds)) return;
-  RunState& run = recording_.run;
   const uint64_t start = monotonic_time();
-  const bool is_spent =
-      run.time_held > style_.time_for_holding + (start - run.session.start_time) / kTimePerHeldTime;
   const std::atomic<uint32_t>& has_signal = context.thread->signals.holding;
-  if (is_spent || has_signal != 0) return recording_.turns.pass(context);
+  if (has_spent(1) || has_signal != 0) return recording_.turns.pass(context);
 
   const uint64_t length = style_.hold / 4 + random_() % (2 * style_.hold);
   held_++;
   recording_.turns.give_up(context);
+  recording_.turns.waiting++;
   // A signal ends the nap, and so is delivered at this very instruction.
   bool goes_on = has_signal == 0 && nap(length) && style_.holds_until_idle;
   while (goes_on && recording_.turns.is_anyone_running())
     goes_on = nap(kIdleNap) && monotonic_time() - start < kMostWaitForIdle;
+  recording_.turns.waiting--;
   recording_.turns.take(context);
   held_--;
-  run.time_held += monotonic_time() - start;
+  // The time in which others got on with their work is not lost.
+  recording_.run.time_held += goes_on ? length : monotonic_time() - start;
 }
 
 void Chaos::stopped(Context& context, const x86::Stop& stop) {
@@ -110,14 +121,18 @@ void Chaos::stopped(Context& context, const x86::Stop& stop) {
   own.last_call = -1;
   own.steps_over_probe = stop.is_probe();
   if (stop.is_probe()) {
-    own.odds_of_next_hold = style_.odds * sites_.visit(*context.thread);
+    const bool in_program = sites_.is_in_program(context.thread->cpu.registers.pc);
+    own.odds_of_next_hold =
+        odds_at(in_program ? seen_.in_program : seen_.in_libraries, sites_.visit(*context.thread));
   } else if (stop.reason == x86::Stop::Reason::Trap && stop.trap.kind == x86::TrapKind::Syscall) {
     own.last_call = static_cast<int32_t>(context.thread->cpu.registers[x86::Reg::Rax]);
     if (is_private(own.last_call) || machine_.image.vdso.contains(context.thread->cpu.registers.pc)) return;
-    const double weight = sites_.is_on() ? 0.5 : recording_.run.last_stream != 0 ? 0.1 : 0;
-    maybe_hold(context, style_.odds * weight);
-    own.odds_of_next_hold = own.has_low_priority ? weight : style_.odds * weight / 2;
-    if (is_clone(own.last_call)) own.odds_of_next_hold = 0.3;
+    const double weight = sites_.is_on() ? 0.3 : recording_.run.last_stream != 0 ? 0.1 : 0;
+    // One thread is held so that another can get somewhere.
+    const double odds = odds_at(seen_.calls, weight) / (held_ != 0 ? 4 : 1);
+    maybe_hold(context, odds);
+    own.odds_of_next_hold = own.has_low_priority && !has_spent(0.3) ? weight : odds / 2;
+    if (is_clone(own.last_call) && !has_spent(0.5)) own.odds_of_next_hold = 0.2;
   }
 }
 
@@ -130,7 +145,7 @@ void Chaos::stop_handled(Context& context) {
   if (chance(0.02)) own.has_low_priority = chance(style_.low_priority);
   if (sites_.is_on()) {
     recording_.turns.pass(context);
-    maybe_hold(context, style_.odds / (own.has_low_priority ? 16 : 128));
+    maybe_hold(context, odds_at(seen_.slices, own.has_low_priority ? 1.0 / 16 : 1.0 / 128) / 4);
   }
   start_slice(context);
 }

@@ -24,11 +24,14 @@ class Chaos {
  private:
   // What a seed keeps to for the whole run.
   struct Style {
-    double odds;          // of holding a thread at a likely place
+    // The nth likely place of its kind holds a thread with odds of about eagerness / n. So a short
+    // program is held at many of its places, and a long one at some, all the way through.
+    double eagerness;
+    double least_odds;
     double low_priority;  // the share of threads that have it
     uint64_t hold;        // in nanoseconds
     bool holds_until_idle;
-    uint64_t time_for_holding;
+
     uint64_t slice;  // in instructions
     uint32_t visits;
 
@@ -38,6 +41,9 @@ class Chaos {
   bool chance(double odds) { return std::generate_canonical<double, 32>(random_) < odds; }
   bool has_company(const Context& context);
   void start_slice(Context& context);
+  // `seen` sums the weights of the places of one kind.
+  double odds_at(double& seen, double weight) const;
+  bool has_spent(double share) const;
   void maybe_hold(Context& context, double odds);
 
   Recording& recording_;
@@ -48,6 +54,12 @@ class Chaos {
   bool has_handlers_ = false;
   int held_ = 0;
   uint64_t slices_ = 0;
+  struct {
+    double in_program = 0;
+    double in_libraries = 0;
+    double calls = 0;
+    double slices = 0;
+  } seen_;
 };
 
 }  // namespace skidless::record

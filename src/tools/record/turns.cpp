@@ -52,6 +52,7 @@ void warn_if_stolen(const Context& context, Outcome outcome) {
 void Turns::start_afresh(Context& context) {
   std::construct_at(&own_turn_);
   threads = processes = 1;
+  waiting = 0;
   has_run_turn_ = insists_ = false;
   take_first(context);
   stay(context);

@@ -35,12 +35,14 @@ class Turns {
   // Between two stretches of the guest's code: makes way if it is time to.
   void look(Context& context);
   // For a thread that has given up its turn.
-  bool is_anyone_running() const { return own_turn_.is_held() || run_.shared_turn.is_held(); }
+  bool is_anyone_running() const { return waiting < threads || run_.shared_turn.is_held(); }
   InsnCount next_look(const Context& context) const;
 
   // The threads and processes that run in the address space, or are about to.
-  int threads = 1;
+  std::atomic<int> threads = 1;
   int processes = 1;
+  // Under chaos: the threads that wait for something other than their turn.
+  std::atomic<int> waiting = 0;
 
  private:
   using Wait = sched::TurnLock::Wait;
