@@ -52,11 +52,17 @@ Result<> EntryReader::begin(Entry& entry) {
   entry.pid = thread.pid;
   entry.instructions = thread.instructions += entry.event.instructions;
   if (entry.is_call()) thread.call = entry.event;
+  if (entry.event.cause == trace::Cause::Resume) return {};
+  instructions_ += entry.event.instructions - (thread.is_one_ahead ? 1 : 0);
+  thread.is_one_ahead = entry.event.performs_instruction();
+  if (thread.is_one_ahead) instructions_++;
   return {};
 }
 
 void EntryReader::finish_call(Entry& entry, const trace::Registers& registers) {
-  const std::optional<trace::Event> call = std::exchange(threads_[entry.event.tid].call, std::nullopt);
+  Thread& thread = threads_[entry.event.tid];
+  if (registers.undone && std::exchange(thread.is_one_ahead, false)) instructions_--;
+  const std::optional<trace::Event> call = std::exchange(thread.call, std::nullopt);
   if (!call) return;
   entry.ends_a_call = true;
   entry.event.detail = call->detail;

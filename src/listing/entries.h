@@ -41,12 +41,16 @@ class EntryReader {
 
   // False at the end.
   Result<bool> next(Entry& entry);
+  // By all threads, up to the end of the last entry.
+  uint64_t instructions() const { return instructions_; }
 
  private:
   struct Thread {
     uint32_t pid = 0;
     uint64_t instructions = 0;
     std::optional<trace::Event> call;  // that has not returned
+    // Its next event counts the instruction that was performed for it.
+    bool is_one_ahead = false;
   };
 
   Result<> begin(Entry& entry);
@@ -57,6 +61,7 @@ class EntryReader {
   bool has_begun_ = false;
   const trace::Record* next_ = nullptr;
   uint64_t count_ = 0;
+  uint64_t instructions_ = 0;
   std::map<uint32_t, Thread> threads_;
 };
 

@@ -34,6 +34,7 @@ class Surveyor {
       if (!*has_more) break;
       if (auto counted = count(facts, entry); !counted) return counted;
     }
+    facts.instructions = entries.instructions();
     survey_.events += facts.events;
     survey_.instructions += facts.instructions;
     survey_.streams.push_back(std::move(facts));
@@ -42,7 +43,7 @@ class Surveyor {
 
   Result<> count(StreamFacts& facts, const Entry& entry) {
     if (facts.events++ == 0) facts.pid = entry.pid;
-    facts.instructions += entry.event.instructions;
+
     if (entry.is_start) facts.threads++;
     if (!entry.program.empty()) facts.program = entry.program;
     if (entry.forked) begun_[*entry.forked] = {*entry.forked, 0, facts.program, facts.id, true};

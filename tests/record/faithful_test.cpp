@@ -87,8 +87,10 @@ TEST_F(Replay, DoesNotWaitForTheShellsOwnChildren) {
 TEST_F(Replay, RepeatsAServedPmu) {
   const Outcome counted = expect_replays({"perf", "stat", "-e", "instructions:u,branches:u", "true"});
   EXPECT_THAT(counted.err, testing::ContainsRegex("[0-9]{3} +instructions:u"));
-  const Outcome sampled = expect_replays(
-      shell("perf record -q -e instructions:u -c 20000 -o data ls / && perf script -i data | wc -l"));
+  fs::remove_all(trace);
+  const Outcome sampled =
+      record(shell("perf record -q -e instructions:u -c 20000 -o data ls / && perf script -i data | wc -l"));
+  EXPECT_EQ(replay(), (Outcome{0, 0, sampled.out, ""}));
   EXPECT_THAT(sampled.out, testing::ContainsRegex("\n[1-9][0-9]+\n$"));
 }
 

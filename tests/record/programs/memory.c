@@ -1,5 +1,3 @@
-#include <sys/shm.h>
-
 #include "cases.h"
 
 static int new_file(size_t size) {

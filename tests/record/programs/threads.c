@@ -1,6 +1,3 @@
-#include <sys/time.h>
-#include <sys/uio.h>
-
 #include "cases.h"
 
 static volatile long counter, ticks, counter_at_ticks;
