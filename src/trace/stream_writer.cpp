@@ -12,10 +12,11 @@ namespace skidless::trace {
 namespace {
 
 constexpr int kLevel = 1;
+constexpr int kHastyLevel = -20;
 constexpr size_t kLeastBulk = 2 * kKiB;
-// Events shrink tenfold and fast. A program's input does neither, and gets this share of the time.
-constexpr uint64_t kTimePerBulkTime = 50;
-constexpr uint64_t kFreeBulkTime = 2'000'000;
+// Compression gets this share of the time. Beyond it, events still shrink in haste, and input does not.
+constexpr uint64_t kTimePerCompressingTime = 50;
+constexpr uint64_t kFreeCompressingTime = 2'000'000;
 constexpr size_t kOutputSize = sizeof(BlockHeader) + kBlockSize;
 
 }  // namespace
@@ -80,16 +81,15 @@ long StreamWriter::append(Files files, const Record& record) {
   return 0;
 }
 
-bool StreamWriter::is_worth_compressing() const {
-  return 2 * bulk_ < used_ ||
-         time_on_bulk_ < kFreeBulkTime + (monotonic_time() - first_flush_time_) / kTimePerBulkTime;
-}
-
-// Returns 0 if the block does not shrink.
+// Returns 0 if the block is to be stored as it is.
 size_t StreamWriter::compress(std::byte* to) {
   const uint64_t start = monotonic_time();
-  const size_t size = ZSTD_compressCCtx(compressor_, to, used_ - 1, tail().bytes.data(), used_, kLevel);
-  if (2 * bulk_ >= used_) time_on_bulk_ += monotonic_time() - start;
+  const bool has_time =
+      time_compressing_ < kFreeCompressingTime + (start - first_flush_time_) / kTimePerCompressingTime;
+  if (!has_time && 2 * bulk_ >= used_) return 0;
+  const size_t size = ZSTD_compressCCtx(compressor_, to, used_ - 1, tail().bytes.data(), used_,
+                                        has_time ? kLevel : kHastyLevel);
+  time_compressing_ += monotonic_time() - start;
   return ZSTD_isError(size) != 0 ? 0 : size;
 }
 
@@ -103,7 +103,7 @@ long StreamWriter::flush(int events) {
     first_flush_time_ = monotonic_time();
   }
   std::byte* packed = work_.data() + sizeof(BlockHeader);
-  const size_t packed_size = is_worth_compressing() ? compress(packed) : 0;
+  const size_t packed_size = compress(packed);
   const Bytes stored = packed_size != 0 ? Bytes(packed, packed_size) : Bytes(tail().bytes.data(), used_);
   BlockHeader header{static_cast<uint32_t>(stored.size()), static_cast<uint32_t>(used_)};
   header.checksum = header.checksum_of(stored, id_, offset_);

@@ -30,7 +30,7 @@ class StreamWriter {
   Tail& tail() const { return *reinterpret_cast<Tail*>(tail_.data()); }
   long open_tail(int folder);
   long flush(int events);
-  bool is_worth_compressing() const;
+
   size_t compress(std::byte* to);
 
   StreamId id_;
@@ -43,7 +43,7 @@ class StreamWriter {
   Mapping work_;
   ZSTD_CCtx_s* compressor_ = nullptr;
   uint64_t first_flush_time_ = 0;
-  uint64_t time_on_bulk_ = 0;
+  uint64_t time_compressing_ = 0;
 };
 
 }  // namespace skidless::trace
