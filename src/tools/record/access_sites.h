@@ -9,7 +9,6 @@ namespace skidless::record {
 
 // The instructions that may touch shared memory. A thread stops before each, the first few times that it
 // runs: races hide in code that runs seldom, and hot code has all the preemptions of the slices.
-// NOLINTNEXTLINE(cppcoreguidelines-virtual-class-destructor): it is final
 class AccessSites final : public x86::Probes {
  public:
   AccessSites(guest::Machine& machine, uint64_t seed, uint32_t visits)

@@ -13,7 +13,6 @@ namespace {
 
 using guest::Call;
 
-// NOLINTNEXTLINE(cppcoreguidelines-virtual-class-destructor): it is final
 class RecordedMemory final : public abi::CallMemory {
  public:
   explicit RecordedMemory(Journal& journal) : journal_(journal) {}

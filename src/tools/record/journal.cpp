@@ -78,7 +78,7 @@ void Journal::start_thread(uint32_t serial) {
   const guest::Thread& thread = *context.thread;
   context.name = thread.cpu.slot().name;
   context.at_last_event = context.after_last_event = thread.cpu.retired();
-  context.event.emplace();
+  context.event = Context::OpenEvent{};
   last_speaker_ = runner_;
   append(trace::Start{run_.session.sequence++, static_cast<uint32_t>(thread.tid),
                       static_cast<uint32_t>(thread.process->pid), serial, text_of(context.name)});

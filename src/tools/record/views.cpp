@@ -47,7 +47,7 @@ Object& Views::add(const Addition& addition) {
   {
     Objects table = objects();
     if (!held) {
-      held = std::shared_ptr<Hold>(new Hold{*this, addition.id, hold(table, addition.id), ++last_number_});
+      held = std::make_shared<Hold>(*this, addition.id, hold(table, addition.id), ++last_number_);
       holds_[addition.id] = held;
     }
     if (addition.makes_live) table.make_live(*held->object, false);

@@ -78,6 +78,8 @@ class Views {
     Object* object;
     uint64_t number;  // as trace::Map has it
 
+    Hold(Views& views, FileId own_id, Object* held, uint64_t own_number)
+        : owner(views), id(own_id), object(held), number(own_number) {}
     ~Hold();
   };
   struct View {

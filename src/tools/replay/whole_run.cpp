@@ -28,7 +28,6 @@ Error cannot_start(long error) {
           .remedy = "raise the limit on processes (ulimit -u), or free some memory"};
 }
 
-// NOLINTNEXTLINE(cppcoreguidelines-virtual-class-destructor): it is final
 class WholeRun final : public Stage {
  public:
   WholeRun(Conductor& conductor, const Launch& launch)
