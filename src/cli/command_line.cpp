@@ -85,7 +85,8 @@ Result<Ending> run_command_line(std::span<const std::string> arguments,
     if (!root.got_subcommand(syntax.name)) continue;
     if (syntax.command != nullptr) {
       *syntax.command = command_in(arguments, *root.get_subcommand(syntax.name));
-      if (syntax.command->empty()) return usage_error(root, "it names no program to run");
+      const bool needs_one = syntax.instead_of_command == nullptr || !*syntax.instead_of_command;
+      if (needs_one && syntax.command->empty()) return usage_error(root, "it names no program to run");
     }
     return subcommand->run();
   }

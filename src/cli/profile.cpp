@@ -10,6 +10,7 @@
 #include "cli/path_search.h"
 #include "cli/profile_outputs.h"
 #include "cli/profile_session.h"
+#include "cli/replaying.h"
 #include "hotspots/formats.h"
 #include "report/caveats.h"
 
@@ -29,7 +30,9 @@ class Profile : public Subcommand {
     Syntax syntax{.name = "profile",
                   .summary = "Run a command and find where its events happen, with no skid",
                   .options = options_.options(),
-                  .command = &run_.command};
+                  .command = &run_.command,
+                  .instead_of_command = &trace_path_};
+    syntax.options.push_back({"--trace", "DIR", "Profile this recording instead of a command", &trace_path_});
     for (Option& option : outputs_.options()) syntax.options.push_back(std::move(option));
     syntax.options.push_back(code_cache_.option());
     hermetic_.add_to(syntax);
@@ -41,11 +44,9 @@ class Profile : public Subcommand {
     if (!request) return request.error();
     const auto code_cache_size = code_cache_.size();
     if (!code_cache_size) return code_cache_size.error();
-    // A mistyped command must not push the last profile aside.
-    if (const auto found = check_program(run_.command.front(), getenv("PATH")); !found) return found.error();
-
     counts::Settings settings{.code_cache_size = *code_cache_size};
     if (const auto prepared = hermetic_.prepare(settings); !prepared) return prepared.error();
+    if (const auto found = find_subject(settings); !found) return found.error();
     ProfileSession::prepare(*request, settings);
     const auto ledger_fd = counts::Ledger::create(settings);
     if (!ledger_fd) return ledger_fd.error();
@@ -59,6 +60,45 @@ class Profile : public Subcommand {
   }
 
  private:
+  // A mistyped command must not push the last profile aside, so this comes before the outputs.
+  Result<> find_subject(counts::Settings& settings) {
+    if (!trace_path_) return check_program(run_.command.front(), getenv("PATH"));
+    if (!run_.command.empty() || hermetic_.is_on()) {
+      return Error{.what = "cannot use --trace with a command or with --hermetic",
+                   .cause = "a trace is of a run that has been made",
+                   .remedy = "leave --trace out, or the other"};
+    }
+    auto opened = Replay::open(trace_path_);
+    if (!opened) return opened.error();
+    settings = replay_.emplace(std::move(*opened)).complete(settings);
+    run_.command = replay_->folder().manifest().command;
+    return {};
+  }
+
+  Result<> run_command(ProfileSession& session, const counts::Ledger& ledger, int ledger_fd) {
+    const auto finished = run_under_runtime(
+        run_.command, ledger_fd, [&] { session.start(); }, [&] { hermetic_.enter(); });
+    if (!finished) return finished.error();
+    session.stop();
+    auto threads = take_census(ledger, ledger_fd);
+    if (!threads) return threads.error();
+    run_.ending = finished->ending;
+    run_.threads = std::move(*threads);
+    return {};
+  }
+
+  // How the recorded program ended is no news, so a whole replay is a success.
+  Result<> replay(ProfileSession& session, const counts::Ledger& ledger, int ledger_fd) {
+    const auto outcome = replay_->run(ledger_fd, true, [&] { session.start(); });
+    if (!outcome) return outcome.error();
+    const auto threads = ledger.read_threads(ledger_fd);
+    if (!threads) return threads.error();
+    for (const counts::ThreadCounts& thread : *threads) run_.threads.push_back({.counts = thread.counts});
+    run_.ending = outcome->failure.value_or(Ending{});
+    why_incomplete_ = outcome->failure ? "the replay did not reach the end" : outcome->why_it_ends_early;
+    return {};
+  }
+
   Result<Ending> profile(ProfileSession& session, const counts::Ledger& ledger, int ledger_fd) {
     auto errors = Output::stream(STDERR_FILENO);
     auto perf_fd = outputs_.open();
@@ -66,15 +106,11 @@ class Profile : public Subcommand {
     hotspots::PerfExport& perf_data = session.export_to(std::move(*perf_fd));
     if (const auto written = state_of(perf_data.file()); !written) return written.error();
 
-    const auto finished = run_under_runtime(
-        run_.command, ledger_fd, [&] { session.start(); }, [&] { hermetic_.enter(); });
+    const Result<> ran =
+        replay_ ? replay(session, ledger, ledger_fd) : run_command(session, ledger, ledger_fd);
     session.stop();
     perf_data.finish(session.modules(), own_command_line());
-    if (!finished) return finished.error();
-    auto threads = take_census(ledger, ledger_fd);
-    if (!threads) return threads.error();
-    run_.ending = finished->ending;
-    run_.threads = std::move(*threads);
+    if (!ran) return ran.error();
     run_.notes = ledger.read_notes();
     // The runtime could not start the program, and has said why.
     if (run_.threads.empty() && run_.notes.empty()) return run_.ending;
@@ -100,6 +136,7 @@ class Profile : public Subcommand {
     std::vector<std::string> lines = session.caveats(profile);
     if (!profile.exact && profile.events[0].samples == 0)
       lines.emplace_back("no samples: no thread lasted a whole period; try a smaller -c, or --exact");
+    if (!why_incomplete_.empty()) lines.push_back("incomplete: " + printable(why_incomplete_));
     return report::remarks(run_, lines);
   }
 
@@ -107,6 +144,9 @@ class Profile : public Subcommand {
   ProfileOutputs outputs_;
   CodeCacheOption code_cache_;
   HermeticOptions hermetic_;
+  std::optional<std::string> trace_path_;
+  std::optional<Replay> replay_;
+  std::string why_incomplete_;
   report::StatReport run_;
 };
 

@@ -9,6 +9,7 @@
 #include "cli/fork.h"
 #include "cli/launch.h"
 #include "cli/runtime_program.h"
+#include "cli/signals.h"
 #include "x86/extensions.h"
 
 namespace skidless::cli {
@@ -44,6 +45,16 @@ int keep_processes(int runtime_fd, int ledger_fd, trace::ReplaySession& session)
   return status;
 }
 
+void pass_signals_on_until_end(pid_t keeper) {
+  siginfo_t ended{};
+  while (waitid(P_PID, static_cast<id_t>(keeper), &ended, WEXITED | WNOHANG | WNOWAIT) == 0 &&
+         ended.si_pid == 0) {
+    const int signal = await_signal().si_signo;
+    if (signal != SIGCHLD) kill(keeper, signal);
+    if (signal == SIGTSTP) take_default_action(signal);
+  }
+}
+
 }  // namespace
 
 Result<Replay> Replay::open(const std::optional<std::string>& path) {
@@ -67,7 +78,7 @@ counts::Settings Replay::complete(counts::Settings settings) const {
   return settings;
 }
 
-Result<Replay::Outcome> Replay::run(int ledger_fd, bool is_silent) {
+Result<Replay::Outcome> Replay::run(int ledger_fd, bool is_silent, const std::function<void()>& after_fork) {
   const auto runtime = open_runtime();
   if (!runtime) return runtime.error();
   session_->is_silent = is_silent;
@@ -80,6 +91,10 @@ Result<Replay::Outcome> Replay::run(int ledger_fd, bool is_silent) {
     if (getppid() == front_end)
       session_->failed_status = keep_processes(runtime->get(), ledger_fd, *session_);
     _exit(0);
+  }
+  if (after_fork) {
+    after_fork();
+    pass_signals_on_until_end(*keeper);
   }
   int status = 0;
   while (waitpid(*keeper, &status, 0) < 0 && errno == EINTR) continue;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "cli/session_memory.h"
 #include "counts/ledger.h"
 #include "report/stat_report.h"
@@ -25,8 +27,9 @@ class Replay {
     std::optional<report::Ending> failure;
     std::string why_it_ends_early;  // empty if it does not
   };
-  // Call it once. A silent replay prints none of the program's output.
-  Result<Outcome> run(int ledger_fd, bool is_silent);
+  // Call it once. A silent replay prints none of the program's output. With `after_fork`, which
+  // blocks all signals, one that would end this process ends the replay instead.
+  Result<Outcome> run(int ledger_fd, bool is_silent, const std::function<void()>& after_fork = {});
 
  private:
   Replay(trace::Folder folder, SessionMemory<trace::ReplaySession> session)

@@ -27,6 +27,8 @@ struct Syntax {
   std::vector<Option> options;
   // Takes the first word that is not an option, and all after it. Null if there is no command to run.
   std::vector<std::string>* command = nullptr;
+  // The target of an option that does instead of a command.
+  const std::optional<std::string>* instead_of_command = nullptr;
 };
 
 class Subcommand {
@@ -42,6 +44,7 @@ class Subcommand {
   virtual Result<Ending> run() = 0;
 };
 
+std::unique_ptr<Subcommand> make_compare();
 std::unique_ptr<Subcommand> make_doctor();
 std::unique_ptr<Subcommand> make_hunt();
 std::unique_ptr<Subcommand> make_list();

@@ -34,6 +34,9 @@ struct alignas(512) Slot {
   uint32_t process;  // the index of the process's first slot: pids can repeat within a run
   std::array<char, 16> name;
   uint64_t syscalls;
+  // What the program is told that its ids are.
+  int32_t shown_pid;
+  int32_t shown_tid;
   alignas(128) std::array<std::array<uint64_t, kStripes>, kTallies> tallies;
 
   static int64_t instructions_in(uint64_t word) {

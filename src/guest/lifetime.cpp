@@ -60,8 +60,8 @@ void open_slot(Thread& thread, std::string_view name, int tid) {
   thread.tid = tid;
   if (process.pid == 0) process.pid = thread.tid;
   Slot& slot = thread.cpu.slot();
-  slot.pid = process.pid;
-  slot.tid = thread.tid;
+  slot.pid = slot.shown_pid = process.pid;
+  slot.tid = slot.shown_tid = thread.tid;
   slot.process = process.first_slot;
   slot.set_name(name);
   slot.state = Slot::State::Settled;

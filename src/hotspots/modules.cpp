@@ -11,7 +11,8 @@ ModuleId Modules::find_or_add(Module module) {
                                                 static_cast<ModuleId>(modules_.size()));
   if (!is_new) return entry->second;
   if (module.kind == Module::Kind::File) {
-    module.file = Fd(sys::call(SYS_open, module.name.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
+    const std::string& path = module.copy.empty() ? module.name : module.copy;
+    module.file = Fd(sys::call(SYS_open, path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
     if (samples::FileVersion::of(module.file.get()) == module.version)
       module.binary = symbols::Binary::open(module.file, module.name, debug_folders_);
   }
@@ -23,7 +24,7 @@ ModuleId Modules::of(const samples::Mapped& mapped, uint32_t pid) {
   const std::string& name = mapped.file.name;
   if (name == samples::kVdso) return label(name);
   if (name == samples::kAnonymous) return find_or_add({Module::Kind::Generated, "[generated code]", pid});
-  return find_or_add({Module::Kind::File, name, 0, mapped.version});
+  return find_or_add({Module::Kind::File, name, 0, mapped.version, mapped.copy});
 }
 
 void Modules::drop_changed_files() {

@@ -28,6 +28,7 @@ struct Module {
   std::string name;
   uint32_t pid = 0;  // of generated code
   samples::FileVersion version;
+  std::string copy;  // what to read instead of `name`, if anything
   Fd file;
   // Null if the file could not be read as it was when the program ran it.
   std::shared_ptr<symbols::Binary> binary;

@@ -1,6 +1,8 @@
 #include "hotspots/perf_export.h"
 
 #include <ctime>
+#include <filesystem>
+#include <fstream>
 
 #include "symbols/binary.h"
 
@@ -66,6 +68,16 @@ std::vector<perf::NamedAttributes> attributes_of(const samples::Settings& settin
   return all;
 }
 
+bool have_same_contents(const std::string& one, const std::string& other) {
+  std::error_code error;
+  if (std::filesystem::file_size(one, error) != std::filesystem::file_size(other, error) || error)
+    return false;
+  std::ifstream first(one);
+  std::ifstream second(other);
+  using Bytes = std::istreambuf_iterator<char>;
+  return std::equal(Bytes(first), Bytes(), Bytes(second), Bytes());
+}
+
 }  // namespace
 
 PerfExport::PerfExport(Fd fd, const samples::Settings& settings, std::span<const counts::NamedEvent> events)
@@ -86,7 +98,17 @@ void PerfExport::add(const samples::Named& named) {
 }
 
 void PerfExport::add(const samples::Mapped& mapped) {
-  file_.add(perf::mapping_record(file_.attr(0), origin_, mapped.file));
+  perf::MappedFile file = mapped.file;
+  file.name = path_for_perf(file.name, mapped.copy);
+  file_.add(perf::mapping_record(file_.attr(0), origin_, file));
+}
+
+// A trace's copy has a hash for a name, so the original is the better one while it is the same.
+const std::string& PerfExport::path_for_perf(const std::string& name, const std::string& copy) {
+  if (copy.empty()) return name;
+  const auto [entry, is_new] = is_unchanged_.try_emplace({name, copy});
+  if (is_new) entry->second = have_same_contents(name, copy);
+  return entry->second ? name : copy;
 }
 
 void PerfExport::add(const samples::Ended& ended) {
@@ -126,7 +148,7 @@ void PerfExport::finish(const Modules& modules, std::vector<std::string> command
   // perf knows a file by its path alone, so of several builds it gets the last.
   std::map<std::string, std::vector<uint8_t>> ids;
   for (const Module& module : modules.all()) {
-    if (module.binary) ids[module.name] = module.binary->build_id();
+    if (module.binary) ids[path_for_perf(module.name, module.copy)] = module.binary->build_id();
   }
   for (auto& [path, id] : ids) features.build_ids.push_back({path, std::move(id)});
   file_.finish(features);

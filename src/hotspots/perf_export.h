@@ -26,11 +26,13 @@ class PerfExport {
   void add(const samples::Ended& ended);
   void add(const samples::ImageEnded& /*ended*/) {}
   void add_sample(size_t event);
+  const std::string& path_for_perf(const std::string& name, const std::string& copy);
 
   samples::Settings settings_;
   perf::DataFile file_;
   perf::Origin origin_;
   perf::Sample sample_;
+  std::map<std::pair<std::string, std::string>, bool> is_unchanged_;
   // perf subtracts each read of a group from the one before, whichever thread that came from.
   std::array<uint64_t, counts::kEventCount> group_totals_{};
 };

@@ -20,8 +20,6 @@ class LaneWriter {
   // Has the reader look now.
   void ring() const;
 
-  std::span<std::byte> luggage() const { return head().luggage; }
-
  private:
   LaneWriter(Exchange& exchange, Mapping lane, std::function<int()> ledger_fd)
       : exchange_(&exchange), lane_(std::move(lane)), ledger_fd_(std::move(ledger_fd)) {}

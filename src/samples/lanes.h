@@ -27,8 +27,6 @@ struct LaneHead {
   alignas(64) std::atomic<uint32_t> written;
   alignas(64) std::atomic<uint32_t> read;
   std::atomic<bool> writer_waits;
-  // The writer's own, for what it takes across an exec.
-  alignas(64) std::array<std::byte, 512> luggage;
 };
 
 struct MessageHead {
@@ -47,9 +45,17 @@ constexpr uint32_t ring_size_for(const Settings& settings) {
   return settings.call_graph == CallGraph::Dwarf ? 2 * kMiB : 256 * kKiB;
 }
 
+// Behind the lanes, the profiler keeps what a thread takes across an exec. There is a place for every pid.
+inline constexpr uint64_t kLuggageSize = 512;
+inline constexpr uint64_t kLuggagePlaces = 1 << 22;
+
+constexpr uint64_t luggage_offset(uint32_t ring_size, uint64_t place) {
+  return lane_offset(ring_size, kMostLanes) + place * kLuggageSize;
+}
+
 // Only the pages that are used take up memory.
 constexpr uint64_t memory_size_for(const Settings& settings) {
-  return lane_offset(ring_size_for(settings), kMostLanes);
+  return luggage_offset(ring_size_for(settings), kLuggagePlaces);
 }
 
 }  // namespace skidless::samples

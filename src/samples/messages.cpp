@@ -26,7 +26,7 @@ void for_each_field(T& body, Code code) {
   } else if constexpr (std::is_same_v<Plain, Mapped>) {
     auto& file = body.file;
     each(file.range, file.offset, file.major, file.minor, file.inode, file.protection, file.flags, file.name,
-         body.version);
+         body.version, body.copy);
   } else if constexpr (std::is_same_v<Plain, Sampled>) {
     auto& sample = body.sample;
     each(body.event, sample.ip, sample.period, sample.values, sample.callchain, sample.branches,

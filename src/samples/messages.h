@@ -45,6 +45,8 @@ inline constexpr std::string_view kVdso = "[vdso]";
 struct Mapped {
   perf::MappedFile file;
   FileVersion version;
+  // In a replay, the path of the trace's copy of the file, which `version` is of.
+  std::string copy;
 };
 
 // In a call chain, marks where a signal came: the address of an instruction, and not of one behind a call.

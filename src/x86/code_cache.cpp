@@ -371,7 +371,7 @@ std::vector<ExecutedByThread> CodeCache::take_executed(GuestRange range, const S
     const counts::Slot* slot = presence->block_counts.slot();
     if (slot == nullptr || !whose(*slot)) continue;
     if (auto executed = blocks_.take(presence->block_counts, range); !executed.empty())
-      all.push_back({slot->pid, slot->tid, slot->name, std::move(executed)});
+      all.push_back({slot->shown_pid, slot->shown_tid, slot->name, std::move(executed)});
   }
   return all;
 }

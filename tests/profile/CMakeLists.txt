@@ -4,7 +4,7 @@ skidless_test(profile_test
   NEEDS skidless
   SOURCES
     exact_test.cpp files_test.cpp flame_graph_test.cpp names_test.cpp profile_test.cpp readers_test.cpp
-    sampling_test.cpp single_step.cpp stacks_test.cpp)
+    sampling_test.cpp single_step.cpp stacks_test.cpp trace_test.cpp)
 
 skidless_test(profile_unit_test
   LINKS samples

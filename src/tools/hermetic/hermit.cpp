@@ -13,6 +13,14 @@
 #include "tools/hermetic/signals.h"
 
 namespace skidless::hermetic {
+namespace {
+
+void show_ids(guest::Thread& thread, const Task& task) {
+  thread.cpu.slot().shown_pid = task.process;
+  thread.cpu.slot().shown_tid = task.id;
+}
+
+}  // namespace
 
 using x86::Reg;
 using x86::TrapKind;
@@ -65,7 +73,10 @@ std::unique_ptr<guest::ToolData> Hermit::child_planned(guest::Thread& parent,
 
 void Hermit::child_made(guest::Thread& parent, long result) { finish_clone(caller_for(parent), result); }
 
-void Hermit::thread_started(guest::Thread& thread) { start_child(caller_for(thread)); }
+void Hermit::thread_started(guest::Thread& thread) {
+  start_child(caller_for(thread));
+  show_ids(thread, *context_of(thread)->task);
+}
 
 void Hermit::thread_ending(guest::Thread& thread, bool whole_process) {
   const Context* context = context_of(thread);
@@ -75,6 +86,7 @@ void Hermit::thread_ending(guest::Thread& thread, bool whole_process) {
 void Hermit::image_started(guest::Thread& thread, bool is_first) {
   Task& task = is_first ? start_world(world_, settings_) : resume_after_exec(world_);
   thread.tool_data[index_] = std::make_unique<Context>(&task);
+  show_ids(thread, task);
   context_of(thread)->accounted = thread.cpu.retired();
   plan(visit(thread));
 }

@@ -6,6 +6,9 @@
 #include <sys/sysmacros.h>
 
 #include <climits>
+#include <utility>
+
+#include "base/sys.h"
 
 namespace skidless::profile {
 namespace {
@@ -19,7 +22,7 @@ bool is_just_memory(std::string_view path) {
 
 }  // namespace
 
-CodeMap::Source CodeMap::source_of(guest::Thread& /*thread*/, const guest::MappingChange& change) {
+CodeMap::Source CodeMap::source_of(const guest::MappingChange& change) {
   const auto version = samples::FileVersion::of(change.fd);
   if (!version) return {};
   std::array<char, PATH_MAX> text;
@@ -27,9 +30,11 @@ CodeMap::Source CodeMap::source_of(guest::Thread& /*thread*/, const guest::Mappi
                               text.data(), text.size());
   std::string path(text.data(), static_cast<size_t>(std::max(size, 0L)));
   if (is_just_memory(path)) return {};
+  std::string copy = change.recorded_path.empty() ? "" : std::exchange(path, change.recorded_path);
+  if (is_just_memory(path)) return {};
   struct stat status {};
   sys::call(SYS_fstat, change.fd, &status);
-  return {std::move(path), change.range.start.raw - change.offset, status.st_dev, *version};
+  return {std::move(path), std::move(copy), change.range.start.raw - change.offset, status.st_dev, *version};
 }
 
 samples::Mapped CodeMap::describe(GuestRange range, const Source& source) {
@@ -41,7 +46,8 @@ samples::Mapped CodeMap::describe(GuestRange range, const Source& source) {
            .protection = static_cast<uint32_t>(source.is_data ? PROT_READ : PROT_READ | PROT_EXEC),
            .flags = MAP_PRIVATE,
            .name = source.path},
-          source.version};
+          source.version,
+          source.copy};
 }
 
 bool CodeMap::would_replace_code(const guest::MappingChange& change) const {
@@ -57,7 +63,7 @@ void CodeMap::announce(GuestRange range, const Source& source, std::vector<sampl
   news.push_back(describe(range, source));
 }
 
-std::vector<samples::Mapped> CodeMap::apply(guest::Thread& thread, const guest::MappingChange& change) {
+std::vector<samples::Mapped> CodeMap::apply(const guest::MappingChange& change) {
   if (change.kind != Kind::Protected) {
     files_.erase(change.range);
     code_.erase(change.range);
@@ -65,15 +71,13 @@ std::vector<samples::Mapped> CodeMap::apply(guest::Thread& thread, const guest::
   std::vector<samples::Mapped> news;
   const bool is_code = (change.protection & PROT_EXEC) != 0;
   if (change.fd >= 0) {
-    Source source = source_of(thread, change);
+    Source source = source_of(change);
     files_.set(change.range, source);
     source.is_data = true;
     if (with_file_data_ && !is_code && source.path != samples::kAnonymous)
       announce(change.range, source, news);
   }
   if (!is_code) return news;
-  if (const GuestRange vdso = thread.machine.image.vdso; change.range == vdso)
-    files_.set(vdso, {.path = std::string(samples::kVdso), .bias = vdso.start.raw});
   GuestAddr from = change.range.start;
   for (const auto& [range, source] : files_.within(change.range)) {
     announce({from, range.start}, {}, news);
@@ -81,6 +85,12 @@ std::vector<samples::Mapped> CodeMap::apply(guest::Thread& thread, const guest::
     from = range.end;
   }
   announce({from, change.range.end}, {}, news);
+  return news;
+}
+
+std::vector<samples::Mapped> CodeMap::name_vdso(GuestRange vdso) {
+  std::vector<samples::Mapped> news;
+  announce(vdso, {.path = std::string(samples::kVdso), .bias = vdso.start.raw}, news);
   return news;
 }
 

@@ -3,8 +3,8 @@
 
 #include <vector>
 
-#include "guest/machine.h"
 #include "guest/memory/range_map.h"
+#include "guest/tool.h"
 #include "samples/messages.h"
 
 namespace skidless::profile {
@@ -18,12 +18,14 @@ class CodeMap {
   // Whether the change takes away what the front end knows of code in its range.
   bool would_replace_code(const guest::MappingChange& change) const;
   // Returns the code that the front end does not know of yet.
-  std::vector<samples::Mapped> apply(guest::Thread& thread, const guest::MappingChange& change);
+  std::vector<samples::Mapped> apply(const guest::MappingChange& change);
+  std::vector<samples::Mapped> name_vdso(GuestRange vdso);
   std::vector<samples::Mapped> all_code() const;
 
  private:
   struct Source {
     std::string path{samples::kAnonymous};
+    std::string copy;
     uint64_t bias = 0;  // an address, less its offset in the file
     uint64_t device = 0;
     samples::FileVersion version;
@@ -32,7 +34,7 @@ class CodeMap {
     bool operator==(const Source&) const = default;
   };
 
-  static Source source_of(guest::Thread& thread, const guest::MappingChange& change);
+  static Source source_of(const guest::MappingChange& change);
   static samples::Mapped describe(GuestRange range, const Source& source);
   void announce(GuestRange range, const Source& source, std::vector<samples::Mapped>& news);
 

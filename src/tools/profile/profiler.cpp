@@ -1,6 +1,5 @@
 #include "tools/profile/profiler.h"
 
-#include <cstring>
 #include <ctime>
 
 #include "base/fatal.h"
@@ -50,7 +49,20 @@ struct Luggage {
   perf::TaskId parent;
   Progress progress;
 };
-static_assert(sizeof(Luggage) <= sizeof samples::LaneHead::luggage);
+static_assert(sizeof(Luggage) <= samples::kLuggageSize);
+
+// An exec keeps the slot. In a replay it does not, but there no two live processes have one pid.
+template <typename Use>
+void with_luggage(const Thread& thread, uint32_t ring_size, Use use) {
+  const counts::Ledger& ledger = thread.machine.ledger;
+  const bool is_replay = ledger.settings().tracing.mode == counts::Tracing::Mode::Replay;
+  const uint64_t place = is_replay ? static_cast<uint32_t>(thread.process->pid) : thread.cpu.slot_index();
+  const uint64_t offset =
+      ledger.profile_memory_offset() + samples::luggage_offset(ring_size, place % samples::kLuggagePlaces);
+  const auto page =
+      Mapping::shared(thread.own_fds->get(guest::OwnFd::Ledger), align_down(offset, kPageSize), kPageSize);
+  if (page) use(*reinterpret_cast<Luggage*>(page->data() + offset % kPageSize));
+}
 
 perf::TaskId id_of(int pid, int tid) { return {static_cast<uint32_t>(pid), static_cast<uint32_t>(tid)}; }
 
@@ -88,7 +100,7 @@ Profiled& Profiler::state_of(const Thread& thread) const {
 
 void Profiler::open_lane(Thread& thread) {
   Profiled& state = state_of(thread);
-  state.task = id_of(thread.process->pid, thread.tid);
+  state.task = id_of(thread.cpu.slot().shown_pid, thread.cpu.slot().shown_tid);
   auto lane = samples::LaneWriter::open(exchange(), thread.machine.ledger, thread.cpu.slot_index(),
                                         [&thread] { return thread.own_fds->get(guest::OwnFd::Ledger); });
   if (lane) {
@@ -138,13 +150,13 @@ void Profiler::image_started(Thread& thread, bool is_first) {
   thread.tool_data[index_] = std::make_unique<Profiled>();
   Profiled& state = state_of(thread);
   open_lane(thread);
-  if (!is_first && state.lane) {
-    Luggage luggage{};
-    std::memcpy(&luggage, state.lane->luggage().data(), sizeof luggage);
-    state.image = luggage.image;
-    state.parent = luggage.parent;
-    state.progress = luggage.progress;
-    state.send(samples::ImageEnded{}, state.task);
+  if (!is_first) {
+    with_luggage(thread, exchange().ring_size, [&](const Luggage& luggage) {
+      state.image = luggage.image;
+      state.parent = luggage.parent;
+      state.progress = luggage.progress;
+      state.send(samples::ImageEnded{}, state.task);
+    });
   }
   state.image = exchange().images++;
   state.send_name(thread.cpu.slot().name, true);
@@ -154,8 +166,15 @@ void Profiler::image_started(Thread& thread, bool is_first) {
 void Profiler::image_ending(Thread& thread) {
   Profiled& state = state_of(thread);
   settle(thread, true);
-  const Luggage luggage{state.image, state.parent, state.sampler ? state.sampler->progress() : Progress{}};
-  if (state.lane) std::memcpy(state.lane->luggage().data(), &luggage, sizeof luggage);
+  with_luggage(thread, exchange().ring_size, [&](Luggage& luggage) {
+    luggage = {state.image, state.parent, state.sampler ? state.sampler->progress() : Progress{}};
+  });
+}
+
+void Profiler::image_loaded(Thread& thread) {
+  Profiled& state = state_of(thread);
+  for (samples::Mapped& mapped : code_.name_vdso(thread.machine.image.vdso))
+    state.send(std::move(mapped), state.task);
 }
 
 void Profiler::thread_ending(Thread& thread, bool whole_process) {
@@ -196,7 +215,7 @@ void Profiler::mapping_changed(Thread& thread, const guest::MappingChange& chang
       send_counts(thread, change.range, [](const counts::Slot& /*any*/) { return true; });
     }
   }
-  for (samples::Mapped& mapped : code_.apply(thread, change)) {
+  for (samples::Mapped& mapped : code_.apply(change)) {
     const bool is_file = mapped.version.size != 0;
     state.send(std::move(mapped), state.task);
     // The front end opens it now, since a build may soon remove it.

@@ -23,6 +23,7 @@ class Profiler final : public guest::Tool {
   void thread_started(guest::Thread& thread) override;
   void thread_ending(guest::Thread& thread, bool whole_process) override;
   void image_started(guest::Thread& thread, bool is_first) override;
+  void image_loaded(guest::Thread& thread) override;
   void image_ending(guest::Thread& thread) override;
   void mapping_changed(guest::Thread& thread, const guest::MappingChange& change) override;
   void signal_due(guest::Thread& thread, siginfo_t& info) override;
