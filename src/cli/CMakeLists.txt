@@ -1,10 +1,10 @@
 skidless_room(cli
-  USES abi counts doctor hotspots listing perf pmu report samples symbols trace x86
+  USES abi compare counts doctor hotspots listing perf pmu report samples symbols trace x86
   LINKS CLI11::CLI11
   SOURCES
     census.cpp code_cache_option.cpp command_line.cpp descriptors.cpp doctor.cpp launch.cpp list.cpp
     output.cpp path_search.cpp pmu_options.cpp run.cpp signals.cpp stand_in_folder.cpp
-    hermetic_options.cpp rehearsal.cpp
+    compare.cpp hermetic_options.cpp rehearsal.cpp
     profile.cpp profile_options.cpp profile_outputs.cpp profile_session.cpp
     stat.cpp supervisor.cpp task_status.cpp witness.cpp
     attempt.cpp hunt.cpp hunt_options.cpp

@@ -5,8 +5,10 @@
 #include "cli/code_cache_option.h"
 #include "cli/launch.h"
 #include "cli/output.h"
+#include "cli/profile_session.h"
 #include "cli/rehearsal.h"
 #include "cli/subcommand.h"
+#include "hotspots/formats.h"
 #include "report/stat_formats.h"
 
 namespace skidless::cli {
@@ -27,6 +29,7 @@ class Stat : public Subcommand {
                     {"-x,--field-separator", "SEP", "Report as CSV, in perf stat's field order", &separator_},
                     {"--per-thread", "", "Show each thread's counts", &report_.per_thread},
                     {"--per-process", "", "Show each process's counts", &report_.per_process},
+                    {"--by-function", "", "Show each function's own counts", &by_function_},
                     code_cache_.option()},
         .command = &report_.command};
     hermetic_.add_to(syntax);
@@ -36,7 +39,7 @@ class Stat : public Subcommand {
   }
 
   Result<Ending> run() override {
-    const auto settings = read_options();
+    auto settings = read_options();
     if (!settings) return settings.error();
     auto output = output_path_ ? Output::file(*output_path_) : Output::stream(STDERR_FILENO);
     if (!output) return output.error();
@@ -47,6 +50,7 @@ class Stat : public Subcommand {
       if (const auto ending = first->early_ending()) return *ending;
       rehearsal = std::move(*first);
     }
+    if (function_request_) ProfileSession::prepare(*function_request_, *settings);
     const auto ledger_fd = counts::Ledger::create(*settings);
     if (!ledger_fd) return ledger_fd.error();
     if (const auto measured = measure(*ledger_fd); !measured) return measured.error();
@@ -69,10 +73,25 @@ class Stat : public Subcommand {
     if (!code_cache_size) return code_cache_size.error();
 
     counts::Settings settings{.slot_per_thread = report_.per_thread || report_.per_process,
-                              .code_cache_size = *code_cache_size};
+                              .code_cache_size = *code_cache_size,
+                              .counts_regions = true};
     for (const counts::NamedEvent& named : report_.events) settings.events.add(named.event);
+    if (const auto usable = read_by_function(); !usable) return usable.error();
     if (const auto prepared = read_hermetic(settings); !prepared) return prepared.error();
     return settings;
+  }
+
+  Result<> read_by_function() {
+    if (!by_function_) return {};
+    if (separator_) {
+      return Error{.what = "cannot use both --by-function and -x",
+                   .cause = "perf's fields have no place for a function",
+                   .remedy = "use --json"};
+    }
+    auto request = request_exact_counts(report_.events, "--by-function");
+    if (!request) return request.error();
+    function_request_ = std::move(*request);
+    return {};
   }
 
   Result<> read_hermetic(counts::Settings& settings) {
@@ -107,8 +126,19 @@ class Stat : public Subcommand {
   Result<> measure(const Fd& ledger_fd) {
     const auto ledger = counts::Ledger::attach(ledger_fd.get());
     if (!ledger) return ledger.error();
-    const auto finished = run_under_runtime(report_.command, ledger_fd.get(), {}, [&] { hermetic_.enter(); });
+    std::unique_ptr<ProfileSession> session;
+    if (function_request_) {
+      auto opened = ProfileSession::open(*function_request_, *ledger, ledger_fd.get());
+      if (!opened) return opened.error();
+      session = std::move(*opened);
+    }
+    const auto start_session = [&] {
+      if (session) session->start();
+    };
+    const auto finished =
+        run_under_runtime(report_.command, ledger_fd.get(), start_session, [&] { hermetic_.enter(); });
     if (!finished) return finished.error();
+    if (session) session->stop();
     auto threads = take_census(*ledger, ledger_fd.get());
     if (!threads) return threads.error();
 
@@ -116,6 +146,10 @@ class Stat : public Subcommand {
     report_.times = finished->times;
     report_.threads = std::move(*threads);
     report_.notes = ledger->read_notes();
+    report_.regions = ledger->regions().read();
+    if (session)
+      report_.functions =
+          hotspots::counts_by_function(session->profile(report_, hotspots::Detail::Functions));
     return {};
   }
 
@@ -127,6 +161,8 @@ class Stat : public Subcommand {
   std::vector<std::string> event_lists_;
   std::optional<std::string> output_path_;
   bool json_ = false;
+  bool by_function_ = false;
+  std::optional<ProfileRequest> function_request_;
   std::optional<std::string> separator_;
   CodeCacheOption code_cache_;
   HermeticOptions hermetic_;

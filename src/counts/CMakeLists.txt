@@ -1,2 +1,2 @@
 skidless_room(counts
-  SOURCES event.cpp event_list.cpp ledger.cpp slot.cpp)
+  SOURCES event.cpp event_list.cpp ledger.cpp region_table.cpp slot.cpp)

@@ -7,6 +7,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "counts/region_table.h"
+
 namespace skidless::counts {
 namespace {
 
@@ -42,6 +44,7 @@ struct Ledger::Header {
   std::array<std::atomic<uint32_t>, 5> notes_dropped;
   std::array<std::atomic<uint32_t>, kReusableSlots> next_free;
   std::array<NoteCell, kMostNotes> notes;
+  RegionTable regions;
 };
 
 uint64_t Ledger::offset_of(SlotIndex index) {
@@ -51,6 +54,8 @@ uint64_t Ledger::offset_of(SlotIndex index) {
 Ledger::Header& Ledger::header() const { return *reinterpret_cast<Header*>(mapping_.data()); }
 
 uint64_t Ledger::tool_memory_offset() { return offset_of(kMostSlots); }
+
+RegionTable& Ledger::regions() const { return header().regions; }
 
 const Settings& Ledger::settings() const { return header().settings; }
 

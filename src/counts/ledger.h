@@ -57,6 +57,7 @@ struct Settings {
   // The profiler lies over any other tool. It runs if it has memory.
   uint64_t profile_memory_size = 0;
   bool counts_blocks = false;
+  bool counts_regions = false;
   Hermetic hermetic;
 
   uint64_t private_size() const { return kPageSize + (counts_blocks ? kBlockCountersSize : 0); }
@@ -96,6 +97,8 @@ struct MappedSlot {
   SlotIndex index = 0;
 };
 
+class RegionTable;
+
 class Ledger {
  public:
   // Makes the shared memory. The descriptor is all that another process needs.
@@ -115,6 +118,8 @@ class Ledger {
   static uint64_t tool_memory_offset();
   uint64_t profile_memory_offset() const { return tool_memory_offset() + settings().tool_memory_size; }
   uint64_t hermetic_memory_offset() const { return profile_memory_offset() + settings().profile_memory_size; }
+
+  RegionTable& regions() const;
 
   NoteIndex add_note(NoteKind kind, std::string_view subject, std::string_view reason);
   void retract_note(NoteIndex index);

@@ -70,6 +70,7 @@ void perform_trap(Thread& thread, const Stop& stop) {
   switch (stop.trap.kind) {
     case x86::TrapKind::Syscall: return perform_syscall(thread, stop);
     case x86::TrapKind::Interrupt: return perform_interrupt(thread, stop);
+    case x86::TrapKind::Marker: return thread.cpu.retire(stop);
     case x86::TrapKind::FarBranch:
       thread.machine.refuse("a far branch, iret or sysenter",
                             "it could leave 64-bit mode, so it gets SIGILL");

@@ -6,6 +6,6 @@ file(CONFIGURE OUTPUT flame_graph_script.inc CONTENT [[R"script(@FLAME_GRAPH_SCR
 skidless_room(hotspots
   USES counts perf report samples symbols
   SOURCES
-    call_tree.cpp callgrind.cpp collector.cpp flame_graph.cpp folded.cpp function_tree.cpp modules.cpp
-    naming.cpp perf_export.cpp table.cpp unwind.cpp)
+    by_function.cpp call_tree.cpp callgrind.cpp collector.cpp flame_graph.cpp folded.cpp function_tree.cpp
+    modules.cpp naming.cpp perf_export.cpp table.cpp unwind.cpp)
 target_include_directories(hotspots PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "hotspots/profile.h"
+#include "report/stat_report.h"
 
 namespace skidless::hotspots {
 
@@ -15,5 +16,8 @@ std::string folded_stacks(const Profile& profile);
 std::string flame_graph(const Profile& profile);
 
 std::string callgrind(const Profile& profile);
+
+// Each function's own counts, with the code that is inlined in it, for `skidless stat`.
+std::vector<report::FunctionCounts> counts_by_function(const Profile& profile);
 
 }  // namespace skidless::hotspots

@@ -53,6 +53,11 @@ std::vector<std::string> caveats(const StatReport& report) {
   std::vector<std::string> lines;
   lines.reserve(report.notes.size());
   for (const counts::Note& note : report.notes) lines.push_back(describe(note));
+  for (const counts::RegionCounts& region : report.regions) {
+    if (region.unfinished == 0) continue;
+    lines.push_back(fmt::format("unfinished: region '{}' leaves out {} of its entries, which never ended",
+                                printable(region.name), region.unfinished));
+  }
   if (const size_t killed = report.approximate_threads(); killed != 0)
     lines.push_back(describe_killed(killed));
   if (const auto running = report.running_processes(); !running.empty()) {

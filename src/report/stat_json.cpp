@@ -64,6 +64,27 @@ Json breakdown(const std::vector<Task>& tasks, Unit unit, const StatReport& repo
   return list;
 }
 
+Json regions_of(const StatReport& report) {
+  Json list = Json::array();
+  for (const counts::RegionCounts& region : report.regions) {
+    list.push_back({{"name", region.name},
+                    {"entries", region.entries},
+                    {"unfinished", region.unfinished},
+                    {"counts", counts_of(region.counts, report)}});
+  }
+  return list;
+}
+
+Json functions_of(const std::vector<FunctionCounts>& functions, const StatReport& report) {
+  Json list = Json::array();
+  for (const FunctionCounts& function : functions) {
+    list.push_back({{"name", function.name},
+                    {"object", function.object},
+                    {"counts", counts_of(function.counts, report)}});
+  }
+  return list;
+}
+
 double seconds(std::chrono::nanoseconds time) { return std::chrono::duration<double>(time).count(); }
 
 }  // namespace
@@ -78,6 +99,7 @@ std::string stat_json(const StatReport& report) {
       {"exit_status", ending.signal == 0 ? Json(ending.exit_status) : Json()},
       {"signal", ending.signal != 0 ? Json(ending.signal) : Json()},
       {"counts", counts_of(report.total(), report)},
+      {"regions", regions_of(report)},
       {"modelled", modelled_events(report)},
       {"approximate", report.approximate_threads() != 0},
       {"complete", report.complete()},
@@ -91,6 +113,7 @@ std::string stat_json(const StatReport& report) {
   };
   if (report.per_process) json["processes"] = breakdown(report.processes(), Unit::Process, report);
   if (report.per_thread) json["threads"] = breakdown(report.threads, Unit::Thread, report);
+  if (report.functions) json["functions"] = functions_of(*report.functions, report);
   return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 

@@ -7,6 +7,7 @@
 
 #include "counts/event_list.h"
 #include "counts/ledger.h"
+#include "counts/region_table.h"
 
 namespace skidless::report {
 
@@ -33,6 +34,12 @@ struct Task {
   bool running = false;
 };
 
+struct FunctionCounts {
+  std::string name;
+  std::string object;  // the path of its executable or library, if it has one
+  counts::Counts counts;
+};
+
 struct StatReport {
   std::vector<std::string> command;
   std::vector<counts::NamedEvent> events;
@@ -42,6 +49,9 @@ struct StatReport {
   Times times;
   std::vector<Task> threads;
   std::vector<counts::Note> notes;
+  std::vector<counts::RegionCounts> regions;
+  // With --by-function: the most of the first event first.
+  std::optional<std::vector<FunctionCounts>> functions;
   counts::Hermetic hermetic;
   std::vector<std::string> environment_names;  // of a hermetic run
 

@@ -9,6 +9,7 @@
 #include "tools/hermetic/hermit.h"
 #include "tools/profile/profiler.h"
 #include "tools/record/recorder.h"
+#include "tools/regions/region_counter.h"
 #include "tools/replay/whole_run.h"
 #include "tools/serve/server.h"
 
@@ -50,6 +51,7 @@ void install_tools(guest::Machine& machine, int ledger_fd) {
   const counts::Settings& settings = machine.ledger.settings();
   if (settings.tool == counts::ToolKind::Serve) or_exit(serve::Server::install(machine, ledger_fd));
   if (settings.hermetic.is_on) or_exit(hermetic::Hermit::install(machine, ledger_fd));
+  if (settings.counts_regions) regions::RegionCounter::install(machine);
   if (settings.profile_memory_size != 0) or_exit(profile::Profiler::install(machine, ledger_fd));
 }
 

@@ -157,6 +157,15 @@ bool loads_stack_pointer(const Decoded& decoded, const Extensions& extended) {
   }
 }
 
+// nopl 0x42'4b'53(%rax), or the same with kEndMarker in the place of 0x42.
+bool is_marker(const Decoded& decoded) {
+  constexpr auto kWith = [](uint8_t marker) { return marker << 16 | 0x4b'53; };
+  const int64_t displacement = decoded.raw.disp.value;
+  return decoded.length == 7 && decoded.opcode == 0x1f && decoded.raw.modrm.reg == 0 &&
+         decoded.raw.modrm.rm == 0 &&
+         (displacement == kWith(kBeginMarker) || displacement == kWith(kEndMarker));
+}
+
 std::optional<TrapKind> trap_kind(const Decoded& decoded, const DecodeOptions& options) {
   const auto outside = [&](TrapKind kind) {
     return options.trap_outside_results ? std::optional(kind) : std::nullopt;
@@ -180,6 +189,8 @@ std::optional<TrapKind> trap_kind(const Decoded& decoded, const DecodeOptions& o
     case ZYDIS_MNEMONIC_IRETD:
     case ZYDIS_MNEMONIC_IRETQ:
     case ZYDIS_MNEMONIC_UIRET: return TrapKind::FarBranch;
+    case ZYDIS_MNEMONIC_NOP:
+      return options.trap_markers && is_marker(decoded) ? std::optional(TrapKind::Marker) : std::nullopt;
     case ZYDIS_MNEMONIC_CPUID: return TrapKind::Cpuid;
     case ZYDIS_MNEMONIC_RDTSC: return outside(TrapKind::Rdtsc);
     case ZYDIS_MNEMONIC_RDTSCP: return outside(TrapKind::Rdtscp);
@@ -210,6 +221,7 @@ bool has_unportable_state(const Decoded& decoded) {
 
 uint8_t trap_operand(const Decoded& decoded, const Extensions& extended) {
   switch (decoded.mnemonic) {
+    case ZYDIS_MNEMONIC_NOP: return static_cast<uint8_t>(decoded.raw.disp.value >> 16);
     case ZYDIS_MNEMONIC_INT1: return exception::kDebug;
     case ZYDIS_MNEMONIC_INT3: return exception::kBreakpoint;
     case ZYDIS_MNEMONIC_INT: return static_cast<uint8_t>(decoded.raw.imm[0].value.u);

@@ -46,7 +46,12 @@ enum class TrapKind : uint8_t {
   // Only on the portable CPU.
   Fxsave,
   Xsave,
+  Marker,  // a nop of skidless.h
 };
+
+// The operands of a Marker.
+inline constexpr uint8_t kBeginMarker = 'B';
+inline constexpr uint8_t kEndMarker = 'E';
 
 struct Trap {
   TrapKind kind = TrapKind::Syscall;
@@ -102,6 +107,7 @@ struct DecodeOptions {
   // See portable_state.h. AVX-512 is invalid, since nothing would save its registers.
   bool portable_cpu = false;
   bool count_blocks = false;
+  bool trap_markers = false;
   bool log_branches = false;
   bool log_calls = false;
   counts::Event pace = counts::Event::Instructions;  // `tallies` has what it needs

@@ -1,0 +1,39 @@
+// What a comparison needs of the JSON that `skidless stat` has written.
+#pragma once
+
+#include <compare>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/result.h"
+
+namespace skidless::compare {
+
+// By the events' names, which a later skidless may have more of.
+using EventCounts = std::map<std::string, uint64_t>;
+
+struct FunctionName {
+  std::string name;
+  std::string object;  // without its folder, which differs from one checkout to the next
+
+  auto operator<=>(const FunctionName&) const = default;
+};
+
+struct SavedReport {
+  std::string path;
+  uint64_t counting_rules = 0;
+  std::string command;  // as JSON
+  // Each as JSON. There are none if the run was not hermetic.
+  std::map<std::string, std::string> hermetic_settings;
+  bool succeeded = true;
+  bool is_whole = true;
+  EventCounts counts;
+  std::map<std::string, EventCounts> regions;
+  std::optional<std::map<FunctionName, EventCounts>> functions;
+
+  static Result<SavedReport> read(const std::string& path);
+};
+
+}  // namespace skidless::compare

@@ -1,0 +1,3 @@
+skidless_room(regions
+  USES counts guest x86
+  SOURCES region_counter.cpp)
