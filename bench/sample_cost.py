@@ -47,7 +47,7 @@ def measure(prefix: list[str], workload: Path) -> Run:
 def prefixes_for(skidless: str) -> dict[tuple[str, str], list[str]]:
     """By profiler and method. The method `idle` takes no samples."""
     record = ["perf", "record", "-q", "-N", "-B", "-o", "perf.data", "-e", "cpu-clock:u", "-c", CLOCK_PERIOD]
-    prefixes = {
+    prefixes: dict[tuple[str, str], list[str]] = {
         ("skidless", "idle"): [skidless, "profile", "--call-graph", "none", "-c", str(10**15), "--"],
         ("kernel", "idle"): [],
         ("kernel", "none"): [*record, "--"],
