@@ -93,7 +93,8 @@ void advance(Thread& thread, InsnCount limit) {
   const Stop stop = thread.cpu.run_toward(limit);
   for (Tool* tool : machine.tools) tool->stopped(thread, stop);
   switch (stop.reason) {
-    case Stop::Reason::Deadline: break;
+    case Stop::Reason::Deadline:
+    case Stop::Reason::Tripwire: break;
     case Stop::Reason::Trap: perform_trap(thread, stop); break;
     case Stop::Reason::Fault: deliver_fault(thread, stop.fault); break;
     case Stop::Reason::Interrupted:

@@ -129,7 +129,7 @@ Result<HostAddr, Fault> CodeCache::resolve(Presence& caller, GuestAddr pc, Entry
       std::array<uint8_t, kMostRegionBytes> bytes;
       const CodeSource::Fetched fetched = source_.fetch(pc, bytes);
       const auto translation = translator_.translate(
-          {pc, kind, std::span(bytes).first(fetched.size), fetched.may_change, this, probes_});
+          {pc, kind, std::span(bytes).first(fetched.size), fetched.may_change, this, tripwires_, probes_});
       if (!translation) return fault_for(translation.error(), pc, fetched);
       if (make_room(**translation)) found = install(**translation);
     }
@@ -318,6 +318,12 @@ void CodeCache::log_calls() {
   DecodeOptions options = translator_.options();
   options.log_calls = true;
   start_afresh(options);
+}
+
+void CodeCache::heed(const Tripwires* tripwires) {
+  const Lock gate(gate_);
+  tripwires_ = tripwires;
+  start_afresh(translator_.options());
 }
 
 bool CodeCache::try_to_pace_by(counts::Event event) {

@@ -70,6 +70,9 @@ class CodeCache final : KnownCalls {
   // From now on, code does these too. That empties the cache, so the caller must not be present.
   void widen_options(counts::TallySet tallies, bool log_branches);
   void log_calls();
+  // Whoever adds an address to the tripwires later must invalidate it.
+  void heed(const Tripwires* tripwires);
+  bool has_tripwires() const { return tripwires_ != nullptr; }
   // The same for the pace, which changes only once. Returns whether `event` is the pace.
   bool try_to_pace_by(counts::Event event);
   bool is_paced() const { return pace_ != counts::Event::Instructions; }
@@ -177,6 +180,7 @@ class CodeCache final : KnownCalls {
 
   Mutex mutex_;
   Translator translator_;
+  const Tripwires* tripwires_ = nullptr;
   Probes* probes_ = nullptr;
   EntryIndex index_;
   Arena jump_tables_;

@@ -84,6 +84,7 @@ Stop Cpu::run(InsnCount deadline, bool all_the_way) {
 Stop Cpu::run_while_present(InsnCount deadline, bool all_the_way) {
   // A caller who asks again from so near wants to get there.
   const bool may_stop_short = !all_the_way && deadline - retired() > kMostBetweenChecks;
+  heeds_tripwires_ = cache_.has_tripwires() && deadline - retired() > 1;
   Arrival arrival;
   while (true) {
     if (std::exchange(trace_trap_due_, false)) {
@@ -154,6 +155,7 @@ std::optional<Stop> Cpu::run_once(InsnCount deadline, uint64_t most_weight, Arri
     if (arrival.kind != EntryKind::Stride) arrival = {EntryKind::Stride};
   } else {
     arrival = {step_of_at_most(remaining)};
+    if (heeds_tripwires_ && remaining == 1) return Stop{.reason = Stop::Reason::Tripwire};
   }
   const EntryKind kind = arrival.kind;
   const auto code = cache_.resolve(presence_, registers.pc, kind, arrival.from);
@@ -238,6 +240,7 @@ std::optional<Stop> Cpu::after_exit(InsnCount deadline, Arrival& arrival) {
       registers[Reg::Rsp] -= static_cast<uint64_t>(int64_t{exit.stack_change});
       take_back(exit.place.ahead, id);
       return stop_for({.signal = SIGSEGV, .code = SI_KERNEL, .vector = exception::kGeneralProtection});
+    case ExitKind::Tripwire: take_back(exit.place.ahead, id); return Stop{.reason = Stop::Reason::Tripwire};
     case ExitKind::Stale: cache_.invalidate_region_of(id); break;
     case ExitKind::Leave: arrival.strides_are_over = true; break;
   }

@@ -26,6 +26,8 @@ struct Stop {
     Interrupted,
     Trap,   // the instruction at pc is for the caller to perform and retire
     Fault,  // the instruction at pc raised an exception, or the trap flag did
+    // The instruction at pc may trip one. A run of just one instruction never stops for that.
+    Tripwire,
   };
 
   Reason reason;
@@ -116,6 +118,7 @@ class Cpu {
   CallLog call_log_;
   std::atomic<uint32_t> interrupted_ = 0;
   bool trace_trap_due_ = false;
+  bool heeds_tripwires_ = false;
   std::optional<Hold> hold_;
   // Left by take_fault.
   HostAddr faulted_at_;

@@ -42,6 +42,8 @@ class Probes {
   ~Probes() = default;
 };
 
+class Tripwires;
+
 struct RegionRequest {
   GuestAddr pc;
   EntryKind kind = EntryKind::Direct;
@@ -49,6 +51,7 @@ struct RegionRequest {
   // The guest can change these bytes without a system call.
   bool may_change = false;
   const KnownCalls* known_calls = nullptr;
+  const Tripwires* tripwires = nullptr;
   Probes* probes = nullptr;
 };
 

@@ -68,6 +68,7 @@ enum class ExitKind : uint8_t {
   Dynamic,  // an indirect branch whose target was not found; the target is in %r11
   Stale,    // the guest's bytes have changed
   Trap,
+  Tripwire,
 };
 
 struct Exit {

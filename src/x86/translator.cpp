@@ -10,6 +10,7 @@
 #include "x86/call_log.h"
 #include "x86/layout.h"
 #include "x86/operand_rewriter.h"
+#include "x86/tripwires.h"
 
 namespace skidless::x86 {
 namespace {
@@ -129,6 +130,7 @@ void Translator::emit_block(size_t index) {
     const Instruction& instruction = all[i];
     out_.at(instruction.pc);
     if (request_.may_change && (i == block.first || all[i - 1].stores)) emit_verification(i, block.end);
+    emit_tripwires(instruction);
     if (at_spot && i == block.flag_spot) emit_charge_before(instruction, block, charge);
     // Nothing should come between a comparison and its branch: the CPU fuses them.
     if (i + 2 == block.end && all[i + 1].flow == Flow::Branch && !instruction.uses_counter_reg) {
@@ -154,12 +156,19 @@ void Translator::emit_instruction(const Instruction& instruction) {
   }
 }
 
+// A step of one instruction is how a thread gets past them.
+void Translator::emit_tripwires(const Instruction& instruction) {
+  if (request_.tripwires != nullptr && request_.kind != EntryKind::Step1)
+    request_.tripwires->emit_check(out_, instruction);
+}
+
 // Ends a region that no branch has ended, then adds what follows the main line.
 void Translator::emit_tail() {
   const Instruction* last = region_.instructions.empty() ? nullptr : &region_.instructions.back();
   if (last != nullptr && last->flow == Flow::Trap) {
     out_.at(last->pc);
     if (request_.may_change) emit_verification(region_.instructions.size() - 1, region_.instructions.size());
+    emit_tripwires(*last);
     settle();
     Exit exit{.target = last->pc, .place = out_.place(), .kind = ExitKind::Trap};
     exit.place.ahead = last->charge;

@@ -37,6 +37,7 @@ class Translator {
   void emit_block(size_t index);
   void emit_instruction(const Instruction& instruction);
   void emit_tail();
+  void emit_tripwires(const Instruction& instruction);
 
   int32_t counter_increment(const Block& block, const counts::Charge& charge) const;
   void emit_charge_keeping_flags(const Block& block, const counts::Charge& charge);
