@@ -1,5 +1,5 @@
 skidless_room(cli
-  USES abi compare counts doctor hotspots listing perf pmu report samples symbols trace x86
+  USES abi compare counts debugger doctor hotspots listing perf pmu report samples symbols trace x86
   LINKS CLI11::CLI11
   SOURCES
     census.cpp code_cache_option.cpp command_line.cpp descriptors.cpp doctor.cpp launch.cpp list.cpp
@@ -7,6 +7,7 @@ skidless_room(cli
     compare.cpp hermetic_options.cpp rehearsal.cpp
     profile.cpp profile_options.cpp profile_outputs.cpp profile_session.cpp
     stat.cpp supervisor.cpp task_status.cpp witness.cpp
+    debug.cpp debugging.cpp listener.cpp serve.cpp
     attempt.cpp hunt.cpp hunt_options.cpp
     record.cpp recording.cpp replay.cpp replaying.cpp runtime_program.cpp service.cpp trace.cpp)
 target_compile_definitions(cli PRIVATE SKIDLESS_VERSION="${PROJECT_VERSION}")

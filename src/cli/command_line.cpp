@@ -41,6 +41,14 @@ std::vector<std::string> command_in(std::span<const std::string> arguments, cons
   return {arguments.end() - length, arguments.end()};
 }
 
+// Returns the words that are ours.
+std::span<const std::string> take_passed_on(std::span<const std::string> arguments, const Syntax& syntax) {
+  const auto dashes = std::ranges::find(arguments, "--");
+  if (syntax.passed_on == nullptr || dashes == arguments.end()) return arguments;
+  syntax.passed_on->assign(dashes + 1, arguments.end());
+  return {arguments.begin(), dashes};
+}
+
 Error usage_error(const CLI::App& root, std::string cause) {
   const auto chosen = root.get_subcommands();
   return {
@@ -66,7 +74,11 @@ Result<Ending> run_command_line(std::span<const std::string> arguments,
                 "skidless");
   root.set_version_flag("--version", "skidless " SKIDLESS_VERSION);
   root.require_subcommand(0, 1);
-  for (const auto& subcommand : subcommands) add_subcommand(root, subcommand->syntax());
+  for (const auto& subcommand : subcommands) {
+    const Syntax syntax = subcommand->syntax();
+    add_subcommand(root, syntax);
+    if (!arguments.empty() && arguments[0] == syntax.name) arguments = take_passed_on(arguments, syntax);
+  }
 
   try {
     root.parse(std::vector<std::string>(arguments.rbegin(), arguments.rend()));

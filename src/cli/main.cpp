@@ -12,9 +12,10 @@ namespace cli = skidless::cli;
 int main(int argc, char** argv) {
   cli::reserve_standard_descriptors();
 
-  const std::array subcommands{cli::make_stat(),   cli::make_compare(), cli::make_profile(), cli::make_run(),
-                               cli::make_record(), cli::make_replay(),  cli::make_trace(),   cli::make_hunt(),
-                               cli::make_doctor(), cli::make_list()};
+  const std::array subcommands{cli::make_stat(),  cli::make_compare(), cli::make_profile(),
+                               cli::make_run(),   cli::make_record(),  cli::make_replay(),
+                               cli::make_trace(), cli::make_debug(),   cli::make_serve(),
+                               cli::make_hunt(),  cli::make_doctor(),  cli::make_list()};
   const std::vector<std::string> arguments(argv + std::min(argc, 1), argv + argc);
   const auto ending = cli::run_command_line(arguments, subcommands);
   if (!ending) skidless::exit_with(ending.error());

@@ -102,6 +102,26 @@ Result<Replay::Outcome> Replay::run(int ledger_fd, bool is_silent, const std::fu
   return status != 0 ? Outcome{.failure = ending_of(status)} : outcome();
 }
 
+Result<int> Replay::start_inspected(int socket) const {
+  const auto runtime = open_runtime();
+  if (!runtime) return runtime.error();
+  counts::Settings settings = complete({});
+  settings.tracing.state_fd = socket;
+  const auto ledger = counts::Ledger::create(settings);
+  if (!ledger) return ledger.error();
+  const pid_t front_end = getpid();
+  if (auto child = fork_process(); !child || *child != 0) return child;
+
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  if (getppid() != front_end) _exit(0);
+  // Ctrl-C is not meant for it, and the debugger's pipes are not its to keep open.
+  setpgid(0, 0);
+  close(STDIN_FILENO);
+  close(STDOUT_FILENO);
+  lift_limits();
+  exec_runtime(runtime->get(), ledger->get(), {"inspect", fmt::to_string(ledger->get())});
+}
+
 Replay::Outcome Replay::outcome() const {
   const std::optional<trace::Summary>& summary = folder_.summary();
   Outcome outcome{.why_it_ends_early = folder_.why_it_ends_early(session_->first_is_cut_short)};

@@ -30,6 +30,8 @@ class Replay {
   // Call it once. A silent replay prints none of the program's output. With `after_fork`, which
   // blocks all signals, one that would end this process ends the replay instead.
   Result<Outcome> run(int ledger_fd, bool is_silent, const std::function<void()>& after_fork = {});
+  // Or else starts a runtime that obeys a debugger's front end at `socket`, and dies with this process.
+  Result<int> start_inspected(int socket) const;
 
  private:
   Replay(trace::Folder folder, SessionMemory<trace::ReplaySession> session)

@@ -29,6 +29,8 @@ struct Syntax {
   std::vector<std::string>* command = nullptr;
   // The target of an option that does instead of a command.
   const std::optional<std::string>* instead_of_command = nullptr;
+  // If there is no command, this takes the words after "--", of which there may be none.
+  std::vector<std::string>* passed_on = nullptr;
 };
 
 class Subcommand {
@@ -45,6 +47,7 @@ class Subcommand {
 };
 
 std::unique_ptr<Subcommand> make_compare();
+std::unique_ptr<Subcommand> make_debug();
 std::unique_ptr<Subcommand> make_doctor();
 std::unique_ptr<Subcommand> make_hunt();
 std::unique_ptr<Subcommand> make_list();
@@ -52,6 +55,7 @@ std::unique_ptr<Subcommand> make_profile();
 std::unique_ptr<Subcommand> make_record();
 std::unique_ptr<Subcommand> make_replay();
 std::unique_ptr<Subcommand> make_run();
+std::unique_ptr<Subcommand> make_serve();
 std::unique_ptr<Subcommand> make_stat();
 std::unique_ptr<Subcommand> make_trace();
 

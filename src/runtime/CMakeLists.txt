@@ -1,5 +1,5 @@
 skidless_room(runtime
-  USES counts guest hermetic profile record regions replay sched serve x86
+  USES counts guest hermetic inspect profile record regions replay sched serve x86
   SOURCES main.cpp)
 
 # As an object of the executable, so that it replaces libstdc++'s.

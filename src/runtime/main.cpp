@@ -7,6 +7,7 @@
 #include "guest/start.h"
 #include "sched/parallel_driver.h"
 #include "tools/hermetic/hermit.h"
+#include "tools/inspect/inspector.h"
 #include "tools/profile/profiler.h"
 #include "tools/record/recorder.h"
 #include "tools/regions/region_counter.h"
@@ -65,6 +66,13 @@ void install_tools(guest::Machine& machine, int ledger_fd) {
   replay::play(*machine, launch);
 }
 
+[[noreturn]] void run_inspected(int ledger_fd) {
+  counts::Ledger ledger = or_exit(counts::Ledger::attach(ledger_fd));
+  guest::HostKernel kernel;
+  replay::NoDriver driver;
+  inspect::obey(*std::make_unique<guest::Machine>(ledger, or_exit(x86::HostCpu::probe()), kernel, driver));
+}
+
 [[noreturn]] void run(Launch launch) {
   const guest::Handoff& handoff = launch.handoff;
   const int ledger_fd = handoff.inheritance.own_fds[static_cast<size_t>(guest::OwnFd::Ledger)];
@@ -90,6 +98,8 @@ void install_tools(guest::Machine& machine, int ledger_fd) {
 int main(int argc, char** argv, char** environment) {
   const std::span<char*> command_line(argv, argc);
   if (const auto replay = skidless::replay::Launch::parse(command_line)) skidless::run_replay(*replay);
+  if (const auto ledger_fd = skidless::inspect::parse_launch(command_line))
+    skidless::run_inspected(*ledger_fd);
   auto handoff = skidless::guest::Handoff::parse(command_line);
   if (!handoff) {
     skidless::exit_with({.what = "skidless-runtime is not a command",

@@ -10,6 +10,13 @@ std::span<std::byte, guest::kSignalStackSize> as_stack(const Mapping& mapping) {
   return std::span<std::byte, guest::kSignalStackSize>(mapping.data(), mapping.size());
 }
 
+Result<counts::MappedSlot> private_slot(const counts::Settings& settings) {
+  auto mapping = Mapping::anonymous(settings.private_size() + kPageSize);
+  if (!mapping) return mapping.error();
+  auto* slot = reinterpret_cast<counts::Slot*>(mapping->data() + settings.private_size());
+  return counts::MappedSlot{std::move(*mapping), slot};
+}
+
 }  // namespace
 
 Result<Cast> Cast::create(guest::Machine& machine, int ledger_fd) {
@@ -51,7 +58,8 @@ void Cast::keep_only_plan(const trace::Clone& clone) {
 }
 
 Result<Actor*> Cast::start(const trace::Start& start, bool is_first) {
-  auto slot = guest::take_slot(machine_.ledger, ledger_fd_);
+  auto slot = ledger_fd_ == kNoLedger ? private_slot(machine_.ledger.settings())
+                                      : guest::take_slot(machine_.ledger, ledger_fd_);
   if (!slot) return slot.error();
   // A thread that was killed leaves no End, and its id can come again.
   if (const auto old = actors_.find(start.tid); old != actors_.end()) remove(old->second);
@@ -86,9 +94,11 @@ Result<Actor*> Cast::start(const trace::Start& start, bool is_first) {
 void Cast::remove(Actor& actor) {
   guest::Thread& thread = *actor.thread;
   thread.cpu.slot().state = counts::Slot::State::Ended;
-  machine_.ledger.give_back(thread.cpu.slot_index());
+  if (ledger_fd_ != kNoLedger) machine_.ledger.give_back(thread.cpu.slot_index());
   actors_.erase(thread.tid);
   machine_.remove_thread(thread);
+  // The handler of a fault in our own access to the guest's memory needs a thread.
+  if (!actors_.empty()) bring_on(actors_.begin()->first);
 }
 
 void Cast::end(Actor& actor, const trace::End& end) {

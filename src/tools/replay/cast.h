@@ -22,6 +22,9 @@ struct Actor {
 // them as they would in a real run.
 class Cast {
  public:
+  // The threads then count in private memory, which a fork of the process copies.
+  static constexpr int kNoLedger = -1;
+
   // Takes over the host's fault signals.
   static Result<Cast> create(guest::Machine& machine, int ledger_fd);
 

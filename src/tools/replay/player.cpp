@@ -77,7 +77,7 @@ Stop Player::repeat_until_fault(Actor& actor, const trace::Event& event) {
   return stop;
 }
 
-Result<bool> Player::approach(Actor& actor, const trace::Event& event, uint64_t most) {
+Result<Player::Progress> Player::approach(Actor& actor, const trace::Event& event, uint64_t most) {
   x86::Cpu& cpu = actor.thread->cpu;
   const InsnCount target = actor.at_last_event + event.instructions;
   const InsnCount allowed = cpu.retired() + most;
@@ -86,9 +86,10 @@ Result<bool> Player::approach(Actor& actor, const trace::Event& event, uint64_t 
   // The trap flag's exception can be due before any instruction.
   if (event.cause == Cause::Fault && cpu.retired() >= limit) stop = run(actor, limit);
   while (stop.reason == Stop::Reason::Deadline && cpu.retired() < limit) stop = run(actor, limit);
+  if (stop.reason == Stop::Reason::Tripwire) return Progress::Tripped;
   if (stop.reason == Stop::Reason::Deadline &&
       cpu.retired() < target + (event.performs_instruction() ? 1 : 0))
-    return false;
+    return Progress::Ran;
 
   if (event.cause == Cause::Fault && cpu.retired() == target && cpu.registers.pc == event.pc &&
       !is_at(cpu.registers, event)) {
@@ -98,11 +99,11 @@ Result<bool> Player::approach(Actor& actor, const trace::Event& event, uint64_t 
     return divergence({reader_.id(), events_applied_}, event, actor, stop);
   actor.at_last_event = target;
   actor.performed.reset();
-  if (!event.performs_instruction()) return true;
+  if (!event.performs_instruction()) return Progress::Applied;
   cpu.retire(stop);
   if (event.cause == Cause::Call) cpu.slot().syscalls++;
   actor.performed = stop;
-  return true;
+  return Progress::Applied;
 }
 
 Result<> Player::read_next_event() {
@@ -129,14 +130,34 @@ Result<Player::Progress> Player::advance(uint64_t most) {
     actor_ = cast_.bring_on(event_.tid);
     if (actor_ == nullptr) return reader_.nonsense(fmt::format("event {} is of no thread", events_applied_));
     actor_->has_tried_exec = false;
-    const auto arrived = event_.cause == Cause::Resume ? Result<bool>(true) : approach(*actor_, event_, most);
-    if (!arrived) return arrived.error();
-    if (!*arrived) return Progress::Ran;
+    auto arrived = event_.cause == Cause::Resume ? Progress::Applied : approach(*actor_, event_, most);
+    if (!arrived || *arrived != Progress::Applied) return arrived;
   }
   events_applied_++;
   instructions_since_ = 0;
   if (const auto applied = apply_effects(); !applied) return applied.error();
   return Progress::Applied;
+}
+
+std::optional<Player::Upcoming> Player::upcoming() const {
+  if (next_ == nullptr) return std::nullopt;
+  const auto* event = std::get_if<trace::Event>(next_);
+  const auto found = event != nullptr ? cast_.actors().find(event->tid) : cast_.actors().end();
+  if (found == cast_.actors().end()) return Upcoming{};
+  const Actor& actor = found->second;
+  const InsnCount target = actor.at_last_event + event->instructions;
+  return Upcoming{*event, actor.thread, target - std::min(target, actor.thread->cpu.retired())};
+}
+
+Result<Player::Progress> Player::advance_short_of_event(uint64_t instructions) {
+  const auto& event = std::get<trace::Event>(*next_);
+  Actor& actor = *cast_.bring_on(event.tid);
+  const InsnCount limit = actor.thread->cpu.retired() + instructions;
+  const Stop stop = run(actor, limit);
+  if (stop.reason == Stop::Reason::Tripwire) return Progress::Tripped;
+  // The trap flag's exception comes after the instruction.
+  if (stop.reason == Stop::Reason::Deadline || actor.thread->cpu.retired() == limit) return Progress::Ran;
+  return divergence({reader_.id(), events_applied_}, event, actor, stop);
 }
 
 Result<> Player::apply_effects() {
@@ -148,6 +169,7 @@ Result<> Player::apply_effects() {
     if (next_ == nullptr || trace::begins_event(*next_)) break;
     if (actor_ == nullptr)
       return reader_.nonsense(fmt::format("event {} goes on after its end", events_applied_ - 1));
+    stage_.before_effect(*next_);
     if (auto applied = std::visit([this](const auto& effect) { return apply(effect); }, *next_); !applied)
       return applied;
   }

@@ -20,6 +20,7 @@ class Stage {
   virtual Result<bool> fork(trace::StreamId child, Memory& memory) = 0;
   virtual Result<> exec(trace::StreamId image) = 0;
   virtual void thread_ended(const guest::Thread& thread, const trace::End& end) = 0;
+  virtual void before_effect(const trace::Record& /*effect*/) {}
 
  protected:
   ~Stage() = default;
@@ -29,18 +30,30 @@ class Player {
  public:
   Player(guest::Machine& machine, Cast cast, trace::StreamReader reader, int folder, Stage& stage);
 
-  enum class Progress : uint8_t { Ran, Applied, Ended };
+  enum class Progress : uint8_t { Ran, Tripped, Applied, Ended };
   // Runs the next event's thread for at most `most` instructions. If it is at the event by then, applies
   // that.
   Result<Progress> advance(uint64_t most = trace::kMostInstructions + 1);
+  // The same, but it never applies the event. The thread must have that many instructions before it.
+  Result<Progress> advance_short_of_event(uint64_t instructions);
 
-  // Valid once an event has been applied.
+  // Whether an event of the current stream has been applied. `upcoming` and `position` need that.
+  bool has_position() const { return events_applied_ > 0; }
+  struct Upcoming {
+    trace::Event event;
+    guest::Thread* thread = nullptr;  // null if it is about to start
+    uint64_t instructions = 0;        // that are left before the event
+  };
+  // Nothing at the end.
+  std::optional<Upcoming> upcoming() const;
   trace::Position position() const;
   const Cast& cast() const { return cast_; }
+  Cast& cast() { return cast_; }
+  Memory& memory() { return memory_; }
 
  private:
-  // Whether the thread has arrived.
-  Result<bool> approach(Actor& actor, const trace::Event& event, uint64_t most);
+  // Applied means that the thread has arrived, and the event is due.
+  Result<Progress> approach(Actor& actor, const trace::Event& event, uint64_t most);
   x86::Stop run(Actor& actor, InsnCount limit);
   x86::Stop repeat_until_fault(Actor& actor, const trace::Event& event);
   Result<> apply_effects();

@@ -1,0 +1,3 @@
+skidless_room(tether
+  USES trace
+  SOURCES channel.cpp)
