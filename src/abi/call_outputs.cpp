@@ -41,6 +41,7 @@ class Survey {
  private:
   uint64_t argument(uint64_t address, Arg arg, uint64_t count, const sys::Args& args);
   uint64_t buffer(OutputBuffer buffer);
+  bool look_before(OutputBuffer& buffer, bool moves);
   uint64_t indirect(uint64_t address, Arg arg);
   uint64_t vectors(uint64_t address, uint64_t count, OutputBuffer each);
   uint64_t messages(uint64_t address, uint64_t count, bool is_array);
@@ -113,34 +114,37 @@ uint64_t Survey::argument(uint64_t address, Arg arg, uint64_t count, const sys::
 uint64_t Survey::buffer(OutputBuffer buffer) {
   const uint64_t address = buffer.home.raw;
   if (address == 0 || buffer.room == 0) return address;
-  buffer.room = std::min(buffer.room, kLargestRoom);
-  const Arg arg = buffer.arg;
-  const bool moves = redirect_ && !arg.has(Arg::InPlace);
-  // Data is written without gaps, and its buffers are too big to copy in.
-  const bool is_data = arg.shape == Shape::Array && arg.extent != Extent::Changes && !arg.has(Arg::HasHoles);
-  const bool is_compared = arg.extent == Extent::Changes || arg.has(Arg::AlsoOnFailure);
-  const uint64_t whole_room = buffer.room;
-
-  if (is_compared || (moves && !is_data)) {
-    std::byte* before = take(whole_room);
-    if (before == nullptr) return kFaultingAddress;
-    buffer.room = read_prefix(memory_, buffer.home, before, whole_room);
-    buffer.before = before;
-    const bool needs_all =
-        !arg.has(Arg::Lenient) && (arg.extent == Extent::Changes || arg.extent == Extent::Whole);
-    if (moves && buffer.room < (needs_all ? whole_room : 1)) return kFaultingAddress;
-  } else if (std::byte probe{}; moves && !memory_.read(buffer.home, &probe, 1)) {
-    // The kernel then keeps the data, as it does natively.
-    return kFaultingAddress;
-  }
+  const uint64_t room = buffer.room = std::min(buffer.room, kLargestRoom);
+  const bool moves = redirect_ && !buffer.arg.has(Arg::InPlace);
+  if (!look_before(buffer, moves)) return kFaultingAddress;
   if (moves) {
-    buffer.stand_in = address % kSectorSize == 0 && whole_room >= kSectorSize ? take(whole_room, kPageSize)
-                                                                              : take(whole_room);
+    const bool may_be_direct = address % kSectorSize == 0 && room >= kSectorSize;
+    buffer.stand_in = may_be_direct ? take(room, kPageSize) : take(room);
     if (buffer.stand_in == nullptr) return kFaultingAddress;
     if (buffer.before != nullptr) std::memcpy(buffer.stand_in, buffer.before, buffer.room);
   }
   buffers_.push_back(buffer);
   return moves ? sys::word(buffer.stand_in) : address;
+}
+
+// Keeps the buffer's old bytes where they are needed, and cuts its room to those. Returns false if the call
+// is to fault: the kernel then keeps its data, as it does natively.
+bool Survey::look_before(OutputBuffer& buffer, bool moves) {
+  const Arg arg = buffer.arg;
+  // Data is written without gaps, and its buffers are too big to copy in.
+  const bool is_data = arg.shape == Shape::Array && arg.extent != Extent::Changes && !arg.has(Arg::HasHoles);
+  const bool is_compared = arg.extent == Extent::Changes || arg.has(Arg::AlsoOnFailure);
+  if (!is_compared && (!moves || is_data)) {
+    std::byte probe{};
+    return !moves || memory_.read(buffer.home, &probe, 1);
+  }
+  std::byte* before = take(buffer.room);
+  if (before == nullptr) return false;
+  const bool needs_all = !arg.has(Arg::Lenient) && (arg.extent == Extent::Changes || arg.extent == Extent::Whole);
+  const uint64_t needed = needs_all ? buffer.room : 1;
+  buffer.room = read_prefix(memory_, buffer.home, before, buffer.room);
+  buffer.before = before;
+  return !moves || buffer.room >= needed;
 }
 
 uint64_t Survey::indirect(uint64_t address, Arg arg) {

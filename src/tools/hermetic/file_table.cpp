@@ -71,18 +71,23 @@ void FileTable::disguise(struct stat& file) {
   const bool is_stored = S_ISREG(file.st_mode) || S_ISDIR(file.st_mode) || S_ISLNK(file.st_mode);
   // /proc and /sys make their times up on first sight, and have no blocks.
   const bool is_made_up = !is_stored || (file.st_blocks == 0 && file.st_blksize <= 1024);
-  for (timespec* time : {&file.st_mtim, &file.st_ctim}) {
+  if (entry == nullptr || !entry->has_set_times) file.st_atim = file.st_mtim;
+  for (timespec* time : {&file.st_atim, &file.st_mtim, &file.st_ctim}) {
     if (is_made_up) {
       *time = timespec_of(kDateAtStart);
     } else if (nanos_of(*time).value_or(0) >= real_start_ && nanos_of(*time) <= real_date(CLOCK_REALTIME)) {
       *time = timespec_of(changed);
     }
   }
-  file.st_atim = file.st_mtim;
 }
 
 void FileTable::note_written(const struct stat& file, Nanos date) {
   if (Entry* entry = entry_for(file.st_dev, file.st_ino, file.st_nlink != 0)) entry->written = date;
+}
+
+void FileTable::note_times_set(const struct stat& file, Nanos date) {
+  note_written(file, date);
+  if (Entry& entry = place_of(file.st_dev, file.st_ino); entry.number != 0) entry.has_set_times = true;
 }
 
 void FileTable::note_deleted(const struct stat& file) {

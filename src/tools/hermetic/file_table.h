@@ -19,6 +19,8 @@ class FileTable {
   uint64_t shown_inode(dev_t device, ino_t inode);
 
   void note_written(const struct stat& file, Nanos date);
+  // Otherwise its time of access, which every run moves, is shown as its time of change.
+  void note_times_set(const struct stat& file, Nanos date);
   // The kernel may now give the inode's number to another file, or may not.
   void note_deleted(const struct stat& file);
   void note_folders_changed(Nanos date) { folders_changed_ = date; }
@@ -37,6 +39,7 @@ class FileTable {
     uint32_t number;
     bool is_deleted;
     bool is_inherited;
+    bool has_set_times;
   };
 
   // The empty place where it belongs, if it is not there.

@@ -244,6 +244,8 @@ static void folders(void) {
   SHOW(strcmp(readdir(folder)->d_name, marked.d_name));
   struct stat file;
   SHOW(stat(marked.d_name, &file) == 0 && file.st_ino == marked.d_ino);
+  utimes(marked.d_name, (struct timeval[]){{1}, {2}});
+  SHOW(stat(marked.d_name, &file) + file.st_atime * 10 + file.st_mtime);
   rewinddir(folder);
   int removed = 0;
   for (const struct dirent* entry; (entry = readdir(folder));) removed += unlink(entry->d_name) == 0;

@@ -39,6 +39,7 @@ long extended_status(const Caller& caller, Call call) {
     .st_dev = makedev(file.stx_dev_major, file.stx_dev_minor), .st_ino = file.stx_ino,
     .st_nlink = file.stx_nlink, .st_mode = file.stx_mode, .st_blksize = file.stx_blksize,
     .st_blocks = static_cast<blkcnt_t>(file.stx_blocks),
+    .st_atim = {file.stx_atime.tv_sec, file.stx_atime.tv_nsec},
     .st_mtim = {file.stx_mtime.tv_sec, file.stx_mtime.tv_nsec}, .st_ctim = {
       file.stx_ctime.tv_sec,
       file.stx_ctime.tv_nsec
@@ -51,7 +52,8 @@ long extended_status(const Caller& caller, Call call) {
   file.stx_dev_major = major(plain.st_dev);
   file.stx_dev_minor = minor(plain.st_dev);
   file.stx_ino = plain.st_ino;
-  file.stx_atime = file.stx_mtime = stamp(plain.st_mtim);
+  file.stx_atime = stamp(plain.st_atim);
+  file.stx_mtime = stamp(plain.st_mtim);
   file.stx_ctime = stamp(plain.st_ctim);
   file.stx_mask &= ~STATX_BTIME;
   file.stx_btime = {};
@@ -126,11 +128,10 @@ long remove_name(const Caller& caller, const Call& call, uint64_t folder, uint64
   return result;
 }
 
-long write_to(const Caller& caller, const Call& call, uint64_t folder, uint64_t path, uint64_t flags,
-              Nanos date) {
+long resize(const Caller& caller, const Call& call, uint64_t folder, uint64_t path) {
   const long result = caller.forward(call);
-  if (const auto file = result == 0 ? look_up(folder, path, flags) : std::nullopt)
-    caller.world.files.note_written(*file, date);
+  if (const auto file = result == 0 ? look_up(folder, path, 0) : std::nullopt)
+    caller.world.files.note_written(*file, caller.date());
   return result;
 }
 
@@ -147,7 +148,10 @@ long set_times(const Caller& caller, Call call) {
     }
     call.args[2] = sys::word(times->data());
   }
-  return write_to(caller, call, call.args[0], call.args[1], call.args[3], date);
+  const long result = caller.forward(call);
+  if (const auto file = result == 0 ? look_up(call.args[0], call.args[1], call.args[3]) : std::nullopt)
+    caller.world.files.note_times_set(*file, date);
+  return result;
 }
 
 long close_descriptors(const Caller& caller, const Call& call, uint64_t first, uint64_t last) {
@@ -199,9 +203,9 @@ Answer file_call(const Caller& caller, const Call& call) {
     case SYS_renameat: return remove_name(caller, call, args[2], args[3]);
     case SYS_renameat2:
       return remove_name(caller, call, args[2], (args[4] & RENAME_EXCHANGE) != 0 ? 0 : args[3]);
-    case SYS_truncate: return write_to(caller, call, kHere, args[0], 0, caller.date());
+    case SYS_truncate: return resize(caller, call, kHere, args[0]);
     case SYS_ftruncate:
-    case SYS_fallocate: return write_to(caller, call, args[0], 0, 0, caller.date());
+    case SYS_fallocate: return resize(caller, call, args[0], 0);
     case SYS_utimensat: return set_times(caller, call);
     default: return std::nullopt;
   }
