@@ -140,7 +140,8 @@ bool Survey::look_before(OutputBuffer& buffer, bool moves) {
   }
   std::byte* before = take(buffer.room);
   if (before == nullptr) return false;
-  const bool needs_all = !arg.has(Arg::Lenient) && (arg.extent == Extent::Changes || arg.extent == Extent::Whole);
+  const bool needs_all =
+      !arg.has(Arg::Lenient) && (arg.extent == Extent::Changes || arg.extent == Extent::Whole);
   const uint64_t needed = needs_all ? buffer.room : 1;
   buffer.room = read_prefix(memory_, buffer.home, before, buffer.room);
   buffer.before = before;

@@ -24,7 +24,8 @@ Machine::Machine(counts::Ledger& run_ledger, const x86::HostCpu& cpu, Kernel& ho
              .trap_rdpmc = is_traced(ledger.settings()) || ledger.settings().tool == counts::ToolKind::Serve,
              .portable_cpu = ledger.settings().portable_cpu,
              .count_blocks = ledger.settings().counts_blocks,
-             .trap_markers = ledger.settings().counts_regions},
+             .trap_markers = ledger.settings().counts_regions,
+             .trap_pause = ledger.settings().hermetic.is_on},
             cache_size(ledger.settings())),
       kernel(&host_kernel),
       driver(thread_driver) {}

@@ -199,6 +199,7 @@ std::optional<TrapKind> trap_kind(const Decoded& decoded, const DecodeOptions& o
     case ZYDIS_MNEMONIC_RDPID: return outside(TrapKind::Rdpid);
     case ZYDIS_MNEMONIC_RDPMC: return options.trap_rdpmc ? TrapKind::Rdpmc : outside(TrapKind::Rdpmc);
     case ZYDIS_MNEMONIC_XGETBV: return options.portable_cpu ? TrapKind::Xgetbv : outside(TrapKind::Xgetbv);
+    case ZYDIS_MNEMONIC_PAUSE: return options.trap_pause ? std::optional(TrapKind::Pause) : std::nullopt;
     case ZYDIS_MNEMONIC_FXSAVE:
     case ZYDIS_MNEMONIC_FXSAVE64: return portable(TrapKind::Fxsave);
     case ZYDIS_MNEMONIC_XSAVE:

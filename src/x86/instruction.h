@@ -47,6 +47,7 @@ enum class TrapKind : uint8_t {
   Fxsave,
   Xsave,
   Marker,  // a nop of skidless.h
+  Pause,
 };
 
 // The operands of a Marker.
@@ -108,6 +109,8 @@ struct DecodeOptions {
   bool portable_cpu = false;
   bool count_blocks = false;
   bool trap_markers = false;
+  // Where threads take turns, one that spins should make way.
+  bool trap_pause = false;
   bool log_branches = false;
   bool log_calls = false;
   counts::Event pace = counts::Event::Instructions;  // `tallies` has what it needs

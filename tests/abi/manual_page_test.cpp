@@ -56,6 +56,26 @@ std::string name_of(const Row& row) {
   return row.name[0] == '\0' ? "any other" : fmt::format("`{}`", row.name);
 }
 
+std::string facts_of(const Row* row, const abi::Family* family) {
+  const abi::Description description(family != nullptr ? *abi::call_row(family->number) : *row, family,
+                                     family != nullptr ? row : nullptr);
+  std::vector<std::string> outputs;
+  for (size_t i = 0; i < row->args.size(); i++) {
+    if (description.arg(i).shape != Shape::None)
+      outputs.push_back(fmt::format("{}: {}", i + 1, output_text(description.arg(i))));
+  }
+  constexpr std::string_view kWaits[] = {"no", "not on files", "yes"};
+  std::string facts =
+      fmt::format("{} | {}", outputs.empty() ? "nothing" : fmt::to_string(fmt::join(outputs, "; ")),
+                  kWaits[static_cast<size_t>(row->waiting.blocking)]);
+  if (family == nullptr && abi::family_of(row->key) != nullptr) facts = "by command, below | by command";
+  if (row->veto.objection != abi::Objection::None) {
+    facts = fmt::format("**Refused**{} with {}: {} |", row->veto.is_quiet ? ", quietly," : "",
+                        strerrorname_np(row->veto.error), abi::reason_for(row->veto.objection));
+  }
+  return facts;
+}
+
 // Rows that say the same share a line.
 std::string section(std::span<const Row> rows, const abi::Family* family) {
   std::vector<std::pair<std::string, std::vector<std::string>>> lines;
@@ -63,27 +83,13 @@ std::string section(std::span<const Row> rows, const abi::Family* family) {
   for (const Row& row : rows) ordered.push_back(&row);
   std::ranges::stable_sort(ordered, {}, [](const Row* row) { return std::string_view(row->name); });
   for (const Row* row : ordered) {
-    const abi::Description description(family != nullptr ? *abi::call_row(family->number) : *row, family,
-                                       family != nullptr ? row : nullptr);
-    std::vector<std::string> outputs;
-    for (size_t i = 0; i < row->args.size(); i++) {
-      if (description.arg(i).shape != Shape::None)
-        outputs.push_back(fmt::format("{}: {}", i + 1, output_text(description.arg(i))));
-    }
-    constexpr std::string_view kWaits[] = {"no", "not on files", "yes"};
-    std::string facts =
-        fmt::format("{} | {}", outputs.empty() ? "nothing" : fmt::to_string(fmt::join(outputs, "; ")),
-                    kWaits[static_cast<size_t>(row->waiting.blocking)]);
-    if (family == nullptr && abi::family_of(row->key) != nullptr) facts = "by command, below | by command";
-    if (row->veto.objection != abi::Objection::None) {
-      facts = fmt::format("**Refused**{} with {}: {} |", row->veto.is_quiet ? ", quietly," : "",
-                          strerrorname_np(row->veto.error), abi::reason_for(row->veto.objection));
-    }
+    const std::string facts = facts_of(row, family);
     auto line = std::ranges::find_if(lines, [&](const auto& entry) { return entry.first == facts; });
     if (line == lines.end()) line = lines.insert(line, {facts, {}});
     if (line->second.empty() || line->second.back() != name_of(*row)) line->second.push_back(name_of(*row));
   }
-  std::ranges::stable_partition(lines, [](const auto& line) { return line.first.starts_with("**"); });
+  std::stable_partition(lines.begin(), lines.end(),
+                        [](const auto& line) { return line.first.starts_with("**"); });
   std::string text = "| Name | Writes | Waits |\n|---|---|---|\n";
   for (const auto& [facts, names] : lines)
     text += fmt::format("| {} | {} |\n", fmt::join(names, ", "), facts);

@@ -87,6 +87,27 @@ TEST_F(Hermetic, ATimerFallsOnItsInstruction) {
   EXPECT_EQ(count_with_timer(12345), 5 + 12'345'000);
 }
 
+TEST_F(Hermetic, ASpinningThreadMakesWay) {
+  const std::string source = R"(
+    #include <pthread.h>
+    volatile long ball;
+    void* play(void* side) {
+      for (int i = 0; i < 20; i++, ball = !side) while (ball != (long)side) asm(SPIN);
+      return 0;
+    }
+    int main(void) {
+      pthread_t other;
+      pthread_create(&other, 0, play, (void*)1);
+      play(0);
+      return pthread_join(other, 0);
+    })";
+  EXPECT_EQ(run(hermetic({dir.compile("rude", "#define SPIN \"\"" + source, "-pthread")})).exit_status, 0);
+  EXPECT_GT(instructions(), 100'000'000);
+  EXPECT_EQ(run(hermetic({dir.compile("polite", "#define SPIN \"pause\"" + source, "-pthread")})).exit_status,
+            0);
+  EXPECT_LT(instructions(), 1'000'000);
+}
+
 TEST_F(Hermetic, ThePaceOfAnInputPipeDoesNotShow) {
   const Argv reader = hermetic({"dd", "bs=1000", "status=noxfer", "of=/dev/null"});
   const Outcome at_once = run(shell(R"(printf abcdef | "$@")", reader));

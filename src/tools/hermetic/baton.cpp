@@ -2,6 +2,8 @@
 
 #include <linux/futex.h>
 
+#include <utility>
+
 #include "base/sys.h"
 #include "sched/host_task.h"
 #include "tools/hermetic/endings.h"

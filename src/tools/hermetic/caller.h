@@ -39,6 +39,8 @@ struct Context final : guest::ToolData {
   InsnCount accounted;
   // When the scheduler must next look.
   Nanos stop_at = 0;
+  // The last instruction was a pause.
+  bool spins = false;
 
   // From a clone until its result is in the registers.
   Task* child = nullptr;

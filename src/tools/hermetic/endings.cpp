@@ -2,6 +2,8 @@
 
 #include <sys/wait.h>
 
+#include <utility>
+
 #include "base/sys.h"
 #include "sched/host_task.h"
 #include "tools/hermetic/signals.h"

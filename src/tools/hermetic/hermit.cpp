@@ -107,7 +107,11 @@ void Hermit::stop_handled(guest::Thread& thread) {
   const Caller caller = visit(thread);
   if (const int child = std::exchange(caller.context.child_id, 0); child != 0)
     thread.cpu.registers[Reg::Rax] = child;
-  if (world_.now >= caller.context.stop_at) end_slice(caller);
+  if (std::exchange(caller.context.spins, false)) {
+    yield(caller);
+  } else if (world_.now >= caller.context.stop_at) {
+    end_slice(caller);
+  }
 }
 
 void Hermit::signal_due(guest::Thread& thread, siginfo_t& info) {
@@ -124,6 +128,7 @@ bool Hermit::supply_result(guest::Thread& thread, const x86::Trap& trap) {
       registers[Reg::Rdx] = time >> 32;
       return true;
     }
+    case TrapKind::Pause: return context_of(thread)->spins = true;
     case TrapKind::Rdpid: registers[Reg{trap.operand}] = 0; return true;
     case TrapKind::Rdrand:
     case TrapKind::Rdseed:

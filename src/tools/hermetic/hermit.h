@@ -29,6 +29,9 @@ class Hermit final : public guest::Tool, public guest::Kernel {
   void perform(guest::Thread& thread, Call& call) override;
   void commit(guest::Thread& thread, Call& call) override { inner_.commit(thread, call); }
 
+ protected:
+  ~Hermit() = default;
+
  private:
   Hermit(guest::Machine& machine, Mapping memory);
 

@@ -16,6 +16,8 @@ namespace {
 
 class Digest final : public abi::CallMemory {
  public:
+  virtual ~Digest() = default;
+
   bool read(GuestAddr from, void* to, size_t size) override { return x86::read_guest(from, to, size); }
   bool write(GuestAddr to, const void* from, size_t size) override {
     return x86::write_guest(to, from, size);

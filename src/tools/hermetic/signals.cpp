@@ -1,6 +1,7 @@
 #include "tools/hermetic/signals.h"
 
 #include <climits>
+#include <utility>
 
 #include "base/sys.h"
 
