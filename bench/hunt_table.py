@@ -56,7 +56,7 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=200)
     parser.add_argument("--only", help="comma-separated program names")
     args = parser.parse_args()
-    print(f"| Bug | Native failures in {args.native_runs} | First failing seed | Failing seeds in {args.seeds} | Twin |")
+    print(f"| Bug | Native failures in {args.native_runs:,} | First seed | Failing seeds of {args.seeds} | Twin |")
     print("|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
         for source in sorted(BUGS.glob("*.c")):

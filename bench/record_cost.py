@@ -9,7 +9,6 @@ The runs are interleaved, and the fastest of each kind counts.
 from __future__ import annotations
 
 import argparse
-import os
 import shlex
 import statistics
 import tempfile
@@ -40,7 +39,7 @@ def one_round(skidless: str, command: str, folder: Path) -> tuple[list[float], i
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("skidless", type=os.path.abspath)
+    parser.add_argument("skidless", type=Path)
     parser.add_argument("--set", choices=slowdown.SETS, default="cpu")
     parser.add_argument("--only", help="comma-separated rows of the set")
     parser.add_argument("--runs", type=int, default=3)
@@ -50,7 +49,7 @@ def main() -> None:
     rows = []
     for name in args.only.split(",") if args.only else workloads:
         folder = slowdown.inputs_folder()
-        rounds = [one_round(shlex.quote(args.skidless), workloads[name], folder) for _ in range(args.runs)]
+        rounds = [one_round(shlex.quote(str(args.skidless.resolve())), workloads[name], folder) for _ in range(args.runs)]
         native, *others = (min(column) for column in zip(*(seconds for seconds, _ in rounds)))
         rows.append([seconds / native for seconds in others])
         ratios = "".join(f"{ratio:8.2f}x" for ratio in rows[-1])

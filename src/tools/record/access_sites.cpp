@@ -35,12 +35,14 @@ bool may_touch_shared_memory(const x86::Instruction& instruction) {
   }
   const uint8_t* modrm = instruction.bytes + instruction.modrm_offset;
   const int mode = modrm[0] >> 6;
-  if (mode == 3) return false;
-  const int base = (modrm[0] & 7) == 4 ? modrm[1] & 7 : modrm[0] & 7;
-  const bool is_local =
-      base == 4 || (base == 5 && mode != 0 && instruction.encoding().size() > instruction.modrm_offset + 1U &&
-                    (modrm[0] & 7) == 5 && static_cast<int8_t>(modrm[mode == 1 ? 1 : 4]) < 0);
-  return instruction.extended_base || !is_local;
+  // The stubs of lazy binding push a word of memory.
+  const bool is_push = instruction.opcode == 0xff && (modrm[0] >> 3 & 7) == 6;
+  if (mode == 3 || is_push) return false;
+  const int register_field = modrm[0] & 7;
+  const bool from_rsp = register_field == 4 && (modrm[1] & 7) == 4;
+  const bool below_rbp =
+      register_field == 5 && mode != 0 && static_cast<int8_t>(modrm[mode == 1 ? 1 : 4]) < 0;
+  return instruction.extended_base || !(from_rsp || below_rbp);
 }
 
 bool is_atomic(const x86::Instruction& instruction) {

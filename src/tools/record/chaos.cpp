@@ -41,10 +41,12 @@ Chaos::Style::Style(uint64_t seed) {
   };
   eagerness = static_cast<double>(one_of({1, 2, 4, 8}));
   least_odds = 1.0 / static_cast<double>(one_of({8, 32, 128, 1024}));
+  elsewhere = one_of({0, 1}) != 0 ? 1 : 0.1;
   low_priority = static_cast<double>(one_of({0, 1, 2})) / 4;
   hold = one_of({200'000, kMillisecond, 4 * kMillisecond, 16 * kMillisecond});
   holds_until_idle = one_of({0, 1, 1, 1}) != 0;
 
+  has_victim = holds_until_idle && one_of({0, 1, 1}) != 0;
   slice = uint64_t{1} << (6 + random() % 17);
   visits = one_of({4, 16, 64, 1024});
 }
@@ -66,6 +68,7 @@ void Chaos::thread_started(Context& context, trace::StreamId stream) {
   if (!context.birth.has(CLONE_VM)) {
     random_.seed(recording_.run.session.chaos_seed * 0x9e37'79b9'7f4a'7c15 + stream);
     held_ = 0;
+    is_victim_held_ = false;
   }
   context.chaos.has_low_priority = chance(style_.low_priority);
   context.chaos.odds_of_next_hold = stream == 0 ? 0 : context.chaos.has_low_priority ? 1 : 0.4;
@@ -96,22 +99,25 @@ double Chaos::odds_at(double& seen, double weight) const {
 }
 
 void Chaos::maybe_hold(Context& context, double odds) {
-  if (!chance(odds)) return;
+  if (!chance(is_victim_held_ ? odds / 8 : odds)) return;
   const uint64_t start = monotonic_time();
   const std::atomic<uint32_t>& has_signal = context.thread->signals.holding;
   if (has_spent(1) || has_signal != 0) return recording_.turns.pass(context);
 
   const uint64_t length = style_.hold / 4 + random_() % (2 * style_.hold);
+  const bool is_victim =
+      style_.has_victim && context.chaos.steps_over_probe && !std::exchange(is_victim_held_, true);
   held_++;
   recording_.turns.give_up(context);
   recording_.turns.waiting++;
   // A signal ends the nap, and so is delivered at this very instruction.
   bool goes_on = has_signal == 0 && nap(length) && style_.holds_until_idle;
-  while (goes_on && recording_.turns.is_anyone_running())
+  while (goes_on && (recording_.turns.is_anyone_running() || (is_victim && held_ > 1)))
     goes_on = nap(kIdleNap) && monotonic_time() - start < kMostWaitForIdle;
   recording_.turns.waiting--;
-  recording_.turns.take(context);
   held_--;
+  recording_.turns.take(context);
+  if (is_victim) is_victim_held_ = false;
   // The time in which others got on with their work is not lost.
   recording_.run.time_held += goes_on ? length : monotonic_time() - start;
 }
@@ -123,13 +129,14 @@ void Chaos::stopped(Context& context, const x86::Stop& stop) {
   if (stop.is_probe()) {
     const bool in_program = sites_.is_in_program(context.thread->cpu.registers.pc);
     own.odds_of_next_hold =
-        odds_at(in_program ? seen_.in_program : seen_.in_libraries, sites_.visit(*context.thread));
+        odds_at(in_program ? seen_.in_program : seen_.in_libraries, sites_.visit(*context.thread)) *
+        (in_program ? 1 : style_.elsewhere);
   } else if (stop.reason == x86::Stop::Reason::Trap && stop.trap.kind == x86::TrapKind::Syscall) {
     own.last_call = static_cast<int32_t>(context.thread->cpu.registers[x86::Reg::Rax]);
     if (is_private(own.last_call) || machine_.image.vdso.contains(context.thread->cpu.registers.pc)) return;
     const double weight = sites_.is_on() ? 0.3 : recording_.run.last_stream != 0 ? 0.1 : 0;
     // One thread is held so that another can get somewhere.
-    const double odds = odds_at(seen_.calls, weight) / (held_ != 0 ? 4 : 1);
+    const double odds = odds_at(seen_.calls, weight) * style_.elsewhere / (held_ != 0 ? 4 : 1);
     maybe_hold(context, odds);
     own.odds_of_next_hold = own.has_low_priority && !has_spent(0.3) ? weight : odds / 2;
     if (is_clone(own.last_call) && !has_spent(0.5)) own.odds_of_next_hold = 0.2;

@@ -28,9 +28,14 @@ class Chaos {
     // program is held at many of its places, and a long one at some, all the way through.
     double eagerness;
     double least_odds;
+    // A hold just before the right one can let the other thread pass too soon, so some seeds hold
+    // little outside the program's own code.
+    double elsewhere;
     double low_priority;  // the share of threads that have it
     uint64_t hold;        // in nanoseconds
     bool holds_until_idle;
+    // A thread that is held at an access also outwaits the holds of the others, which then are few.
+    bool has_victim;
 
     uint64_t slice;  // in instructions
     uint32_t visits;
@@ -52,7 +57,8 @@ class Chaos {
   std::mt19937_64 random_;
   AccessSites sites_;
   bool has_handlers_ = false;
-  int held_ = 0;
+  std::atomic<int> held_ = 0;
+  bool is_victim_held_ = false;
   uint64_t slices_ = 0;
   struct {
     double in_program = 0;
