@@ -220,7 +220,7 @@ Folder::Contents Folder::contents() const {
 
 Result<> Folder::verify_stored_files() const {
   for (const FileHash& hash : contents().stored_files) {
-    if (const auto verified = verify_stored_file(data_.get(), hash); !verified) return verified;
+    if (auto verified = verify_stored_file(data_.get(), hash); !verified) return verified;
   }
   return {};
 }
