@@ -50,7 +50,7 @@ std::string escaped(std::string_view text) {
     // XML has no way to write U+FFFE and U+FFFF.
     if (const std::string_view three = text.substr(at, 3);
         three == "\xef\xbf\xbe" || three == "\xef\xbf\xbf") {
-      result += fmt::format("\\xef\\xbf\\x{:x}", static_cast<uint8_t>(text[at += 2]));
+      result += fmt::format(R"(\xef\xbf\x{:x})", static_cast<uint8_t>(text[at += 2]));
     } else if (std::string_view("<>&\"'").find(text[at]) != std::string_view::npos) {
       result += fmt::format("&#{};", int{text[at]});
     } else {

@@ -125,7 +125,8 @@ void FunctionTable::add_plt_entries(Elf* elf) {
     const auto code = bytes_of(elf_getdata(section, nullptr));
     for (size_t at = 0; header.sh_entsize <= code.size() - at; at += header.sh_entsize) {
       const auto entry = code.subspan(at, header.sh_entsize);
-      const auto jump = static_cast<size_t>(std::ranges::search(entry, kJump).begin() - entry.begin());
+      const auto jump = static_cast<size_t>(
+          std::search(entry.begin(), entry.end(), kJump.begin(), kJump.end()) - entry.begin());
       if (jump + kJumpSize > entry.size()) continue;
       const uint64_t start = header.sh_addr + at;
       const auto name =

@@ -170,7 +170,7 @@ FUNCTION void* in_thread(void*) {
   return nullptr;
 }
 FUNCTION void by_thread() {
-  pthread_t thread;
+  pthread_t thread = 0;
   pthread_create(&thread, nullptr, in_thread, nullptr);
   pthread_join(thread, nullptr);
   after();
