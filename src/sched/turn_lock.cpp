@@ -33,9 +33,18 @@ Liveness TurnLock::liveness_of_holder(TaskKey self, uint32_t word, int naps) con
   return liveness == Liveness::Stopped && naps < kNapsForTheStopped ? Liveness::Alive : liveness;
 }
 
+std::optional<TurnLock::Outcome> TurnLock::take_over(TaskKey self, uint32_t word, int naps) {
+  const Liveness liveness = liveness_of_holder(self, word, naps);
+  if (liveness == Liveness::Alive ||
+      !word_.compare_exchange_strong(word, static_cast<uint32_t>(self.tid) | kWanted))
+    return std::nullopt;
+  return liveness == Liveness::Gone ? Outcome::TakenFromTheDead : Outcome::TakenFromTheStopped;
+}
+
 TurnLock::Outcome TurnLock::wait(TaskKey self, const Wait& how) {
   // Others may be waiting too.
   const uint32_t mine = static_cast<uint32_t>(self.tid) | kWanted;
+  const timespec* nap = how.watches_holder ? &kNap : nullptr;
   if (how.defers) sys::call(SYS_futex, &word_, FUTEX_WAIT, 0, &kNap);
   for (int naps = 0;;) {
     uint32_t word = 0;
@@ -43,14 +52,12 @@ TurnLock::Outcome TurnLock::wait(TaskKey self, const Wait& how) {
     if ((word & kWanted) == 0 && !word_.compare_exchange_strong(word, word | kWanted)) continue;
     // Only now, so that a wake-up that was meant for us is owed to the next waiter.
     if (how.give_up != nullptr && *how.give_up != 0) return Outcome::GaveUp;
-    word |= kWanted;
     if (how.is_urgent) urgent_ = true;
-    const long result = sys::call(SYS_futex, &word_, FUTEX_WAIT, word, how.watches_holder ? &kNap : nullptr);
+    const long result = sys::call(SYS_futex, &word_, FUTEX_WAIT, word | kWanted, nap);
+    if (result == -ETIMEDOUT) naps++;
     // A frequent signal must not keep us from ever looking.
-    if (!how.watches_holder || (result != -ETIMEDOUT && result != -EINTR)) continue;
-    const Liveness liveness = liveness_of_holder(self, word, result == -ETIMEDOUT ? ++naps : naps);
-    if (liveness != Liveness::Alive && word_.compare_exchange_strong(word, mine))
-      return liveness == Liveness::Gone ? Outcome::TakenFromTheDead : Outcome::TakenFromTheStopped;
+    const bool looks = how.watches_holder && (result == -ETIMEDOUT || result == -EINTR);
+    if (const auto outcome = looks ? take_over(self, word | kWanted, naps) : std::nullopt) return *outcome;
   }
   if (how.is_urgent) urgent_ = false;
   return Outcome::Taken;

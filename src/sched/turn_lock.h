@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <optional>
 
 #include "sched/host_task.h"
 
@@ -41,6 +42,7 @@ class TurnLock {
   static constexpr uint32_t kWanted = 1U << 31;
 
   Outcome wait(TaskKey self, const Wait& how);
+  std::optional<Outcome> take_over(TaskKey self, uint32_t word, int naps);
   Liveness liveness_of_holder(TaskKey self, uint32_t word, int naps) const;
 
   std::atomic<uint32_t> word_ = 0;  // the holder's id, and kWanted

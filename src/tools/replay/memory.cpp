@@ -178,7 +178,7 @@ Result<Memory::Copies> Memory::copy_objects() const {
   return copies;
 }
 
-Result<> Memory::adopt(Copies copies) {
+Result<> Memory::adopt(Copies&& copies) {
   for (auto& [number, copy] : copies) objects_[number].lock()->file = std::move(copy);
   for (const auto& [range, alias] : aliases_.within(kEverywhere)) {
     for (const guest::Areas::Entry& area : space_.areas().within(range)) {

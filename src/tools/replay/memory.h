@@ -27,7 +27,7 @@ class Memory {
   // the child adopts the copies.
   using Copies = std::map<uint64_t, Fd>;
   Result<Copies> copy_objects() const;
-  Result<> adopt(Copies copies);
+  Result<> adopt(Copies&& copies);
 
  private:
   // Memory that several mappings can show.
