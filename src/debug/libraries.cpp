@@ -65,11 +65,19 @@ std::optional<Elf64_Phdr> find_segment(Target& target, const tether::Layout& lay
   return segment;
 }
 
+std::string read_path(Target& target, GuestAddr address) {
+  const std::string bytes = target.read(address, PATH_MAX);
+  return bytes.substr(0, bytes.find('\0'));
+}
+
 std::string interpreter_name(Target& target, const tether::Layout& layout) {
   const auto segment = find_segment(target, layout, PT_INTERP);
-  const std::string name =
-      segment ? target.read({segment->p_vaddr}, std::min<uint64_t>(segment->p_filesz, PATH_MAX)) : "";
-  return name.substr(0, name.find('\0'));
+  return segment ? read_path(target, {segment->p_vaddr}) : "";
+}
+
+std::optional<trace::FileHash> file_at(const tether::Layout& layout, GuestAddr address) {
+  const tether::Area* area = area_at(layout, address);
+  return area != nullptr && area->is_stored ? std::optional(area->file) : std::nullopt;
 }
 
 }  // namespace
@@ -117,10 +125,13 @@ std::optional<trace::FileHash> find_mapped_file(Target& target, const tether::La
   for (const tether::Area& area : layout.areas) {
     if (area.is_stored && area.path == path) return area.file;
   }
-  const tether::Area* interpreter = area_at(layout, {auxiliary(layout, AT_BASE)});
-  if (interpreter == nullptr || !interpreter->is_stored || path != interpreter_name(target, layout))
-    return std::nullopt;
-  return interpreter->file;
+  if (path == interpreter_name(target, layout)) return file_at(layout, {auxiliary(layout, AT_BASE)});
+  // A gdb that was built without XML reads the link maps by itself.
+  for (const Library& library : find_libraries(target, layout).others) {
+    const auto link = target.read<LinkMap>(library.link_map);
+    if (link && path == read_path(target, link->name)) return file_at(layout, library.dynamic);
+  }
+  return std::nullopt;
 }
 
 std::optional<GuestAddr> find_thread_block(Target& target, uint32_t tid, GuestAddr link_map,

@@ -22,7 +22,7 @@ struct Libraries {
 GuestAddr find_linker_pointer(Target& target, const tether::Layout& layout);
 Libraries find_libraries(Target& target, const tether::Layout& layout);
 
-// The stored file that the program has mapped under this path, or that is its interpreter.
+// The stored file that the program has mapped, by this path or by the name that it was loaded under.
 std::optional<trace::FileHash> find_mapped_file(Target& target, const tether::Layout& layout,
                                                 std::string_view path);
 

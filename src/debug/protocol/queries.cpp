@@ -10,6 +10,8 @@ namespace {
 
 // Hex digits and escapes take twice the room.
 constexpr uint64_t kMostBytes = kPacketSize / 2;
+// Such a gdb knows those up to gs_base.
+constexpr size_t kRegistersWithoutXml = 60;
 constexpr std::string_view kModuleIdField = "_thread_db_link_map_l_tls_modid";
 
 template <typename T>
@@ -75,7 +77,7 @@ Session::Reply Session::write_registers(size_t first, const std::string& bytes) 
 }
 
 Session::Reply Session::read_all_registers(Arguments arguments) {
-  return arguments.complete() ? read_registers(0, SIZE_MAX) : malformed();
+  return arguments.complete() ? read_registers(0, lacks_xml_ ? kRegistersWithoutXml : SIZE_MAX) : malformed();
 }
 
 Session::Reply Session::write_all_registers(Arguments arguments) {

@@ -16,7 +16,7 @@ constexpr size_t kMostPrinted = 8 * kKiB;
 
 constexpr std::string_view kFeatures =
     "QStartNoAckMode+;QPassSignals+;ReverseContinue+;ReverseStep+;ConditionalBreakpoints+;swbreak+;hwbreak+;"
-    "vContSupported+;qXfer:features:read+;qXfer:auxv:read+;qXfer:threads:read+;qXfer:exec-file:read+;"
+    "vContSupported+;qXfer:auxv:read+;qXfer:threads:read+;qXfer:exec-file:read+;"
     "qXfer:libraries-svr4:read+;qXfer:siginfo:read+";
 
 // Whether the packet is the command, with or without arguments.
@@ -111,6 +111,12 @@ Session::Reply Session::answer(std::string_view packet) {
 
 Session::Reply Session::negotiate(Arguments arguments) {
   Reply reply = fmt::format("PacketSize={:x};{}", kPacketSize, kFeatures);
+  // Every gdb offers the first, and conda's does not offer the second.
+  const auto offers = [&](std::string_view feature) {
+    return arguments.rest().find(feature) != std::string_view::npos;
+  };
+  lacks_xml_ = offers("qRelocInsn+") && !offers("xmlRegisters=");
+  if (!lacks_xml_) reply += ";qXfer:features:read+";
   for (arguments.skip(":"); !arguments.rest().empty();) {
     const std::string_view feature = arguments.until(';');
     names_processes_ |= feature == "multiprocess+";

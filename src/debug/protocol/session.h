@@ -99,6 +99,7 @@ class Session final : Spectator {
 
   // What the debugger has told us.
   bool names_processes_ = false;
+  bool lacks_xml_ = false;
   bool knows_exec_ = false;
   bool knows_no_resumed_ = false;
   bool is_extended_ = false;
