@@ -18,6 +18,7 @@ constexpr int kTickBits = 48;
 // On the way to a tick, each checkpoint is this many times nearer to it than the one before.
 constexpr Tick kLadderRatio = 8;
 constexpr Tick kTooNearForCheckpoint = 50'000;
+constexpr uint64_t kMostUndoable = 48;
 
 // NOLINTNEXTLINE(cppcoreguidelines-virtual-class-destructor): it is final
 class Patient final : public Spectator {
@@ -56,7 +57,12 @@ bool Timeline::lets_go_on(Spectator& spectator, const tether::Moment& moment) co
                               std::min(1.0, static_cast<double>(moment.tick - origin_) / length));
 }
 
+void Timeline::drop_cursor_if_undone() {
+  if (std::exchange(undoable_, std::nullopt)) cursor_.reset();
+}
+
 Result<> Timeline::restore(Tick tick) {
+  undoable_.reset();
   cursor_.reset();
   auto restored = checkpoints_.restore(tick);
   if (!restored) return restored.error();
@@ -111,6 +117,7 @@ Result<Arrival> Timeline::play(tether::Run run, Spectator& spectator) {
 
 // Whoever goes back to a tick is likely to go on back from there. So this leaves a ladder of checkpoints.
 Result<Arrival> Timeline::seek(Tick tick, Spectator& spectator) {
+  drop_cursor_if_undone();
   if (!cursor_ || here_.tick > tick || here_.tick < checkpoints_.before(tick).moment.tick) {
     if (const auto restored = restore(tick); !restored) return restored.error();
   }
@@ -125,6 +132,7 @@ Result<Arrival> Timeline::seek(Tick tick, Spectator& spectator) {
 }
 
 Result<Arrival> Timeline::seek(trace::Position position, Spectator& spectator) {
+  drop_cursor_if_undone();
   const Tick nearest = checkpoints_.before(position).moment.tick;
   if (!cursor_ || here_.position > position || here_.tick < nearest) {
     if (const auto restored = restore(nearest); !restored) return restored.error();
@@ -173,6 +181,7 @@ Result<Arrival> Timeline::go_to_position(trace::Position position, Spectator& sp
 }
 
 Result<Arrival> Timeline::forward(const tether::Quarry& quarry, const Hit& known, Spectator& spectator) {
+  drop_cursor_if_undone();
   if (const auto cursor = present(); !cursor) return cursor.error();
   auto arrival = play(
       {.last_position = life_.legs[leg_].last, .quarry = quarry, .prints = true, .known = known}, spectator);
@@ -182,13 +191,41 @@ Result<Arrival> Timeline::forward(const tether::Quarry& quarry, const Hit& known
   return is_cut_short(entered) ? entered : Arrival{Cause::Exec};
 }
 
+std::optional<Result<Arrival>> Timeline::undo_step(const tether::Quarry& quarry, Spectator& spectator) {
+  const tether::Moment from = here_;
+  const auto sees_reads = [](const tether::Watchpoint& point) { return point.kind != tether::Watch::Change; };
+  if (from.position.instructions == 0 || from.tid != quarry.stepper ||
+      std::ranges::any_of(quarry.watchpoints, sees_reads))
+    return std::nullopt;
+  if (undoable_.value_or(0) == 0) {
+    const uint64_t instructions = std::min(from.position.instructions, kMostUndoable);
+    if (auto arrival = seek(from.tick - instructions, spectator); is_cut_short(arrival)) return arrival;
+    const auto stepped = cursor_ ? cursor_->ask(tether::StepUndoably{instructions}) : uint64_t{0};
+    undoable_ = stepped ? *stepped : 0;
+    here_ = from;
+  }
+  const uint64_t left = undoable_.value_or(0);
+  auto hit = left > 0 && cursor_ ? cursor_->ask(tether::Undo{quarry.watchpoints}) : Error{};
+  if (!hit) {
+    drop_cursor_if_undone();
+    return std::nullopt;
+  }
+  undoable_ = left - 1;
+  here_.position.instructions--;
+  here_.is_before_step = true;
+  hit->tick = --here_.tick;
+  hit->tid = here_.tid;
+  return Arrival{Cause::Hit, *hit};
+}
+
 Result<Arrival> Timeline::backward(const tether::Quarry& quarry, Spectator& spectator) {
   const tether::Moment from = here_;
   if (from.tick == origin_) return Arrival{Cause::Start};
-  // The ladder that this leaves also keeps the scan's first stretches short.
-  if (auto arrival = seek(from.tick - 1, spectator); is_cut_short(arrival)) return arrival;
-  if (here_.is_before_step && here_.tid == quarry.stepper && quarry.watchpoints.empty())
-    return Arrival{Cause::Hit, {Hit::Kind::Step, here_.tick, here_.tid}};
+  if (auto arrival = undo_step(quarry, spectator)) return std::move(*arrival);
+  // A ladder keeps the scan's first stretches short.
+  if (from.tick - checkpoints_.before(from.tick - 1).moment.tick > kLadderRatio * kTooNearForCheckpoint) {
+    if (auto arrival = seek(from.tick - 1, spectator); is_cut_short(arrival)) return arrival;
+  }
 
   ReverseScan scan(checkpoints_, {.last_position = life_.legs[leg_].last, .quarry = quarry}, origin_, from);
   Result<bool> is_over = scan.go_on();

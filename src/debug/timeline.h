@@ -50,6 +50,9 @@ class Timeline {
   // Goes to the last position that is not past `tick`, or `position`, in the current leg.
   Result<Arrival> seek(tether::Tick tick, Spectator& spectator);
   Result<Arrival> seek(trace::Position position, Spectator& spectator);
+  // Goes back by the one instruction, unless that cannot be undone.
+  std::optional<Result<Arrival>> undo_step(const tether::Quarry& quarry, Spectator& spectator);
+  void drop_cursor_if_undone();
   bool lets_go_on(Spectator& spectator, const tether::Moment& moment) const;
 
   Life life_;
@@ -62,6 +65,8 @@ class Timeline {
   tether::Moment here_;
   Seconds clock_{};
   std::optional<Replica> cursor_;  // stands here, unless it has failed
+  // The cursor has got here by undoing, and can undo so many more. It cannot replay from here.
+  std::optional<uint64_t> undoable_;
 };
 
 }  // namespace skidless::debug

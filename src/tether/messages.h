@@ -180,7 +180,22 @@ struct ReadMemory {
   uint64_t size = 0;
 };
 
-// A process that has had one of the next three is off the timeline for good.
+// A process that has had any of the rest is off the timeline for good.
+
+// Runs instructions that lie before the next event, and says how many of them Undo can take back.
+struct StepUndoably {
+  using Reply = uint64_t;
+  uint64_t instructions = 0;
+};
+
+// The hit is a step, or a change to one of the watchpoints. It has no time and no thread.
+struct Undo {
+  using Reply = Hit;
+  std::vector<Watchpoint> watchpoints;
+
+  static auto fields(auto& r) { return std::tie(r.watchpoints); }
+};
+
 struct SetRegisters {
   using Reply = Done;
   uint32_t tid = 0;
@@ -207,7 +222,7 @@ struct Stray {
   static auto fields(auto& r) { return std::tie(r.tid, r.steps, r.breakpoints); }
 };
 
-using Request = std::variant<Begin, Run, Fork, ListThreads, GetLayout, GetRegisters, ReadMemory, SetRegisters,
-                             WriteMemory, Stray>;
+using Request = std::variant<Begin, Run, Fork, ListThreads, GetLayout, GetRegisters, ReadMemory, StepUndoably,
+                             Undo, SetRegisters, WriteMemory, Stray>;
 
 }  // namespace skidless::tether

@@ -13,6 +13,7 @@
 #include "tools/inspect/mapped_files.h"
 #include "tools/inspect/registers.h"
 #include "tools/inspect/search.h"
+#include "tools/inspect/undo_log.h"
 
 namespace skidless::inspect {
 namespace {
@@ -27,7 +28,7 @@ using tether::Done;
 uint64_t page_faults() {
   rusage usage{};
   sys::call(SYS_getrusage, RUSAGE_SELF, &usage);
-  return usage.ru_minflt;  // NOLINT(cppcoreguidelines-pro-type-union-access)
+  return usage.ru_minflt;
 }
 
 uint64_t size_of(const replay::Memory::Copies& copies) {
@@ -73,6 +74,10 @@ class Inspector final : public replay::Stage {
   Result<tether::Layout> answer(const tether::GetLayout& /*get*/) { return files_.layout(machine_); }
   Result<tether::Registers> answer(const tether::GetRegisters& get);
   Result<std::string> answer(const tether::ReadMemory& read);
+  Result<uint64_t> answer(const tether::StepUndoably& step) {
+    return undo_log_.step(*player_, step.instructions);
+  }
+  Result<tether::Hit> answer(const tether::Undo& undo) { return undo_log_.undo(undo.watchpoints); }
   Result<Done> answer(const tether::SetRegisters& set);
   Result<Done> answer(const tether::WriteMemory& write);
   Result<tether::Ran> answer(const tether::Stray& stray);
@@ -81,6 +86,7 @@ class Inspector final : public replay::Stage {
   tether::Channel channel_;
   Points points_;
   MappedFiles files_;
+  UndoLog undo_log_;
   std::vector<trace::StreamId> streams_;
   std::unique_ptr<replay::Player> player_;
   tether::Tick tick_ = 0;

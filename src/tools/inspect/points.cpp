@@ -20,6 +20,12 @@ std::string readable_bytes(GuestRange range) {
   return bytes;
 }
 
+std::vector<x86::MemoryOperand> operands_at(GuestAddr pc) {
+  std::array<uint8_t, x86::kLongestInstruction> bytes{};
+  const size_t size = x86::read_guest_prefix(pc, bytes.data(), bytes.size());
+  return x86::memory_operands(std::span(bytes).first(size), pc);
+}
+
 void Points::set(const std::vector<tether::Breakpoint>& breakpoints,
                  const std::vector<tether::Watchpoint>& watchpoints) {
   conditions_.clear();
@@ -60,9 +66,7 @@ void Points::before_write(GuestRange range) {
 void Points::before_instruction(const x86::Registers& registers) {
   operands_.clear();
   if (watchpoints_.empty()) return;
-  std::array<uint8_t, x86::kLongestInstruction> bytes{};
-  const size_t size = x86::read_guest_prefix(registers.pc, bytes.data(), bytes.size());
-  operands_ = x86::memory_operands(std::span(bytes).first(size), registers.pc);
+  operands_ = operands_at(registers.pc);
   before_ = registers;
   for (const x86::MemoryOperand& operand : operands_) {
     if (operand.writes) before_write(operand.range(registers));

@@ -53,5 +53,6 @@ class Points {
 
 // As much of the range as can be read.
 std::string readable_bytes(GuestRange range);
+std::vector<x86::MemoryOperand> operands_at(GuestAddr pc);
 
 }  // namespace skidless::inspect
