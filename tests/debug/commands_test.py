@@ -1,0 +1,131 @@
+"""The options of debug and serve, and the processes that they keep."""
+
+import os
+import re
+import signal
+import socket
+import stat
+import unittest
+from pathlib import Path
+
+from client import Client, framed
+from support import (FOLDER, GDB, SKIDLESS, Case, build, children_of, debug, debug_command, is_alive, line_of, record,
+                     record_tour, run, wait_until)
+
+
+class ChoiceTest(Case):
+    def test_the_process_that_crashed_is_the_default(self) -> None:
+        recording = record(build("family"), build("stores"))
+        output = debug(recording, ["continue", "backtrace", "print child_number", "reverse-continue", "backtrace"])
+        self.assert_in_order(output, "which crashed", "SIGABRT", f"family.c:{line_of('family', 'gives up')}",
+                             r"\$1 = 2", "history", "fork")
+
+    def test_another_is_chosen_by_its_id(self) -> None:
+        recording = record(build("family"), build("stores"))
+        first, _, third = re.findall(r"^\d+$", recording.output, re.MULTILINE)
+        self.assertIn("$1 = 1", debug(recording, ["print child_number"], "-p", first))
+        output = debug(recording, ["break main", "continue", "monitor when"], "-p", third)
+        self.assertIn("stores.c", output)
+        self.assertIn("stores.c", debug(recording, [], "--at", output.split()[-1]))
+
+    def test_a_program_that_a_shell_has_started(self) -> None:
+        recording = record("sh", "-c", f"/bin/true; '{build('overwrite')}' self 2>/dev/null; exit 0")
+        self.assertRegex(debug(recording, ["break fill", "continue"]), r"Breakpoint 1, fill \(")
+
+    def test_mistakes_are_named(self) -> None:
+        for options, named in [
+            (["-p", "1"], "no such process"), (["-p", "x"], "no process id"), (["--at", "middle"], "no position"),
+            (["--at", "7:0"], "no process stands there"), (["--at", "0:0+999999999"], "nearest position"),
+            (["--checkpoint-memory", "much"], "512M"), (["--listen", "99999"], "65535"),
+            (["--listen", str(FOLDER)], "in use"),
+        ]:
+            done = run(SKIDLESS, "serve", record_tour().path, *options)
+            self.assertEqual(done.returncode, 125, options)
+            self.assertIn(named, done.stdout)
+
+    def test_a_missing_gdb_is_named(self) -> None:
+        done = run("env", f"PATH={FOLDER}", SKIDLESS, "debug", record_tour().path)
+        self.assertEqual(done.returncode, 125)
+        self.assert_in_order(done.stdout, "'gdb'", "apt install gdb")
+
+    def test_the_status_is_that_of_gdb(self) -> None:
+        self.assertEqual(run(*debug_command(record_tour(), ["quit 7"])).returncode, 7)
+        self.assertIn("GNU gdb", run(SKIDLESS, "debug", record_tour().path, "--gdb", GDB, "--", "--version").stdout)
+
+
+class ListeningTest(Case):
+    def test_a_port_is_on_the_loopback_address(self) -> None:
+        server, address = self.listen(record_tour(), "0")
+        host, port = address.split(":")
+        self.assertEqual(host, "127.0.0.1")
+        with socket.create_connection((host, int(port))) as connection:
+            connection.sendall(framed(b"qC"))
+            self.assertEqual(connection.recv(1), b"+")
+        self.assertEqual(server.wait(), 0)
+
+    def test_a_socket_is_private_and_is_removed(self) -> None:
+        path = FOLDER / "socket"
+        server, _ = self.listen(record_tour(), str(path))
+        self.assertEqual(stat.S_IMODE(path.stat().st_mode), 0o600)
+        server.terminate()
+        self.assertEqual(server.wait(), -signal.SIGTERM)
+        self.assertFalse(path.exists())
+        server, _ = self.listen(record_tour(), str(path))
+        output = run(GDB, "-nx", "-batch", "-ex", f"target remote {path}", "-ex", "break square", "-ex", "continue")
+        self.assertIn("square (x=3)", output.stdout)
+        self.assertEqual((server.wait(), path.exists()), (0, False))
+
+
+class ProcessesTest(Case):
+    def at_the_end(self, *options: str) -> Client:
+        return Client(self.start(SKIDLESS, "serve", record(build("busy"), "60").path, "--at", "end", *options))
+
+    def test_none_is_left_when_the_debugger_goes_in_mid_move(self) -> None:
+        client = self.at_the_end()
+        processes = children_of(client.server.pid)
+        self.assertGreater(len(processes), 2)
+        client.server.communicate(framed(b"QPassSignals:1a") + framed(b"bc"))
+        self.assertEqual((client.server.returncode, [pid for pid in processes if is_alive(pid)]), (0, []))
+
+    def test_none_is_left_when_gdb_or_skidless_is_killed(self) -> None:
+        for victim in ("gdb", "skidless"):
+            session = self.start(SKIDLESS, "debug", record(build("busy"), "60").path, "--at", "end", "--gdb", GDB,
+                                 "--", "-nx", "-ex", r"echo ready\n")
+            assert session.stdout
+            next(line for line in session.stdout if b"ready" in line)
+            processes = children_of(session.pid)
+            gdb, = (pid for pid in processes if b"-nx" in Path(f"/proc/{pid}/cmdline").read_bytes())
+            os.kill(gdb if victim == "gdb" else session.pid, signal.SIGKILL)
+            session.wait()
+            self.assertTrue(wait_until(lambda: not any(map(is_alive, processes))))
+
+    def test_a_killed_checkpoint_is_done_without(self) -> None:
+        client = self.at_the_end()
+        end = client.when()
+        # The oldest that lives is the one at the start.
+        for pid in sorted(children_of(client.server.pid), key=started_at)[1:]:
+            os.kill(pid, signal.SIGKILL)
+        client.ask("bs")
+        client.ask("s")
+        self.assertEqual(client.when(), end)
+
+    def test_checkpoints_keep_to_their_budget(self) -> None:
+        def megabytes(client: Client) -> float:
+            kilobytes = 0
+            for pid in filter(is_alive, children_of(client.server.pid)):
+                kilobytes += int(Path(f"/proc/{pid}/smaps_rollup").read_text().split("Pss_Anon:")[1].split()[0])
+            return kilobytes / 1024
+
+        budget, the_replay_itself = 24, 14
+        self.assertGreater(megabytes(self.at_the_end()), budget + the_replay_itself)
+        client = self.at_the_end("--checkpoint-memory", f"{budget}M")
+        self.assertRegex(client.monitor("checkpoints"), rf"^\d+ checkpoints take \d+ MiB of {budget} MiB")
+        self.assertLessEqual(megabytes(client), budget + the_replay_itself)
+
+
+def started_at(pid: int) -> tuple[int, int]:
+    return int(Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()[19]), pid
+
+
+if __name__ == "__main__":
+    unittest.main()

@@ -1,0 +1,6 @@
+__thread int calls = 76;
+
+int twice(int x) {
+  calls++;
+  return 2 * x;  // in the library
+}
