@@ -53,8 +53,7 @@ static void *print_for_ever(void *unused) {
 static void exit_while_printing(void) {
   start(print_for_ever, NULL);
   for (long i = 0; counter < 50; i++) line[i % 64] = i % 64 == 63 ? '\n' : 'a' + i % 23;
-  puts("ok");
-  _exit(0);
+  _exit(write(1, "ok\n", 3) != 3);
 }
 
 static void printing_processes(void) {
