@@ -44,12 +44,13 @@ def main() -> None:
     parser.add_argument("--only", help="comma-separated rows of the set")
     parser.add_argument("--runs", type=int, default=3)
     args = parser.parse_args()
+    skidless = shlex.quote(str(args.skidless.resolve()))
     workloads = slowdown.SETS[args.set]
     print(f"{'':13}{'native':>10}" + "".join(f"{kind:>9}" for kind in KINDS[1:]) + f"{'events':>12}")
     rows = []
     for name in args.only.split(",") if args.only else workloads:
         folder = slowdown.inputs_folder()
-        rounds = [one_round(shlex.quote(str(args.skidless.resolve())), workloads[name], folder) for _ in range(args.runs)]
+        rounds = [one_round(skidless, workloads[name], folder) for _ in range(args.runs)]
         native, *others = (min(column) for column in zip(*(seconds for seconds, _ in rounds)))
         rows.append([seconds / native for seconds in others])
         ratios = "".join(f"{ratio:8.2f}x" for ratio in rows[-1])
