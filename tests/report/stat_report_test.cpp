@@ -180,7 +180,7 @@ TEST(Json, HasThePromisedKeys) {
     "format_version": 1, "command": ["make", "-j2"], "exit_status": 2, "signal": null,
     "counts": {"instructions": 1000320, "cycles": 2000640}, "modelled": ["cycles"],
     "approximate": false, "complete": true, "uncounted": [], "refused": [], "failed": [], "still_running": [],
-    "elapsed_seconds": 1.5, "user_seconds": 0.25, "system_seconds": 0.005})");
+    "hermetic": null, "regions": [], "elapsed_seconds": 1.5, "user_seconds": 0.25, "system_seconds": 0.005})");
   expected["counting_rules"] = counts::kCountingRules;
   EXPECT_EQ(json::parse(stat_json(sample())), expected);
 }
