@@ -95,7 +95,7 @@ Result<Arrival> Timeline::enter(size_t leg, Spectator& spectator) {
   return Arrival{};
 }
 
-Result<Arrival> Timeline::play(tether::Run run, Spectator& spectator) {
+Result<Arrival> Timeline::play(const tether::Run& run, Spectator& spectator) {
   while (true) {
     const auto started = std::chrono::steady_clock::now();
     const auto ran = cursor_ ? cursor_->ask(run) : Error{.what = "the replay has failed"};

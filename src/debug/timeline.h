@@ -46,7 +46,7 @@ class Timeline {
   Result<Arrival> go_to_end(Spectator& spectator);
   Result<Arrival> go_to_position(trace::Position position, Spectator& spectator);
   Result<> restore(tether::Tick tick);
-  Result<Arrival> play(tether::Run run, Spectator& spectator);
+  Result<Arrival> play(const tether::Run& run, Spectator& spectator);
   // Goes to the last position that is not past `tick`, or `position`, in the current leg.
   Result<Arrival> seek(tether::Tick tick, Spectator& spectator);
   Result<Arrival> seek(trace::Position position, Spectator& spectator);

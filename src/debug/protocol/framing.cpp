@@ -25,7 +25,7 @@ Input Deframer::finish() {
   state_ = State::Between;
   if (is_oversized_) return {Input::Kind::Oversized};
   if (from_hex(checksum_) != checksum_of(payload_)) return {Input::Kind::Corrupt};
-  return {Input::Kind::Packet, std::move(payload_)};
+  return {Input::Kind::Packet, std::exchange(payload_, {})};
 }
 
 std::optional<Input> Deframer::take(char byte) {
