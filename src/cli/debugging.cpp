@@ -10,7 +10,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// NOLINTNEXTLINE(cppcoreguidelines-virtual-class-destructor): it is final
 class Progress final : public debug::Spectator {
  public:
   explicit Progress(const volatile std::sig_atomic_t& interrupt) : interrupt_(interrupt) {}

@@ -20,7 +20,6 @@ constexpr Tick kLadderRatio = 8;
 constexpr Tick kTooNearForCheckpoint = 50'000;
 constexpr uint64_t kMostUndoable = 48;
 
-// NOLINTNEXTLINE(cppcoreguidelines-virtual-class-destructor): it is final
 class Patient final : public Spectator {
  public:
   bool lets_go_on(trace::Position /*position*/, double /*fraction*/) override { return true; }

@@ -31,7 +31,6 @@ class CodeSource {
 
 using ExitId = uint32_t;
 
-// NOLINTNEXTLINE(cppcoreguidelines-virtual-class-destructor): it is final
 class CodeCache final : KnownCalls {
  public:
   static constexpr uint64_t kLeastSize = 128 * kKiB;

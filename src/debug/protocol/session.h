@@ -21,7 +21,6 @@ struct OwnGdb {
   volatile std::sig_atomic_t* interrupt = nullptr;
 };
 
-// NOLINTNEXTLINE(cppcoreguidelines-virtual-class-destructor): it is final
 class Session final : Spectator {
  public:
   // `arrival` is how the timeline came to where it stands. `folder` is the trace's data.

@@ -25,7 +25,6 @@ struct Area {
   bool operator==(const Area&) const = default;
 };
 
-// NOLINTNEXTLINE(cppcoreguidelines-virtual-class-destructor): it is final
 class Areas final : public x86::CodeSource {
  public:
   using Entry = RangeMap<Area>::Entry;

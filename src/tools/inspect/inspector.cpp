@@ -43,7 +43,6 @@ uint64_t size_of(const replay::Memory::Copies& copies) {
 
 Error no_thread(uint32_t tid) { return {.what = fmt::format("there is no thread {} here", tid)}; }
 
-// NOLINTNEXTLINE(cppcoreguidelines-virtual-class-destructor): it is final
 class Inspector final : public replay::Stage {
  public:
   Inspector(guest::Machine& machine, Fd socket)

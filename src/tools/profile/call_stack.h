@@ -10,7 +10,6 @@
 
 namespace skidless::profile {
 
-// NOLINTNEXTLINE(cppcoreguidelines-virtual-class-destructor): it is final
 class CallStack final : public x86::CallObserver {
  public:
   void unwound_to(GuestAddr sp) override;

@@ -12,7 +12,6 @@ namespace skidless::profile {
 
 struct Profiled;
 
-// NOLINTNEXTLINE(cppcoreguidelines-virtual-class-destructor): it is final
 class Profiler final : public guest::Tool {
  public:
   // Adds a profiler to the machine, for good.

@@ -27,7 +27,6 @@ struct Progress {
   uint64_t draw();
 };
 
-// NOLINTNEXTLINE(cppcoreguidelines-virtual-class-destructor): it is final
 class Sampler final : pmu::Listener, x86::BranchObserver {
  public:
   using Send = std::function<void(samples::Message&)>;

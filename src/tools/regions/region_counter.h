@@ -5,7 +5,6 @@
 
 namespace skidless::regions {
 
-// NOLINTNEXTLINE(cppcoreguidelines-virtual-class-destructor): it is final
 class RegionCounter final : public guest::Tool {
  public:
   // Adds one to the machine, for good.

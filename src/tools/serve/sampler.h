@@ -5,7 +5,6 @@
 
 namespace skidless::serve {
 
-// NOLINTNEXTLINE(cppcoreguidelines-virtual-class-destructor): it is final
 class Sampler final : public pmu::Listener {
  public:
   explicit Sampler(Visit& visit) : visit_(visit) {}

@@ -7,7 +7,6 @@ namespace skidless::serve {
 
 struct Caller;
 
-// NOLINTNEXTLINE(cppcoreguidelines-virtual-class-destructor): it is final
 class Server final : public guest::Tool, public guest::Kernel {
  public:
   // Adds a server to the machine, for good.
