@@ -6,7 +6,7 @@ skidless_room(cli
     output.cpp path_search.cpp pmu_options.cpp run.cpp signals.cpp stand_in_folder.cpp
     compare.cpp hermetic_options.cpp rehearsal.cpp
     profile.cpp profile_options.cpp profile_outputs.cpp profile_session.cpp
-    stat.cpp supervisor.cpp task_status.cpp witness.cpp
+    stat.cpp subcommand.cpp supervisor.cpp task_status.cpp witness.cpp
     debug.cpp debugging.cpp listener.cpp serve.cpp
     attempt.cpp hunt.cpp hunt_options.cpp
     record.cpp recording.cpp replay.cpp replaying.cpp runtime_program.cpp service.cpp trace.cpp)

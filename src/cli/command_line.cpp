@@ -27,8 +27,16 @@ void add_option(CLI::App& app, const Option& option) {
   }
 }
 
+std::string examples_text(const Syntax& syntax) {
+  std::string text = "Examples:";
+  for (const Example& example : syntax.examples)
+    text += fmt::format("\n  # {}\n  {}", example.purpose, example.command);
+  return text;
+}
+
 void add_subcommand(CLI::App& root, const Syntax& syntax) {
   CLI::App& app = *root.add_subcommand(syntax.name, syntax.summary);
+  app.footer(examples_text(syntax));
   for (const Option& option : syntax.options) add_option(app, option);
   if (syntax.command == nullptr) return;
   app.positionals_at_end();
@@ -70,8 +78,9 @@ std::string describe_extra(const CLI::App& root) {
 
 Result<Ending> run_command_line(std::span<const std::string> arguments,
                                 std::span<const std::unique_ptr<Subcommand>> subcommands) {
-  CLI::App root("An exact software PMU: counts what a Linux program retires, without hardware counters.",
-                "skidless");
+  const Syntax program = program_syntax();
+  CLI::App root(program.summary, program.name);
+  root.footer(examples_text(program));
   root.set_version_flag("--version", "skidless " SKIDLESS_VERSION);
   root.require_subcommand(0, 1);
   for (const auto& subcommand : subcommands) {

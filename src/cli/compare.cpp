@@ -15,12 +15,16 @@ class Compare : public Subcommand {
     return {
         .name = "compare",
         .summary = "Show what has changed between two reports of stat --json, and fail if a count has grown",
-        .options = {
-            {"OLD", "", "The report to compare with", &old_path_},
-            {"NEW", "", "The report to judge", &new_path_},
-            {"--threshold", "PERCENT", "How much a count may grow, such as 0.5% (default: 0%)", &threshold_},
-            {"--markdown", "", "Write Markdown", &markdown_},
-            {"--json", "", "Write JSON", &json_}}};
+        .options = {{"OLD", "", "The report to compare with", &old_path_},
+                    {"NEW", "", "The report to judge", &new_path_},
+                    {"--threshold", "PERCENT", "How much a count may grow, such as 0.5% (default: 0%)",
+                     &threshold_},
+                    {"--markdown", "", "Write Markdown", &markdown_},
+                    {"--json", "", "Write JSON", &json_}},
+        .examples = {{"Fail if a count has grown by more than half a percent",
+                      "skidless compare old.json new.json --threshold 0.5%"},
+                     {"Write the changes as a comment for a pull request",
+                      "skidless compare old.json new.json --markdown"}}};
   }
 
   Result<Ending> run() override {

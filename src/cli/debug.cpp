@@ -48,7 +48,10 @@ class Debug : public Subcommand {
     return {.name = "debug",
             .summary = "Start gdb on a recording, where it can run backwards",
             .options = std::move(options),
-            .passed_on = &gdb_arguments_};
+            .passed_on = &gdb_arguments_,
+            .examples = {{"Start at the end of the newest recording, to walk back from a crash",
+                          "skidless debug --at end"},
+                         {"Pass options on to gdb", "skidless debug my-trace -- -batch -ex continue"}}};
   }
 
   Result<Ending> run() override {

@@ -10,7 +10,10 @@ class Doctor : public Subcommand {
   Syntax syntax() override {
     return {.name = "doctor",
             .summary = "Test the PMU that perf_event_open leads to",
-            .options = {{"--json", "", "Report as JSON", &json_}}};
+            .options = {{"--json", "", "Report as JSON", &json_}},
+            .examples = {{"Test this machine's PMU", "skidless doctor"},
+                         {"See what it says of a kernel regression",
+                          "skidless run --bug pinned-group -- skidless doctor"}}};
   }
 
   Result<Ending> run() override {

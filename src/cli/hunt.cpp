@@ -70,6 +70,9 @@ class Hunt : public Subcommand {
         {"-o,--output", "DIR", "The failing trace (default: under $XDG_DATA_HOME/skidless)", &path_});
     syntax.options.push_back(cpu_.option());
     syntax.options.push_back(code_cache_.option());
+    syntax.examples = {{"Catch a rare failure, and keep its trace", "skidless hunt -o found -- ./flaky-test"},
+                       {"Take the second of four machines' share of the seeds",
+                        "skidless hunt --seeds 1-200 --shard 2/4 --timeout 10s -- ./flaky-test"}};
     return syntax;
   }
 

@@ -9,7 +9,11 @@ namespace {
 
 class List : public Subcommand {
  public:
-  Syntax syntax() override { return {.name = "list", .summary = "Describe the events that can be counted"}; }
+  Syntax syntax() override {
+    return {.name = "list",
+            .summary = "Describe the events that can be counted",
+            .examples = {{"See what stat and profile take after -e", "skidless list"}}};
+  }
 
   Result<Ending> run() override {
     std::string text;

@@ -1,6 +1,6 @@
 #include <sys/prctl.h>
 
-#include <array>
+#include <algorithm>
 
 #include "base/fatal.h"
 #include "cli/command_line.h"
@@ -12,10 +12,7 @@ namespace cli = skidless::cli;
 int main(int argc, char** argv) {
   cli::reserve_standard_descriptors();
 
-  const std::array subcommands{cli::make_stat(),  cli::make_compare(), cli::make_profile(),
-                               cli::make_run(),   cli::make_record(),  cli::make_replay(),
-                               cli::make_trace(), cli::make_debug(),   cli::make_serve(),
-                               cli::make_hunt(),  cli::make_doctor(),  cli::make_list()};
+  const auto subcommands = cli::all_subcommands();
   const std::vector<std::string> arguments(argv + std::min(argc, 1), argv + argc);
   const auto ending = cli::run_command_line(arguments, subcommands);
   if (!ending) skidless::exit_with(ending.error());

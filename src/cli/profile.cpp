@@ -36,6 +36,11 @@ class Profile : public Subcommand {
     for (Option& option : outputs_.options()) syntax.options.push_back(std::move(option));
     syntax.options.push_back(code_cache_.option());
     hermetic_.add_to(syntax);
+    syntax.examples = {
+        {"Show the hottest functions, and write perf.data", "skidless profile -- ls -l"},
+        {"Draw a flame graph of the loads", "skidless profile -e loads --flamegraph loads.svg -- ls -l"},
+        {"Count every line exactly, for KCachegrind",
+         "skidless profile --exact --callgrind callgrind.out -- ls -l"}};
     return syntax;
   }
 

@@ -96,12 +96,12 @@ Result<ProfileRequest> request_exact_counts(std::vector<counts::NamedEvent> even
 }
 
 std::vector<Option> ProfileOptions::options() {
-  return {{"-e,--event", "LIST",
+  return {{"-e,--event", "EVENTS",
            "Events to sample (default: instructions); '{a,b}:S' samples a and reads both", &event_lists_},
           {"-c,--count", "PERIOD",
            "Sample exactly every PERIOD events (default: a period that varies, repeatably)", &period_},
-          {"--call-graph", "METHOD", "How to find stacks: lbr (the default), fp, dwarf[,BYTES] or none",
-           &call_graph_},
+          {"--call-graph", "lbr|fp|dwarf|none",
+           "How to find stacks (default: lbr); dwarf,BYTES sets the size of the copy", &call_graph_},
           {"-g", "", "Accepted as in perf: stacks are on by default", &default_call_graph_},
           {"-b,--branch-any", "", "Add the last 32 taken branches to each sample", &branches_},
           {"--exact", "", "Count every function's and line's events instead of sampling", &exact_},

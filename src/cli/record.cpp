@@ -20,7 +20,10 @@ class Record : public Subcommand {
                         cpu_.option(),
                         {"--chaos", "SEED", "Schedule the threads at random, to bring out races", &chaos_},
                         code_cache_.option()},
-            .command = &options_.command};
+            .command = &options_.command,
+            .examples = {{"Record a run, as the newest trace", "skidless record -- date"},
+                         {"Record into a folder that another machine can replay",
+                          "skidless record --cpu portable -o my-trace -- sh -c 'ls | sort'"}}};
   }
 
   Result<Ending> run() override {

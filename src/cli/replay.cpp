@@ -11,7 +11,9 @@ class ReplayCommand : public Subcommand {
   Syntax syntax() override {
     return {.name = "replay",
             .summary = "Repeat a recorded run exactly: the same instructions, output and exit status",
-            .options = {{"DIR", "", "The trace (default: the newest)", &path_}, code_cache_.option()}};
+            .options = {{"DIR", "", "The trace (default: the newest)", &path_}, code_cache_.option()},
+            .examples = {{"Repeat the newest recording", "skidless replay"},
+                         {"Repeat the one in a folder", "skidless replay my-trace"}}};
   }
 
   Result<Ending> run() override {

@@ -22,6 +22,10 @@ class Run : public Subcommand {
         .command = &command_};
     syntax.options.push_back(code_cache_.option());
     hermetic_.add_to(syntax);
+    syntax.examples = {{"Let perf count where the machine has no counters",
+                        "skidless run -- perf stat -e instructions:u,branches:u ls"},
+                       {"Try a tool against two counters and late interrupts",
+                        "skidless run --counters 2 --skid 30 -- perf record -c 10000 ls"}};
     return syntax;
   }
 

@@ -25,7 +25,11 @@ class Serve : public Subcommand {
                        &address_});
     return {.name = "serve",
             .summary = "Serve a recording to one debugger, in the GDB remote protocol",
-            .options = std::move(options)};
+            .options = std::move(options),
+            .examples = {
+                {"Wait on a socket, for gdb's `target remote gdb.socket`",
+                 "skidless serve my-trace --listen ./gdb.socket"},
+                {"Wait on a loopback port, for lldb or an editor", "skidless serve my-trace --listen 5555"}}};
   }
 
   Result<Ending> run() override {

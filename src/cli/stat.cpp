@@ -22,7 +22,7 @@ class Stat : public Subcommand {
     Syntax syntax{
         .name = "stat",
         .summary = "Run a command and count its events, over all of its threads and children",
-        .options = {{"-e,--event", "LIST", fmt::format("Events to count (default: {})", kDefaultEvents),
+        .options = {{"-e,--event", "EVENTS", fmt::format("Events to count (default: {})", kDefaultEvents),
                      &event_lists_},
                     {"-o,--output", "FILE", "Write the report to FILE instead of stderr", &output_path_},
                     {"--json", "", "Report as JSON", &json_},
@@ -35,6 +35,11 @@ class Stat : public Subcommand {
     hermetic_.add_to(syntax);
     syntax.options.push_back(
         {"--verify", "", "With --hermetic: run twice, and fail if the counts differ", &verify_});
+    syntax.examples = {{"Count instructions and branches", "skidless stat -- ls -l"},
+                       {"Choose the events, and show each process of a pipeline",
+                        "skidless stat -e instructions,loads,stores --per-process -- sh -c 'ls | sort'"},
+                       {"Write counts that are the same in every run, for compare",
+                        "skidless stat --hermetic --by-function --json -o new.json -- ls -l"}};
     return syntax;
   }
 

@@ -14,13 +14,21 @@ namespace skidless::cli {
 using report::Ending;
 
 struct Option {
-  std::string names;        // such as "-o,--output", or "DIR" for an operand
-  std::string placeholder;  // for its value, in the help
+  std::string names;  // such as "-o,--output", or "DIR" for an operand
+  // For its value, in the help. The shells complete FILE, DIR, PROGRAM, EVENTS and choices such as
+  // "host|portable". An operand with choices names nested commands: {"ACTION", "info|verify", ...}.
+  std::string placeholder;
   std::string help;
   // A flag, an option with one value, or one that can be repeated.
   std::variant<bool*, std::optional<std::string>*, std::vector<std::string>*> target;
 };
 
+struct Example {
+  std::string purpose;
+  std::string command;  // a line for a shell, which starts with "skidless"
+};
+
+// The parser, the help, the manual page and the shells' completions are all made from this.
 struct Syntax {
   std::string name;
   std::string summary;
@@ -31,6 +39,8 @@ struct Syntax {
   const std::optional<std::string>* instead_of_command = nullptr;
   // If there is no command, this takes the words after "--", of which there may be none.
   std::vector<std::string>* passed_on = nullptr;
+  // At least one, and one for each nested command.
+  std::vector<Example> examples;
 };
 
 class Subcommand {
@@ -58,5 +68,10 @@ std::unique_ptr<Subcommand> make_run();
 std::unique_ptr<Subcommand> make_serve();
 std::unique_ptr<Subcommand> make_stat();
 std::unique_ptr<Subcommand> make_trace();
+
+// In the order of the help.
+std::vector<std::unique_ptr<Subcommand>> all_subcommands();
+// What the program's own help says.
+Syntax program_syntax();
 
 }  // namespace skidless::cli

@@ -18,11 +18,16 @@ Result<> print(std::string_view text) {
 class Trace : public Subcommand {
  public:
   Syntax syntax() override {
-    return {.name = "trace",
-            .summary = "Look into a trace: a summary, its events, or a check of its files",
-            .options = {{"ACTION", "", "info, events or verify", &action_},
-                        {"DIR", "", "The trace (default: the newest)", &path_},
-                        {"--json", "", "Report as JSON", &json_}}};
+    return {
+        .name = "trace",
+        .summary = "Look into a trace: a summary, its events, or a check of its files",
+        .options = {{"ACTION", "info|events|verify", "Sum it up, list its events, or check its files",
+                     &action_},
+                    {"DIR", "", "The trace (default: the newest)", &path_},
+                    {"--json", "", "Report as JSON", &json_}},
+        .examples = {{"Sum up the newest trace", "skidless trace info"},
+                     {"List a trace's system calls and signals", "skidless trace events my-trace"},
+                     {"Check every byte of a trace that has been copied", "skidless trace verify my-trace"}}};
   }
 
   Result<Ending> run() override {
