@@ -15,8 +15,8 @@ class Compare : public Subcommand {
     return {
         .name = "compare",
         .summary = "Show what has changed between two reports of stat --json, and fail if a count has grown",
-        .options = {{"OLD", "", "The report to compare with", &old_path_},
-                    {"NEW", "", "The report to judge", &new_path_},
+        .options = {{"OLD", "FILE", "The report to compare with", &old_path_},
+                    {"NEW", "FILE", "The report to judge", &new_path_},
                     {"--threshold", "PERCENT", "How much a count may grow, such as 0.5% (default: 0%)",
                      &threshold_},
                     {"--markdown", "", "Write Markdown", &markdown_},

@@ -36,11 +36,11 @@ trace::Manifest manifest_for(const RecordOptions& options) {
   return manifest;
 }
 
-// The PMU needs a temporary folder and a large sparse file. Few programs need the PMU, so they are
+// The PMU needs a large sparse file. Few programs need the PMU, so they are
 // recorded all the same, and perf_event_open is refused by name.
-Result<Fd> create_ledger(const counts::Settings& settings, const Result<Service>& service) {
-  if (service && limit_on(RLIMIT_AS) == RLIM_INFINITY) {
-    if (auto ledger = service->create_ledger(settings)) return ledger;
+Result<Fd> create_ledger(const counts::Settings& settings, const Service& service) {
+  if (limit_on(RLIMIT_AS) == RLIM_INFINITY) {
+    if (auto ledger = service.create_ledger(settings)) return ledger;
   }
   return counts::Ledger::create(settings);
 }

@@ -42,22 +42,26 @@ class Run : public Subcommand {
     const auto code_cache_size = code_cache_.size();
     if (!code_cache_size) return code_cache_size.error();
     const auto service = Service::prepare(*model, *cpu_model, hermetic_.is_on());
-    if (!service) return service.error();
     counts::Settings settings{.code_cache_size = *code_cache_size};
     if (const auto prepared = hermetic_.prepare(settings); !prepared) return prepared.error();
-    const auto ledger_fd = service->create_ledger(settings);
+    const auto ledger_fd = service.create_ledger(settings);
     if (!ledger_fd) return ledger_fd.error();
-    return run_and_warn(ledger_fd->get());
+    return run_and_warn(service, ledger_fd->get());
   }
 
  private:
-  Result<Ending> run_and_warn(int ledger_fd) {
+  Result<Ending> run_and_warn(const Service& service, int ledger_fd) {
     const auto ledger = counts::Ledger::attach(ledger_fd);
     if (!ledger) return ledger.error();
     auto errors = Output::stream(STDERR_FILENO);
     const auto finished = run_under_runtime(command_, ledger_fd, {}, [&] { hermetic_.enter(); });
     if (!finished) return finished.error();
     std::string warnings;
+    if (!service.has_folder()) {
+      warnings =
+          "skidless: sysfs did not describe the PMU, so names like cpu/calls/ were unknown: "
+          "set TMPDIR to a folder with room\n";
+    }
     for (const std::string& line : report::caveats({.notes = ledger->read_notes()}))
       warnings += fmt::format("skidless: {}\n", line);
     // The program's ending matters more than a warning that has nowhere to go.

@@ -7,7 +7,7 @@
 
 namespace skidless::cli {
 
-Result<Service> Service::prepare(const pmu::Options& model, perf::ModelChoice cpu_model, bool portable_cpu) {
+Service Service::prepare(const pmu::Options& model, perf::ModelChoice cpu_model, bool portable_cpu) {
   perf::ServiceSettings settings{
       .pmu = model, .host = perf::host_model(), .cpus = static_cast<uint32_t>(sysconf(_SC_NPROCESSORS_CONF))};
   settings.shown = perf::model_to_show(cpu_model, settings.host);
@@ -15,9 +15,8 @@ Result<Service> Service::prepare(const pmu::Options& model, perf::ModelChoice cp
   if (getrandom(&settings.run_id, sizeof settings.run_id, GRND_NONBLOCK) < 0)
     settings.run_id = static_cast<uint64_t>(getpid());
   auto folder = StandInFolder::create(settings.shown.vendor);
-  if (!folder) return folder.error();
-  folder->path().copy(settings.folder.data(), settings.folder.size() - 1);
-  return Service(settings, std::move(*folder));
+  if (folder) folder->path().copy(settings.folder.data(), settings.folder.size() - 1);
+  return {settings, std::move(folder)};
 }
 
 Result<Fd> Service::create_ledger(counts::Settings settings) const {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "cli/pmu_options.h"
 #include "cli/stand_in_folder.h"
 #include "counts/ledger.h"
@@ -10,17 +12,19 @@ namespace skidless::cli {
 // What the front end keeps while a run is served perf_event_open.
 class Service {
  public:
-  static Result<Service> prepare(const pmu::Options& model, perf::ModelChoice cpu_model, bool portable_cpu);
+  static Service prepare(const pmu::Options& model, perf::ModelChoice cpu_model, bool portable_cpu);
 
+  // Without it, perf_event_open is served all the same, but sysfs does not describe the PMU.
+  bool has_folder() const { return folder_.has_value(); }
   // Makes the run's ledger, with the server as its tool.
   Result<Fd> create_ledger(counts::Settings settings) const;
 
  private:
-  Service(const perf::ServiceSettings& settings, StandInFolder folder)
+  Service(const perf::ServiceSettings& settings, std::optional<StandInFolder> folder)
       : settings_(settings), folder_(std::move(folder)) {}
 
   perf::ServiceSettings settings_;
-  StandInFolder folder_;
+  std::optional<StandInFolder> folder_;
 };
 
 }  // namespace skidless::cli

@@ -1,6 +1,9 @@
 #include "cli/stand_in_folder.h"
 
+#include <fcntl.h>
+#include <sys/file.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <filesystem>
 #include <fstream>
@@ -16,15 +19,25 @@ namespace fs = std::filesystem;
 // Above this, clients do not even try. Our events need no privilege.
 constexpr int kMostParanoia = 2;
 
-std::optional<std::string> make_folder() {
-  const char* wanted = getenv("TMPDIR");
-  for (const char* parent : {wanted != nullptr ? wanted : "", "/tmp", "/dev/shm"}) {
-    std::string path = std::string(parent) + "/skidless-pmu-XXXXXX";
-    if (parent[0] == '/' && path.size() < sizeof perf::ServiceSettings::folder &&
-        mkdtemp(path.data()) != nullptr)
-      return path;
+constexpr std::string_view kNameStart = "skidless-pmu-";
+// This file appears once the folder is locked. So a folder that has it and is not locked has lost its run.
+constexpr const char* kLockedMark = "locked";
+
+Fd lock_folder(const fs::path& path) {
+  Fd folder(sys::call(SYS_open, path.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+  struct stat status {};
+  const bool is_ours = folder && fstat(folder.get(), &status) == 0 && status.st_uid == geteuid();
+  return is_ours && flock(folder.get(), LOCK_EX | LOCK_NB) == 0 ? std::move(folder) : Fd();
+}
+
+// A run that SIGKILL ends cannot remove its own.
+void remove_abandoned(const fs::path& parent) {
+  std::error_code error;
+  for (fs::directory_iterator entry(parent, error), end; entry != end; entry.increment(error)) {
+    const fs::path& path = entry->path();
+    if (!path.filename().native().starts_with(kNameStart) || !fs::exists(path / kLockedMark, error)) continue;
+    if (const Fd lock = lock_folder(path)) fs::remove_all(path, error);
   }
-  return std::nullopt;
 }
 
 void write_file(const fs::path& path, const std::string& text) {
@@ -67,24 +80,25 @@ void fill(const fs::path& folder, perf::Vendor vendor) {
   }
 }
 
-Error failure(std::string cause) {
-  return {.what = "cannot write the files that describe the PMU",
-          .cause = std::move(cause),
-          .remedy = "set TMPDIR to a folder that you can write to"};
-}
-
 }  // namespace
 
-Result<StandInFolder> StandInFolder::create(perf::Vendor vendor) {
-  const auto path = make_folder();
-  if (!path) return failure("no folder can be made in TMPDIR, /tmp or /dev/shm");
-  StandInFolder folder(*path);
-  try {
-    fill(*path, vendor);
-  } catch (const std::exception& error) {
-    return failure(error.what());
+std::optional<StandInFolder> StandInFolder::create(perf::Vendor vendor) {
+  const char* wanted = getenv("TMPDIR");
+  for (const char* parent : {wanted != nullptr ? wanted : "", "/tmp", "/dev/shm"}) {
+    std::string path = std::string(parent).append("/").append(kNameStart).append("XXXXXX");
+    if (parent[0] != '/' || path.size() >= sizeof perf::ServiceSettings::folder) continue;
+    remove_abandoned(parent);
+    if (mkdtemp(path.data()) == nullptr) continue;
+    StandInFolder folder(path, lock_folder(path));
+    try {
+      if (folder.lock_) write_file(fs::path(path) / kLockedMark, "");
+      fill(path, vendor);
+      return folder;
+    } catch (const std::exception&) {
+      continue;  // It is full, and the next may not be.
+    }
   }
-  return folder;
+  return std::nullopt;
 }
 
 StandInFolder::~StandInFolder() {

@@ -1,9 +1,10 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <utility>
 
-#include "base/result.h"
+#include "base/fd.h"
 #include "perf/event_codes.h"
 
 namespace skidless::cli {
@@ -11,18 +12,21 @@ namespace skidless::cli {
 // A temporary folder with the files by which clients find our PMU: see perf/system_files.h.
 class StandInFolder {
  public:
-  static Result<StandInFolder> create(perf::Vendor vendor);
+  // Null if there is no room in TMPDIR, /tmp or /dev/shm.
+  static std::optional<StandInFolder> create(perf::Vendor vendor);
 
-  StandInFolder(StandInFolder&& other) noexcept : path_(std::exchange(other.path_, {})) {}
+  StandInFolder(StandInFolder&& other) noexcept
+      : path_(std::exchange(other.path_, {})), lock_(std::move(other.lock_)) {}
   StandInFolder& operator=(StandInFolder&&) = delete;
   ~StandInFolder();
 
   const std::string& path() const { return path_; }
 
  private:
-  explicit StandInFolder(std::string path) : path_(std::move(path)) {}
+  StandInFolder(std::string path, Fd lock) : path_(std::move(path)), lock_(std::move(lock)) {}
 
   std::string path_;
+  Fd lock_;
 };
 
 }  // namespace skidless::cli

@@ -19,7 +19,7 @@ struct ServiceSettings {
   CpuModel shown;
   uint32_t cpus = 1;
   uint64_t run_id = 0;             // random
-  std::array<char, 256> folder{};  // see system_files.h
+  std::array<char, 256> folder{};  // see system_files.h; empty if none could be made
 };
 
 }  // namespace skidless::perf

@@ -226,7 +226,7 @@ void perform_call(Recording& recording, Context& context, Call& call) {
   // Only the kernel's own software events come this far while the PMU is served.
   if (call.number == SYS_perf_event_open &&
       context.thread->machine.ledger.settings().tool != counts::ToolKind::Serve)
-    context.thread->machine.refuse("the PMU", "it needs a temporary folder, and no ulimit -f or ulimit -v");
+    context.thread->machine.refuse("the PMU", "it cannot be served under ulimit -f or ulimit -v");
   if (perform_mapping_call(recording, context, call)) return;
   before_call(recording, context, call);
   if (const auto argument = call.origin == Call::Origin::Guest ? written_descriptor(call) : std::nullopt) {

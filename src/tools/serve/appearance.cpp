@@ -19,7 +19,7 @@ std::optional<std::string> stand_in_path(GuestAddr path) {
   const std::string_view head(start.data(), x86::read_guest_prefix(path, start.data(), start.size()));
   if (!head.starts_with("/sys") && !head.starts_with("/proc") && !head.starts_with("//")) return std::nullopt;
   const auto relative = perf::stand_in_for(x86::read_guest_string(path, PATH_MAX).value_or(""));
-  if (!relative) return std::nullopt;
+  if (!relative || shared_root().settings.folder[0] == '\0') return std::nullopt;
   std::string stand_in = fmt::format("{}/{}", shared_root().settings.folder.data(), *relative);
   // Only those sysctls have one that would mislead.
   if (relative->starts_with(perf::kSysctlFolder) && sys::call(SYS_access, stand_in.c_str(), F_OK) < 0)
