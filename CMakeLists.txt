@@ -21,7 +21,7 @@ find_package(nlohmann_json REQUIRED)
 
 include(cmake/Rooms.cmake)
 add_subdirectory(src)
-install(FILES include/skidless.h DESTINATION include)
+include(cmake/Package.cmake)
 
 include(CTest)
 if(BUILD_TESTING)

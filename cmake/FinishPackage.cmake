@@ -1,0 +1,51 @@
+# CPack runs this on the installed tree, before it packs it.
+cmake_minimum_required(VERSION 3.25)
+
+function(run)
+  execute_process(COMMAND ${ARGV} COMMAND_ERROR_IS_FATAL ANY)
+endfunction()
+
+function(follow_debian_policy prefix)
+  run(gzip --best --no-name "${prefix}/share/man/man1/skidless.1")
+  file(RENAME "${prefix}/share/zsh/site-functions" "${prefix}/share/zsh/vendor-completions")
+  file(COPY_FILE "${prefix}/share/doc/skidless/LICENSE" "${prefix}/share/doc/skidless/copyright")
+endfunction()
+
+function(carry_licence prefix library)
+  get_filename_component(name "${library}" NAME)
+  execute_process(COMMAND dpkg-query --search "*/x86_64-linux-gnu/${name}" OUTPUT_VARIABLE owner ERROR_QUIET)
+  string(REGEX MATCH "^[^:]+" package "${owner}")
+  if(EXISTS "/usr/share/doc/${package}/copyright")
+    file(COPY_FILE "/usr/share/doc/${package}/copyright" "${prefix}/lib/skidless/${name}.copyright")
+  else()
+    message(WARNING "The tarball carries ${library}, but its licence was not found")
+  endif()
+endfunction()
+
+# Whoever takes the tarball may have no root, or a system without these libraries. Only glibc is left to the system.
+function(carry_libraries prefix)
+  file(GLOB programs "${prefix}/bin/*" "${prefix}/libexec/skidless/*")
+  foreach(program IN LISTS programs)
+    file(GET_RUNTIME_DEPENDENCIES EXECUTABLES "${program}" RESOLVED_DEPENDENCIES_VAR libraries
+      PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|m|dl|rt|pthread)\\.so")
+    if(NOT libraries)
+      continue()
+    endif()
+    file(MAKE_DIRECTORY "${prefix}/lib/skidless")
+    foreach(library IN LISTS libraries)
+      get_filename_component(name "${library}" NAME)
+      file(COPY_FILE "${library}" "${prefix}/lib/skidless/${name}")
+      carry_licence("${prefix}" "${library}")
+    endforeach()
+    get_filename_component(folder "${program}" DIRECTORY)
+    file(RELATIVE_PATH way "${folder}" "${prefix}/lib/skidless")
+    # Unlike a RUNPATH, an RPATH also serves the libraries' own needs.
+    run(patchelf --force-rpath --set-rpath "$ORIGIN/${way}" "${program}")
+  endforeach()
+endfunction()
+
+if(CPACK_GENERATOR STREQUAL "DEB")
+  follow_debian_policy("${CPACK_TEMPORARY_DIRECTORY}/usr")
+else()
+  carry_libraries("${CPACK_TEMPORARY_DIRECTORY}")
+endif()
