@@ -19,6 +19,7 @@ from pathlib import Path
 
 PLACES = 15
 STEPS = 6
+ROUNDS = 1000
 
 
 class Gdb:
@@ -72,6 +73,23 @@ def measure_short_moves(gdb: Gdb, events: int) -> None:
         show(name, seconds)
 
 
+def measure_first_steps(gdb: Gdb, events: int) -> None:
+    """Times the first step back after each kind of long move. The first play has just ended."""
+    seconds = [gdb.run("reverse-stepi")]
+    chance = random.Random(2)
+    for _ in range(PLACES // 3):
+        for move, way in (("continue", f"+ {ROUNDS}"), ("reverse-continue", f"- {ROUNDS}")):
+            gdb.run(f"monitor goto 0:{chance.randrange(events // 4, events * 3 // 4)}")
+            gdb.run(f'eval "tbreak work if rounds == %ld", rounds {way}')
+            gdb.run(move)
+            if "Temporary breakpoint" not in gdb.output:
+                raise SystemExit(f"the breakpoint was missed:\n{gdb.output}")
+            seconds.append(gdb.run("reverse-next"))
+    gdb.run("monitor goto end")
+    seconds.append(gdb.run("reverse-stepi"))
+    show("after a long move", seconds)
+
+
 def measure_watchpoints(gdb: Gdb, events: int, replay_seconds: float) -> None:
     for milestone in (2, 1, 0):
         gdb.run("monitor goto end")
@@ -101,6 +119,7 @@ def main() -> None:
         first_play = gdb.run("continue")
         print(f"replay {replay_seconds:.1f} s, first play in gdb {first_play:.1f} s", flush=True)
         events = gdb.event()
+        measure_first_steps(gdb, events)
         measure_short_moves(gdb, events)
         measure_watchpoints(gdb, events, replay_seconds)
         gdb.run("monitor checkpoints")

@@ -49,8 +49,11 @@ Result<> Checkpoints::add(Replica& replica, const tether::Moment& moment, Second
   fork_time_ = std::min<Seconds>(taken, 2 * fork_time_ + 1ms);
   fault_time_ = kPerFault * (cost.touched_bytes / kPageSize);
 
-  estimate_ += cost.touched_bytes + cost.copied_bytes + copy->page_tables() + kOverhead;
-  all_.emplace(moment.tick, Checkpoint{std::move(*copy), moment, clock, kind, cost.copied_bytes, 0, ++uses_});
+  const uint64_t own_bytes = cost.copied_bytes + copy->page_tables() + kOverhead;
+  const uint64_t most_bytes = own_bytes + copy->anonymous_memory();
+  added_ += own_bytes + cost.touched_bytes;
+  all_.emplace(moment.tick,
+               Checkpoint{std::move(*copy), moment, clock, kind, cost.copied_bytes, 0, most_bytes, ++uses_});
   return {};
 }
 
@@ -63,15 +66,19 @@ void Checkpoints::consider(Replica& replica, const tether::Moment& moment, Secon
       wants_one ? std::max(kLeastWantedInterval, fork_time_)
                 : std::clamp(kRunPerCost * (fork_time_ + fault_time_), kLeastInterval, kMostInterval);
   auto earlier = std::prev(all_.upper_bound(moment.tick));
-  if (budget_ == 0 || earlier->first == moment.tick || clock - earlier->second.clock < interval) return;
+  if (is_off() || earlier->first == moment.tick || clock - earlier->second.clock < interval) return;
   while (earlier->second.kind == Kind::Passing) --earlier;
   const Kind kind = clock - earlier->second.clock >= spacing_ ? Kind::Lasting : Kind::Passing;
   // The system's limits are then nearer than ours.
   if (!add(replica, moment, clock, kind)) most_lasting_ = count(Kind::Lasting) / 2;
 
+  while (count(Kind::Lasting) > most_lasting_) demote_most_crowded_lasting();
   while (count(Kind::Passing) > kMostPassing) drop_oldest_passing();
-  while (count(Kind::Lasting) > most_lasting_) drop_most_crowded_lasting();
-  if (estimate_ > budget_) keep_to_budget();
+  if (estimate() > budget_) keep_to_budget();
+}
+
+void Checkpoints::make_room() {
+  if (!is_off() && estimate() > budget_ / 16 * 15) keep_to_budget();
 }
 
 const Checkpoint& Checkpoints::before(trace::Position position) const {
@@ -106,18 +113,19 @@ bool Checkpoints::drop_oldest_passing() {
     return entry.second.kind == Kind::Passing ? entry.second.last_use : UINT64_MAX;
   });
   if (oldest->second.kind != Kind::Passing) return false;
-  estimate_ -= std::min(estimate_, oldest->second.bytes);
+  measured_ -= oldest->second.bytes;
   all_.erase(oldest);
   return true;
 }
 
-// It is the one that leaves the shortest gap.
-bool Checkpoints::drop_most_crowded_lasting() {
-  std::vector<const Checkpoint*> row;
-  for (const auto& [tick, checkpoint] : all_) {
+// It is the one that leaves the shortest gap. That is often the newest, which the next step back needs, so
+// it becomes a passing one.
+bool Checkpoints::demote_most_crowded_lasting() {
+  std::vector<Checkpoint*> row;
+  for (auto& [tick, checkpoint] : all_) {
     if (checkpoint.kind != Kind::Passing) row.push_back(&checkpoint);
   }
-  const Checkpoint* chosen = nullptr;
+  Checkpoint* chosen = nullptr;
   Seconds shortest = Seconds::max();
   for (size_t i = 1; i < row.size(); i++) {
     const bool is_last = i + 1 == row.size() || row[i + 1]->kind == Kind::Origin;
@@ -128,23 +136,30 @@ bool Checkpoints::drop_most_crowded_lasting() {
   }
   if (chosen == nullptr) return false;
   spacing_ = std::max(spacing_, shortest / 2);
-  estimate_ -= std::min(estimate_, chosen->bytes);
-  all_.erase(tether::Tick{chosen->moment.tick});
+  chosen->kind = Kind::Passing;
   return true;
 }
 
 bool Checkpoints::drop_one() {
-  if (count(Kind::Passing) > std::min(kFewPassing, count(Kind::Lasting))) return drop_oldest_passing();
-  return drop_most_crowded_lasting() || drop_oldest_passing();
+  if (count(Kind::Passing) <= std::min(kFewPassing, count(Kind::Lasting))) demote_most_crowded_lasting();
+  return drop_oldest_passing();
+}
+
+// The first bound grows with each that comes and goes. The second is loose while many new ones stay.
+uint64_t Checkpoints::estimate() const {
+  uint64_t unmeasured = 0;
+  for (const auto& [tick, checkpoint] : all_) unmeasured += checkpoint.unmeasured_bytes;
+  return measured_ + std::min(added_, unmeasured);
 }
 
 void Checkpoints::measure() {
   Replica::wait_for_the_ended();
-  estimate_ = 0;
+  measured_ = added_ = 0;
   for (auto& [tick, checkpoint] : all_) {
     checkpoint.bytes =
         checkpoint.replica.anonymous_share() + checkpoint.replica.page_tables() + checkpoint.copied_bytes;
-    estimate_ += checkpoint.bytes;
+    checkpoint.unmeasured_bytes = 0;
+    measured_ += checkpoint.bytes;
   }
 }
 
@@ -153,14 +168,14 @@ void Checkpoints::measure() {
 void Checkpoints::keep_to_budget() {
   const uint64_t enough = budget_ / 8 * 7;
   const uint64_t aim = budget_ / 4 * 3;
-  for (measure(); estimate_ > enough && all_.size() > count(Kind::Origin); measure()) {
-    while (estimate_ > aim && drop_one()) continue;
+  for (measure(); measured_ > enough && all_.size() > count(Kind::Origin); measure()) {
+    while (measured_ > aim && drop_one()) continue;
   }
 }
 
 Checkpoints::Usage Checkpoints::usage() {
   measure();
-  return {all_.size(), estimate_, budget_};
+  return {all_.size(), measured_, budget_};
 }
 
 }  // namespace skidless::debug

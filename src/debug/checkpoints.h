@@ -23,7 +23,8 @@ struct Checkpoint {
   Seconds clock;  // how long it takes to replay up to it
   Kind kind;
   uint64_t copied_bytes = 0;
-  uint64_t bytes = 0;
+  uint64_t bytes = 0;             // as last measured
+  uint64_t unmeasured_bytes = 0;  // until then, what it takes if it shares nothing
   uint64_t last_use = 0;
 };
 
@@ -38,6 +39,9 @@ class Checkpoints {
   // Keeps a copy of `replica` if that is worth its cost. A caller that expects to come back from just
   // ahead `wants_one`.
   void consider(Replica& replica, const tether::Moment& moment, Seconds clock, bool wants_one);
+  bool is_off() const { return budget_ == 0; }
+  // Keeping to the budget takes a while. This does it now if it is soon due, to spare a move that is short.
+  void make_room();
 
   // The last that is not past `tick`, or `position`. There must be one. It lasts until the next change.
   const Checkpoint& before(tether::Tick tick) const { return std::prev(all_.upper_bound(tick))->second; }
@@ -64,15 +68,17 @@ class Checkpoints {
   size_t count(Checkpoint::Kind kind) const;
   // Each returns false if there is none.
   bool drop_oldest_passing();
-  bool drop_most_crowded_lasting();
+  bool demote_most_crowded_lasting();
   bool drop_one();
+  uint64_t estimate() const;
   void measure();
   void keep_to_budget();
 
   std::map<tether::Tick, Checkpoint> all_;
   uint64_t budget_;
   size_t most_lasting_;
-  uint64_t estimate_ = 0;  // as last measured, and at most what has been added since
+  uint64_t measured_ = 0;
+  uint64_t added_ = 0;  // at most, since then
   uint64_t uses_ = 0;
   Seconds spacing_;  // of the lasting ones
   Seconds fork_time_{};

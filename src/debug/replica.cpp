@@ -68,6 +68,8 @@ Result<Replica> Replica::copy(tether::Forked* cost) {
 
 uint64_t Replica::anonymous_share() const { return amount_in(pid_, "smaps_rollup", "\nPss_Anon:"); }
 
+uint64_t Replica::anonymous_memory() const { return amount_in(pid_, "status", "\nRssAnon:"); }
+
 uint64_t Replica::page_tables() const { return amount_in(pid_, "status", "\nVmPTE:"); }
 
 Error Replica::lost() {

@@ -42,6 +42,7 @@ class Replica {
   Result<Replica> copy(tether::Forked* cost = nullptr);
   // In bytes. Finding its share of the memory that no file backs takes as long as a fork.
   uint64_t anonymous_share() const;
+  uint64_t anonymous_memory() const;
   uint64_t page_tables() const;
 
   // Ending a large process takes a while, which nobody need wait for until the end.

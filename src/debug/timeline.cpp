@@ -9,6 +9,7 @@
 namespace skidless::debug {
 namespace {
 
+using namespace std::chrono_literals;
 using Cause = Arrival::Cause;
 using tether::Hit;
 using tether::Tick;
@@ -19,6 +20,11 @@ constexpr int kTickBits = 48;
 constexpr Tick kLadderRatio = 8;
 constexpr Tick kTooNearForCheckpoint = 50'000;
 constexpr uint64_t kMostUndoable = 48;
+// A step back may replay this much.
+constexpr Seconds kShortWay = 5ms;
+constexpr Seconds kMostPreparation = 200ms;
+// gdb goes on from most stops by itself, so a run may grow by only this part.
+constexpr double kPreparationPerRun = 0.25;
 
 class Patient final : public Spectator {
  public:
@@ -139,6 +145,18 @@ Result<Arrival> Timeline::seek(trace::Position position, Spectator& spectator) {
   return play({.last_position = position}, spectator);
 }
 
+void Timeline::prepare_way_back(Seconds affordable) {
+  if (affordable < kShortWay || here_.tick == origin_ || checkpoints_.is_off()) return;
+  const Seconds way = clock_ - checkpoints_.before(here_.tick - 1).clock;
+  if (way > kShortWay && way <= std::min(affordable, kMostPreparation)) {
+    auto kept = std::tuple(std::exchange(cursor_, std::nullopt), here_, clock_);
+    Patient patient;
+    std::ignore = seek(here_.tick - 1, patient);
+    std::tie(cursor_, here_, clock_) = std::move(kept);
+  }
+  checkpoints_.make_room();
+}
+
 Result<Replica*> Timeline::present() {
   Patient patient;
   if (const auto arrival = cursor_ ? Arrival{} : seek(here_.tick, patient); !arrival) return arrival.error();
@@ -146,9 +164,11 @@ Result<Replica*> Timeline::present() {
 }
 
 Result<Arrival> Timeline::go_to(const Place& place, Spectator& spectator) {
-  if (const auto* position = std::get_if<trace::Position>(&place))
-    return go_to_position(*position, spectator);
-  return place == Place(Edge::Start) ? enter(0, spectator) : go_to_end(spectator);
+  if (place == Place(Edge::Start)) return enter(0, spectator);
+  const auto* position = std::get_if<trace::Position>(&place);
+  auto arrival = position != nullptr ? go_to_position(*position, spectator) : go_to_end(spectator);
+  if (!is_cut_short(arrival)) prepare_way_back(kMostPreparation);
+  return arrival;
 }
 
 Result<Arrival> Timeline::go_to_end(Spectator& spectator) {
@@ -182,10 +202,14 @@ Result<Arrival> Timeline::go_to_position(trace::Position position, Spectator& sp
 Result<Arrival> Timeline::forward(const tether::Quarry& quarry, const Hit& known, Spectator& spectator) {
   drop_cursor_if_undone();
   if (const auto cursor = present(); !cursor) return cursor.error();
+  const auto started = std::chrono::steady_clock::now();
   auto arrival = play(
       {.last_position = life_.legs[leg_].last, .quarry = quarry, .prints = true, .known = known}, spectator);
-  if (!arrival || arrival->cause != Cause::Goal) return arrival;
-  if (leg_ + 1 == life_.legs.size()) return Arrival{Cause::End};
+  if (!arrival) return arrival;
+  if (arrival->cause != Cause::Goal || leg_ + 1 == life_.legs.size()) {
+    prepare_way_back(kPreparationPerRun * (std::chrono::steady_clock::now() - started));
+    return arrival->cause == Cause::Goal ? Arrival{Cause::End} : arrival;
+  }
   auto entered = enter(leg_ + 1, spectator);
   return is_cut_short(entered) ? entered : Arrival{Cause::Exec};
 }

@@ -50,6 +50,9 @@ class Timeline {
   // Goes to the last position that is not past `tick`, or `position`, in the current leg.
   Result<Arrival> seek(tether::Tick tick, Spectator& spectator);
   Result<Arrival> seek(trace::Position position, Spectator& spectator);
+  // For the end of a move forwards, which cannot leave a ladder as it goes: it does not know where it will
+  // stop. This replays the last stretch again, unless that takes longer than `affordable`.
+  void prepare_way_back(Seconds affordable);
   // Goes back by the one instruction, unless that cannot be undone.
   std::optional<Result<Arrival>> undo_step(const tether::Quarry& quarry, Spectator& spectator);
   void drop_cursor_if_undone();
