@@ -7,8 +7,6 @@
 namespace skidless::record {
 namespace {
 
-constexpr auto kAccessFaults = abi::SigSet::of({SIGSEGV, SIGBUS});
-
 struct RobustListHead {
   GuestAddr first;
   uint64_t offset;  // from an entry to its futex
@@ -53,16 +51,6 @@ void clear_thread_id(const Context& context) {
   sys::call(SYS_set_tid_address, nullptr);
   if (context.clear_tid.raw != 0 && x86::write_guest(context.clear_tid, uint32_t{0}))
     sys::call(SYS_futex, context.clear_tid, FUTEX_WAKE, 1);
-}
-
-FaultsAllowed::FaultsAllowed(bool needed) {
-  if (!needed) return;
-  sys::call(SYS_rt_sigprocmask, SIG_UNBLOCK, &kAccessFaults, &to_block_, sizeof to_block_);
-  to_block_.bits &= kAccessFaults.bits;
-}
-
-FaultsAllowed::~FaultsAllowed() {
-  if (to_block_.bits != 0) sys::call(SYS_rt_sigprocmask, SIG_BLOCK, &to_block_, nullptr, sizeof to_block_);
 }
 
 }  // namespace skidless::record

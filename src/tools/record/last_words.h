@@ -11,16 +11,4 @@ void abandon_robust_mutexes(const Context& context);
 // For the calling thread. It lets pthread_join return.
 void clear_thread_id(const Context& context);
 
-// Lets guest_memory.h fail softly where the runtime has blocked all signals.
-class FaultsAllowed {
- public:
-  explicit FaultsAllowed(bool needed);
-  FaultsAllowed(const FaultsAllowed&) = delete;
-  FaultsAllowed& operator=(const FaultsAllowed&) = delete;
-  ~FaultsAllowed();
-
- private:
-  abi::SigSet to_block_;
-};
-
 }  // namespace skidless::record

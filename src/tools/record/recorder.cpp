@@ -5,6 +5,7 @@
 #include "abi/call_text.h"
 #include "base/fatal.h"
 #include "guest/files.h"
+#include "guest/signals/faults_allowed.h"
 #include "tools/record/calls.h"
 #include "tools/record/last_words.h"
 #include "tools/record/mappings.h"
@@ -164,7 +165,7 @@ InsnCount Recorder::deadline(Thread& thread) {
 }
 
 std::unique_ptr<guest::ToolData> Recorder::child_planned(Thread& parent, const guest::CloneRequest& request) {
-  const FaultsAllowed allowed(recording_.views.any_watched());
+  const guest::FaultsAllowed allowed(recording_.views.any_watched());
   Context& context = context_of(parent);
   context.child = request;
   auto child = std::make_unique<Context>();
@@ -210,7 +211,7 @@ void Recorder::record_ids_of_child(const guest::CloneRequest& request) {
 void Recorder::child_made(Thread& parent, long result) {
   Context& context = context_of(parent);
   const guest::CloneRequest& request = context.child;
-  const FaultsAllowed allowed(true);
+  const guest::FaultsAllowed allowed(true);
   Turns& turns = recording_.turns;
   if (!request.has(CLONE_VM)) {
     if (sys::failed(result)) {
@@ -229,7 +230,7 @@ void Recorder::child_made(Thread& parent, long result) {
 }
 
 void Recorder::thread_started(Thread& thread) {
-  const FaultsAllowed allowed(true);
+  const guest::FaultsAllowed allowed(true);
   Context& context = context_of(thread);
   context.attach(thread);
   // Only a new process can be in another namespace, and there its parent has no id.
@@ -266,7 +267,8 @@ void Recorder::leave_process(Context& context) {
 void Recorder::thread_ending(Thread& thread, bool whole_process) {
   Context* context = find_context(thread);
   if (context == nullptr || !context->has_turn) return;
-  const FaultsAllowed allowed(!whole_process || recording_.views.any_watched() || !recording_.prints.empty());
+  const guest::FaultsAllowed allowed(!whole_process || recording_.views.any_watched() ||
+                                     !recording_.prints.empty());
   Turns& turns = recording_.turns;
   if (!whole_process) {
     abandon_robust_mutexes(*context);
@@ -301,7 +303,7 @@ void Recorder::exec(Context& context, Call& call) {
   Turns& turns = recording_.turns;
   const bool departs = !context.is_vfork_child() && turns.processes == 1;
   {
-    const FaultsAllowed allowed(recording_.views.any_watched());
+    const guest::FaultsAllowed allowed(recording_.views.any_watched());
     settle_prints(recording_, *context.thread->process);
     recording_.journal.add_ticket();
     recording_.journal.add(trace::Exec{context.thread->heirloom[0]});
@@ -311,7 +313,7 @@ void Recorder::exec(Context& context, Call& call) {
     turns.give_up(context);
   }
   recording_.kernel.perform(*context.thread, call);
-  const FaultsAllowed allowed(true);
+  const guest::FaultsAllowed allowed(true);
   turns.take_first(context);
   if (!departs) recording_.wakefulness.add_elsewhere(-1);
   if (departs) {

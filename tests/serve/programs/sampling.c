@@ -305,3 +305,23 @@ CASE(another_process_wakes_and_signals_us) {
   }
   EQUAL(codes[0], POLL_IN);
 }
+
+static void call_with_a_wild_frame_pointer(long number) {
+  map_ring(open_own(INSTRUCTIONS(.disabled = 0, .sample_period = 1, .sample_type = PERF_SAMPLE_CALLCHAIN)), 1);
+  __asm__ volatile("mov %%rbp, %%rbx; mov $0x2000, %%ebp; syscall; mov %%rbx, %%rbp"
+                   : "+a"(number)
+                   : "D"(0)
+                   : "rbx", "rcx", "r11", "memory");
+  _exit(0);
+}
+
+// With a skid, an interrupt is on its way as the call begins.
+CASE(a_sample_at_a_fork_or_an_exit_survives_a_bad_stack) {
+  const long numbers[] = {SYS_fork, SYS_exit, SYS_exit_group};
+  for (int i = 0; i < 3; i++) {
+    if (fork() == 0) call_with_a_wild_frame_pointer(numbers[i]);
+    int status;
+    wait(&status);
+    EQUAL(status, 0);
+  }
+}
