@@ -56,7 +56,8 @@ TEST(CallPolicy, RefusesByName) {
   EXPECT_EQ(refusal(call(SYS_ioctl, 0, 0x1234)), "ioctl 0x1234: -1 ENOTTY");
   EXPECT_EQ(refusal(call(SYS_fcntl, 0, 77)), "fcntl command 0x4d: -1 EINVAL");
   EXPECT_EQ(refusal(call(SYS_futex, 0, FUTEX_LOCK_PI_PRIVATE)), "futex operation FUTEX_LOCK_PI: -1 ENOSYS");
-  EXPECT_EQ(refusal(call(SYS_madvise, 0, 0, MADV_FREE)), "madvise advice MADV_FREE, quietly: -1 EINVAL");
+  EXPECT_EQ(refusal(call(SYS_madvise, 0, 0, MADV_FREE)), "allowed");
+  EXPECT_EQ(refusal(call(SYS_madvise, 0, 0, 102)), "madvise advice MADV_GUARD_INSTALL, quietly: -1 EINVAL");
   EXPECT_EQ(refusal(call(SYS_getsockopt, 0, SOL_TCP, TCP_INFO)), "allowed");
   EXPECT_EQ(refusal(call(SYS_getsockopt, 0, SOL_TCP, TCP_ZEROCOPY_RECEIVE)),
             "getsockopt option TCP_ZEROCOPY_RECEIVE: -1 ENOPROTOOPT");

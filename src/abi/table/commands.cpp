@@ -200,7 +200,7 @@ constexpr auto kMadvise = sorted({
     {SKIDLESS_NAMED(MADV_POPULATE_READ)},
     {SKIDLESS_NAMED(MADV_POPULATE_WRITE)},
     {25, "MADV_COLLAPSE"},
-    {SKIDLESS_NAMED(MADV_FREE), {}, kNeverWaits, quietly_refused(WritesLater, EINVAL)},
+    {SKIDLESS_NAMED(MADV_FREE)},  // the recorder makes it MADV_DONTNEED
     {102, "MADV_GUARD_INSTALL", {}, kNeverWaits, quietly_refused(ChangesPages, EINVAL)},
     {103, "MADV_GUARD_REMOVE", {}, kNeverWaits, quietly_refused(ChangesPages, EINVAL)},
 });

@@ -88,7 +88,6 @@ std::optional<size_t> written_descriptor(const Call& call) {
     case SYS_sendmsg:
     case SYS_sendmmsg:
     case SYS_sendfile:
-    case SYS_vmsplice:
     case SYS_ftruncate:
     case SYS_fallocate: return 0;
     case SYS_tee: return 1;
@@ -108,7 +107,6 @@ std::optional<long> refusal_to_print(long number) {
     case SYS_ioctl: return -EXDEV;
     case SYS_sendfile:
     case SYS_splice:
-    case SYS_vmsplice:
     case SYS_tee: return -EINVAL;
     case SYS_sendmmsg: return -ENOSYS;
     default: return std::nullopt;

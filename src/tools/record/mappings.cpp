@@ -8,6 +8,7 @@
 
 #include <cstring>
 
+#include "abi/call_policy.h"
 #include "guest/files.h"
 #include "tools/record/outside_writers.h"
 #include "trace/file_store.h"
@@ -18,7 +19,6 @@ namespace {
 using guest::Call;
 
 constexpr uint32_t kAccess = PROT_READ | PROT_WRITE | PROT_EXEC;
-constexpr int kGuardInstall = 102;
 // Of a larger file, a small window is stored by itself.
 constexpr uint64_t kAlwaysWhole = 16 * kMiB;
 
@@ -191,14 +191,18 @@ void MappingCall::remap() {
 }
 
 void MappingCall::advise() {
+  // Advice that discards pages comes as the runtime's own call, which has not been held to the table.
+  if (const auto refusal = abi::refusal_of(call_.number, call_.args)) {
+    call_.result = refusal->error;
+    return;
+  }
   // Whether the kernel takes such pages would depend on its mood.
   if (call_.args[2] == MADV_FREE) call_.args[2] = MADV_DONTNEED;
   const GuestRange range = pages(call_.args[0], call_.args[1]);
   if (!perform()) return;
   switch (call_.args[2]) {
     case MADV_DONTNEED:
-    case MADV_DONTNEED_LOCKED:
-    case kGuardInstall: journal_.add(trace::Discard{range}); [[fallthrough]];
+    case MADV_DONTNEED_LOCKED: journal_.add(trace::Discard{range}); [[fallthrough]];
     case MADV_REMOVE: return views_.distrust(range);
     case MADV_DONTFORK: return recording_.not_inherited.set(range, {});
     case MADV_DOFORK: return recording_.not_inherited.erase(range);

@@ -81,6 +81,10 @@ static void advised(void) {
   *freed = *wiped = *removed = random_word();
   CHECK(madvise((void *)freed, PAGE, MADV_FREE) == 0 && madvise((void *)wiped, PAGE, MADV_WIPEONFORK) == 0);
   CHECK(madvise((void *)removed, PAGE, MADV_REMOVE) == 0 && mprotect((void *)locked, PAGE, PROT_NONE) == 0);
+  // A guard that can be installed can be removed.
+  enum { GUARD_INSTALL = 102, GUARD_REMOVE };
+  void *guarded = map(PAGE, RW, MAP_PRIVATE, -1);
+  CHECK(madvise(guarded, PAGE, GUARD_INSTALL) != 0 || madvise(guarded, PAGE, GUARD_REMOVE) == 0);
   pid_t child = fork();
   if (child == 0) {
     CHECK(mprotect((void *)locked, PAGE, RW) == 0);
