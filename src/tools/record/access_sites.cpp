@@ -93,7 +93,8 @@ double AccessSites::visit(guest::Thread& thread) {
   if (!area || (area->value.protection & PROT_WRITE) == 0) return 0;
 
   const bool shared = is_shared(address, thread.tid);
-  double weight = 1;
+  // In lock-free code, what a thread has read goes stale while it stands before its exchange.
+  double weight = is_in_program(registers.pc) && site.is_atomic ? 2 : 1;
   if (!is_in_program(registers.pc) && !site.is_atomic) weight = shared ? 0.02 : 0.004;
   if (!shared && address.raw - registers[x86::Reg::Rsp] < kOwnStackReach) weight /= 4;
   return weight / std::sqrt(site.visits);

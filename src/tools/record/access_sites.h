@@ -17,7 +17,8 @@ class AccessSites final : public x86::Probes {
   bool is_on() const { return is_on_; }
   void turn_on();
   bool is_in_program(GuestAddr pc) const { return program_code_.contains(pc); }
-  // For a thread that stands at one: how likely a place this is for a race, from 0 to 1.
+  bool is_atomic_site(GuestAddr pc) const { return sites_.contains(pc.raw) && sites_.at(pc.raw).is_atomic; }
+  // For a thread that stands at one: how likely a place this is for a race, from 0 to 2.
   double visit(guest::Thread& thread);
 
   bool wants(const x86::Instruction& instruction) override;

@@ -49,6 +49,8 @@ Chaos::Style::Style(uint64_t seed) {
   has_victim = holds_until_idle && one_of({0, 1, 1}) != 0;
   slice = uint64_t{1} << (6 + random() % 17);
   visits = one_of({4, 16, 64, 1024});
+  outwaits_sleepers = one_of({0, 1, 1}) != 0;
+  favours_locks = one_of({0, 1, 1}) != 0;
 }
 
 Chaos::Chaos(Recording& recording, guest::Machine& machine)
@@ -98,6 +100,11 @@ double Chaos::odds_at(double& seen, double weight) const {
   return weight * std::clamp(style_.eagerness / (seen + 4), has_spent(0.3) ? 0 : style_.least_odds, 0.4);
 }
 
+bool Chaos::must_wait_on(bool is_victim) const {
+  if (recording_.turns.is_anyone_running()) return true;
+  return is_victim && (held_ > 1 || (style_.outwaits_sleepers && recording_.run.session.awake > 1));
+}
+
 void Chaos::maybe_hold(Context& context, double odds) {
   if (!chance(is_victim_held_ ? odds / 8 : odds)) return;
   const uint64_t start = monotonic_time();
@@ -105,14 +112,15 @@ void Chaos::maybe_hold(Context& context, double odds) {
   if (has_spent(1) || has_signal != 0) return recording_.turns.pass(context);
 
   const uint64_t length = style_.hold / 4 + random_() % (2 * style_.hold);
-  const bool is_victim =
-      style_.has_victim && context.chaos.steps_over_probe && !std::exchange(is_victim_held_, true);
+  const bool may_be_victim =
+      context.chaos.steps_over_probe || (style_.outwaits_sleepers && is_clone(context.chaos.last_call));
+  const bool is_victim = style_.has_victim && may_be_victim && !std::exchange(is_victim_held_, true);
   held_++;
   recording_.turns.give_up(context);
   recording_.turns.waiting++;
   // A signal ends the nap, and so is delivered at this very instruction.
   bool goes_on = has_signal == 0 && nap(length) && style_.holds_until_idle;
-  while (goes_on && (recording_.turns.is_anyone_running() || (is_victim && held_ > 1)))
+  while (goes_on && must_wait_on(is_victim))
     goes_on = nap(kIdleNap) && monotonic_time() - start < kMostWaitForIdle;
   recording_.turns.waiting--;
   held_--;
@@ -127,7 +135,8 @@ void Chaos::stopped(Context& context, const x86::Stop& stop) {
   own.last_call = -1;
   own.steps_over_probe = stop.is_probe();
   if (stop.is_probe()) {
-    const bool in_program = sites_.is_in_program(context.thread->cpu.registers.pc);
+    const GuestAddr pc = context.thread->cpu.registers.pc;
+    const bool in_program = sites_.is_in_program(pc) || (style_.favours_locks && sites_.is_atomic_site(pc));
     own.odds_of_next_hold =
         odds_at(in_program ? seen_.in_program : seen_.in_libraries, sites_.visit(*context.thread)) *
         (in_program ? 1 : style_.elsewhere);

@@ -39,6 +39,10 @@ class Chaos {
 
     uint64_t slice;  // in instructions
     uint32_t visits;
+    // The victim waits for those that sleep, too. A sleep often stands in for a proper wait.
+    bool outwaits_sleepers;
+    // A program's locks are taken in a library, whose atomic instructions then count as its own.
+    bool favours_locks;
 
     explicit Style(uint64_t seed);
   };
@@ -49,6 +53,7 @@ class Chaos {
   // `seen` sums the weights of the places of one kind.
   double odds_at(double& seen, double weight) const;
   bool has_spent(double share) const;
+  bool must_wait_on(bool is_victim) const;
   void maybe_hold(Context& context, double odds);
 
   Recording& recording_;
