@@ -1,14 +1,18 @@
 #include "cli/debugging.h"
 
 #include <fmt/core.h>
-#include <sys/resource.h>
 
 #include <charconv>
+
+#include "base/number.h"
+#include "cli/descriptors.h"
 
 namespace skidless::cli {
 namespace {
 
 using namespace std::chrono_literals;
+
+constexpr uint64_t kEnoughDescriptors = 4096;
 
 class Progress final : public debug::Spectator {
  public:
@@ -39,14 +43,6 @@ Result<uint64_t> parse_budget(std::string_view text) {
                .remedy = "give a size such as 512M or 8G"};
 }
 
-// Each checkpoint takes one.
-void allow_all_descriptors() {
-  rlimit limit{};
-  getrlimit(RLIMIT_NOFILE, &limit);
-  limit.rlim_cur = std::max(limit.rlim_cur, std::min<rlim_t>(limit.rlim_max, 4096));
-  setrlimit(RLIMIT_NOFILE, &limit);
-}
-
 }  // namespace
 
 Debugging::~Debugging() {
@@ -66,15 +62,11 @@ std::vector<Option> Debugging::options() {
 }
 
 Result<debug::Life> Debugging::choose_life(const trace::Folder& folder, const debug::Place& place) const {
-  std::optional<uint32_t> pid;
-  if (pid_) {
-    const std::string_view text = *pid_;
-    const auto [end, error] = std::from_chars(text.begin(), text.end(), pid.emplace());
-    if (error != std::errc{} || end != text.end()) {
-      return Error{.what = fmt::format("cannot debug process '{}'", printable(text)),
-                   .cause = "that is no process id",
-                   .remedy = "give one that `skidless trace info` lists"};
-    }
+  const auto pid = pid_ ? parse_number<uint32_t>(*pid_) : std::nullopt;
+  if (pid_ && !pid) {
+    return Error{.what = fmt::format("cannot debug process '{}'", printable(*pid_)),
+                 .cause = "that is no process id",
+                 .remedy = "give one that `skidless trace info` lists"};
   }
   const auto lives = debug::survey(folder);
   if (!lives) return lives.error();
@@ -101,7 +93,8 @@ Result<> Debugging::begin(const volatile std::sig_atomic_t& interrupt) {
   auto life = choose_life(replay_->folder(), *place);
   if (!life) return life.error();
 
-  allow_all_descriptors();
+  // Each checkpoint takes one.
+  allow_more_descriptors(kEnoughDescriptors);
   signal(SIGCHLD, SIG_DFL);
   const auto launcher = [this](int socket) { return replay_->start_inspected(socket); };
   timeline_ = std::make_unique<debug::Timeline>(std::move(*life), launcher, *budget);

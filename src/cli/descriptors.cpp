@@ -1,10 +1,12 @@
 #include "cli/descriptors.h"
 
 #include <fcntl.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <filesystem>
 
 namespace skidless::cli {
@@ -24,6 +26,13 @@ void close_inherited_pipes() {
     if (fd == STDERR_FILENO || fcntl(fd, F_GETFD) != 0 || fstat(fd, &file) != 0) continue;
     if (S_ISFIFO(file.st_mode) || S_ISSOCK(file.st_mode)) close(fd);
   }
+}
+
+void allow_more_descriptors(uint64_t enough) {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  limit.rlim_cur = std::clamp<rlim_t>(enough, limit.rlim_cur, limit.rlim_max);
+  setrlimit(RLIMIT_NOFILE, &limit);
 }
 
 Result<std::pair<Fd, Fd>> open_channel() {

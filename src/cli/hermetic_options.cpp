@@ -5,9 +5,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <charconv>
 #include <map>
 
+#include "base/number.h"
 #include "x86/extensions.h"
 
 namespace skidless::cli {
@@ -18,9 +18,8 @@ constexpr uint64_t kMostCpus = 1024;
 Result<uint64_t> read_number(const std::optional<std::string>& text, std::string_view option, uint64_t least,
                              uint64_t most) {
   if (!text) return least;
-  uint64_t number = 0;
-  const auto [end, error] = std::from_chars(text->data(), text->data() + text->size(), number);
-  if (error == std::errc{} && *end == '\0' && number >= least && number <= most) return number;
+  const auto number = parse_number<uint64_t>(*text);
+  if (number && *number >= least && *number <= most) return *number;
   return Error{.what = fmt::format("cannot use {} '{}'", option, *text),
                .cause = "that is not a whole number in its range",
                .remedy = fmt::format("give one from {} to {}", least, most)};

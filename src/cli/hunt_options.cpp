@@ -5,6 +5,8 @@
 
 #include <charconv>
 
+#include "base/number.h"
+
 namespace skidless::cli {
 namespace {
 
@@ -18,10 +20,8 @@ Error bad_value(std::string_view option, std::string_view text, std::string caus
 }
 
 std::optional<uint64_t> number_in(std::string_view text) {
-  uint64_t number = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
-  return error == std::errc{} && end == text.end() && number <= INT64_MAX ? std::optional(number)
-                                                                          : std::nullopt;
+  const auto number = parse_number<uint64_t>(text);
+  return number && *number <= INT64_MAX ? number : std::nullopt;
 }
 
 std::optional<std::pair<uint64_t, uint64_t>> pair_in(std::string_view text, char separator) {

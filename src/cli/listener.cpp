@@ -10,8 +10,9 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include <charconv>
 #include <memory>
+
+#include "base/number.h"
 
 namespace skidless::cli {
 namespace {
@@ -65,11 +66,7 @@ Result<Listener> Listener::open_port(const std::string& address) {
   const std::string port = address.substr(colon + 1);
   if (host.starts_with('[') && host.ends_with(']')) host = host.substr(1, host.size() - 2);
   if (host.empty() || host == "localhost") host = "127.0.0.1";
-  uint16_t number = 0;
-  if (const auto [end, error] = std::from_chars(port.data(), port.data() + port.size(), number);
-      error != std::errc{} || *end != '\0') {
-    return cannot_listen(address, "a port is a number from 0 to 65535");
-  }
+  if (!parse_number<uint16_t>(port)) return cannot_listen(address, "a port is a number from 0 to 65535");
 
   const addrinfo hints{.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
   addrinfo* found = nullptr;

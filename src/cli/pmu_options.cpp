@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include <charconv>
+#include "base/number.h"
 
 namespace skidless::cli {
 namespace {
@@ -25,9 +25,10 @@ std::string listed(std::span<const std::string_view> words) {
 std::optional<Error> read_number(std::string_view option, const Text& text, uint32_t least, uint32_t most,
                                  uint32_t& number) {
   if (!text) return std::nullopt;
-  const auto [end, error] = std::from_chars(text->data(), text->data() + text->size(), number);
-  if (error == std::errc{} && end == text->data() + text->size() && number >= least && number <= most)
+  if (const auto given = parse_number<uint32_t>(*text); given && *given >= least && *given <= most) {
+    number = *given;
     return std::nullopt;
+  }
   return Error{.what = fmt::format("cannot use {} '{}'", option, *text),
                .cause = "that is not a whole number in range",
                .remedy = fmt::format("give one from {} to {}", least, most)};

@@ -3,9 +3,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <charconv>
 #include <filesystem>
 
+#include "base/number.h"
 #include "base/units.h"
 
 namespace skidless::cli {
@@ -30,10 +30,8 @@ uint64_t default_period(Event event) {
 }
 
 std::optional<uint64_t> positive_number(std::string_view text, uint64_t most) {
-  uint64_t number = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
-  if (error != std::errc{} || end != text.end() || number == 0 || number > most) return std::nullopt;
-  return number;
+  const auto number = parse_number<uint64_t>(text);
+  return number && *number != 0 && *number <= most ? number : std::nullopt;
 }
 
 // Whether a list has a group with perf's modifier S. The lists have been parsed.

@@ -1,8 +1,8 @@
 #include "cli/profile_session.h"
 
 #include <fmt/core.h>
-#include <sys/resource.h>
 
+#include "cli/descriptors.h"
 #include "cli/signals.h"
 #include "symbols/binary.h"
 
@@ -28,10 +28,7 @@ hotspots::PerfExport& ProfileSession::export_to(Fd perf_data) {
 void ProfileSession::start() {
   symbols::stay_offline();
   // Each executable and library of the run stays open.
-  rlimit files{};
-  getrlimit(RLIMIT_NOFILE, &files);
-  files.rlim_cur = files.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &files);
+  allow_more_descriptors();
   // libc unblocks two signals of its own in both threads.
   thread_ = std::thread([this] {
     block_all_signals();

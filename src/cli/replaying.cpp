@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 
 #include "base/fatal.h"
+#include "cli/descriptors.h"
 #include "cli/fork.h"
 #include "cli/launch.h"
 #include "cli/runtime_program.h"
@@ -17,12 +18,12 @@ namespace {
 
 // The recorded program lived under limits of its own, and what they did to it is in the trace.
 void lift_limits() {
-  for (const int resource : {RLIMIT_STACK, RLIMIT_NOFILE, RLIMIT_CORE}) {
+  allow_more_descriptors();
+  for (const int resource : {RLIMIT_STACK, RLIMIT_CORE}) {
     rlimit limit{};
     sys::call(SYS_getrlimit, resource, &limit);
     // An unlimited stack would make the kernel lay the runtime out where the guest was.
     if (resource == RLIMIT_STACK) limit.rlim_cur = std::min<rlim_t>(limit.rlim_max, kGiB);
-    if (resource == RLIMIT_NOFILE) limit.rlim_cur = limit.rlim_max;
     if (resource == RLIMIT_CORE) limit.rlim_cur = 0;
     sys::call(SYS_setrlimit, resource, &limit);
   }

@@ -1,6 +1,6 @@
 #include <fmt/core.h>
-#include <sys/resource.h>
 
+#include "cli/descriptors.h"
 #include "cli/output.h"
 #include "cli/subcommand.h"
 #include "listing/formats.h"
@@ -64,10 +64,7 @@ class Trace : public Subcommand {
 
   Result<Ending> list_events(const trace::Folder& folder) const {
     // Each process that was alive at once has its stream open.
-    rlimit files{};
-    getrlimit(RLIMIT_NOFILE, &files);
-    files.rlim_cur = files.rlim_max;
-    setrlimit(RLIMIT_NOFILE, &files);
+    allow_more_descriptors();
 
     Result<> fine = print(json_ ? fmt::format(R"({{"format":{},"events":[)", listing::kJsonFormat)
                                 : listing::entry_heading());

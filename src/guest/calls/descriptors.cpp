@@ -4,10 +4,10 @@
 #include <linux/magic.h>
 #include <sys/statfs.h>
 
-#include <charconv>
 #include <cstring>
 
 #include "abi/syscalls.h"
+#include "base/number.h"
 #include "guest/calls/proc_files.h"
 #include "guest/machine.h"
 #include "x86/guest_memory.h"
@@ -16,9 +16,8 @@ namespace skidless::guest {
 namespace {
 
 bool names_own_fd(const Thread& thread, std::string_view name) {
-  int number = -1;
-  const auto [end, error] = std::from_chars(name.begin(), name.end(), number);
-  return error == std::errc{} && end == name.end() && thread.own_fds->contains(number);
+  const auto number = parse_number<int>(name);
+  return number && thread.own_fds->contains(*number);
 }
 
 bool lists_own_fds(Thread& thread, int folder) {

@@ -5,9 +5,9 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
-#include <charconv>
 #include <cstring>
 
+#include "base/number.h"
 #include "tether/channel.h"
 #include "tools/inspect/detour.h"
 #include "tools/inspect/mapped_files.h"
@@ -205,9 +205,7 @@ void Inspector::obey() {
 
 std::optional<int> parse_launch(std::span<char*> command_line) {
   if (command_line.size() != 3 || command_line[1] != std::string_view("inspect")) return std::nullopt;
-  const std::string_view word = command_line[2];
-  int fd = 0;
-  return std::from_chars(word.begin(), word.end(), fd).ec == std::errc{} ? std::optional(fd) : std::nullopt;
+  return parse_number<int>(command_line[2]);
 }
 
 void obey(guest::Machine& machine) {

@@ -1,7 +1,6 @@
 #include "tools/profile/profiler.h"
 
-#include <ctime>
-
+#include "base/clock.h"
 #include "base/fatal.h"
 #include "samples/lane_writer.h"
 #include "tools/profile/sampler.h"
@@ -23,9 +22,7 @@ struct Profiled final : guest::ToolData {
   CallStack calls;
 
   void send(Message& message, perf::TaskId from) {
-    timespec now{};
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    message.sender = {image, from, static_cast<uint64_t>(now.tv_sec * 1'000'000'000 + now.tv_nsec)};
+    message.sender = {image, from, monotonic_time()};
     if (lane) lane->send(message);
   }
   void send(decltype(Message::body) body, perf::TaskId from) {

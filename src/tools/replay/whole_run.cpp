@@ -6,9 +6,8 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-#include <charconv>
-
 #include "base/fatal.h"
+#include "base/number.h"
 #include "sched/host_thread.h"
 #include "tools/replay/conductor.h"
 #include "tools/replay/player.h"
@@ -155,20 +154,15 @@ Result<> WholeRun::play(guest::Machine& machine) {
   return {};
 }
 
-template <typename T>
-bool read_number(std::string_view text, T& number) {
-  return std::from_chars(text.begin(), text.end(), number).ec == std::errc{};
-}
-
 }  // namespace
 
 std::optional<Launch> Launch::parse(std::span<char*> command_line) {
-  Launch launch;
-  const bool valid = command_line.size() == 5 && command_line[1] == std::string_view("replay") &&
-                     read_number(command_line[2], launch.ledger_fd) &&
-                     read_number(command_line[3], launch.runtime_fd) &&
-                     read_number(command_line[4], launch.stream);
-  return valid ? std::optional(launch) : std::nullopt;
+  if (command_line.size() != 5 || command_line[1] != std::string_view("replay")) return std::nullopt;
+  const auto ledger_fd = parse_number<int>(command_line[2]);
+  const auto runtime_fd = parse_number<int>(command_line[3]);
+  const auto stream = parse_number<trace::StreamId>(command_line[4]);
+  if (!ledger_fd || !runtime_fd || !stream) return std::nullopt;
+  return Launch{.ledger_fd = *ledger_fd, .runtime_fd = *runtime_fd, .stream = *stream};
 }
 
 void play(guest::Machine& machine, const Launch& launch) {
