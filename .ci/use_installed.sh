@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 # What an ordinary user does with the skidless in PATH. .ci/install runs this in an empty home.
-set -euo pipefail
+set -Eeuo pipefail
 trap 'echo "failed: $BASH_COMMAND" >&2' ERR
 
 main() {

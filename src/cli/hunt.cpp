@@ -103,8 +103,7 @@ class Hunt : public Subcommand {
     const auto is_portable = cpu_.is_portable();
     if (!is_portable) return is_portable.error();
     record_.portable_cpu = *is_portable;
-    const auto program = find_program(record_.command.front(), getenv("PATH"));
-    return program ? Result<>() : program.error();
+    return check_program(record_.command.front(), getenv("PATH"));
   }
 
   Result<> search(const HuntPlan& plan, const std::string& place) {

@@ -143,7 +143,9 @@ TEST_F(Hunt, BadInputIsNoFinding) {
     EXPECT_THAT(outcome.err, HasSubstr(options[1]));
   }
   EXPECT_EQ(hunt({}, {"no-such-program"}).exit_status, 127);
-  EXPECT_EQ(hunt({}, {dir / "missing"}).exit_status, 127);
+  const Outcome missing = hunt({}, {dir / "missing"});
+  EXPECT_EQ(missing.exit_status, 127);
+  EXPECT_THAT(missing.err, testing::StartsWith("skidless: cannot run"));
   EXPECT_FALSE(fs::exists(trace));
   dir.write("trace/precious", "data");
   EXPECT_EQ(hunt({}, {"false"}).exit_status, 125);
