@@ -195,6 +195,7 @@ void Cpu::enter(HostAddr code) {
   words.self = slot_.slot;
   words.registers = &registers;
   words.guest_r11 = registers[kCounterReg];
+  words.spills[0] = registers[kCarrier];  // a forwarder finds it there
   words.guest_gs = registers.gs_base;
   words.jump = code.raw;
   words.index = cache_.index_for_lookup_routine();
@@ -218,13 +219,13 @@ void Cpu::count_at_pc(const counts::Charge& charge, bool is_system_call, int64_t
 std::optional<Stop> Cpu::after_exit(InsnCount deadline, Arrival& arrival) {
   const ExitId id = scratch().exit;
   const Exit& exit = cache_.exit(id);
-  const GuestAddr r11{registers[kCounterReg]};
+  const GuestAddr carried{registers[exit.entry == EntryKind::Return ? kReturnCarrier : kCarrier]};
   recover_registers(exit.place);
   registers.pc = exit.target;
   switch (exit.kind) {
     case ExitKind::Link:
       // The callee's prologue has not replaced the host's return address.
-      if (exit.entry == EntryKind::Call) std::ignore = write_guest(GuestAddr{registers[Reg::Rsp]}, r11);
+      if (exit.entry == EntryKind::Call) std::ignore = write_guest(GuestAddr{registers[Reg::Rsp]}, carried);
       arrival = {exit.entry, id};
       return std::nullopt;
     case ExitKind::Trap:
@@ -232,8 +233,8 @@ std::optional<Stop> Cpu::after_exit(InsnCount deadline, Arrival& arrival) {
       if (exit.trap.kind == TrapKind::Probe) return Stop{.reason = Stop::Reason::Deadline, .trap = exit.trap};
       return Stop{.reason = Stop::Reason::Trap, .trap = exit.trap, .trap_charge = exit.place.ahead};
     case ExitKind::Dynamic:
-      if (is_canonical(r11)) {
-        registers.pc = r11;
+      if (is_canonical(carried)) {
+        registers.pc = carried;
         arrival = {exit.entry};
         return std::nullopt;
       }

@@ -53,9 +53,10 @@ void Emitter::hold(Holder wanted) {
   place_.holder = wanted;
 }
 
-void Emitter::arrive(Holder holder) {
-  place_.holder = holder;
-  r11_unsaved_ = holder == Holder::Counter;
+void Emitter::arrive(Reg first, Reg second) {
+  place_.holder = Holder::Counter;
+  place_.spilled = {first, second, Reg::None, Reg::None};
+  r11_unsaved_ = true;
 }
 
 void Emitter::spill(Reg reg) {

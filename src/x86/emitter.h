@@ -37,8 +37,8 @@ class Emitter {
   void hold(Holder wanted);
   // Writes back what is in %r11 and leaves it there, for an instruction that reads and replaces it.
   void write_back();
-  // Control arrives from elsewhere, with this in %r11.
-  void arrive(Holder holder);
+  // Control arrives from elsewhere, with the counter in %r11 and these registers spilled.
+  void arrive(Reg first = Reg::None, Reg second = Reg::None);
   void changed_r11() { r11_unsaved_ = true; }
 
   void spill(Reg reg);

@@ -334,6 +334,7 @@ Result<Instruction, DecodeError> Decoder::decode(std::span<const uint8_t> bytes,
   instruction.is_popf = decoded.mnemonic == ZYDIS_MNEMONIC_POPFQ || decoded.mnemonic == ZYDIS_MNEMONIC_POPF;
   instruction.is_pushf =
       decoded.mnemonic == ZYDIS_MNEMONIC_PUSHFQ || decoded.mnemonic == ZYDIS_MNEMONIC_PUSHF;
+  instruction.is_endbr = decoded.mnemonic == ZYDIS_MNEMONIC_ENDBR64;
   instruction.loads_stack_pointer = options_.log_calls && loads_stack_pointer(decoded, extended);
   instruction.stores = use.stores;
 

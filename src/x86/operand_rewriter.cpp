@@ -156,7 +156,7 @@ void copy_instruction(Emitter& out, const Decoder& decoder, const Instruction& i
   if (far) out.restore(base);
 }
 
-// `jmp *operand` and `call *operand` become `mov operand, %r11`.
+// `jmp *operand` and `call *operand` become `mov operand, %rax`.
 void load_branch_target(Emitter& out, const Decoder& decoder, const Instruction& branch) {
   constexpr uint8_t kFsPrefix = 0x64;
   constexpr uint8_t kGsPrefix = 0x65;
@@ -170,21 +170,21 @@ void load_branch_target(Emitter& out, const Decoder& decoder, const Instruction&
   if (segment != 0) bytes[length++] = segment;
   if (branch.short_address) bytes[length++] = kAddressSizePrefix;
   bytes[length++] =
-      static_cast<uint8_t>(0x4c | (branch.extended_index ? 2 : 0) | (branch.extended_base ? 1 : 0));
+      static_cast<uint8_t>(0x48 | (branch.extended_index ? 2 : 0) | (branch.extended_base ? 1 : 0));
   bytes[length++] = 0x8b;
 
   Instruction load = branch;
   load.modrm_offset = length;
   for (const uint8_t byte : branch.encoding().subspan(branch.modrm_offset)) bytes[length++] = byte;
   uint8_t& modrm = bytes[load.modrm_offset];
-  modrm = static_cast<uint8_t>((modrm & ~kModrmRegField) | (static_cast<uint8_t>(kCounterReg) & 7) << 3);
+  modrm = static_cast<uint8_t>((modrm & ~kModrmRegField) | static_cast<uint8_t>(kCarrier) << 3);
   load.bytes = bytes.data();
   load.length = length;
 
-  out.hold(branch.uses_counter_reg ? Holder::Guest : Holder::Temporary);
-  out.write_back();
+  if (out.place().spilled[0] != kCarrier) out.spill(kCarrier);
+  if (branch.uses_counter_reg) out.hold(Holder::Guest);
   copy_instruction(out, decoder, load);
-  out.arrive(Holder::Temporary);
+  out.hold(Holder::Counter);
 }
 
 }  // namespace skidless::x86

@@ -9,7 +9,7 @@ namespace skidless::x86 {
 // The caller has put the guest's value in %r11 if the instruction uses it.
 void copy_instruction(Emitter& out, const Decoder& decoder, const Instruction& instruction);
 
-// Loads where an indirect jump or call goes into %r11.
+// Loads where an indirect jump or call goes into the carrier.
 void load_branch_target(Emitter& out, const Decoder& decoder, const Instruction& branch);
 
 // In the shortest form.

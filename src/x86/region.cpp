@@ -95,11 +95,13 @@ void split_into_blocks(Region& region, EntryKind kind) {
   }
 }
 
-// Whether the block runs straight into a call or a trap. The callee or the runtime then checks.
+// Whether the block runs straight into a call, an indirect jump or a trap. The target or the runtime then
+// checks.
 bool leads_to_check(const Region& region, const Block& block) {
   if (region.weight_of(block) > kMostCheckDelay) return false;
   if (block.end > block.first && region.instructions[block.end - 1].flow != Flow::Plain) {
-    return region.instructions[block.end - 1].is_call();
+    const Instruction& branch = region.instructions[block.end - 1];
+return branch.is_call() || branch.flow == Flow::IndirectJump;
   }
   if (block.end == region.instructions.size()) return region.ends_at_known_call;
   return region.instructions[block.end].is_call() || region.instructions[block.end].flow == Flow::Trap;
@@ -108,7 +110,7 @@ bool leads_to_check(const Region& region, const Block& block) {
 void place_checks(Region& region, EntryKind kind) {
   for (Block& block : region.blocks) {
     const bool callee =
-        &block == region.blocks.data() && (kind == EntryKind::Call || kind == EntryKind::Indirect);
+        &block == region.blocks.data() && (kind == EntryKind::Indirect || (kind == EntryKind::Call && !region.is_forwarder()));
     if (block.checks_budget && !callee && leads_to_check(region, block)) block.checks_budget = false;
     for (size_t i = block.first, delay = 0; i < block.end && block.flag_spot == Block::kNone; i++) {
       const Instruction& instruction = region.instructions[i];
@@ -127,6 +129,13 @@ size_t Region::weight_of(const Block& block) const {
   size_t weight = 0;
   for (size_t i = block.first; i < block.end; i++) weight += instructions[i].weight;
   return weight;
+}
+
+bool Region::is_forwarder() const {
+  if (blocks.size() != 1 || instructions.empty() || weight_of(blocks[0]) > kMostForwarderWeight) return false;
+  const Instruction& jump = instructions.back();
+  return jump.flow == Flow::IndirectJump && jump.rip_relative &&
+         (instructions.size() == 1 || instructions.front().is_endbr);
 }
 
 Result<std::monostate, DecodeError> plan_region(const Decoder& decoder, const RegionRequest& request,

@@ -16,9 +16,12 @@ inline constexpr size_t kMostRegionInstructions = 64;
 inline constexpr size_t kMostRegionBytes = kMostRegionInstructions * kLongestInstruction;
 // A check may wait this many instructions for a place where the flags are dead, or for a call.
 inline constexpr size_t kMostCheckDelay = 16;
-// From one check: the rest of a region, a block that leaves its check to a callee, and the callee's
-// own delay.
-inline constexpr uint64_t kMostBetweenChecks = kMostRegionInstructions + 2 * (kMostCheckDelay + 1);
+// A callee this short that only jumps on, as in a PLT, leaves its check to the jump's target.
+inline constexpr size_t kMostForwarderWeight = 2;
+// From one check: the rest of a region, a block that leaves its check to a callee, a forwarder, and the
+// target's own delay.
+inline constexpr uint64_t kMostBetweenChecks =
+    kMostRegionInstructions + 2 * (kMostCheckDelay + 1) + kMostForwarderWeight;
 // The call among them may be an event.
 inline constexpr uint64_t kMostWeightBetweenChecks = kMostBetweenChecks + kEventWeight;
 
@@ -76,6 +79,8 @@ struct Region {
   bool ends_at_known_call = false;
 
   size_t weight_of(const Block& block) const;
+  // Whether all that it does is to jump through a pointer at a fixed address.
+  bool is_forwarder() const;
 };
 
 // Fails if the first instruction cannot be decoded. Reuses the memory of `region`.

@@ -9,8 +9,7 @@
 #define SCRATCH_REGISTERS  (SCRATCH_BASE + 8)
 #define SCRATCH_GUEST_R11  (SCRATCH_BASE + 16)
 #define SCRATCH_SPILLS     (SCRATCH_BASE + 24)
-#define SCRATCH_EXIT       (SCRATCH_BASE + 48)
-#define SCRATCH_GUEST_GS   (SCRATCH_BASE + 56)
+#define SCRATCH_EXIT       (SCRATCH_BASE + 56)
 #define SCRATCH_LOOKUP     (SCRATCH_BASE + 64)
 #define SCRATCH_JUMP       (SCRATCH_BASE + 96)
 #define SCRATCH_HOST_SP    (SCRATCH_BASE + 104)
@@ -19,6 +18,7 @@
 #define SCRATCH_LEAVE      (SCRATCH_BASE + 128)
 #define SCRATCH_BRANCH_LOG (SCRATCH_BASE + 136)
 #define SCRATCH_CALL_LOG   (SCRATCH_BASE + 144)
+#define SCRATCH_GUEST_GS   (SCRATCH_BASE + 152)
 
 #define REGISTERS_FLAGS    128
 #define REGISTERS_FS_BASE  136
@@ -49,9 +49,8 @@ struct Scratch {
   const void* self;  // the GS base
   Registers* registers;
   uint64_t guest_r11;
-  std::array<uint64_t, 3> spills;
+  std::array<uint64_t, 4> spills;
   uint32_t exit;
-  uint64_t guest_gs;
   std::array<uint64_t, 4> lookup;  // what the lookup routine saves
   uint64_t jump;
   uint64_t host_sp;
@@ -60,6 +59,7 @@ struct Scratch {
   const void* leave;
   uint64_t* branch_log;  // where the next entry goes
   void* call_log;
+  uint64_t guest_gs;
 };
 
 static_assert(offsetof(Scratch, guest_r11) == SCRATCH_GUEST_R11 - SCRATCH_BASE);
@@ -67,6 +67,7 @@ static_assert(offsetof(Scratch, exit) == SCRATCH_EXIT - SCRATCH_BASE);
 static_assert(offsetof(Scratch, jump) == SCRATCH_JUMP - SCRATCH_BASE);
 static_assert(offsetof(Scratch, branch_log) == SCRATCH_BRANCH_LOG - SCRATCH_BASE);
 static_assert(offsetof(Scratch, call_log) == SCRATCH_CALL_LOG - SCRATCH_BASE);
+static_assert(offsetof(Scratch, guest_gs) == SCRATCH_GUEST_GS - SCRATCH_BASE);
 static_assert(offsetof(Registers, flags) == REGISTERS_FLAGS);
 static_assert(offsetof(Registers, fs_base) == REGISTERS_FS_BASE);
 

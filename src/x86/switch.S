@@ -85,22 +85,24 @@ symbol skidless_guarded_copy_resume
 
 // The slow half of an indirect branch: the jump table led to another target's entry, or the budget
 // is spent. Looks in the EntryIndex and mends the table, or else leaves.
-//   r11: the guest's target     rcx: free     the counter: in the slot
+//   the carrier: the guest's target     rcx: free     r11: the counter
 // Preserves the flags and every other register.
-.macro find kind, table, skip
+.macro find kind, table, carrier, skip
     mov %rax, %gs:SCRATCH_LOOKUP
     mov %rdx, %gs:SCRATCH_LOOKUP + 8
     mov %rbx, %gs:SCRATCH_LOOKUP + 16
+    mov %rsi, %gs:SCRATCH_LOOKUP + 24
+    mov %\carrier, %rsi
     lahf
     seto %al
-    cmpl $0, %gs:SLOT_COUNTER + 4
-    je .Lgive_up
-    mov %r11, %rcx
+    test %r11, %r11
+    jns .Lgive_up
+    mov %rsi, %rcx
     shr $47, %rcx
     jnz .Lgive_up
     mov %gs:SCRATCH_INDEX, %rbx
     mov (%rbx), %rbx
-    mov %r11, %rcx
+    mov %rsi, %rcx
     shl $INDEX_KIND_BITS, %rcx
     or $\kind, %rcx
     imul $INDEX_MULTIPLIER, %rcx, %rdx
@@ -117,7 +119,7 @@ symbol skidless_guarded_copy_resume
     jz .Lgive_up
     lea skidless_routines(%rip), %rbx
     add %rbx, %rdx
-    movzwl %r11w, %ecx
+    movzwl %si, %ecx
     mov %rdx, \table - TABLES_BEFORE_CODE(%rbx, %rcx, 8)
     lea \skip(%rdx), %rcx
     restore_lookup
@@ -130,6 +132,7 @@ symbol skidless_guarded_copy_resume
     mov %gs:SCRATCH_LOOKUP, %rax
     mov %gs:SCRATCH_LOOKUP + 8, %rdx
     mov %gs:SCRATCH_LOOKUP + 16, %rbx
+    mov %gs:SCRATCH_LOOKUP + 24, %rsi
 .endm
 
     .section .rodata
@@ -145,13 +148,13 @@ symbol skidless_routine_leave
     jmp *%gs:SCRATCH_LEAVE
     .balign 16
 symbol skidless_routine_empty_return
-    mov %r11, %rsp
-    mov -8(%r11), %r11
+    mov %rdi, %rsp
+    mov -8(%rdi), %rdi
 symbol skidless_routine_find_return
-    find KIND_RETURN, JUMP_TABLE_SIZE, RETURN_PROLOGUE
+    find KIND_RETURN, JUMP_TABLE_SIZE, rdi, RETURN_PROLOGUE
     .balign 16
 symbol skidless_routine_find_indirect
-    find KIND_INDIRECT, 0, 0
+    find KIND_INDIRECT, 0, rax, 0
     .balign 64
 symbol skidless_routines_end
 

@@ -36,6 +36,11 @@ constexpr size_t step_length(EntryKind kind) {
                        static_cast<int>(EntryKind::Step1));
 }
 
+// A branch hands a guest address to its target in a carrier, which is the first register to be spilled.
+// The guest is about to overwrite these, as a rule, so nothing waits for them to come back from memory.
+inline constexpr Reg kCarrier = Reg::Rax;
+inline constexpr Reg kReturnCarrier = Reg::Rdi;
+
 // What %r11 holds. Whichever of the counter and the guest's %r11 is not there is in memory.
 enum class Holder : uint8_t {
   Counter,
@@ -48,7 +53,7 @@ enum class Holder : uint8_t {
 struct Place {
   counts::Charge ahead;  // charged, but not retired
   uint16_t guest_offset = 0;
-  std::array<Reg, 3> spilled{Reg::None, Reg::None, Reg::None};
+  std::array<Reg, 4> spilled{Reg::None, Reg::None, Reg::None, Reg::None};
   Holder holder = Holder::Counter;
   // The code is comparing guest bytes with those that it was made from, and the flags are in %ax.
   bool verifying = false;
@@ -65,7 +70,7 @@ struct Row {
 enum class ExitKind : uint8_t {
   Link,     // a direct branch, until it is linked to `target`
   Leave,    // the budget or the step is over
-  Dynamic,  // an indirect branch whose target was not found; the target is in %r11
+  Dynamic,  // an indirect branch whose target was not found; the target is in its carrier
   Stale,    // the guest's bytes have changed
   Trap,
   Tripwire,

@@ -49,37 +49,45 @@ Result<const Translation*, DecodeError> Translator::translate(const RegionReques
   return &out_.finish({request.pc, region_.end + (region_.ends_at_known_call ? kLongestInstruction : 0)});
 }
 
-// A call arrives with the host's return address on the stack and the guest's in %r11:
-//     mov %r11, (%rsp)
+// A call arrives with the host's return address on the stack and the guest's in the carrier:
+//     mov %rax, (%rsp)
+//     mov %gs:spill, %rax         unless a forwarder is about to carry its target in it
 void Translator::emit_head(Block& first) {
   const EntryKind kind = request_.kind;
   if (kind == EntryKind::Indirect || kind == EntryKind::Return) return emit_table_entry(kind, first);
-  if (kind == EntryKind::Call) out_.hot().mov(Memory{Reg::Rsp}, kCounterReg);
-  out_.arrive(kind == EntryKind::Call ? Holder::Temporary : Holder::Counter);
+  out_.arrive(kind == EntryKind::Call ? kCarrier : Reg::None);
+  if (kind == EntryKind::Call) {
+    out_.hot().mov(Memory{Reg::Rsp}, kCarrier);
+    if (!region_.is_forwarder() || request_.may_change || request_.tripwires != nullptr) out_.restore(kCarrier);
+  }
   out_.add_entry({.prologue_size = static_cast<uint8_t>(out_.hot().size()), .kind = kind});
 }
 
 // A jump table sends every target with the same low 16 bits here, so the entry compares.
-//     mov  %r11, %rsp             a return only: see emit_return
-//     mov  -8(%r11), %r11
-//     lea  1-pc(%r11), %rcx
-//     loop find                   on Intel, where loop is slow: jrcxz over a jmp
-//     mov  %gs:counter+4, %ecx    if the block has no cheaper place for its check
-//     jrcxz find
-//     mov  %gs:spill, %rcx
+//     mov   %rdi, %rsp            a return only: see emit_return
+//     mov   -8(%rdi), %rdi
+//     lea   1-pc(%rdi), %rcx
+//     loop  find                  on Intel, where loop is slow: jrcxz over a jmp
+//     mov   %r11, %rcx            if the block has no cheaper place for its check
+//     bswap %rcx
+//     jecxz find
+//     mov   %gs:spill, %rcx
+//     mov   %gs:spill, %rdi
 void Translator::emit_table_entry(EntryKind kind, Block& block) {
   Assembler& code = out_.hot();
   Entry entry{.guest_offset = out_.place().guest_offset, .host_offset = code.size(), .kind = kind};
+  const Reg carrier = kind == EntryKind::Return ? kReturnCarrier : kCarrier;
+  out_.arrive(carrier, Reg::Rcx);
   if (kind == EntryKind::Return) {
-    code.mov(Reg::Rsp, kCounterReg);
-    code.mov(kCounterReg, Memory{kCounterReg, -8});
+    code.mov(Reg::Rsp, carrier);
+    code.mov(carrier, Memory{carrier, -8});
   }
   const uint64_t addend = (options_.amd ? 1 : 0) - out_.pc().raw;
   if (out_.pc().raw <= INT32_MAX) {
-    code.lea(Reg::Rcx, {kCounterReg, static_cast<int32_t>(addend)});
+    code.lea(Reg::Rcx, {carrier, static_cast<int32_t>(addend)});
   } else {
     code.mov(Reg::Rcx, addend);
-    code.lea(Reg::Rcx, {.base = Reg::Rcx, .index = kCounterReg});
+    code.lea(Reg::Rcx, {.base = Reg::Rcx, .index = carrier});
   }
   entry.kill_offset = static_cast<uint8_t>(code.size() - entry.host_offset + (options_.amd ? 0 : 1));
   entry.kill_byte = options_.amd ? kShortJmp : 0;
@@ -90,13 +98,14 @@ void Translator::emit_table_entry(EntryKind kind, Block& block) {
   out_.displacement_to(routine_address(find).raw);
 
   if (block.checks_budget && block.flag_spot == Block::kNone && !block.is_target) {
-    code.mov32(Reg::Rcx, word::kCounterHigh);
-    code.bytes({kJrcxz, static_cast<uint8_t>(jump_to_find - (code.size() + 2))});
+    out_.write_back();
+    code.mov(Reg::Rcx, kCounterReg);
+    code.bswap(Reg::Rcx);
+    code.bytes({kAddressSize, kJrcxz, static_cast<uint8_t>(jump_to_find - (code.size() + 3))});
     block.checks_budget = false;
   }
-  out_.arrive(Holder::Temporary);
-  out_.place().spilled = {Reg::Rcx, Reg::None, Reg::None};
   out_.restore(Reg::Rcx);
+  out_.restore(carrier);
   entry.prologue_size = static_cast<uint8_t>(code.size() - entry.host_offset);
   out_.add_entry(entry);
 }
@@ -110,7 +119,7 @@ void Translator::emit_block(size_t index) {
   out_.at(block.first < all.size() ? all[block.first].pc : region_.end);
   if (block.is_target || lends_call) {
     settle();
-    out_.arrive(Holder::Counter);
+    out_.arrive();
   }
   block_offsets_[index] = out_.hot().size();
   if (lends_call && out_.hot().size() != 0) {
@@ -185,9 +194,9 @@ void Translator::emit_tail() {
     out_.hot().patch(site, out_.hot().size() - (site + 4));
     out_.place() = {};  // whatever the main line left spilled is not spilled here
     out_.at(call->pc);
-    out_.arrive(Holder::Temporary);
-    out_.spill(Reg::Rcx);
-    load_address(out_, Reg::Rcx, call->next());
+    out_.arrive(kCarrier);
+ out_.spill(Reg::Rcx);
+load_address(out_, Reg::Rcx, call->next());
     out_.hot().mov(Memory{Reg::Rsp}, Reg::Rcx);
     emit_indirect(*call, -8);
   }
@@ -420,14 +429,15 @@ void Translator::emit_direct(std::initializer_list<uint8_t> opcode, GuestAddr ta
 
 // A real call, so that the CPU predicts the return. The host's address that it pushes is replaced
 // before any guest instruction runs.
-//     mov  %r11, %gs:counter          mov  %r11, %gs:counter
-//     mov  $return, %r11              mov  operand, %r11
+//     mov  %rax, %gs:spill            mov  %rax, %gs:spill
+//     mov  $return, %rax              mov  operand, %rax
 //     call callee                     call tail           which replaces it and jumps on
 void Translator::emit_call(const Instruction& call) {
   Assembler& code = out_.hot();
   if (call.flow == Flow::Call) {
-    out_.hold(Holder::Temporary);
-    load_address(out_, kCounterReg, call.next());
+    out_.hold(Holder::Counter);
+    out_.spill(kCarrier);
+    load_address(out_, kCarrier, call.next());
     out_.mark(code.size());
     out_.place().ahead -= call.charge;
     out_.begin_patchable({kCall});
@@ -463,39 +473,41 @@ void Translator::emit_stepped_call(const Instruction& call) {
 }
 
 // A real ret too, with the jump table as its stack: the guest's stack is only read.
-//     mov    %r11, %gs:counter
+//     mov    %rdi, %gs:spill
 //     mov    %rcx, %gs:spill
 //     pop    %rcx
 //     movl   $id, %gs:exit
 //     movzwl %cx, %ecx
-//     mov    %rsp, %r11
+//     mov    %rsp, %rdi
 //     lea    table(%rip), %rsp
 //     lea    (%rsp,%rcx,8), %rsp
 //     ret
 void Translator::emit_return(const Instruction& ret) {
   Assembler& code = out_.hot();
-  out_.hold(Holder::Temporary);
+  const bool jumps = stepping() || ret.popped != 0;
+  out_.hold(Holder::Counter);
+  out_.spill(jumps ? kCarrier : kReturnCarrier);
   if (!stepping()) out_.spill(Reg::Rcx);
   out_.mark(code.size());
-  if (stepping() || ret.popped != 0) {
-    code.pop(kCounterReg);
+  if (jumps) {
+    code.pop(kCarrier);
     if (ret.popped != 0) code.lea(Reg::Rsp, {Reg::Rsp, ret.popped});
     return emit_indirect(ret, 8 + ret.popped);
   }
   code.pop(Reg::Rcx);
   out_.name_dynamic_exit(dynamic_exit(ret, EntryKind::Return, 8));
   code.movzx16(Reg::Rcx, Reg::Rcx);
-  code.mov(kCounterReg, Reg::Rsp);
+  code.mov(kReturnCarrier, Reg::Rsp);
   code.begin_lea_rip(Reg::Rsp);
   out_.displacement_to(layout::kReturnTable.raw);
   code.lea(Reg::Rsp, {.base = Reg::Rsp, .index = Reg::Rcx, .scale_shift = 3});
   code.ret();
 }
 
-// The target is in %r11, and %rcx is spilled.
+// The target is in the carrier, and %rcx is spilled.
 //     movl $id, %gs:exit
 //     mov  $table/8, %rcx
-//     mov  %r11w, %cx
+//     mov  %ax, %cx
 //     jmp  *(,%rcx,8)
 void Translator::emit_indirect(const Instruction& branch, int32_t stack_change) {
   Assembler& code = out_.hot();
@@ -506,7 +518,7 @@ void Translator::emit_indirect(const Instruction& branch, int32_t stack_change) 
     out_.displacement_to(routine_address(skidless_routine_leave).raw);
   } else {
     code.mov(Reg::Rcx, layout::kIndirectTable.raw / 8);
-    code.mov16(Reg::Rcx, kCounterReg);
+    code.mov16(Reg::Rcx, kCarrier);
     code.jmp_through_rcx_times_8();
   }
   out_.place() = {};
