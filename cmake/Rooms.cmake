@@ -5,7 +5,7 @@ target_compile_options(skidless_settings INTERFACE
   "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wshadow;-Wno-missing-field-initializers;-fPIE;-ffunction-sections>")
 # Every shared library costs start-up time, and the runtime starts once per execve.
 target_link_options(skidless_settings INTERFACE
-  -pie -static-libstdc++ -static-libgcc LINKER:--gc-sections LINKER:--as-needed LINKER:-z,now)
+  -pie -static-libstdc++ -static-libgcc LINKER:--gc-sections LINKER:--as-needed LINKER:--build-id LINKER:-z,now)
 
 # A room is the current folder of src/, built as a library. USES names the other rooms that it may
 # include, besides base; .ci/check_rooms.py reads the same line.

@@ -7,6 +7,21 @@
 #include "base/units.h"
 
 namespace skidless {
+namespace {
+
+// Below this, a copy costs less than a mapping of the file.
+constexpr size_t kLeastMappedFromFile = 16 * kKiB;
+
+bool read_whole(int fd, uint64_t offset, void* to, size_t size) {
+  return sys::call(SYS_pread64, fd, to, size, offset) == static_cast<long>(size);
+}
+
+// Fails where a read would raise SIGBUS, and before Linux 5.14.
+bool populate(const void* start, size_t size) {
+  return sys::call(SYS_madvise, start, size, MADV_POPULATE_READ) == 0;
+}
+
+}  // namespace
 
 Mapping::~Mapping() {
   if (size_ != 0) sys::call(SYS_munmap, data_, size_);
@@ -18,6 +33,14 @@ Result<Mapping> Mapping::anonymous(size_t size) {
 
 Result<Mapping> Mapping::shared(int fd, uint64_t offset, size_t size) {
   return map(size, MAP_SHARED, fd, offset);
+}
+
+std::optional<Mapping> Mapping::of_file(int fd, size_t size) {
+  auto mapping = map(size, MAP_PRIVATE, fd, 0);
+  if (mapping && populate(mapping->data(), size)) return std::move(*mapping);
+  mapping = anonymous(size);
+  if (mapping && read_whole(fd, 0, mapping->data(), size)) return std::move(*mapping);
+  return std::nullopt;
 }
 
 Result<Mapping> Mapping::map(size_t size, int flags, int fd, uint64_t offset) {
@@ -37,14 +60,31 @@ Arena::~Arena() {
   if (mapped_ != 0) sys::call(SYS_munmap, address_, mapped_);
 }
 
+bool Arena::start_from(int fd, uint64_t offset, size_t size) {
+  if (size > capacity_) return false;
+  const bool is_mapped =
+      size >= kLeastMappedFromFile && !sys::failed(sys::call(SYS_mmap, address_, size, protection_,
+                                                             MAP_PRIVATE | MAP_FIXED_NOREPLACE, fd, offset));
+  if (is_mapped && populate(data(), size)) {
+    mapped_ = from_file_ = align_up(size, kPageSize);
+  } else {
+    // The file system may forbid executable mappings, too.
+    if (is_mapped) sys::call(SYS_munmap, address_, size);
+    if (!make_room(size) || !read_whole(fd, offset, data(), size)) return false;
+  }
+  used_ = size;
+  return true;
+}
+
 bool Arena::grow(size_t size) {
   if (size > capacity_) return false;
-  const size_t target = std::min(align_up(size, kHugePageSize), align_up(capacity_, kPageSize));
+  const size_t target =
+      std::min(align_up(address_ + size, kHugePageSize) - address_, align_up(capacity_, kPageSize));
   const uint64_t start = address_ + mapped_;
   const int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE;
   if (sys::failed(sys::call(SYS_mmap, start, target - mapped_, protection_, flags, -1, 0))) return false;
   // Most processes never leave the first stretch, and clearing a huge page would be much of their cost.
-  if (mapped_ != 0) sys::call(SYS_madvise, start, target - mapped_, MADV_HUGEPAGE);
+  if (mapped_ != from_file_) sys::call(SYS_madvise, start, target - mapped_, MADV_HUGEPAGE);
   mapped_ = target;
   return true;
 }

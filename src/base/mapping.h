@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <utility>
 
 #include "base/result.h"
@@ -21,6 +22,8 @@ class Mapping {
 
   static Result<Mapping> anonymous(size_t size);
   static Result<Mapping> shared(int fd, uint64_t offset, size_t size);
+  // The first bytes of a file, for reading. None of them faults, though the disk be bad.
+  static std::optional<Mapping> of_file(int fd, size_t size);
 
   std::byte* data() const { return data_; }
   size_t size() const { return size_; }
@@ -55,6 +58,8 @@ class Arena {
   // Needs a successful make_room first.
   std::byte* take(size_t size) { return data() + std::exchange(used_, used_ + size); }
   void rewind(size_t used = 0) { used_ = used; }
+  // Fills a new arena with a part of a file. Its pages stay the file's until they are written.
+  bool start_from(int fd, uint64_t offset, size_t size);
 
  private:
   bool grow(size_t size);
@@ -64,6 +69,7 @@ class Arena {
   int protection_;
   size_t used_ = 0;
   size_t mapped_ = 0;
+  size_t from_file_ = 0;
 };
 
 }  // namespace skidless

@@ -2,9 +2,9 @@
 
 #include <fmt/core.h>
 
-#include <charconv>
-
 #include "base/units.h"
+#include "cli/cache_place.h"
+#include "cli/size.h"
 
 namespace skidless::cli {
 namespace {
@@ -14,30 +14,25 @@ constexpr uint64_t kLargest = 192 * kMiB;
 
 std::string allowed_range() { return fmt::format("{}K to {}M", kSmallest / kKiB, kLargest / kMiB); }
 
-std::optional<uint64_t> parse_size(std::string_view text) {
-  uint32_t number = 0;
-  const auto [digits_end, error] = std::from_chars(text.begin(), text.end(), number);
-  if (error != std::errc{}) return std::nullopt;
-  const std::string_view suffix(digits_end, text.end());
-  if (suffix.empty()) return number;
-  if (suffix == "K" || suffix == "k") return number * kKiB;
-  if (suffix == "M" || suffix == "m") return number * kMiB;
-  return std::nullopt;
-}
-
 }  // namespace
 
-Option CodeCacheOption::option() {
+Option CodeCacheOption::size_option() {
   return {"--code-cache", "SIZE", fmt::format("Room for each process's translated code, {}", allowed_range()),
-          &text_};
+          &size_};
 }
 
-Result<uint64_t> CodeCacheOption::size() const {
-  if (!text_) return uint64_t{0};
-  const auto bytes = parse_size(*text_);
-  if (bytes && *bytes >= kSmallest && *bytes <= kLargest) return align_up(*bytes, kPageSize);
-  return Error{.what = fmt::format("cannot use a code cache of '{}'", *text_),
-               .cause = bytes ? "that is out of range" : "a size is a whole number, with K or M after it",
+Option CodeCacheOption::saving_option() {
+  return {"--no-cache", "", "Neither load nor save translations", &unsaved_};
+}
+
+Result<counts::CodeCacheSettings> CodeCacheOption::settings() const {
+  if (const auto place = CachePlace::from_environment(); !place) return place.error();
+  if (!size_) return counts::CodeCacheSettings{.is_saved = !unsaved_};
+  const auto bytes = parse_size(*size_);
+  if (bytes && *bytes >= kSmallest && *bytes <= kLargest)
+    return counts::CodeCacheSettings{align_up(*bytes, kPageSize), !unsaved_};
+  return Error{.what = fmt::format("cannot use a code cache of '{}'", *size_),
+               .cause = bytes ? "that is out of range" : kSizeForm,
                .remedy = fmt::format("give a size from {}", allowed_range())};
 }
 

@@ -1,22 +1,23 @@
 #pragma once
 
-#include <cstdint>
 #include <optional>
 #include <string>
 
 #include "cli/subcommand.h"
+#include "counts/ledger.h"
 
 namespace skidless::cli {
 
-// --code-cache, for every subcommand that starts the runtime.
+// --code-cache and --no-cache, for every subcommand that starts the runtime.
 class CodeCacheOption {
  public:
-  Option option();
-  // In bytes, or 0 for the runtime's default.
-  Result<uint64_t> size() const;
+  Option size_option();
+  Option saving_option();
+  Result<counts::CodeCacheSettings> settings() const;
 
  private:
-  std::optional<std::string> text_;
+  std::optional<std::string> size_;
+  bool unsaved_ = false;
 };
 
 }  // namespace skidless::cli

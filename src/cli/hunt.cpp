@@ -69,7 +69,8 @@ class Hunt : public Subcommand {
     syntax.options.push_back(
         {"-o,--output", "DIR", "The failing trace (default: under $XDG_DATA_HOME/skidless)", &path_});
     syntax.options.push_back(cpu_.option());
-    syntax.options.push_back(code_cache_.option());
+    syntax.options.push_back(code_cache_.size_option());
+    syntax.options.push_back(code_cache_.saving_option());
     syntax.examples = {{"Catch a rare failure, and keep its trace", "skidless hunt -o found -- ./flaky-test"},
                        {"Take the second of four machines' share of the seeds",
                         "skidless hunt --seeds 1-200 --shard 2/4 --timeout 10s -- ./flaky-test"}};
@@ -97,9 +98,9 @@ class Hunt : public Subcommand {
 
  private:
   Result<> read_options() {
-    const auto code_cache_size = code_cache_.size();
-    if (!code_cache_size) return code_cache_size.error();
-    record_.code_cache_size = *code_cache_size;
+    const auto code_cache = code_cache_.settings();
+    if (!code_cache) return code_cache.error();
+    record_.code_cache = *code_cache;
     const auto is_portable = cpu_.is_portable();
     if (!is_portable) return is_portable.error();
     record_.portable_cpu = *is_portable;

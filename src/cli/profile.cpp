@@ -34,7 +34,8 @@ class Profile : public Subcommand {
                   .instead_of_command = &trace_path_};
     syntax.options.push_back({"--trace", "DIR", "Profile this recording instead of a command", &trace_path_});
     for (Option& option : outputs_.options()) syntax.options.push_back(std::move(option));
-    syntax.options.push_back(code_cache_.option());
+    syntax.options.push_back(code_cache_.size_option());
+    syntax.options.push_back(code_cache_.saving_option());
     hermetic_.add_to(syntax);
     syntax.examples = {
         {"Show the hottest functions, and write perf.data", "skidless profile -- ls -l"},
@@ -47,9 +48,9 @@ class Profile : public Subcommand {
   Result<Ending> run() override {
     const auto request = options_.request();
     if (!request) return request.error();
-    const auto code_cache_size = code_cache_.size();
-    if (!code_cache_size) return code_cache_size.error();
-    counts::Settings settings{.code_cache_size = *code_cache_size};
+    const auto code_cache = code_cache_.settings();
+    if (!code_cache) return code_cache.error();
+    counts::Settings settings{.code_cache = *code_cache};
     if (const auto prepared = hermetic_.prepare(settings); !prepared) return prepared.error();
     if (const auto found = find_subject(settings); !found) return found.error();
     ProfileSession::prepare(*request, settings);

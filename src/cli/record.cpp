@@ -19,7 +19,8 @@ class Record : public Subcommand {
                          &options_.path},
                         cpu_.option(),
                         {"--chaos", "SEED", "Schedule the threads at random, to bring out races", &chaos_},
-                        code_cache_.option()},
+                        code_cache_.size_option(),
+                        code_cache_.saving_option()},
             .command = &options_.command,
             .examples = {{"Record a run, as the newest trace", "skidless record -- date"},
                          {"Record into a folder that another machine can replay",
@@ -46,9 +47,9 @@ class Record : public Subcommand {
 
  private:
   Result<> read_options() {
-    const auto code_cache_size = code_cache_.size();
-    if (!code_cache_size) return code_cache_size.error();
-    options_.code_cache_size = *code_cache_size;
+    const auto code_cache = code_cache_.settings();
+    if (!code_cache) return code_cache.error();
+    options_.code_cache = *code_cache;
     const auto is_portable = cpu_.is_portable();
     if (!is_portable) return is_portable.error();
     options_.portable_cpu = *is_portable;

@@ -6,6 +6,7 @@
 
 #include "cli/launch.h"
 #include "cli/session_memory.h"
+#include "counts/ledger.h"
 #include "trace/folder.h"
 #include "trace/session.h"
 
@@ -16,7 +17,7 @@ struct RecordOptions {
   std::optional<std::string> path;
   bool portable_cpu = false;
   std::optional<uint64_t> chaos_seed;
-  uint64_t code_cache_size = 0;
+  counts::CodeCacheSettings code_cache;
 };
 
 struct Recorded {

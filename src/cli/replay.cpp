@@ -11,17 +11,19 @@ class ReplayCommand : public Subcommand {
   Syntax syntax() override {
     return {.name = "replay",
             .summary = "Repeat a recorded run exactly: the same instructions, output and exit status",
-            .options = {{"DIR", "", "The trace (default: the newest)", &path_}, code_cache_.option()},
+            .options = {{"DIR", "", "The trace (default: the newest)", &path_},
+                        code_cache_.size_option(),
+                        code_cache_.saving_option()},
             .examples = {{"Repeat the newest recording", "skidless replay"},
                          {"Repeat the one in a folder", "skidless replay my-trace"}}};
   }
 
   Result<Ending> run() override {
-    const auto code_cache_size = code_cache_.size();
-    if (!code_cache_size) return code_cache_size.error();
+    const auto code_cache = code_cache_.settings();
+    if (!code_cache) return code_cache.error();
     auto replay = Replay::open(path_);
     if (!replay) return replay.error();
-    const auto ledger = counts::Ledger::create(replay->complete({.code_cache_size = *code_cache_size}));
+    const auto ledger = counts::Ledger::create(replay->complete({.code_cache = *code_cache}));
     if (!ledger) return ledger.error();
     const auto outcome = replay->run(ledger->get(), false);
     if (!outcome) return outcome.error();

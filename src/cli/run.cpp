@@ -20,7 +20,8 @@ class Run : public Subcommand {
         .summary = "Run a command with a PMU: serve perf_event_open to all of its threads and children",
         .options = pmu_.options(),
         .command = &command_};
-    syntax.options.push_back(code_cache_.option());
+    syntax.options.push_back(code_cache_.size_option());
+    syntax.options.push_back(code_cache_.saving_option());
     hermetic_.add_to(syntax);
     syntax.examples = {{"Let perf count where the machine has no counters",
                         "skidless run -- perf stat -e instructions:u,branches:u ls"},
@@ -39,10 +40,10 @@ class Run : public Subcommand {
                    .cause = "a hermetic run has the portable CPU",
                    .remedy = "leave one of them out"};
     }
-    const auto code_cache_size = code_cache_.size();
-    if (!code_cache_size) return code_cache_size.error();
+    const auto code_cache = code_cache_.settings();
+    if (!code_cache) return code_cache.error();
     const auto service = Service::prepare(*model, *cpu_model, hermetic_.is_on());
-    counts::Settings settings{.code_cache_size = *code_cache_size};
+    counts::Settings settings{.code_cache = *code_cache};
     if (const auto prepared = hermetic_.prepare(settings); !prepared) return prepared.error();
     const auto ledger_fd = service.create_ledger(settings);
     if (!ledger_fd) return ledger_fd.error();

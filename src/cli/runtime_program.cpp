@@ -6,6 +6,7 @@
 #include <filesystem>
 
 #include "base/fatal.h"
+#include "cli/cache_place.h"
 #include "counts/ledger.h"
 
 namespace skidless::cli {
@@ -40,6 +41,9 @@ void exec_runtime(int runtime_fd, int ledger_fd, const std::vector<std::string>&
   const auto ledger = counts::Ledger::attach(ledger_fd);
   if (!ledger) exit_with(ledger.error());
   const counts::Tracing& tracing = ledger->settings().tracing;
+  // A replay has no effect outside, so it only reads.
+  if (const auto place = CachePlace::from_environment(); place && ledger->settings().code_cache.is_saved)
+    ledger->saved_translations() = place->prepare(tracing.mode == counts::Tracing::Mode::Replay);
   for (const int fd : {runtime_fd, ledger_fd, tracing.folder_fd, tracing.state_fd}) fcntl(fd, F_SETFD, 0);
   const char* const no_environment = nullptr;
   const long error = sys::call(SYS_execveat, runtime_fd, "", argv.data(), &no_environment, AT_EMPTY_PATH);

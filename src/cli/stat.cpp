@@ -30,7 +30,8 @@ class Stat : public Subcommand {
                     {"--per-thread", "", "Show each thread's counts", &report_.per_thread},
                     {"--per-process", "", "Show each process's counts", &report_.per_process},
                     {"--by-function", "", "Show each function's own counts", &by_function_},
-                    code_cache_.option()},
+                    code_cache_.size_option(),
+                    code_cache_.saving_option()},
         .command = &report_.command};
     hermetic_.add_to(syntax);
     syntax.options.push_back(
@@ -74,11 +75,11 @@ class Stat : public Subcommand {
     auto events = counts::parse_event_lists(event_lists_);
     if (!events) return events.error();
     report_.events = std::move(*events);
-    const auto code_cache_size = code_cache_.size();
-    if (!code_cache_size) return code_cache_size.error();
+    const auto code_cache = code_cache_.settings();
+    if (!code_cache) return code_cache.error();
 
     counts::Settings settings{.slot_per_thread = report_.per_thread || report_.per_process,
-                              .code_cache_size = *code_cache_size,
+                              .code_cache = *code_cache,
                               .counts_regions = true};
     for (const counts::NamedEvent& named : report_.events) settings.events.add(named.event);
     if (const auto usable = read_by_function(); !usable) return usable.error();

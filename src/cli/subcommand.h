@@ -56,6 +56,7 @@ class Subcommand {
   virtual Result<Ending> run() = 0;
 };
 
+std::unique_ptr<Subcommand> make_cache();
 std::unique_ptr<Subcommand> make_compare();
 std::unique_ptr<Subcommand> make_debug();
 std::unique_ptr<Subcommand> make_doctor();

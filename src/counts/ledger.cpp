@@ -13,7 +13,7 @@ namespace skidless::counts {
 namespace {
 
 // Changes with the layout, so that a front end and a runtime of different builds refuse each other.
-constexpr uint64_t kMagic = 0x01'72'65'67'64'65'6c'73;
+constexpr uint64_t kMagic = 0x02'72'65'67'64'65'6c'73;
 constexpr SlotIndex kMostSlots = 16 << 20;
 constexpr SlotIndex kReusableSlots = 32 << 10;
 constexpr NoteIndex kMostNotes = 256;
@@ -35,6 +35,7 @@ struct NoteCell {
 struct Ledger::Header {
   uint64_t magic;
   Settings settings;
+  saved::Location saved_translations;
   SlotIndex slot_capacity;
   std::atomic<SlotIndex> slots_taken;
   // A stack of free slots. The low half is the top's index plus one; the high half defeats ABA.
@@ -58,6 +59,8 @@ uint64_t Ledger::tool_memory_offset() { return offset_of(kMostSlots); }
 RegionTable& Ledger::regions() const { return header().regions; }
 
 const Settings& Ledger::settings() const { return header().settings; }
+
+saved::Location& Ledger::saved_translations() const { return header().saved_translations; }
 
 Result<Fd> Ledger::create(const Settings& settings) {
   const auto failure = [](long error) {

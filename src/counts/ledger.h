@@ -13,6 +13,7 @@
 #include "base/result.h"
 #include "counts/event.h"
 #include "counts/slot.h"
+#include "saved/location.h"
 
 namespace skidless::counts {
 
@@ -44,11 +45,16 @@ struct Hermetic {
   uint64_t memory_size() const { return is_on ? kWorldSize + (keeps_journal ? kJournalSize : 0) : 0; }
 };
 
+struct CodeCacheSettings {
+  uint64_t size = 0;  // or 0 for the default
+  bool is_saved = false;
+};
+
 struct Settings {
   EventSet events;
   // Otherwise a new thread goes on counting in the slot of one that has ended: the sum is the same.
   bool slot_per_thread = false;
-  uint64_t code_cache_size = 0;
+  CodeCacheSettings code_cache;
   ToolKind tool = ToolKind::None;
   uint64_t tool_memory_size = 0;
   Tracing tracing;
@@ -106,6 +112,8 @@ class Ledger {
   static Result<Ledger> attach(int fd);
 
   const Settings& settings() const;
+  // The front end fills it in before the first process starts.
+  saved::Location& saved_translations() const;
 
   std::optional<SlotIndex> take_slot();
   void give_back(SlotIndex index);

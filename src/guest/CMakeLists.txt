@@ -1,5 +1,5 @@
 skidless_room(guest
-  USES abi counts x86
+  USES abi counts saved x86
   SOURCES
     clone.cpp execution.cpp files.cpp guarded_syscall.S host_kernel.cpp lifetime.cpp machine.cpp
     outside_results.cpp sampled_state.cpp start.cpp thread.cpp

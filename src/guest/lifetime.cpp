@@ -1,5 +1,6 @@
 #include "guest/lifetime.h"
 
+#include <linux/close_range.h>
 #include <linux/futex.h>
 #include <sys/prctl.h>
 
@@ -7,6 +8,7 @@
 #include <ctime>
 
 #include "guest/machine.h"
+#include "guest/signals/faults_allowed.h"
 #include "guest/signals/settings.h"
 
 namespace skidless::guest {
@@ -36,6 +38,17 @@ void close_slot(Thread& thread) {
   if (ledger.settings().slot_per_thread) thread.call(SYS_prctl, PR_GET_NAME, slot.name.data());
   slot.state = Slot::State::Ended;
   ledger.give_back(thread.cpu.slot_index());
+}
+
+// All signals are blocked, and the other threads are parked. One of them may still be in a system call, so
+// this one takes descriptors of its own.
+void save_translations_at_exit(Thread& thread) {
+  x86::CodeCache& cache = thread.machine.space.cache();
+  if (!cache.has_work_to_save(layout::kEverywhere)) return;
+  if (!cache.has_one_thread() && sys::call(SYS_close_range, UINT32_MAX, UINT32_MAX, CLOSE_RANGE_UNSHARE) < 0)
+    return;
+  const FaultsAllowed file_may_have_shrunk(true);
+  cache.save(layout::kEverywhere);
 }
 
 }  // namespace
@@ -89,6 +102,8 @@ void prepare_process_end(Thread& thread) {
   const auto all = abi::SigSet::all();
   thread.call(SYS_rt_sigprocmask, SIG_SETMASK, &all, nullptr, sizeof all);
   park_other_threads(thread);
+  // A program that crashes may have written anywhere, even over its translations.
+  if (thread.ending.signal == 0) save_translations_at_exit(thread);
   for (Tool* tool : thread.machine.tools_unwinding()) tool->thread_ending(thread, true);
   const Lock lock(thread.machine.mutex);
   // Their slots are not reused: a sibling can still be charging the system call that it is entering.

@@ -8,8 +8,15 @@ bool is_traced(const counts::Settings& settings) {
 }
 
 uint64_t cache_size(const counts::Settings& settings) {
-  if (settings.code_cache_size == 0) return x86::CodeCache::kDefaultSize;
-  return std::clamp(settings.code_cache_size, x86::CodeCache::kLeastSize, x86::CodeCache::kMostSize);
+  if (settings.code_cache.size == 0) return x86::CodeCache::kDefaultSize;
+  return std::clamp(settings.code_cache.size, x86::CodeCache::kLeastSize, x86::CodeCache::kMostSize);
+}
+
+// Saved code lies outside the bound, so whoever lowers that goes without.
+const saved::Location* saved_translations(const counts::Ledger& ledger) {
+  const saved::Location& location = ledger.saved_translations();
+  return location.is_on() && cache_size(ledger.settings()) >= x86::CodeCache::kDefaultSize ? &location
+                                                                                           : nullptr;
 }
 
 }  // namespace
@@ -26,7 +33,7 @@ Machine::Machine(counts::Ledger& run_ledger, const x86::HostCpu& cpu, Kernel& ho
              .count_blocks = ledger.settings().counts_blocks,
              .trap_markers = ledger.settings().counts_regions,
              .trap_pause = ledger.settings().hermetic.is_on},
-            cache_size(ledger.settings())),
+            cache_size(ledger.settings()), saved_translations(ledger)),
       kernel(&host_kernel),
       driver(thread_driver) {}
 

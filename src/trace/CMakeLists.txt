@@ -1,6 +1,5 @@
 # Static, since the runtime starts once per execve and brings its own memory for zstd.
 find_library(ZSTD_LIBRARY libzstd.a REQUIRED)
-find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 
 skidless_room(trace
   USES abi

@@ -14,10 +14,6 @@
 
 namespace skidless::trace {
 
-uint64_t hash_of(std::span<const std::byte> bytes, uint64_t seed) {
-  return bytes.empty() ? seed : XXH3_64bits_withSeed(bytes.data(), bytes.size(), seed);
-}
-
 std::string FileHash::hex() const { return fmt::format("{:016x}{:016x}", high, low); }
 
 std::optional<FileHash> FileHash::parse(std::string_view hex) {

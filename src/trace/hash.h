@@ -1,4 +1,4 @@
-// XXH3, for checksums and for the names of stored files.
+// XXH3, for the names of stored files.
 #pragma once
 
 #include <compare>
@@ -11,8 +11,6 @@
 #include "base/result.h"
 
 namespace skidless::trace {
-
-uint64_t hash_of(std::span<const std::byte> bytes, uint64_t seed = 0);
 
 struct FileHash {
   uint64_t high = 0;

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "base/fd.h"
+#include "base/hash.h"
 #include "trace/records.h"
 
 namespace skidless::trace {

@@ -1,4 +1,5 @@
 #include "trace/manifest.h"
+#include "base/hash.h"
 
 #include <fmt/core.h>
 #include <sys/stat.h>

@@ -10,6 +10,7 @@
 #include <tuple>
 #include <variant>
 
+#include "base/hash.h"
 #include "base/sys.h"
 #include "base/units.h"
 #include "trace/hash.h"

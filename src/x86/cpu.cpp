@@ -198,7 +198,7 @@ void Cpu::enter(HostAddr code) {
   words.spills[0] = registers[kCarrier];  // a forwarder finds it there
   words.guest_gs = registers.gs_base;
   words.jump = code.raw;
-  words.index = cache_.index_for_lookup_routine();
+  cache_.show_to_lookup_routine(words);
   words.leave = reinterpret_cast<const void*>(&skidless_leave);
   skidless_enter(slot_.slot, vectors.area(), vector_mask_);
   registers.gs_base = words.guest_gs;
@@ -218,7 +218,7 @@ void Cpu::count_at_pc(const counts::Charge& charge, bool is_system_call, int64_t
 
 std::optional<Stop> Cpu::after_exit(InsnCount deadline, Arrival& arrival) {
   const ExitId id = scratch().exit;
-  const Exit& exit = cache_.exit(id);
+  const Exit exit = cache_.exit(id);
   const GuestAddr carried{registers[exit.entry == EntryKind::Return ? kReturnCarrier : kCarrier]};
   recover_registers(exit.place);
   registers.pc = exit.target;
@@ -226,8 +226,13 @@ std::optional<Stop> Cpu::after_exit(InsnCount deadline, Arrival& arrival) {
     case ExitKind::Link:
       // The callee's prologue has not replaced the host's return address.
       if (exit.entry == EntryKind::Call) std::ignore = write_guest(GuestAddr{registers[Reg::Rsp]}, carried);
-      arrival = {exit.entry, id};
-      return std::nullopt;
+      if (exit.entry != EntryKind::CallSite) {
+        arrival = {exit.entry, id};
+        return std::nullopt;
+      }
+      // The region that held the call has gone, so this one is made again.
+      cache_.invalidate_region_of(id);
+      break;
     case ExitKind::Trap:
       if (retired() >= deadline) return std::nullopt;
       if (exit.trap.kind == TrapKind::Probe) return Stop{.reason = Stop::Reason::Deadline, .trap = exit.trap};
@@ -318,7 +323,7 @@ void Cpu::interrupt_from_handler(ucontext_t& context) {
 bool Cpu::take_fault(const siginfo_t& info, ucontext_t& context) {
   greg_t* saved = context.uc_mcontext.gregs;
   const HostAddr pc{static_cast<uint64_t>(saved[REG_RIP])};
-  if (!cache_.contains(pc)) return false;
+  if (!CodeCache::contains(pc)) return false;
   faulted_at_ = pc;
   fault_ = {.signal = info.si_signo,
             .code = info.si_code,

@@ -1,6 +1,7 @@
 #include "x86/emitter.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "x86/layout.h"
 
@@ -22,6 +23,7 @@ HostAddr routine_address(const std::byte* routine) {
 void Emitter::begin(GuestAddr pc) {
   start_ = pc;
   place_ = {};
+  row_can_grow_ = false;
   hot_.clear();
   cold_.clear();
   out_.relocations.clear();
@@ -32,8 +34,9 @@ void Emitter::begin(GuestAddr pc) {
   out_.block_lengths.clear();
 }
 
-const Translation& Emitter::finish(GuestRange guest) {
+const Translation& Emitter::finish(GuestRange guest, bool verifies) {
   out_.guest = guest;
+  out_.verifies = verifies;
   out_.hot = hot_.code();
   out_.cold = cold_.code();
   return out_;
@@ -73,7 +76,7 @@ void Emitter::restore(Reg reg) {
 
 void Emitter::mark(uint16_t start) {
   const auto length = static_cast<uint16_t>(hot_.size() - start);
-  if (!out_.rows.empty()) {
+  if (std::exchange(row_can_grow_, true)) {
     Row& last = out_.rows.back();
     if (last.host_offset + last.length == start &&
         last.place.guest_offset + last.length == place_.guest_offset && last.place.holder == place_.holder) {
@@ -116,7 +119,7 @@ uint16_t Emitter::add_exit(Exit exit, std::span<const uint8_t> instruction) {
   out_.exits.push_back(exit);
   if (!instruction.empty()) cold_.bytes(instruction);
   cold_.mov32(word::kExit, 0);
-  relocate(Section::Cold, Relocation::Kind::ExitId, id);
+  relocate(Section::Cold, Relocation::Kind::Exit, id);
   cold_.bytes({0xe9, 0, 0, 0, 0});
   relocate(Section::Cold, Relocation::Kind::Absolute, routine_address(skidless_routine_leave).raw);
   return id;
@@ -124,7 +127,7 @@ uint16_t Emitter::add_exit(Exit exit, std::span<const uint8_t> instruction) {
 
 void Emitter::name_dynamic_exit(const Exit& exit) {
   hot_.mov32(word::kExit, 0);
-  relocate(Section::Hot, Relocation::Kind::ExitId, out_.exits.size());
+  relocate(Section::Hot, Relocation::Kind::Exit, out_.exits.size());
   out_.exits.push_back(exit);
 }
 

@@ -26,7 +26,7 @@ HostAddr routine_address(const std::byte* routine);
 class Emitter {
  public:
   void begin(GuestAddr pc);
-  const Translation& finish(GuestRange guest);
+  const Translation& finish(GuestRange guest, bool verifies);
 
   Assembler& hot() { return hot_; }
   Place& place() { return place_; }
@@ -46,6 +46,8 @@ class Emitter {
 
   // Enters the code from `start` to here in the side table, as the current instruction.
   void mark(uint16_t start);
+  // The current instruction needs no code.
+  void skip() { row_can_grow_ = false; }
   void add_entry(const Entry& entry) { out_.entries.push_back(entry); }
 
   // Each of these writes a 32-bit field in the hot code.
@@ -68,6 +70,7 @@ class Emitter {
   GuestAddr start_;
   Place place_;
   bool r11_unsaved_ = false;
+  bool row_can_grow_ = false;
   Translation out_;
   Assembler hot_;
   Assembler cold_;

@@ -8,7 +8,7 @@
 namespace skidless::x86 {
 namespace {
 
-constexpr size_t kFirstCells = 4096;
+constexpr size_t kFirstCells = 512;
 constexpr auto kRelaxed = std::memory_order_relaxed;
 constexpr auto kAcquire = std::memory_order_acquire;
 constexpr auto kRelease = std::memory_order_release;
@@ -50,9 +50,9 @@ bool EntryIndex::insert(GuestAddr pc, EntryKind kind, Found entry) {
   return replaces;
 }
 
-void EntryIndex::erase(GuestAddr pc, EntryKind kind, RegionId region) {
+void EntryIndex::erase(GuestAddr pc, EntryKind kind, uint32_t host_offset) {
   Cell& cell = table_.load(kRelaxed)->cell_for(key_of(pc, kind));
-  if (cell.value.load(kRelaxed).region == region) cell.value.store({}, kRelease);
+  if (cell.value.load(kRelaxed).host_offset == host_offset) cell.value.store({}, kRelease);
 }
 
 void EntryIndex::clear() {

@@ -11,7 +11,9 @@
 
 namespace skidless::x86 {
 
+// Of the general segment. A module's regions have none.
 using RegionId = uint32_t;
+inline constexpr RegionId kNoRegion = (1 << 24) - 1;
 
 // Maps a guest address and a kind of entry to translated code. One thread at a time changes it, while
 // any number read it without a lock, among them the lookup routine of switch.S.
@@ -28,7 +30,8 @@ class EntryIndex {
   std::optional<Found> find(GuestAddr pc, EntryKind kind) const;
   // Returns whether it replaced another.
   bool insert(GuestAddr pc, EntryKind kind, Found entry);
-  void erase(GuestAddr pc, EntryKind kind, RegionId region);
+  // Unless another has replaced it.
+  void erase(GuestAddr pc, EntryKind kind, uint32_t host_offset);
   // No other thread may be reading.
   void clear();
 

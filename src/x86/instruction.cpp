@@ -69,6 +69,15 @@ bool is_only_a_hint(const Decoded& decoded) {
   }
 }
 
+// Leaves out the reserved hints, to which a later CPU may give a meaning.
+bool is_nop(const Decoded& decoded) {
+  constexpr uint8_t kShortNop = 0x90;
+  constexpr uint8_t kLongNop = 0x1f;
+  return decoded.mnemonic == ZYDIS_MNEMONIC_ENDBR64 ||
+         (decoded.mnemonic == ZYDIS_MNEMONIC_NOP &&
+          (decoded.opcode == kShortNop || decoded.opcode == kLongNop));
+}
+
 void add_general(counts::EnumSet<Reg>& set, ZydisRegister reg) {
   const ZydisRegister whole = ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, reg);
   if (whole >= ZYDIS_REGISTER_RAX && whole <= ZYDIS_REGISTER_R15) set.add(Reg(whole - ZYDIS_REGISTER_RAX));
@@ -334,7 +343,7 @@ Result<Instruction, DecodeError> Decoder::decode(std::span<const uint8_t> bytes,
   instruction.is_popf = decoded.mnemonic == ZYDIS_MNEMONIC_POPFQ || decoded.mnemonic == ZYDIS_MNEMONIC_POPF;
   instruction.is_pushf =
       decoded.mnemonic == ZYDIS_MNEMONIC_PUSHFQ || decoded.mnemonic == ZYDIS_MNEMONIC_PUSHF;
-  instruction.is_endbr = decoded.mnemonic == ZYDIS_MNEMONIC_ENDBR64;
+  instruction.is_nop = is_nop(decoded);
   instruction.loads_stack_pointer = options_.log_calls && loads_stack_pointer(decoded, extended);
   instruction.stores = use.stores;
 

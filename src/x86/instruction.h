@@ -89,7 +89,7 @@ struct Instruction {
   bool uses_gs : 1 = false;
   bool is_popf : 1 = false;
   bool is_pushf : 1 = false;
-  bool is_endbr : 1 = false;
+  bool is_nop : 1 = false;
   // It may put %rsp on another stack.
   bool loads_stack_pointer : 1 = false;
   bool stores : 1 = false;  // known only if the decoder was asked for it

@@ -15,15 +15,19 @@ inline constexpr uint64_t kJumpTableSize = kJumpTableEntries * sizeof(uint64_t);
 inline constexpr HostAddr kIndirectTable{kNear.end.raw};
 inline constexpr HostAddr kReturnTable = kIndirectTable + kJumpTableSize;
 
-inline constexpr uint64_t kMostCode = 126 * kMiB;
+// The hot code of the general segment comes first, and then that of the modules.
 inline constexpr HostAddr kHotCode = kIndirectTable + kHugePageSize;
-inline constexpr HostAddr kColdCode = kHotCode + kMostCode;
+inline constexpr uint64_t kMostCode = 126 * kMiB;
+inline constexpr uint64_t kHotCodeSize = kNear.start.raw + 2 * kGiB - kHotCode.raw - kHugePageSize;
 
-inline constexpr uint64_t kMostMetadata = 512 * kMiB;
-constexpr uint64_t metadata(unsigned table) { return kNear.start.raw + 2 * kGiB + table * kMostMetadata; }
+// A segment's cold code and regions lie at offsets in proportion to that of its hot code.
+inline constexpr HostAddr kColdCode{kNear.start.raw + 2 * kGiB};
+inline constexpr uint64_t kColdPerHot = 4;
+inline constexpr uint64_t kRegions = kColdCode.raw + kGiB;
+static_assert(kColdPerHot * kHotCodeSize <= kGiB);
 
 // Every process of a run maps the ledger's tool memory here, so it can hold plain pointers.
-inline constexpr uint64_t kToolMemory = metadata(4);
+inline constexpr uint64_t kToolMemory = kRegions + kGiB;
 
 inline constexpr GuestRange kReserved{kNear.end, {kToolMemory + 2 * kGiB}};
 

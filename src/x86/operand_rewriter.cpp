@@ -183,7 +183,8 @@ void load_branch_target(Emitter& out, const Decoder& decoder, const Instruction&
 
   if (out.place().spilled[0] != kCarrier) out.spill(kCarrier);
   if (branch.uses_counter_reg) out.hold(Holder::Guest);
-  copy_instruction(out, decoder, load);
+  constexpr uint8_t kCarrierToItself = 0xc0;
+  if (modrm != kCarrierToItself || branch.extended_base) copy_instruction(out, decoder, load);
   out.hold(Holder::Counter);
 }
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "x86/check_placement.h"
+
 namespace skidless::x86 {
 namespace {
 
@@ -10,10 +12,21 @@ bool continues_after(const Instruction& instruction, EntryKind kind) {
   return !is_step(kind) && (instruction.is_conditional() || instruction.is_call());
 }
 
+// Changing code verifies its own bytes, so it shares none.
+bool can_share(const RegionRequest& request) {
+  return request.known != nullptr && !request.may_change && !is_step(request.kind);
+}
+
 bool is_known_call(const Instruction& instruction, const RegionRequest& request) {
-  // Changing code verifies its own bytes, so it shares none.
-  if (!instruction.is_call() || request.known_calls == nullptr || request.may_change) return false;
-  return !is_step(request.kind) && request.known_calls->is_translated(instruction.pc);
+  return instruction.is_call() && can_share(request) &&
+         request.known->has_entry(instruction.pc, EntryKind::CallSite);
+}
+
+// The branch log needs a block behind each branch.
+bool can_follow(const Instruction& jump, const DecodeOptions& options, const RegionRequest& request) {
+  return jump.flow == Flow::Jump && can_share(request) && !options.log_branches &&
+         jump.target >= jump.next() && jump.target - request.pc < request.bytes.size() &&
+         !request.known->has_entry(jump.target, EntryKind::Direct);
 }
 
 Instruction with_probe(const Instruction& instruction, const RegionRequest& request) {
@@ -26,28 +39,33 @@ Instruction with_probe(const Instruction& instruction, const RegionRequest& requ
           .length = instruction.length};
 }
 
-Result<std::monostate, DecodeError> decode_region(const Decoder& decoder, const RegionRequest& request,
-                                                  Region& region) {
+Result<std::monostate, DecodeError> decode_region(const Decoder& decoder, const DecodeOptions& options,
+                                                  const RegionRequest& request, Region& region) {
   const size_t limit = is_step(request.kind) ? step_length(request.kind) : kMostRegionInstructions;
   region.instructions.clear();
   region.end = request.pc;
-  region.ends_at_known_call = false;
+  region.ends_with_known_call = false;
+  GuestAddr pc = request.pc;
   for (size_t weight = 0; weight < limit;) {
-    const auto instruction =
-        decoder.decode(request.bytes.subspan(region.end - request.pc), region.end, request.may_change);
+    const auto instruction = decoder.decode(request.bytes.subspan(pc - request.pc), pc, request.may_change);
     if (!instruction && region.instructions.empty()) return instruction.error();
     if (!instruction) break;
-    if (is_known_call(*instruction, request)) {
-      region.ends_at_known_call = true;
-      break;
-    }
     weight += instruction->weight;
     if (weight > limit && !region.instructions.empty()) break;
-    region.instructions.push_back(with_probe(*instruction, request));
-    region.end = instruction->next();
-    if (!continues_after(region.instructions.back(), request.kind)) break;
+    const Instruction& taken = region.instructions.emplace_back(with_probe(*instruction, request));
+    pc = region.end = taken.next();
+    region.ends_with_known_call = is_known_call(taken, request);
+    if (can_follow(taken, options, request)) {
+      pc = taken.target;
+    } else if (region.ends_with_known_call || !continues_after(taken, request.kind)) {
+      break;
+    }
   }
   return {};
+}
+
+bool is_followed_jump(const std::vector<Instruction>& instructions, size_t index) {
+  return instructions[index].flow == Flow::Jump && index + 1 < instructions.size();
 }
 
 // The index of the instruction that `branch` goes to, if that is in the region.
@@ -65,7 +83,9 @@ void split_into_blocks(Region& region, EntryKind kind) {
   uint64_t targeted = 0;
   uint64_t loop_heads = 0;
   for (size_t i = 0; i < instructions.size(); i++) {
-    targets[i] = is_step(kind) ? Block::kNone : target_of(instructions[i], instructions);
+    targets[i] = is_step(kind) || is_followed_jump(instructions, i)
+                     ? Block::kNone
+                     : target_of(instructions[i], instructions);
     if (targets[i] == Block::kNone) continue;
     targeted |= uint64_t{1} << targets[i];
     if (targets[i] <= i) loop_heads |= uint64_t{1} << targets[i];
@@ -75,7 +95,8 @@ void split_into_blocks(Region& region, EntryKind kind) {
   for (size_t i = 0; i < instructions.size(); i++) {
     const auto index = static_cast<uint8_t>(i);
     const bool is_target = (targeted >> i & 1) != 0;
-    if (i > 0 && (is_target || instructions[i].is_call() || instructions[i - 1].flow != Flow::Plain)) {
+    if (i > 0 &&
+        (is_target || (instructions[i - 1].flow != Flow::Plain && !is_followed_jump(instructions, i - 1)))) {
       region.blocks.push_back({.first = index, .end = index, .checks_budget = instructions[i - 1].is_call()});
     }
     Block& block = region.blocks.back();
@@ -85,41 +106,13 @@ void split_into_blocks(Region& region, EntryKind kind) {
     if (instructions[i].flow != Flow::Trap) block.end++;
   }
   // A return must land on a block, though the region ends with the call.
-  if (!is_step(kind) && !instructions.empty() && instructions.back().is_call()) {
+  if (!is_step(kind) && instructions.back().is_call() && !region.ends_with_known_call) {
     const auto end = static_cast<uint8_t>(instructions.size());
     region.blocks.push_back({.first = end, .end = end, .checks_budget = true});
   }
   for (Block& block : region.blocks) {
     if (block.end == block.first || targets[block.end - 1] == Block::kNone) continue;
     block.branch_block = block_of[targets[block.end - 1]];
-  }
-}
-
-// Whether the block runs straight into a call, an indirect jump or a trap. The target or the runtime then
-// checks.
-bool leads_to_check(const Region& region, const Block& block) {
-  if (region.weight_of(block) > kMostCheckDelay) return false;
-  if (block.end > block.first && region.instructions[block.end - 1].flow != Flow::Plain) {
-    const Instruction& branch = region.instructions[block.end - 1];
-return branch.is_call() || branch.flow == Flow::IndirectJump;
-  }
-  if (block.end == region.instructions.size()) return region.ends_at_known_call;
-  return region.instructions[block.end].is_call() || region.instructions[block.end].flow == Flow::Trap;
-}
-
-void place_checks(Region& region, EntryKind kind) {
-  for (Block& block : region.blocks) {
-    const bool callee =
-        &block == region.blocks.data() && (kind == EntryKind::Indirect || (kind == EntryKind::Call && !region.is_forwarder()));
-    if (block.checks_budget && !callee && leads_to_check(region, block)) block.checks_budget = false;
-    for (size_t i = block.first, delay = 0; i < block.end && block.flag_spot == Block::kNone; i++) {
-      const Instruction& instruction = region.instructions[i];
-      delay += instruction.weight;
-      if (block.checks_budget && delay > kMostCheckDelay) break;
-      if (instruction.redefines_flags && !instruction.uses_counter_reg && !instruction.uses_gs) {
-        block.flag_spot = static_cast<uint8_t>(i);
-      }
-    }
   }
 }
 
@@ -131,16 +124,22 @@ size_t Region::weight_of(const Block& block) const {
   return weight;
 }
 
-bool Region::is_forwarder() const {
-  if (blocks.size() != 1 || instructions.empty() || weight_of(blocks[0]) > kMostForwarderWeight) return false;
-  const Instruction& jump = instructions.back();
-  return jump.flow == Flow::IndirectJump && jump.rip_relative &&
-         (instructions.size() == 1 || instructions.front().is_endbr);
+const Instruction* Region::branch_of(const Block& block) const {
+  if (block.end == block.first || is_followed_jump(instructions, block.end - 1)) return nullptr;
+  const Instruction& last = instructions[block.end - 1];
+  return last.flow == Flow::Plain ? nullptr : &last;
 }
 
-Result<std::monostate, DecodeError> plan_region(const Decoder& decoder, const RegionRequest& request,
-                                                Region& region) {
-  if (auto decoded = decode_region(decoder, request, region); !decoded) return decoded;
+bool Region::is_forwarder() const {
+  if (blocks.size() != 1 || weight_of(blocks[0]) > kMostForwarderWeight) return false;
+  const Instruction& jump = instructions.back();
+  return jump.flow == Flow::IndirectJump && jump.rip_relative &&
+         (instructions.size() == 1 || instructions.front().is_nop);
+}
+
+Result<std::monostate, DecodeError> plan_region(const Decoder& decoder, const DecodeOptions& options,
+                                                const RegionRequest& request, Region& region) {
+  if (auto decoded = decode_region(decoder, options, request, region); !decoded) return decoded;
   split_into_blocks(region, request.kind);
   place_checks(region, request.kind);
   return {};

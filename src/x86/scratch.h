@@ -19,6 +19,7 @@
 #define SCRATCH_BRANCH_LOG (SCRATCH_BASE + 136)
 #define SCRATCH_CALL_LOG   (SCRATCH_BASE + 144)
 #define SCRATCH_GUEST_GS   (SCRATCH_BASE + 152)
+#define SCRATCH_MODULES    (SCRATCH_BASE + 160)
 
 #define REGISTERS_FLAGS    128
 #define REGISTERS_FS_BASE  136
@@ -33,6 +34,15 @@
 #define RETURN_PROLOGUE     7
 #define JUMP_TABLE_SIZE     0x80000
 #define TABLES_BEFORE_CODE  0x200000
+
+// And with saved_index.h and modules.cpp.
+#define SAVED_BUCKET_SHIFT  8
+#define SAVED_PROLOGUE_BITS 7
+#define MODULE_START        8
+#define MODULE_SIZE         16
+#define MODULE_BUCKETS      24
+#define MODULE_CELLS        32
+#define MODULE_HOT_OFFSET   40
 // clang-format on
 
 #ifndef __ASSEMBLER__
@@ -60,6 +70,7 @@ struct Scratch {
   uint64_t* branch_log;  // where the next entry goes
   void* call_log;
   uint64_t guest_gs;
+  const void* modules;
 };
 
 static_assert(offsetof(Scratch, guest_r11) == SCRATCH_GUEST_R11 - SCRATCH_BASE);
@@ -67,7 +78,7 @@ static_assert(offsetof(Scratch, exit) == SCRATCH_EXIT - SCRATCH_BASE);
 static_assert(offsetof(Scratch, jump) == SCRATCH_JUMP - SCRATCH_BASE);
 static_assert(offsetof(Scratch, branch_log) == SCRATCH_BRANCH_LOG - SCRATCH_BASE);
 static_assert(offsetof(Scratch, call_log) == SCRATCH_CALL_LOG - SCRATCH_BASE);
-static_assert(offsetof(Scratch, guest_gs) == SCRATCH_GUEST_GS - SCRATCH_BASE);
+static_assert(offsetof(Scratch, modules) == SCRATCH_MODULES - SCRATCH_BASE);
 static_assert(offsetof(Registers, flags) == REGISTERS_FLAGS);
 static_assert(offsetof(Registers, fs_base) == REGISTERS_FS_BASE);
 

@@ -84,7 +84,7 @@ symbol skidless_guarded_copy_resume
     ret
 
 // The slow half of an indirect branch: the jump table led to another target's entry, or the budget
-// is spent. Looks in the EntryIndex and mends the table, or else leaves.
+// is spent. Looks in the EntryIndex and in the module's SavedIndex, and mends the table or else leaves.
 //   the carrier: the guest's target     rcx: free     r11: the counter
 // Preserves the flags and every other register.
 .macro find kind, table, carrier, skip
@@ -111,13 +111,37 @@ symbol skidless_guarded_copy_resume
     cmp INDEX_CELLS(%rbx, %rdx), %rcx
     je 2f
     cmpq $0, INDEX_CELLS(%rbx, %rdx)
-    je .Lgive_up
+    je 3f
     add $16, %rdx
     jmp 1b
 2:  mov INDEX_CELLS + 8(%rbx, %rdx), %edx
     test %edx, %edx
+    jnz 6f
+3:  mov %gs:SCRATCH_MODULES, %rbx
+4:  mov (%rbx), %rbx
+    test %rbx, %rbx
     jz .Lgive_up
-    lea skidless_routines(%rip), %rbx
+    mov %rsi, %rcx
+    sub MODULE_START(%rbx), %rcx
+    cmp MODULE_SIZE(%rbx), %rcx
+    jae 4b
+    mov %ecx, %edx
+    shr $SAVED_BUCKET_SHIFT, %edx
+    shl $2, %edx
+    add MODULE_BUCKETS(%rbx), %rdx
+    mov (%rdx), %edx
+    shl $3, %rdx
+    add MODULE_CELLS(%rbx), %rdx
+    shl $INDEX_KIND_BITS, %ecx
+    or $\kind, %ecx
+5:  add $8, %rdx
+    cmp -8(%rdx), %ecx
+    ja 5b
+    jne .Lgive_up
+    mov -4(%rdx), %edx
+    shr $SAVED_PROLOGUE_BITS, %edx
+    add MODULE_HOT_OFFSET(%rbx), %rdx
+6:  lea skidless_routines(%rip), %rbx
     add %rbx, %rdx
     movzwl %si, %ecx
     mov %rdx, \table - TABLES_BEFORE_CODE(%rbx, %rcx, 8)

@@ -20,6 +20,10 @@ enum class EntryKind : uint8_t {
   Call,
   Indirect = KIND_INDIRECT,
   Return = KIND_RETURN,
+  // A Direct entry that checks the budget before its first branch. Whoever has put a check off needs one.
+  Checked,
+  // A call instruction, which whoever jumps here has charged.
+  CallSite,
   // For the last stretch before a deadline: at most so many instructions, and then back to the runtime.
   Step1,
   Step2,
@@ -76,6 +80,9 @@ enum class ExitKind : uint8_t {
   Tripwire,
 };
 
+// Where an exit is stored, from layout::kColdCode.
+using ExitId = uint32_t;
+
 struct Exit {
   GuestAddr target;
   // For a Trap, `ahead` is what the instruction will add, which nothing has charged. For a Dynamic
@@ -110,7 +117,7 @@ struct Relocation {
   enum class Kind : uint8_t {
     Absolute,      // a displacement to the address `value`
     Cold,          // a displacement to the offset `value` in the cold code
-    ExitId,        // the number of exit `value` among all of the cache's
+    Exit,          // the ExitId of exit `value`
     BlockCounter,  // the offset from GS of the counter of block `value`
   };
   uint64_t value;
@@ -124,6 +131,7 @@ struct Translation {
   static constexpr size_t kAlignment = 16;
 
   GuestRange guest;
+  bool verifies = false;  // it compares the guest's bytes as it runs
   std::span<const uint8_t> hot;
   std::span<const uint8_t> cold;
   std::vector<Relocation> relocations;

@@ -27,7 +27,7 @@ constexpr uint8_t kAddressSize = 0x67;
 constexpr uint8_t kEscape = 0x0f;
 constexpr uint8_t kJcc = 0x80;
 constexpr uint8_t kJne = 0x85;
-constexpr uint8_t kJns = 0x89;
+constexpr uint8_t kJge = 0x8d;  // Intel fuses this with an add, and not jns
 // `loop` and `jrcxz` reach only 127 bytes. Three bytes into this eight-byte nop stands a `jmp` with
 // a 32-bit displacement, so they can go anywhere and still fall through without a taken branch.
 constexpr uint8_t kIntoNop = 3;
@@ -36,7 +36,8 @@ constexpr uint8_t kIntoNop = 3;
 }  // namespace
 
 Result<const Translation*, DecodeError> Translator::translate(const RegionRequest& request) {
-  if (const auto planned = plan_region(decoder_, request, region_); !planned) return planned.error();
+  if (const auto planned = plan_region(decoder_, options_, request, region_); !planned)
+    return planned.error();
   request_ = request;
   forward_branches_.clear();
   pending_calls_.clear();
@@ -45,8 +46,12 @@ Result<const Translation*, DecodeError> Translator::translate(const RegionReques
   emit_head(region_.blocks.front());
   for (size_t block = 0; block < region_.blocks.size(); block++) emit_block(block);
   emit_tail();
-  // A region that stops at a known call has left its check to that call, so it stands on that byte too.
-  return &out_.finish({request.pc, region_.end + (region_.ends_at_known_call ? kLongestInstruction : 0)});
+  return &out_.finish({request.pc, region_.end}, request.may_change);
+}
+
+EntryKind Translator::kind_of_head() const {
+  const bool checks_at_once = request_.kind == EntryKind::Direct && region_.blocks.front().checks_budget;
+  return checks_at_once ? EntryKind::Checked : request_.kind;
 }
 
 // A call arrives with the host's return address on the stack and the guest's in the carrier:
@@ -58,9 +63,10 @@ void Translator::emit_head(Block& first) {
   out_.arrive(kind == EntryKind::Call ? kCarrier : Reg::None);
   if (kind == EntryKind::Call) {
     out_.hot().mov(Memory{Reg::Rsp}, kCarrier);
-    if (!region_.is_forwarder() || request_.may_change || request_.tripwires != nullptr) out_.restore(kCarrier);
+    if (!region_.is_forwarder() || request_.may_change || request_.tripwires != nullptr)
+      out_.restore(kCarrier);
   }
-  out_.add_entry({.prologue_size = static_cast<uint8_t>(out_.hot().size()), .kind = kind});
+  out_.add_entry({.prologue_size = static_cast<uint8_t>(out_.hot().size()), .kind = kind_of_head()});
 }
 
 // A jump table sends every target with the same low 16 bits here, so the entry compares.
@@ -114,17 +120,16 @@ void Translator::emit_block(size_t index) {
   current_block_ = index;
   const Block& block = region_.blocks[index];
   const std::span<const Instruction> all = region_.instructions;
-  const bool lends_call =
-      block.end > block.first && all[block.first].is_call() && !stepping() && !request_.may_change;
+  // A branch to a call need not go through a region of its own.
+  const bool lends_call = index > 0 && block.end == block.first + 1 && all[block.first].is_call() &&
+                          shares_calls() && !(region_.ends_with_known_call && block.end == all.size());
   out_.at(block.first < all.size() ? all[block.first].pc : region_.end);
   if (block.is_target || lends_call) {
     settle();
     out_.arrive();
   }
   block_offsets_[index] = out_.hot().size();
-  if (lends_call && out_.hot().size() != 0) {
-    out_.add_entry({out_.place().guest_offset, out_.hot().size(), 0, EntryKind::Direct});
-  }
+  if (lends_call) out_.add_entry({out_.place().guest_offset, out_.hot().size(), 0, EntryKind::Direct});
 
   emit_log_entry(out_.pc().raw);
 
@@ -145,11 +150,16 @@ void Translator::emit_block(size_t index) {
     if (i + 2 == block.end && all[i + 1].flow == Flow::Branch && !instruction.uses_counter_reg) {
       out_.hold(Holder::Counter);
     }
-    instruction.flow == Flow::Plain ? emit_instruction(instruction) : emit_branch(instruction, block);
+    &instruction == region_.branch_of(block) ? emit_branch(instruction, block)
+                                             : emit_instruction(instruction);
   }
 }
 
 void Translator::emit_instruction(const Instruction& instruction) {
+  if (instruction.is_nop || instruction.flow == Flow::Jump) {
+    out_.place().ahead -= instruction.charge;
+    return out_.skip();
+  }
   if (instruction.loads_stack_pointer) emit_stack_pointer_log(offsetof(CallLog::Entry, called_from));
   if (instruction.uses_counter_reg) out_.hold(Holder::Guest);
   copy_instruction(out_, decoder_, instruction);
@@ -173,19 +183,19 @@ void Translator::emit_tripwires(const Instruction& instruction) {
 
 // Ends a region that no branch has ended, then adds what follows the main line.
 void Translator::emit_tail() {
-  const Instruction* last = region_.instructions.empty() ? nullptr : &region_.instructions.back();
-  if (last != nullptr && last->flow == Flow::Trap) {
-    out_.at(last->pc);
+  const Instruction& last = region_.instructions.back();
+  if (last.flow == Flow::Trap) {
+    out_.at(last.pc);
     if (request_.may_change) emit_verification(region_.instructions.size() - 1, region_.instructions.size());
-    emit_tripwires(*last);
+    emit_tripwires(last);
     settle();
-    Exit exit{.target = last->pc, .place = out_.place(), .kind = ExitKind::Trap};
-    exit.place.ahead = last->charge;
-    exit.trap = last->trap;
+    Exit exit{.target = last.pc, .place = out_.place(), .kind = ExitKind::Trap};
+    exit.place.ahead = last.charge;
+    exit.trap = last.trap;
     out_.hot().bytes({kJmp});
     out_.displacement_to_stub(out_.add_exit(exit));
-  } else if (last == nullptr || last->flow == Flow::Plain || last->is_conditional() ||
-             (last->is_call() && !stepping())) {
+  } else if (last.flow == Flow::Plain || last.is_conditional() ||
+             (last.is_call() && !stepping() && !region_.ends_with_known_call)) {
     settle();
     emit_direct({kJmp}, region_.end, Block::kNone);
   }
@@ -195,8 +205,8 @@ void Translator::emit_tail() {
     out_.place() = {};  // whatever the main line left spilled is not spilled here
     out_.at(call->pc);
     out_.arrive(kCarrier);
- out_.spill(Reg::Rcx);
-load_address(out_, Reg::Rcx, call->next());
+    out_.spill(Reg::Rcx);
+    load_address(out_, Reg::Rcx, call->next());
     out_.hot().mov(Memory{Reg::Rsp}, Reg::Rcx);
     emit_indirect(*call, -8);
   }
@@ -225,7 +235,7 @@ void Translator::emit_charge_keeping_flags(const Block& block, const Charge& cha
 
 //     mov %r11, %gs:counter       for whoever reads the count after SIGKILL
 //     add $n, %r11
-//     jns stub                    the stub runs `spot` before it leaves, which mends the flags
+//     jge stub                    the stub runs `spot` before it leaves, which mends the flags
 void Translator::emit_charge_before(const Instruction& spot, const Block& block, const Charge& charge) {
   out_.hold(Holder::Counter);
   if (block.checks_budget) out_.write_back();
@@ -237,7 +247,7 @@ void Translator::emit_charge_before(const Instruction& spot, const Block& block,
   if (!block.checks_budget) return;
   Exit exit{.target = spot.next(), .place = out_.place()};
   exit.place.ahead -= spot.charge;
-  out_.hot().bytes({kEscape, kJns});
+  out_.hot().bytes({kEscape, kJge});
   out_.displacement_to_stub(out_.add_exit(exit, spot.encoding()));
 }
 
@@ -280,7 +290,8 @@ void Translator::emit_tallies(Charge charge, bool flags_are_dead) {
   for (const Tally branch : counts::kBranchTallies) {
     if (charge[branch] == 0 || charge[Tally::FallThrough] == 0) continue;
     add(counts::with_fall_through(branch), 1);
-    charge[branch] = charge[Tally::FallThrough] = 0;
+    charge[branch]--;
+    charge[Tally::FallThrough] = 0;
   }
   for (uint8_t tally = 0; tally < counts::kPlainTallies; tally++) {
     if (charge.tallies[tally] != 0) add(Tally{tally}, charge.tallies[tally]);
@@ -385,6 +396,13 @@ void Translator::emit_verification(size_t first, size_t end) {
 }
 
 void Translator::emit_branch(const Instruction& branch, const Block& block) {
+  if (branch.is_call() && shares_calls()) {
+    out_.hold(Holder::Counter);
+    if (region_.ends_with_known_call && &branch == &region_.instructions.back())
+      return emit_jump_to_known_call(branch);
+    out_.arrive();
+    out_.add_entry({out_.place().guest_offset, out_.hot().size(), 0, EntryKind::CallSite});
+  }
   emit_log_entry(BranchLog::entry_for(branch));
   if (options_.log_calls) emit_call_log(branch);
   if (branch.is_call()) return stepping() ? emit_stepped_call(branch) : emit_call(branch);
@@ -418,10 +436,11 @@ void Translator::emit_direct(std::initializer_list<uint8_t> opcode, GuestAddr ta
   }
   out_.begin_patchable(opcode);
   const bool internal = block != Block::kNone;
+  const EntryKind direct = region_.blocks[current_block_].owes_check ? EntryKind::Checked : EntryKind::Direct;
   const uint16_t exit = out_.add_exit({.target = target,
                                        .place = out_.place(),
                                        .kind = stepping() && !striding() ? ExitKind::Leave : ExitKind::Link,
-                                       .entry = striding() ? EntryKind::Stride : EntryKind::Direct,
+                                       .entry = striding() ? EntryKind::Stride : direct,
                                        .site = code.size(),
                                        .internal = internal});
   internal ? out_.displacement_to_offset(block_offsets_[block]) : out_.displacement_to_stub(exit);
@@ -456,6 +475,15 @@ void Translator::emit_call(const Instruction& call) {
   }
   out_.at(call.next());
   emit_table_entry(EntryKind::Return, region_.blocks[current_block_ + 1]);
+}
+
+void Translator::emit_jump_to_known_call(const Instruction& call) {
+  out_.begin_patchable({kJmp});
+  out_.displacement_to_stub(out_.add_exit({.target = call.pc,
+                                           .place = out_.place(),
+                                           .kind = ExitKind::Link,
+                                           .entry = EntryKind::CallSite,
+                                           .site = out_.hot().size()}));
 }
 
 void Translator::emit_stepped_call(const Instruction& call) {

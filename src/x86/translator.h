@@ -56,11 +56,14 @@ class Translator {
   void emit_branch(const Instruction& branch, const Block& block);
   void emit_direct(std::initializer_list<uint8_t> opcode, GuestAddr target, uint8_t block);
   void emit_call(const Instruction& call);
+  void emit_jump_to_known_call(const Instruction& call);
   void emit_stepped_call(const Instruction& call);
   void emit_return(const Instruction& ret);
   void emit_indirect(const Instruction& branch, int32_t stack_change);
   Exit dynamic_exit(const Instruction& branch, EntryKind entry, int32_t stack_change);
 
+  EntryKind kind_of_head() const;
+  bool shares_calls() const { return !stepping() && !request_.may_change; }
   bool stepping() const { return is_step(request_.kind); }
   bool striding() const { return request_.kind == EntryKind::Stride; }
 

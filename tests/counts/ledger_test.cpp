@@ -39,12 +39,12 @@ void count_and_get_killed(int fd) {
   const auto mapped = Ledger::map_slot(fd, *ledger->take_slot());
   mapped->slot->state = Slot::State::Running;
   mapped->slot->set_name("victim");
-  mapped->slot->counter = ledger->settings().code_cache_size;
+  mapped->slot->counter = ledger->settings().code_cache.size;
   raise(SIGKILL);
 }
 
 TEST(Ledger, KeepsTheCountsOfAKilledProcess) {
-  SharedLedger run({.code_cache_size = 42});
+  SharedLedger run({.code_cache = {.size = 42}});
   ASSERT_TRUE(run.ledger.take_slot());  // one that is never used is not a thread
   EXPECT_EXIT(count_and_get_killed(run.fd.get()), testing::KilledBySignal(SIGKILL), "");
   const auto threads = run.ledger.read_threads(run.fd.get());

@@ -14,5 +14,5 @@ add_executable(x86_tests
 add_dependencies(x86_tests libc_workout)
 target_compile_definitions(x86_tests PRIVATE
   ASSEMBLER_PATH="${GNU_ASSEMBLER}" LIBC_WORKOUT_PATH="$<TARGET_FILE:libc_workout>")
-target_link_libraries(x86_tests PRIVATE x86 GTest::gtest_main rapidcheck)
+target_link_libraries(x86_tests PRIVATE x86 test_support GTest::gtest_main rapidcheck)
 gtest_discover_tests(x86_tests NO_PRETTY_VALUES PROPERTIES TIMEOUT 300)

@@ -122,6 +122,18 @@ TEST(CodeCache, InvalidatingAKnownCallTakesTheRegionThatReliesOnIt) {
             "");
 }
 
+TEST(CodeCache, ARegionOutlivesTheOneWhoseCallItShares) {
+  EXPECT_EQ(compare_after_replacing(R"(
+        mov $40, %ebp
+        .if version == 1; cmc; cmc; .else; jmp site; .endif
+      site: call callee; dec %ebp; jz done; lea site(%rip), %rax; test $1, %ebp; jz 1f; jmp *%rax
+      1: .rept 64; nop; .endr; jmp site
+      callee: inc %rdx; ret
+      done:)",
+                                    host_cpu().amd),
+            "");
+}
+
 TEST(CodeCache, WritableCodeThatHasGoneFaultsAsAFetch) {
   const Program program("1: cmc; jmp 1b", Placement::Near, Code::Writable);
   const NativeTrace trace = trace_natively(program, 1000);

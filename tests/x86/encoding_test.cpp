@@ -7,6 +7,7 @@
 #include <random>
 
 #include "program.h"
+#include "x86/translator.h"
 
 namespace skidless::x86::test {
 namespace {
@@ -125,7 +126,8 @@ TEST(Encodings, RewritingARipRelativeOperandChangesNothingElse) {
     const Bytes bytes = any_encoding(random, 0x05, 0xc7);
     const GuestAddr pc = address_of(kPlacements[random() % kPlacements.size()]);
     const auto instruction = translator->decoder().decode(bytes, pc);
-    if (!instruction || instruction->flow != Flow::Plain || instruction->is_lea64) continue;
+    if (!instruction || instruction->flow != Flow::Plain || instruction->is_lea64 || instruction->is_nop)
+      continue;
     const auto guest = decode_fully(bytes);
     if (!guest) FAIL() << hex(bytes);
     ASSERT_EQ(instruction->rip_relative, (guest->instruction.attributes & ZYDIS_ATTRIB_IS_RELATIVE) != 0)

@@ -72,10 +72,15 @@ CodeSource::Fetched MappedCode::fetch(GuestAddr pc, std::span<uint8_t> buffer) {
   return fetched;
 }
 
+GuestRange MappedCode::module_at(GuestAddr pc) {
+  const auto area = std::ranges::find_if(areas, [&](const Area& each) { return each.range.contains(pc); });
+  return area != areas.end() && !area->may_change ? area->range : GuestRange{};
+}
+
 Engine::Engine(std::vector<MappedCode::Area> areas, const EngineOptions& options)
     : events(options.events),
       cache(code, {counts::tallies_for(events), options.amd, options.trap_outside_results},
-            options.cache_size) {
+            options.cache_size, options.saved) {
   code.areas = std::move(areas);
   if (options.pace != counts::Event::Instructions) cache.try_to_pace_by(options.pace);
 }

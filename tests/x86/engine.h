@@ -20,6 +20,7 @@ class MappedCode final : public CodeSource {
   };
 
   Fetched fetch(GuestAddr pc, std::span<uint8_t> buffer) override;
+  GuestRange module_at(GuestAddr pc) override;
 
   std::vector<Area> areas;
 };
@@ -32,6 +33,7 @@ struct EngineOptions {
   bool trap_outside_results = false;
   uint64_t cache_size = CodeCache::kDefaultSize;
   counts::Event pace = counts::Event::Instructions;
+  const saved::Location* saved = nullptr;
 };
 
 struct Engine {

@@ -8,6 +8,8 @@
 
 #include "comparison.h"
 #include "generator.h"
+#include "saved/folder.h"
+#include "support/files.h"
 
 namespace skidless::x86::test {
 namespace {
@@ -118,6 +120,31 @@ void counts_alike_with_every_tally_set(const Program& program, const NativeTrace
 void stops_short_of_any_count(const Program& program, const NativeTrace& trace) {
   const EngineOptions options{.amd = any_below(2) == 0, .pace = any_pace()};
   require_agreement(Comparison(program, trace, options).stop_short_of_every_count(options.pace));
+}
+
+// Each engine goes further than the one before, from what that has saved.
+void stops_exactly_in_saved_code(const Program& program, const NativeTrace& trace) {
+  const skidless::test::TempDir dir;
+  const auto folder = saved::Folder::open(dir.path().c_str(), kGiB);
+  RC_ASSERT(static_cast<bool>(folder));
+  saved::Location location{.inode = folder->inode(), .most_bytes = kGiB};
+  dir.path().copy(location.path.data(), dir.path().size());
+  EngineOptions options = any_options();
+  options.saved = &location;
+  for (const uint64_t retired : {trace.length() / 2, InsnCount::never().raw}) {
+    Comparison growing(program, trace, options);
+    require_agreement(growing.run_until(retired));
+    growing.cache().save(program.code().range);
+  }
+  RC_ASSERT(folder->list().size() == size_t{1});
+  Comparison loaded(program, trace, options);
+  require_agreement(loaded.run_to_end());
+  RC_ASSERT_FALSE(loaded.cache().has_work_to_save(program.code().range));
+  require_agreement(loaded.stop_everywhere());
+}
+
+TEST(GeneratedPrograms, StopExactlyInSavedCode) {
+  EXPECT_TRUE(holds_for_programs({.faults = true}, stops_exactly_in_saved_code));
 }
 
 TEST(GeneratedPrograms, StopJustShortOfAnyCountOfAnyEvent) {

@@ -4,6 +4,7 @@
 
 #include "assemble.h"
 #include "comparison.h"
+#include "x86/translator.h"
 
 namespace skidless::x86::test {
 namespace {
@@ -65,16 +66,31 @@ TEST(Translation, RegionsThatStartWithACall) {
             "");
 }
 
-// A whole region from a check that just passes, a block that leaves its check to a call, and a callee
-// that checks as late as it may. Stopping at every N fails if that overruns what run_until holds back.
+// A whole region from a check that just passes, a block that puts its check off, one that leaves it to a
+// call, a forwarder, a target that puts it off again, and a check that is as late as it may be. Stopping at
+// every N fails if that overruns what run_until holds back.
 TEST(Translation, LongestWayBetweenChecksIsHeldBack) {
   EXPECT_EQ(compare_everywhere(repeated(fmt::format(R"(
       jmp 1f
-    1: .rept {0} - 1; cmc; .endr; jmp 2f
-    2: .rept {1}; cmc; .endr; call 3f; jmp done
-    3: .rept {1} - 1; cmc; .endr; xor %edx, %edx; cmc; ret
+    5: .rept {1} - 1; cmc; .endr; xor %edx, %edx; cmc; ret
+    4: .rept {2} - 1; cmc; .endr; jmp 5b
+    3: endbr64; jmp *pointer(%rip)
+    2: .rept {2} - 2; cmc; .endr; clc; jc 5b
+      .rept {1}; cmc; .endr; call 3b; jmp done
+    6: .rept {0} - 1; cmc; .endr; jmp 2b
+    1: jmp 6b
+    pointer: .quad base + (4b - start)
     done:)",
-                                                    kMostRegionInstructions, kMostCheckDelay))),
+                                                    kMostRegionInstructions, kMostCheckDelay, kMostPutOff))),
+            "");
+}
+
+TEST(Translation, ANopOrAJumpThatNeedsNoCodeEndsItsRow) {
+  EXPECT_EQ(compare_everywhere(repeated(R"(
+      lea resume(%rip), %r15; xor %ebx, %ebx
+      mov resume(%rip), %eax; nop; lea resume(%rip), %rdx; nopl (%rax); inc %rsi; jmp 1f
+    1: mov (%rbx), %ecx
+    resume:)")),
             "");
 }
 

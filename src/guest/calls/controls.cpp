@@ -75,7 +75,7 @@ long read_registers(Thread& thread, const Call& call) {
       is_set ? x86::read_guest<GuestAddr>({call.args[3]}).value_or(GuestAddr{}) : GuestAddr{call.args[3]};
   auto seen = x86::read_guest<user_regs_struct>(address);
   // In translated code, the real registers are the guest's.
-  if (!seen || machine.space.cache().contains(HostAddr{seen->rip})) return 0;
+  if (!seen || x86::CodeCache::contains(HostAddr{seen->rip})) return 0;
   overlay(*seen, tracee->first->cpu.registers);
   return x86::write_guest(address, *seen) ? 0 : -EFAULT;
 }

@@ -34,6 +34,8 @@ long append_pointers(GuestAddr array, std::vector<const char*>& pointers) {
 
 // The kernel ends the other threads wherever they are, so they are stopped first.
 long replace_image(Thread& thread, const Call& call) {
+  if (x86::CodeCache& cache = thread.machine.space.cache(); cache.has_one_thread())
+    cache.save(layout::kEverywhere);
   park_other_threads(thread);
   for (Tool* tool : thread.machine.tools_unwinding()) tool->image_ending(thread);
   const long result = expose_signal_settings(thread) ? thread.perform(call) : kNotStarted;

@@ -42,10 +42,11 @@ bool is_unmapped(GuestRange range) {
   return probe != -EEXIST;
 }
 
-bool is_aliased(Thread& thread, const MapRequest& request) {
-  if ((request.flags & MAP_TYPE) != MAP_PRIVATE) return true;
-  return (request.flags & MAP_ANONYMOUS) == 0 &&
-         (thread.call(SYS_fcntl, request.fd, F_GETFL) & O_ACCMODE) == O_RDWR;
+Origin origin_of(Thread& thread, const MapRequest& request) {
+  if ((request.flags & MAP_TYPE) != MAP_PRIVATE) return Origin::Aliased;
+  if ((request.flags & MAP_ANONYMOUS) != 0) return Origin::Private;
+  if ((thread.call(SYS_fcntl, request.fd, F_GETFL) & O_ACCMODE) == O_RDWR) return Origin::Aliased;
+  return (request.protection & PROT_EXEC) != 0 ? Origin::Module : Origin::Private;
 }
 
 bool discards_contents(int advice) {
@@ -79,9 +80,9 @@ bool AddressSpace::may_overwrite(Thread& thread, GuestRange range) {
   return false;
 }
 
-void AddressSpace::note_mapped(Thread& thread, const MappingChange& change, bool aliased) {
+void AddressSpace::note_mapped(Thread& thread, const MappingChange& change, Origin origin) {
   if (areas_.erase(change.range)) cache_.invalidate(change.range);
-  areas_.set(change.range, {change.protection & kAccess, aliased});
+  areas_.set(change.range, {change.protection & kAccess, origin});
   tell_tools(thread, change);
 }
 
@@ -120,7 +121,7 @@ long AddressSpace::map_locked(Thread& thread, MapRequest request) {
   note_mapped(thread,
               {MappingChange::Kind::Mapped, GuestRange::sized({sys::word(result)}, size), request.protection,
                request.flags, is_file ? request.fd : -1, request.offset, request.recorded_path},
-              is_aliased(thread, request));
+              origin_of(thread, request));
   return result;
 }
 
@@ -128,6 +129,7 @@ long AddressSpace::unmap(Thread& thread, GuestAddr address, uint64_t size) {
   const GuestRange range = pages_of(address, size);
   if (range.empty()) return -EINVAL;
   const Lock lock(changing_);
+  if (cache_.has_one_thread()) cache_.save(range);
   return unmap_locked(thread, range);
 }
 
@@ -157,7 +159,7 @@ long AddressSpace::protect(Thread& thread, Call call) {
     range.start = first->range.start;
   }
   for (const Areas::Entry& entry : areas_.within(range)) {
-    if (areas_.set(entry.range, {protection & kAccess, entry.value.aliased})) cache_.invalidate(entry.range);
+    if (areas_.set(entry.range, {protection & kAccess, entry.value.origin})) cache_.invalidate(entry.range);
   }
   tell_tools(thread, {MappingChange::Kind::Protected, range, protection});
   return whole ? 0 : -ENOMEM;
@@ -184,7 +186,7 @@ long AddressSpace::remap(Thread& thread, Call call) {
   note_mapped(
       thread,
       {MappingChange::Kind::Mapped, GuestRange::sized({sys::word(result)}, size), old->value.protection},
-      old->value.aliased);
+      old->value.origin);
   return result;
 }
 
@@ -239,7 +241,7 @@ long AddressSpace::attach_segment(Thread& thread, Call call) {
       PROT_READ | ((flags & SHM_RDONLY) == 0 ? PROT_WRITE : 0) | ((flags & SHM_EXEC) != 0 ? PROT_EXEC : 0);
   const GuestRange range = pages_of({sys::word(result)}, segment.shm_segsz);
   segment_sizes_[range.start] = range.size();
-  note_mapped(thread, {MappingChange::Kind::Mapped, range, protection, MAP_SHARED}, true);
+  note_mapped(thread, {MappingChange::Kind::Mapped, range, protection, MAP_SHARED}, Origin::Aliased);
   return result;
 }
 
@@ -270,7 +272,7 @@ long AddressSpace::move_break(Thread& thread, GuestAddr wanted) {
 void AddressSpace::distrust_all_code() {
   const Lock lock(changing_);
   areas_.distrust_all_code();
-  cache_.invalidate({{}, layout::kUserEnd});
+  cache_.invalidate(layout::kEverywhere);
 }
 
 void AddressSpace::lock() {

@@ -22,8 +22,8 @@ struct MapRequest {
 
 class AddressSpace {
  public:
-  AddressSpace(const x86::DecodeOptions& options, uint64_t cache_size)
-      : cache_(areas_, options, cache_size) {}
+  AddressSpace(const x86::DecodeOptions& options, uint64_t cache_size, const saved::Location* saved)
+      : cache_(areas_, options, cache_size, saved) {}
 
   long map(Thread& thread, MapRequest request);
   long unmap(Thread& thread, GuestAddr address, uint64_t size);
@@ -53,7 +53,7 @@ class AddressSpace {
   long move_to_a_free_place(Thread& thread, Call call);
   bool may_overwrite(Thread& thread, GuestRange range);
   int usable(int protection) const;
-  void note_mapped(Thread& thread, const MappingChange& change, bool aliased);
+  void note_mapped(Thread& thread, const MappingChange& change, Origin origin);
   void note_unmapped(Thread& thread, GuestRange range);
 
   // Held from a call until its translations are gone.

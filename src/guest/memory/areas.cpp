@@ -14,6 +14,9 @@ constexpr uint64_t kPagePresent = 1;
 constexpr uint64_t kUserFetch = 0x14;
 
 bool is_code(const Area& area) { return (area.protection & PROT_EXEC) != 0; }
+bool may_change(const Area& area) {
+  return area.origin == Origin::Aliased || (area.protection & PROT_WRITE) != 0;
+}
 
 }  // namespace
 
@@ -26,12 +29,19 @@ x86::CodeSource::Fetched Areas::fetch(GuestAddr pc, std::span<uint8_t> buffer) {
   while (executable < buffer.size()) {
     const Entry* entry = areas_.find(pc + executable);
     if (entry == nullptr || !is_code(entry->value)) break;
-    fetched.may_change |= entry->value.aliased || (entry->value.protection & PROT_WRITE) != 0;
+    fetched.may_change |= may_change(entry->value);
     executable = std::min(buffer.size(), entry->range.end - pc);
   }
   fetched.size = x86::read_guest_prefix(pc, buffer.data(), executable);
   if (fetched.size < buffer.size()) fetched.beyond = fetch_fault(pc + fetched.size);
   return fetched;
+}
+
+GuestRange Areas::module_at(GuestAddr pc) {
+  const auto entry = find(pc);
+  if (!entry || all_code_may_change_) return {};
+  const Area& area = entry->value;
+  return is_code(area) && area.origin == Origin::Module && !may_change(area) ? entry->range : GuestRange{};
 }
 
 x86::Fault Areas::fetch_fault(GuestAddr address) const {

@@ -12,15 +12,21 @@ namespace skidless::guest {
 // The layout is the same in every run. It keeps to the ranges that the sanitizers leave to a program.
 namespace layout {
 inline constexpr GuestAddr kUserEnd{0x7fff'ffff'f000};
+inline constexpr GuestRange kEverywhere{{}, kUserEnd};
 inline constexpr GuestAddr kStackTop{0x7ef0'0000'0000};
 inline constexpr GuestRange kData{{0x5700'0000'0000}, kStackTop};
 inline constexpr GuestAddr kPieBreak{0x5512'0000'0000};
 }  // namespace layout
 
+enum class Origin : uint8_t {
+  Private,
+  Module,   // a file's code, mapped as a loader does
+  Aliased,  // another mapping or a descriptor can change the bytes
+};
+
 struct Area {
   int protection = 0;
-  // Another mapping or a descriptor can change the bytes.
-  bool aliased = false;
+  Origin origin = Origin::Private;
 
   bool operator==(const Area&) const = default;
 };
@@ -32,6 +38,7 @@ class Areas final : public x86::CodeSource {
   Areas();
 
   Fetched fetch(GuestAddr pc, std::span<uint8_t> buffer) override;
+  GuestRange module_at(GuestAddr pc) override;
 
   std::optional<Entry> find(GuestAddr address);
   std::vector<Entry> within(GuestRange range);

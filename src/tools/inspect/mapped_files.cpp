@@ -21,7 +21,7 @@ void MappedFiles::before_effect(const trace::Record& effect) {
 
 tether::Layout MappedFiles::layout(guest::Machine& machine) const {
   tether::Layout layout{program_, machine.image.auxv, {}, machine.host_cpu.xsave_mask};
-  for (const auto& [range, area] : machine.space.areas().within({{}, guest::layout::kUserEnd})) {
+  for (const auto& [range, area] : machine.space.areas().within(guest::layout::kEverywhere)) {
     GuestAddr done = range.start;
     for (const auto& [part, file] : files_.within(range)) {
       if (done < part.start) layout.areas.push_back({{done, part.start}, area.protection});

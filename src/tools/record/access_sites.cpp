@@ -5,6 +5,7 @@
 
 #include <cmath>
 
+#include "base/hash.h"
 #include "trace/hash.h"
 #include "x86/data_address.h"
 
@@ -70,7 +71,7 @@ bool AccessSites::wants(const x86::Instruction& instruction) {
   const auto area = machine_.space.areas().find(instruction.pc);
   const uint64_t seen = ++seen_by_mapping_[area ? area->range.start.raw : 0];
   const bool atomic = is_atomic(instruction);
-  if (!atomic && trace::hash_of(std::as_bytes(std::span(&instruction.pc, 1)), seed_) % seen >= kSitesTaken)
+  if (!atomic && hash_of(std::as_bytes(std::span(&instruction.pc, 1)), seed_) % seen >= kSitesTaken)
     return false;
   sites_.emplace(instruction.pc.raw, Site{atomic});
   return true;

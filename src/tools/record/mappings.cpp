@@ -250,7 +250,7 @@ bool perform_mapping_call(Recording& recording, Context& context, Call& call) {
 }
 
 void record_fork_advice(Recording& recording) {
-  constexpr GuestRange kEverywhere{{}, guest::layout::kUserEnd};
+  using guest::layout::kEverywhere;
   for (const auto& entry : recording.wiped_on_fork.within(kEverywhere))
     recording.journal.add(trace::Discard{entry.range});
   for (const auto& entry : recording.not_inherited.within(kEverywhere)) {

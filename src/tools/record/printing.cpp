@@ -1,4 +1,5 @@
 #include "tools/record/printing.h"
+#include "base/hash.h"
 
 #include <sys/socket.h>
 #include <sys/uio.h>
@@ -100,8 +101,8 @@ void PendingPrint::record(Journal& journal) const {
       if (has_copy && (!is_there || std::memcmp(now.data(), copy.data(), now.size()) != 0)) {
         journal.add(trace::PrintBytes{channel, copy.first(now.size())});
       } else if (is_there) {
-        journal.add(trace::Print{channel, GuestRange::sized(at, now.size()),
-                                 static_cast<uint32_t>(trace::hash_of(now))});
+        journal.add(
+            trace::Print{channel, GuestRange::sized(at, now.size()), static_cast<uint32_t>(hash_of(now))});
       }
       if (has_copy) copy = copy.subspan(now.size());
       at = at + now.size();

@@ -9,7 +9,7 @@
 namespace skidless::record {
 namespace {
 
-constexpr GuestRange kEverywhere{{}, guest::layout::kUserEnd};
+using guest::layout::kEverywhere;
 // Up to here, views are compared even if no other process of the run has them. That finds outsiders.
 constexpr uint64_t kCheapToCompare = 256 * kKiB;
 constexpr size_t kLine = 64;

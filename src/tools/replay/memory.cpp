@@ -14,7 +14,7 @@ using guest::Call;
 
 constexpr int kAccess = PROT_READ | PROT_WRITE | PROT_EXEC;
 constexpr int kAnonymous = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
-constexpr GuestRange kEverywhere{{}, guest::layout::kUserEnd};
+using guest::layout::kEverywhere;
 
 Error cannot(std::string_view verb, GuestRange range, long error) {
   return {

@@ -5,6 +5,7 @@
 
 #include <cstring>
 
+#include "base/hash.h"
 #include "tools/replay/divergence.h"
 #include "x86/guest_memory.h"
 
@@ -232,7 +233,7 @@ Result<> Player::apply(const trace::Print& print) {
   std::array<std::byte, trace::kMostBytes> buffer;
   const auto bytes = std::span(buffer).first(std::min(print.range.size(), buffer.size()));
   const bool is_there = x86::read_guest(print.range.start, bytes.data(), bytes.size());
-  const auto hash = is_there ? static_cast<uint32_t>(trace::hash_of(bytes)) : 0;
+  const auto hash = is_there ? static_cast<uint32_t>(hash_of(bytes)) : 0;
   if (!is_there || hash != print.hash) return divergence_in_output(position(), print, hash);
   stage_.print(print.channel, bytes);
   return {};

@@ -1,0 +1,2 @@
+skidless_room(saved
+  SOURCES build_id.cpp folder.cpp)

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <linux/limits.h>
+
+#include <array>
+#include <cstdint>
+
+namespace skidless::saved {
+
+// Where a run keeps its saved translations. The front end finds the folder, and every process opens it anew.
+struct Location {
+  std::array<char, PATH_MAX> path{};  // empty if they are off
+  // After a chroot, the path may lead elsewhere.
+  uint64_t inode = 0;
+  uint64_t most_bytes = 0;
+  bool read_only = false;
+
+  bool is_on() const { return path[0] != '\0'; }
+};
+
+}  // namespace skidless::saved

@@ -1,0 +1,254 @@
+#include "x86/code_store.h"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <csignal>
+#include <cstring>
+
+#include "base/fatal.h"
+#include "x86/jump_tables.h"
+#include "x86/layout.h"
+
+namespace skidless::x86 {
+namespace {
+
+Fault fault_for(DecodeError error, GuestAddr pc, const CodeSource::Fetched& fetched) {
+  switch (error) {
+    case DecodeError::Truncated: return fetched.beyond;
+    case DecodeError::TooLong:
+      return {.signal = SIGSEGV, .code = SI_KERNEL, .vector = exception::kGeneralProtection};
+    case DecodeError::Invalid: break;
+  }
+  return {.signal = SIGILL, .code = ILL_ILLOPN, .address = pc, .vector = exception::kInvalidOpcode};
+}
+
+// A module's code relies on nothing that is not saved with it.
+class Known final : public KnownCode {
+ public:
+  Known(const CodeStore& store, bool for_module) : store_(store), for_module_(for_module) {}
+
+  bool has_entry(GuestAddr pc, EntryKind kind) const override {
+    const auto found = store_.find(pc, kind);
+    return found && (!for_module_ || found->region == kNoRegion);
+  }
+
+ private:
+  const CodeStore& store_;
+  bool for_module_;
+};
+
+std::span<const std::byte> routines() { return {skidless_routines, skidless_routines_end}; }
+
+[[noreturn]] void exit_for_lack_of_memory() {
+  exit_with({.what = "cannot map the code cache",
+             .cause = "memory is short, or may not be both writable and executable",
+             .remedy = "raise the memory limits (ulimit -v, ulimit -d), and allow executable memory"});
+}
+
+}  // namespace
+
+CodeStore::CodeStore(CodeSource& source, const DecodeOptions& options, uint64_t size,
+                     const saved::Location* saved)
+    : source_(source),
+      size_(size),
+      saved_(saved),
+      translator_(options),
+      jump_tables_(layout::kIndirectTable.raw, 2 * layout::kJumpTableSize, PROT_READ | PROT_WRITE),
+      general_(0, layout::kMostCode) {
+  Arena& hot = *general_.arenas().front();
+  if (!jump_tables_.make_room(2 * layout::kJumpTableSize) || !hot.make_room(routines().size()))
+    exit_for_lack_of_memory();
+  sys::call(SYS_madvise, jump_tables_.data(), 2 * layout::kJumpTableSize, MADV_POPULATE_WRITE);
+  std::ranges::copy(routines(), hot.data());
+  general_.clear(routines().size(), !options.tallies.empty());
+  jump_tables::reset();
+}
+
+void CodeStore::reset(const DecodeOptions& options, const Tripwires* tripwires, Probes* probes) {
+  translator_.set_options(options);
+  tripwires_ = tripwires;
+  probes_ = probes;
+  if (!is_empty() || !modules_.is_empty()) {
+    jump_tables::reset();
+    index_.clear();
+  }
+  general_.clear(routines().size(), !options.tallies.empty());
+  modules_.clear();
+  links_.clear();
+  blocks_.clear();
+  regions_by_page_.clear();
+}
+
+std::optional<CodeStore::Found> CodeStore::find_exactly(GuestAddr pc, EntryKind kind) const {
+  const auto found = index_.find(pc, kind);
+  return found || is_step(kind) ? found : modules_.find(pc, kind);
+}
+
+std::optional<CodeStore::Found> CodeStore::find(GuestAddr pc, EntryKind kind) const {
+  const auto found = find_exactly(pc, kind);
+  return found || kind != EntryKind::Direct ? found : find_exactly(pc, EntryKind::Checked);
+}
+
+void CodeStore::adopt_module_at(GuestAddr pc) {
+  const DecodeOptions& options = translator_.options();
+  // These make a translation depend on what the process has done before.
+  const bool is_particular = options.count_blocks || tripwires_ != nullptr || probes_ != nullptr;
+  if (saved_ == nullptr || is_particular || modules_.at(pc) != nullptr) return;
+  if (const GuestRange guest = source_.module_at(pc); !guest.empty()) modules_.add(guest, options, *saved_);
+}
+
+Result<const Translation*, Fault> CodeStore::translation_of(GuestAddr pc, EntryKind kind, Module* module) {
+  GuestRange wanted = GuestRange::sized(pc, kMostRegionBytes);
+  if (module != nullptr) {
+    wanted = wanted.clipped_to(module->guest());
+    module->depend_on(wanted);
+  }
+  std::array<uint8_t, kMostRegionBytes> bytes;
+  const CodeSource::Fetched fetched = source_.fetch(pc, std::span(bytes).first(wanted.size()));
+  const Known known(*this, module != nullptr);
+  const auto translation = translator_.translate(
+      {pc, kind, std::span(bytes).first(fetched.size), fetched.may_change, &known, tripwires_, probes_});
+  if (!translation) return fault_for(translation.error(), pc, fetched);
+  return *translation;
+}
+
+Result<std::optional<CodeStore::Found>, Fault> CodeStore::translate(GuestAddr pc, EntryKind kind) {
+  if (Module* module = is_step(kind) ? nullptr : modules_.at(pc)) {
+    const auto translation = translation_of(pc, kind, module);
+    if (translation && !(*translation)->verifies && module->segment().make_room(**translation))
+      return std::optional(install(**translation, module));
+  }
+  const auto made = translation_of(pc, kind, nullptr);
+  if (!made) return made.error();
+  const Translation& translation = **made;
+  if (general_.code_size() + translation.hot.size() + translation.cold.size() <= size_ &&
+      blocks_.size() + translation.block_lengths.size() <= BlockCounts::kMostBlocks &&
+      general_.make_room(translation)) {
+    return std::optional(install(translation, nullptr));
+  }
+  if (is_empty() && modules_.is_empty()) exit_for_lack_of_memory();
+  return std::optional<Found>();
+}
+
+CodeStore::Found CodeStore::install(const Translation& translation, Module* module) {
+  Segment& segment = module != nullptr ? module->segment() : general_;
+  CachedRegion& region = segment.install(translation, blocks_.size());
+  const RegionId id = module != nullptr ? kNoRegion : id_of(region);
+  if (module == nullptr) {
+    RegionId& first_in_page =
+        regions_by_page_.try_emplace(region.start.page_down(), kEndOfList).first->second;
+    region.next_in_page = std::exchange(first_in_page, id);
+  }
+  if (translator_.options().count_blocks)
+    blocks_.add_region(region.start, translation.counted, translation.block_lengths);
+
+  const auto found_at = [&](const Entry& entry) {
+    return Found{region.hot_offset + entry.host_offset, id, entry.prologue_size};
+  };
+  for (const Entry& entry : translation.entries) {
+    const GuestAddr pc = region.start + entry.guest_offset;
+    const bool replaces = index_.insert(pc, entry.kind, found_at(entry));
+    // A return should land behind its call from now on, and not on an entry that was made without one.
+    if (entry.kind == EntryKind::Return && (replaces || modules_.find(pc, entry.kind)))
+      jump_tables::set(entry.kind, pc, region.hot() + entry.host_offset);
+  }
+  for (size_t i = 0; i < translation.exits.size(); i++) {
+    const Exit& exit = translation.exits[i];
+    if (exit.kind != ExitKind::Link) continue;
+    if (!exit.internal) {
+      link(segment.exit_id(region, i));
+    } else if (module == nullptr) {
+      links_.add(region.first_link, segment.exit(segment.exit_id(region, i)));
+    }
+  }
+  return found_at(translation.entries.front());
+}
+
+void CodeStore::link(ExitId id) {
+  const PlacedExit exit = general_.exit(id);
+  const auto target = find(exit.exit.target, exit.exit.entry);
+  if (!target || target_of_displacement(exit.site) != exit.stub) return;
+  const HostAddr code = layout::kHotCode + target->host_offset;
+  if (target->region != kNoRegion) {
+    links_.add(general_.regions()[target->region].first_link, exit);
+  } else if (Module& module = *modules_.at(code); !module.segment().holds(exit.site)) {
+    links_.add(module.first_link, exit);
+  }
+  store_displacement(exit.site, code);
+}
+
+// The code stays where it is until the next flush, since other threads may be in it. They leave at
+// its next loop or exit.
+void CodeStore::discard(CachedRegion& region) {
+  if (std::exchange(region.stale, true)) return;
+  for (const Entry& entry : general_.entries_of(region)) {
+    index_.erase(region.start + entry.guest_offset, entry.kind, region.hot_offset + entry.host_offset);
+    if (entry.kill_offset == 0) continue;
+    const HostAddr kill = region.hot() + entry.host_offset + entry.kill_offset;
+    *reinterpret_cast<volatile uint8_t*>(kill.raw) = entry.kill_byte;
+  }
+  links_.cut(region.first_link);
+}
+
+bool CodeStore::discard_regions(GuestRange range) {
+  static_assert(kMostRegionBytes + kLongestInstruction <= kPageSize);
+  const GuestAddr from = range.start.raw < kPageSize ? GuestAddr{} : range.start.page_down() - kPageSize;
+  for (auto page = regions_by_page_.lower_bound(from);
+       page != regions_by_page_.end() && page->first < range.end;) {
+    for (RegionId* link = &page->second; *link != kEndOfList;) {
+      CachedRegion& region = general_.regions()[*link];
+      if (range.overlaps(GuestRange::sized(region.start, region.guest_size))) discard(region);
+      if (region.stale) {
+        *link = region.next_in_page;
+      } else {
+        link = &region.next_in_page;
+      }
+    }
+    page = page->second == kEndOfList ? regions_by_page_.erase(page) : std::next(page);
+  }
+  modules_.note_change(range);
+  return !modules_.within(range).empty();
+}
+
+void CodeStore::discard_modules(GuestRange range) {
+  for (Module* module : modules_.within(range)) {
+    const Segment& segment = module->segment();
+    for (const CachedRegion& region : module->new_regions()) {
+      for (const Entry& entry : segment.entries_of(region))
+        index_.erase(region.start + entry.guest_offset, entry.kind, region.hot_offset + entry.host_offset);
+    }
+    links_.cut(module->first_link);
+    links_.forget_from(segment);
+    modules_.remove(*module);
+  }
+}
+
+bool CodeStore::has_work_to_save(GuestRange range) const {
+  return std::ranges::any_of(modules_.within(range), &Module::is_worth_saving) && !saved_->read_only;
+}
+
+void CodeStore::save(GuestRange range) {
+  const auto folder = has_work_to_save(range) ? saved::Folder::open(*saved_) : std::nullopt;
+  if (!folder) return;
+  for (Module* module : modules_.within(range)) {
+    if (module->is_worth_saving()) links_.while_cut_from(module->segment(), [&] { module->save(*folder); });
+  }
+}
+
+RegionId CodeStore::id_of(const CachedRegion& region) const {
+  return static_cast<RegionId>(&region - general_.regions().data());
+}
+
+const Segment* CodeStore::segment_at(HostAddr code) const {
+  if (general_.holds(code)) return &general_;
+  Module* module = modules_.at(code);
+  return module != nullptr ? &module->segment() : nullptr;
+}
+
+void CodeStore::show_to_lookup_routine(Scratch& scratch) const {
+  scratch.index = index_.for_lookup_routine();
+  scratch.modules = modules_.for_lookup_routine();
+}
+
+}  // namespace skidless::x86

@@ -1,0 +1,156 @@
+#include "x86/module.h"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+#include "base/hash.h"
+#include "x86/guest_memory.h"
+
+namespace skidless::x86 {
+namespace {
+
+// Other builds have other keys, so none ever reads this one's entries.
+constexpr uint64_t kFormat = 0x01'65'64'6f'63'6c'6b'73;
+// Saving costs time in proportion to the whole, so a module must have grown by one part in so many.
+constexpr size_t kLeastGrowth = 256;
+
+// An entry is this, the page hashes, the index, and then each arena at a page of its own.
+constexpr size_t kPageHashes = 0;
+constexpr size_t kIndex = 1;
+constexpr size_t kFirstArena = 2;
+constexpr size_t kSections = kFirstArena + Segment::kArenas;
+struct Header {
+  uint64_t format;
+  saved::Key key;
+  std::array<uint64_t, kSections> sizes;
+  uint64_t checksum;  // of the sections
+
+  // The last is the size of the file.
+  std::array<uint64_t, kSections + 1> offsets() const {
+    std::array<uint64_t, kSections + 1> offsets{sizeof(Header)};
+    for (size_t i = 0; i < kSections; i++) {
+      if (i >= kFirstArena) offsets[i] = align_up(offsets[i], kPageSize);
+      offsets[i + 1] = offsets[i] + sizes[i];
+    }
+    return offsets;
+  }
+};
+
+using Sections = std::array<std::span<const std::byte>, kSections>;
+
+uint64_t checksum_of(const Sections& sections) {
+  std::array<uint64_t, kSections> hashes{};
+  std::ranges::transform(sections, hashes.begin(), [](auto bytes) { return hash_of(bytes); });
+  return hash_of(std::as_bytes(std::span(hashes)));
+}
+
+// Never zero. A page past the end of its file cannot be read.
+uint64_t hash_of_page(GuestAddr page) {
+  alignas(64) std::array<std::byte, kPageSize> bytes;
+  return read_guest(page, bytes.data(), bytes.size()) ? hash_of(bytes) | 1 : 2;
+}
+
+// A few pages tell most files apart. Two that they do not tell apart only replace each other's entry.
+saved::Key key_of(GuestRange guest, uint32_t offset, uint64_t context) {
+  const std::array<uint64_t, 7> facts{context,
+                                      guest.start.raw,
+                                      guest.end.raw,
+                                      offset,
+                                      hash_of_page(guest.start),
+                                      hash_of_page((guest.start + guest.size() / 2).page_down()),
+                                      hash_of_page(guest.end - kPageSize)};
+  return hash_of(std::as_bytes(std::span(facts)));
+}
+
+}  // namespace
+
+Module::Module(GuestRange guest, uint32_t offset, uint32_t capacity, bool has_tallies, uint64_t context)
+    : guest_(guest),
+      segment_(offset, capacity, has_tallies),
+      key_(key_of(guest, offset, context)),
+      page_hashes_(guest.size() / kPageSize) {}
+
+bool Module::load(const saved::Folder& folder) {
+  const auto entry = folder.read(key_);
+  if (!entry || adopt(*entry)) return true;
+  folder.remove(key_);
+  return false;
+}
+
+bool Module::adopt(const saved::OpenEntry& entry) {
+  Header header{};
+  if (sys::call(SYS_pread64, entry.file.get(), &header, sizeof header, 0) != sizeof header) return false;
+  const auto offsets = header.offsets();
+  if (header.format != kFormat || header.key != key_ || offsets.back() != entry.size ||
+      std::ranges::max(header.sizes) > entry.size ||
+      header.sizes[kPageHashes] != std::span(page_hashes_).size_bytes()) {
+    return false;
+  }
+  auto front = Mapping::of_file(entry.file.get(), offsets[kFirstArena]);
+  if (!front) return false;
+  file_ = std::move(*front);
+  Sections sections;
+  for (size_t i = 0; i < kSections; i++) {
+    Arena* arena = i >= kFirstArena ? segment_.arenas()[i - kFirstArena] : nullptr;
+    if (arena != nullptr && !arena->start_from(entry.file.get(), offsets[i], header.sizes[i])) return false;
+    sections[i] = {arena != nullptr ? arena->data() : file_.data() + offsets[i], header.sizes[i]};
+  }
+  if (checksum_of(sections) != header.checksum) return false;
+  std::memcpy(page_hashes_.data(), sections[kPageHashes].data(), sections[kPageHashes].size());
+  if (!guest_is_unchanged()) return false;
+
+  saved_index_ = SavedIndex(sections[kIndex], guest_.size());
+  segment_.publish_regions();
+  loaded_regions_ = saved_regions_ = segment_.regions().size();
+  return true;
+}
+
+void Module::depend_on(GuestRange bytes) {
+  for (GuestAddr page = bytes.start.page_down(); page < bytes.end; page = page + kPageSize) {
+    uint64_t& hash = page_hashes_[(page - guest_.start) / kPageSize];
+    if (hash == 0) hash = hash_of_page(page);
+  }
+}
+
+bool Module::guest_is_unchanged() const {
+  for (size_t i = 0; i < page_hashes_.size(); i++) {
+    if (page_hashes_[i] != 0 && page_hashes_[i] != hash_of_page(guest_.start + i * kPageSize)) return false;
+  }
+  return true;
+}
+
+bool Module::is_worth_saving() const {
+  return segment_.regions().size() > saved_regions_ + saved_regions_ / kLeastGrowth;
+}
+
+std::vector<std::byte> Module::whole_index() const {
+  std::vector<SavedIndex::Cell> cells;
+  for (const CachedRegion& region : new_regions()) {
+    for (const Entry& entry : segment_.entries_of(region)) {
+      cells.emplace_back(region.start + entry.guest_offset - guest_.start, entry.kind,
+                         region.hot_offset + entry.host_offset - segment_.offset(), entry.prologue_size);
+    }
+  }
+  return saved_index_.with(std::move(cells), guest_.size());
+}
+
+void Module::save(const saved::Folder& folder) {
+  saved_regions_ = segment_.regions().size();
+  const std::vector<std::byte> index = whole_index();
+  Sections sections{std::as_bytes(std::span(page_hashes_)), index};
+  std::ranges::transform(segment_.arenas(), sections.begin() + kFirstArena,
+                         [](const Arena* arena) { return std::span(arena->data(), arena->used()); });
+  Header header{.format = kFormat, .key = key_};
+  std::ranges::transform(sections, header.sizes.begin(), [](auto bytes) { return bytes.size(); });
+  const auto offsets = header.offsets();
+  // Another process may have got further meanwhile. And a write to the file shows through its mappings.
+  if (folder.size_of(key_) >= offsets.back() || !guest_is_unchanged()) return;
+
+  header.checksum = checksum_of(sections);
+  std::vector<saved::Part> parts{{0, std::as_bytes(std::span(&header, 1))}};
+  for (size_t i = 0; i < kSections; i++) parts.push_back({offsets[i], sections[i]});
+  folder.write(key_, parts);
+}
+
+}  // namespace skidless::x86
