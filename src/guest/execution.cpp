@@ -1,5 +1,6 @@
 #include "guest/execution.h"
 
+#include "guest/calls/direct.h"
 #include "guest/calls/dispatch.h"
 #include "guest/lifetime.h"
 #include "guest/machine.h"
@@ -90,6 +91,7 @@ void perform_trap(Thread& thread, const Stop& stop) {
 void advance(Thread& thread, InsnCount limit) {
   const Machine& machine = thread.machine;
   for (Tool* tool : machine.tools_unwinding()) limit = std::min(limit, tool->deadline(thread));
+  if (machine.makes_direct_calls) thread.cpu.direct_calls = direct_policy(thread);
   const Stop stop = thread.cpu.run_toward(limit);
   for (Tool* tool : machine.tools) tool->stopped(thread, stop);
   switch (stop.reason) {

@@ -54,6 +54,15 @@ std::optional<long> without_syscall(const Call& call) {
   return std::nullopt;
 }
 
+void cancel_between(ucontext_t& context, const std::byte* check, const std::byte* end) {
+  greg_t* saved = context.uc_mcontext.gregs;
+  const auto done = reinterpret_cast<greg_t>(end);
+  if (saved[REG_RIP] < reinterpret_cast<greg_t>(check) || saved[REG_RIP] >= done) return;
+  // Only the syscall instruction puts its own end in %rcx.
+  saved[REG_RAX] = saved[REG_RCX] == done ? kRestart : kNotStarted;
+  saved[REG_RIP] = done;
+}
+
 }  // namespace
 
 void HostKernel::perform(Thread& thread, Call& call) {
@@ -66,13 +75,8 @@ void HostKernel::perform(Thread& thread, Call& call) {
 }
 
 void HostKernel::cancel_call(ucontext_t& context) {
-  greg_t* saved = context.uc_mcontext.gregs;
-  const auto done = reinterpret_cast<greg_t>(skidless_guarded_syscall_done);
-  if (saved[REG_RIP] < reinterpret_cast<greg_t>(skidless_guarded_syscall_check) || saved[REG_RIP] >= done)
-    return;
-  // Only the syscall instruction puts its own end in %rcx.
-  saved[REG_RAX] = saved[REG_RCX] == done ? kRestart : kNotStarted;
-  saved[REG_RIP] = done;
+  cancel_between(context, skidless_guarded_syscall_check, skidless_guarded_syscall_done);
+  cancel_between(context, x86::skidless_direct_call_check, x86::skidless_direct_call_done);
 }
 
 }  // namespace skidless::guest

@@ -61,6 +61,8 @@ class Machine {
   bool catches_fatal_signals = false;
   // Otherwise the guest makes real system calls for the time.
   bool has_vdso = true;
+  // For a run in which no tool needs to see system calls.
+  bool makes_direct_calls = false;
   // Guards the list of threads, and what they share.
   Mutex mutex;
 

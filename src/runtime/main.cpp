@@ -89,6 +89,7 @@ void install_tools(guest::Machine& machine, int ledger_fd) {
     or_exit(record::Recorder::install(*machine, handoff.is_first ? tracing.state_fd : inherited));
   }
   install_tools(*machine, ledger_fd);
+  machine->makes_direct_calls = machine->tools.size() == (ledger.settings().counts_regions ? 1 : 0);
   driver.run_first(*or_exit(guest::add_first_thread(*machine, handoff)), start, &launch);
 }
 

@@ -120,6 +120,7 @@ class Assembler {
   void flags_from_ax() { bytes({0x04, 0x7f, 0x9e}); }
   // jmp *(,%rcx,8)
   void jmp_through_rcx_times_8() { bytes({0xff, 0x24, 0xcd, 0, 0, 0, 0}); }
+  void jmp(ThreadWord through) { thread(false, 0xff, digit(4), through); }
   void ret() { bytes({0xc3}); }
   void nop() { bytes({0x90}); }
 

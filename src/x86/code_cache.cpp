@@ -222,7 +222,13 @@ void CodeCache::unlock() {
   gate_.unlock();
 }
 
-void CodeCache::show_to_lookup_routine(Scratch& scratch) const { store_->show_to_lookup_routine(scratch); }
+void CodeCache::show_to_routines(Presence& caller, Scratch& scratch) const {
+  store_->show_to_lookup_routine(scratch);
+  scratch.direct.present = &caller.present_;
+  scratch.direct.closed = &closed_;
+  scratch.direct.flushes = &flushes_;
+  scratch.direct.flushes_seen = flushes_.load(std::memory_order_relaxed);
+}
 
 Exit CodeCache::exit(ExitId id) const { return store_->general().exit(id).exit; }
 

@@ -42,6 +42,8 @@ class CodeCache {
     BlockCounts block_counts;
 
    private:
+    friend class CodeCache;
+
     CodeCache& cache_;
     std::atomic<bool> present_ = false;
   };
@@ -107,7 +109,8 @@ class CodeCache {
 
   // Whether a thread is waiting for the others to leave.
   bool closing() const { return closed_.load(std::memory_order_relaxed); }
-  void show_to_lookup_routine(Scratch& scratch) const;
+  // Tells the routines of switch.S and direct_call.S where things are. The caller is present.
+  void show_to_routines(Presence& caller, Scratch& scratch) const;
   uint64_t flushes() const { return flushes_; }
 
   // Around fork.

@@ -17,6 +17,10 @@ constexpr uint64_t kMostWithoutStrides = 2;
 constexpr uint64_t kCounterMask = (uint64_t{1} << counts::Slot::kCounterBits) - 1;
 static_assert(4 * kMostBudget <= kCounterMask);
 
+constexpr Exit kAfterDirectCall{.place = {.spilled = {kCarrier, Reg::Rcx, Reg::None, Reg::None}},
+                                .kind = ExitKind::Dynamic,
+                                .entry = EntryKind::Indirect};
+
 EntryKind step_of_at_most(uint64_t instructions) {
   const int shift =
       static_cast<int>(std::bit_width(std::min(instructions, step_length(EntryKind::Step16)))) - 1;
@@ -180,7 +184,9 @@ std::optional<Stop> Cpu::run_once(InsnCount deadline, uint64_t most_weight, Arri
   enter(*code);
   const auto stop = faulted_at_.raw != 0 ? after_fault() : after_exit(deadline, arrival);
   arrival.strides_are_over = is_step(kind) && (kind != EntryKind::Stride || arrival.strides_are_over);
-  slot().state.store(counts::Slot::State::Settled, std::memory_order_release);
+  // During a direct call, another thread may have ended the process.
+  if (slot().state.load(std::memory_order_relaxed) == counts::Slot::State::Running)
+    slot().state.store(counts::Slot::State::Settled, std::memory_order_release);
   if (logs && branch_observer != nullptr) {
     branch_log_.drain(scratch().branch_log, registers.pc, stop && stop->reason == Stop::Reason::Fault,
                       *branch_observer);
@@ -198,7 +204,11 @@ void Cpu::enter(HostAddr code) {
   words.spills[0] = registers[kCarrier];  // a forwarder finds it there
   words.guest_gs = registers.gs_base;
   words.jump = code.raw;
-  cache_.show_to_lookup_routine(words);
+  cache_.show_to_routines(presence_, words);
+  words.direct.policy = direct_calls;
+  words.direct.interrupted = &interrupted_;
+  words.syscall =
+      reinterpret_cast<const void*>(direct_calls.rules != nullptr ? &skidless_direct_call : &skidless_leave);
   words.leave = reinterpret_cast<const void*>(&skidless_leave);
   skidless_enter(slot_.slot, vectors.area(), vector_mask_);
   registers.gs_base = words.guest_gs;
@@ -218,7 +228,7 @@ void Cpu::count_at_pc(const counts::Charge& charge, bool is_system_call, int64_t
 
 std::optional<Stop> Cpu::after_exit(InsnCount deadline, Arrival& arrival) {
   const ExitId id = scratch().exit;
-  const Exit exit = cache_.exit(id);
+  const Exit exit = id == EXIT_AFTER_DIRECT_CALL ? kAfterDirectCall : cache_.exit(id);
   const GuestAddr carried{registers[exit.entry == EntryKind::Return ? kReturnCarrier : kCarrier]};
   recover_registers(exit.place);
   registers.pc = exit.target;

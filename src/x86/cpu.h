@@ -79,6 +79,8 @@ class Cpu {
   BranchObserver* branch_observer = nullptr;
   // There must be one if the cache logs calls.
   CallObserver* call_observer = nullptr;
+  // For a cache that has no logs, no pace and no block counts.
+  DirectPolicy direct_calls;
 
  private:
   // Where to go on, and which exit led there.

@@ -125,7 +125,7 @@ uint16_t Emitter::add_exit(Exit exit, std::span<const uint8_t> instruction) {
   return id;
 }
 
-void Emitter::name_dynamic_exit(const Exit& exit) {
+void Emitter::name_exit(const Exit& exit) {
   hot_.mov32(word::kExit, 0);
   relocate(Section::Hot, Relocation::Kind::Exit, out_.exits.size());
   out_.exits.push_back(exit);

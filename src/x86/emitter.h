@@ -14,6 +14,7 @@ inline constexpr ThreadWord kSelf{SCRATCH_SELF};
 inline constexpr ThreadWord kGuestR11{SCRATCH_GUEST_R11};
 inline constexpr ThreadWord kGuestGs{SCRATCH_GUEST_GS};
 inline constexpr ThreadWord kExit{SCRATCH_EXIT};
+inline constexpr ThreadWord kSyscall{SCRATCH_SYSCALL};
 inline constexpr ThreadWord kBranchLog{SCRATCH_BRANCH_LOG};
 inline constexpr ThreadWord kCallLog{SCRATCH_CALL_LOG};
 }  // namespace word
@@ -59,8 +60,8 @@ class Emitter {
   void begin_patchable(std::initializer_list<uint8_t> opcode);
   // An exit at the current place. Its stub first runs `instruction`, if there is one.
   uint16_t add_exit(Exit exit, std::span<const uint8_t> instruction = {});
-  // Notes in the thread's scratch which indirect branch this is.
-  void name_dynamic_exit(const Exit& exit);
+  // Notes in the thread's scratch which exit this is, for a branch that needs no stub.
+  void name_exit(const Exit& exit);
   // Counts a run of these instructions in a counter of their own.
   void count_block(std::span<const Instruction> instructions, bool flags_are_dead);
 

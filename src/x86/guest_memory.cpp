@@ -50,9 +50,14 @@ std::optional<std::string> read_guest_string(GuestAddr from, size_t limit) {
 
 bool fail_guest_access(ucontext_t& context) {
   greg_t& pc = context.uc_mcontext.gregs[REG_RIP];
-  if (pc != reinterpret_cast<greg_t>(skidless_guarded_copy_access)) return false;
-  pc = reinterpret_cast<greg_t>(skidless_guarded_copy_resume);
-  return true;
+  for (const auto& [access, resume] : {std::pair<const std::byte*, const std::byte*>{
+                                           skidless_guarded_copy_access, skidless_guarded_copy_resume},
+                                       {skidless_direct_call_access, skidless_direct_call_decline}}) {
+    if (pc != reinterpret_cast<greg_t>(access)) continue;
+    pc = reinterpret_cast<greg_t>(resume);
+    return true;
+  }
+  return false;
 }
 
 }  // namespace skidless::x86

@@ -9,7 +9,7 @@
 namespace skidless::x86::jump_tables {
 namespace {
 
-static_assert(layout::kJumpTableSize == JUMP_TABLE_SIZE);
+static_assert(layout::kJumpTableSize == JUMP_TABLE_SIZE && layout::kIndirectTable.raw == INDIRECT_TABLE);
 static_assert(layout::kHotCode - layout::kIndirectTable == TABLES_BEFORE_CODE);
 
 std::span<HostAddr> table_for(EntryKind kind) {

@@ -5,6 +5,10 @@
 // clang-format off
 #define SCRATCH_BASE       (-4096)
 #define SLOT_COUNTER       0
+#define SLOT_STATE         16
+#define SLOT_SYSCALLS      48
+#define SLOT_SETTLED       1
+#define SLOT_RUNNING       2
 #define SCRATCH_SELF       (SCRATCH_BASE + 0)
 #define SCRATCH_REGISTERS  (SCRATCH_BASE + 8)
 #define SCRATCH_GUEST_R11  (SCRATCH_BASE + 16)
@@ -20,6 +24,8 @@
 #define SCRATCH_CALL_LOG   (SCRATCH_BASE + 144)
 #define SCRATCH_GUEST_GS   (SCRATCH_BASE + 152)
 #define SCRATCH_MODULES    (SCRATCH_BASE + 160)
+#define SCRATCH_SYSCALL    (SCRATCH_BASE + 168)
+#define SCRATCH_DIRECT     (SCRATCH_BASE + 176)
 
 #define REGISTERS_FLAGS    128
 #define REGISTERS_FS_BASE  136
@@ -33,6 +39,7 @@
 #define KIND_RETURN         4
 #define RETURN_PROLOGUE     7
 #define JUMP_TABLE_SIZE     0x80000
+#define INDIRECT_TABLE      0x551070000000
 #define TABLES_BEFORE_CODE  0x200000
 
 // And with saved_index.h and modules.cpp.
@@ -51,6 +58,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "counts/slot.h"
+#include "x86/direct_call.h"
 #include "x86/registers.h"
 
 namespace skidless::x86 {
@@ -71,6 +80,8 @@ struct Scratch {
   void* call_log;
   uint64_t guest_gs;
   const void* modules;
+  const void* syscall;  // skidless_direct_call, or skidless_leave
+  DirectCalls direct;
 };
 
 static_assert(offsetof(Scratch, guest_r11) == SCRATCH_GUEST_R11 - SCRATCH_BASE);
@@ -79,6 +90,11 @@ static_assert(offsetof(Scratch, jump) == SCRATCH_JUMP - SCRATCH_BASE);
 static_assert(offsetof(Scratch, branch_log) == SCRATCH_BRANCH_LOG - SCRATCH_BASE);
 static_assert(offsetof(Scratch, call_log) == SCRATCH_CALL_LOG - SCRATCH_BASE);
 static_assert(offsetof(Scratch, modules) == SCRATCH_MODULES - SCRATCH_BASE);
+static_assert(offsetof(Scratch, direct) == SCRATCH_DIRECT - SCRATCH_BASE);
+static_assert(offsetof(counts::Slot, state) == SLOT_STATE &&
+              offsetof(counts::Slot, syscalls) == SLOT_SYSCALLS);
+static_assert(counts::Slot::State{SLOT_SETTLED} == counts::Slot::State::Settled);
+static_assert(counts::Slot::State{SLOT_RUNNING} == counts::Slot::State::Running);
 static_assert(offsetof(Registers, flags) == REGISTERS_FLAGS);
 static_assert(offsetof(Registers, fs_base) == REGISTERS_FS_BASE);
 

@@ -185,15 +185,7 @@ void Translator::emit_tripwires(const Instruction& instruction) {
 void Translator::emit_tail() {
   const Instruction& last = region_.instructions.back();
   if (last.flow == Flow::Trap) {
-    out_.at(last.pc);
-    if (request_.may_change) emit_verification(region_.instructions.size() - 1, region_.instructions.size());
-    emit_tripwires(last);
-    settle();
-    Exit exit{.target = last.pc, .place = out_.place(), .kind = ExitKind::Trap};
-    exit.place.ahead = last.charge;
-    exit.trap = last.trap;
-    out_.hot().bytes({kJmp});
-    out_.displacement_to_stub(out_.add_exit(exit));
+    emit_trap(last);
   } else if (last.flow == Flow::Plain || last.is_conditional() ||
              (last.is_call() && !stepping() && !region_.ends_with_known_call)) {
     settle();
@@ -212,6 +204,33 @@ void Translator::emit_tail() {
   }
   for (const auto& [site, block] : forward_branches_)
     out_.hot().patch(site, block_offsets_[block] - (site + 4));
+}
+
+// A system call that adds nothing but itself may be made without the runtime: see direct_call.h.
+//     mov  %rcx, %gs:spill
+//     mov  $next, %rcx
+//     movl $id, %gs:exit
+//     jmp  *%gs:syscall
+void Translator::emit_trap(const Instruction& trap) {
+  out_.at(trap.pc);
+  if (request_.may_change) emit_verification(region_.instructions.size() - 1, region_.instructions.size());
+  emit_tripwires(trap);
+  settle();
+  const bool may_be_direct = trap.trap.kind == TrapKind::Syscall && trap.length == 2 &&
+                             trap.charge == Charge{.instructions = 1} && !stepping();
+  if (may_be_direct) {
+    out_.spill(Reg::Rcx);
+    load_address(out_, Reg::Rcx, trap.next());
+  }
+  Exit exit{.target = trap.pc, .place = out_.place(), .kind = ExitKind::Trap};
+  exit.place.ahead = trap.charge;
+  exit.trap = trap.trap;
+  if (may_be_direct) {
+    out_.name_exit(exit);
+    return out_.hot().jmp(word::kSyscall);
+  }
+  out_.hot().bytes({kJmp});
+  out_.displacement_to_stub(out_.add_exit(exit));
 }
 
 int32_t Translator::counter_increment(const Block& block, const Charge& charge) const {
@@ -523,7 +542,7 @@ void Translator::emit_return(const Instruction& ret) {
     return emit_indirect(ret, 8 + ret.popped);
   }
   code.pop(Reg::Rcx);
-  out_.name_dynamic_exit(dynamic_exit(ret, EntryKind::Return, 8));
+  out_.name_exit(dynamic_exit(ret, EntryKind::Return, 8));
   code.movzx16(Reg::Rcx, Reg::Rcx);
   code.mov(kReturnCarrier, Reg::Rsp);
   code.begin_lea_rip(Reg::Rsp);
@@ -539,8 +558,7 @@ void Translator::emit_return(const Instruction& ret) {
 //     jmp  *(,%rcx,8)
 void Translator::emit_indirect(const Instruction& branch, int32_t stack_change) {
   Assembler& code = out_.hot();
-  out_.name_dynamic_exit(
-      dynamic_exit(branch, stepping() ? EntryKind::Direct : EntryKind::Indirect, stack_change));
+  out_.name_exit(dynamic_exit(branch, stepping() ? EntryKind::Direct : EntryKind::Indirect, stack_change));
   if (stepping()) {
     code.bytes({kJmp});
     out_.displacement_to(routine_address(skidless_routine_leave).raw);

@@ -37,6 +37,7 @@ class Translator {
   void emit_block(size_t index);
   void emit_instruction(const Instruction& instruction);
   void emit_tail();
+  void emit_trap(const Instruction& trap);
   void emit_tripwires(const Instruction& instruction);
 
   int32_t counter_increment(const Block& block, const counts::Charge& charge) const;

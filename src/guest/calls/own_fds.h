@@ -32,6 +32,7 @@ class OwnFds {
   int get(OwnFd which) const { return fds_[static_cast<size_t>(which)].load(std::memory_order_relaxed); }
   Numbers numbers() const;
   bool contains(int fd) const;
+  const std::atomic<int>* cells() const { return fds_.data(); }
 
   // Moves `fd` out of the guest's way, in place of the one before. False if no number is free.
   bool adopt(Thread& thread, OwnFd which, int fd);

@@ -1,12 +1,18 @@
 // Makes the process's folder in /proc describe the guest, and not the runtime.
 #pragma once
 
+#include <array>
 #include <optional>
 #include <string>
+#include <string_view>
 
 #include "guest/thread.h"
 
 namespace skidless::guest {
+
+// The files of /proc/PID that the calls below may answer for. Any other path passes unchanged.
+inline constexpr std::array<std::string_view, 7> kDisguisedNames{"exe",     "maps",    "smaps", "mem",
+                                                                 "cmdline", "environ", "auxv"};
 
 // Where a call has its path. The folder's descriptor comes before it, and open's flags after it.
 struct PathArgument {
