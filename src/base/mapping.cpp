@@ -35,9 +35,9 @@ Result<Mapping> Mapping::shared(int fd, uint64_t offset, size_t size) {
   return map(size, MAP_SHARED, fd, offset);
 }
 
-std::optional<Mapping> Mapping::of_file(int fd, size_t size) {
+std::optional<Mapping> Mapping::of_file(int fd, size_t size, bool read_now) {
   auto mapping = map(size, MAP_PRIVATE, fd, 0);
-  if (mapping && populate(mapping->data(), size)) return std::move(*mapping);
+  if (mapping && (!read_now || populate(mapping->data(), size))) return std::move(*mapping);
   mapping = anonymous(size);
   if (mapping && read_whole(fd, 0, mapping->data(), size)) return std::move(*mapping);
   return std::nullopt;
@@ -60,12 +60,12 @@ Arena::~Arena() {
   if (mapped_ != 0) sys::call(SYS_munmap, address_, mapped_);
 }
 
-bool Arena::start_from(int fd, uint64_t offset, size_t size) {
+bool Arena::start_from(int fd, uint64_t offset, size_t size, bool read_now) {
   if (size > capacity_) return false;
   const bool is_mapped =
       size >= kLeastMappedFromFile && !sys::failed(sys::call(SYS_mmap, address_, size, protection_,
                                                              MAP_PRIVATE | MAP_FIXED_NOREPLACE, fd, offset));
-  if (is_mapped && populate(data(), size)) {
+  if (is_mapped && (!read_now || populate(data(), size))) {
     mapped_ = from_file_ = align_up(size, kPageSize);
   } else {
     // The file system may forbid executable mappings, too.

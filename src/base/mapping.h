@@ -22,8 +22,8 @@ class Mapping {
 
   static Result<Mapping> anonymous(size_t size);
   static Result<Mapping> shared(int fd, uint64_t offset, size_t size);
-  // The first bytes of a file, for reading. None of them faults, though the disk be bad.
-  static std::optional<Mapping> of_file(int fd, size_t size);
+  // The first bytes of a file, for reading. With `read_now`, a bad disk is a failure here, not a fault later.
+  static std::optional<Mapping> of_file(int fd, size_t size, bool read_now);
 
   std::byte* data() const { return data_; }
   size_t size() const { return size_; }
@@ -59,7 +59,7 @@ class Arena {
   std::byte* take(size_t size) { return data() + std::exchange(used_, used_ + size); }
   void rewind(size_t used = 0) { used_ = used; }
   // Fills a new arena with a part of a file. Its pages stay the file's until they are written.
-  bool start_from(int fd, uint64_t offset, size_t size);
+  bool start_from(int fd, uint64_t offset, size_t size, bool read_now);
 
  private:
   bool grow(size_t size);

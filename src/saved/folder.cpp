@@ -8,9 +8,11 @@
 #include <x86intrin.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cstring>
 #include <ctime>
 
+#include "base/hash.h"
 #include "base/units.h"
 
 namespace skidless::saved {
@@ -32,6 +34,15 @@ bool is_open_to_others(const struct stat& status) { return (status.st_mode & (S_
 
 bool is_trusted_file(const struct stat& status) {
   return S_ISREG(status.st_mode) && is_own(status) && !is_open_to_others(status);
+}
+
+uint64_t stamp_of(const struct stat& status) {
+  constexpr int64_t kCoarsestClockSeconds = 2;
+  if (time(nullptr) - status.st_ctime <= kCoarsestClockSeconds) return 0;
+  const std::array<uint64_t, 4> facts{status.st_ino, static_cast<uint64_t>(status.st_size),
+                                      static_cast<uint64_t>(status.st_ctim.tv_sec),
+                                      static_cast<uint64_t>(status.st_ctim.tv_nsec)};
+  return hash_of(std::as_bytes(std::span(facts)));
 }
 
 // Writing past the limit would raise SIGXFSZ in the program.
@@ -65,6 +76,7 @@ std::optional<Folder> Folder::open(const Location& location) {
   auto folder = open(location.path.data(), location.most_bytes);
   if (!folder || folder->inode() != location.inode) return std::nullopt;
   folder->read_only_ = location.read_only;
+  folder->checked_ = location.checked;
   return std::move(*folder);
 }
 
@@ -74,7 +86,15 @@ std::optional<OpenEntry> Folder::read(Key key) const {
   if (!file || sys::call(SYS_fstat, file.get(), &status) < 0 || !is_trusted_file(status)) return std::nullopt;
   if (!read_only_ && time(nullptr) - status.st_mtime > kUseSeconds)
     sys::call(SYS_utimensat, file.get(), nullptr, nullptr, 0);
-  return OpenEntry{std::move(file), static_cast<uint64_t>(status.st_size)};
+  return OpenEntry{std::move(file), static_cast<uint64_t>(status.st_size), stamp_of(status)};
+}
+
+bool Folder::is_checked(const OpenEntry& entry) const {
+  return entry.stamp != 0 && std::atomic_ref(checked_[entry.stamp % checked_.size()]) == entry.stamp;
+}
+
+void Folder::note_checked(const OpenEntry& entry) const {
+  std::atomic_ref<uint64_t>(checked_[entry.stamp % checked_.size()]).store(entry.stamp);
 }
 
 uint64_t Folder::size_of(Key key) const {

@@ -21,6 +21,8 @@ using Key = uint64_t;
 struct OpenEntry {
   Fd file;
   uint64_t size;
+  // Any change to the file changes this. Zero if the file is so new that the clock might not show it.
+  uint64_t stamp;
 };
 
 // Some bytes of an entry. Any gap before them reads as zeros.
@@ -45,6 +47,9 @@ class Folder {
 
   // Only if nobody else can have written it. Whether it is whole is for the caller to check.
   std::optional<OpenEntry> read(Key key) const;
+  // So that a run checks each entry once.
+  bool is_checked(const OpenEntry& entry) const;
+  void note_checked(const OpenEntry& entry) const;
   // 0 if there is none.
   uint64_t size_of(Key key) const;
   // Replaces the entry, and makes room by removing those that were used longest ago. The parts are in order.
@@ -67,6 +72,7 @@ class Folder {
   uint64_t inode_;
   uint64_t most_bytes_;
   bool read_only_ = false;
+  std::span<uint64_t> checked_;
 };
 
 }  // namespace skidless::saved

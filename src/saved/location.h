@@ -14,6 +14,8 @@ struct Location {
   uint64_t inode = 0;
   uint64_t most_bytes = 0;
   bool read_only = false;
+  // Stamps of the entries whose checksums some process of the run has found right. All of them share this.
+  mutable std::array<uint64_t, 1024> checked{};
 
   bool is_on() const { return path[0] != '\0'; }
 };

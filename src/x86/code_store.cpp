@@ -54,11 +54,12 @@ CodeStore::CodeStore(CodeSource& source, const DecodeOptions& options, uint64_t 
       size_(size),
       saved_(saved),
       translator_(options),
-      jump_tables_(layout::kIndirectTable.raw, 2 * layout::kJumpTableSize, PROT_READ | PROT_WRITE),
+      jump_tables_(layout::kIndirectTable.raw, kHugePageSize, PROT_READ | PROT_WRITE),
       general_(0, layout::kMostCode) {
   Arena& hot = *general_.arenas().front();
   if (!jump_tables_.make_room(2 * layout::kJumpTableSize) || !hot.make_room(routines().size()))
     exit_for_lack_of_memory();
+  sys::call(SYS_madvise, jump_tables_.data(), kHugePageSize, MADV_HUGEPAGE);
   sys::call(SYS_madvise, jump_tables_.data(), 2 * layout::kJumpTableSize, MADV_POPULATE_WRITE);
   std::ranges::copy(routines(), hot.data());
   general_.clear(routines().size(), !options.tallies.empty());

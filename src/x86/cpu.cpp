@@ -181,7 +181,7 @@ std::optional<Stop> Cpu::run_once(InsnCount deadline, uint64_t most_weight, Arri
   // From here on, a handler spends this budget.
   if (interrupted_ != 0) return std::nullopt;
   slot().state.store(counts::Slot::State::Running, std::memory_order_relaxed);
-  enter(*code);
+  enter(*code, kind);
   const auto stop = faulted_at_.raw != 0 ? after_fault() : after_exit(deadline, arrival);
   arrival.strides_are_over = is_step(kind) && (kind != EntryKind::Stride || arrival.strides_are_over);
   // During a direct call, another thread may have ended the process.
@@ -196,12 +196,14 @@ std::optional<Stop> Cpu::run_once(InsnCount deadline, uint64_t most_weight, Arri
   return stop;
 }
 
-void Cpu::enter(HostAddr code) {
+void Cpu::enter(HostAddr code, EntryKind kind) {
   Scratch& words = scratch();
   words.self = slot_.slot;
   words.registers = &registers;
   words.guest_r11 = registers[kCounterReg];
-  words.spills[0] = registers[kCarrier];  // a forwarder finds it there
+  // The prologue of an entry may leave these spilled.
+  words.spills[0] = registers[kind == EntryKind::Return ? kReturnCarrier : kCarrier];
+  words.spills[1] = registers[Reg::Rcx];
   words.guest_gs = registers.gs_base;
   words.jump = code.raw;
   cache_.show_to_routines(presence_, words);

@@ -103,7 +103,7 @@ class Cpu {
   std::optional<Stop> step_with_trap_flag(InsnCount deadline);
   void after_one_repetition(const Instruction& string, uint64_t left);
   std::optional<Stop> run_once(InsnCount deadline, uint64_t most_weight, Arrival& arrival);
-  void enter(HostAddr code);
+  void enter(HostAddr code, EntryKind kind);
   std::optional<Stop> after_exit(InsnCount deadline, Arrival& arrival);
   std::optional<Stop> after_fault();
   void recover_registers(const Place& place);

@@ -74,6 +74,13 @@ void Emitter::restore(Reg reg) {
   hot_.mov(reg, spill_word(place_, cell));
 }
 
+void Emitter::drop_spill(Reg reg) {
+  *std::ranges::find(place_.spilled, reg) = Reg::None;
+  row_can_grow_ = false;
+}
+
+bool Emitter::is_spilled(Reg reg) const { return std::ranges::count(place_.spilled, reg) != 0; }
+
 void Emitter::mark(uint16_t start) {
   const auto length = static_cast<uint16_t>(hot_.size() - start);
   if (std::exchange(row_can_grow_, true)) {

@@ -44,6 +44,9 @@ class Emitter {
 
   void spill(Reg reg);
   void restore(Reg reg);
+  // The guest has just given a spilled register a new value.
+  void drop_spill(Reg reg);
+  bool is_spilled(Reg reg) const;
 
   // Enters the code from `start` to here in the side table, as the current instruction.
   void mark(uint16_t start);

@@ -20,6 +20,7 @@ constexpr uint8_t kLegacySyscallVector = 0x80;
 struct OperandUse {
   counts::EnumSet<Reg> used;
   counts::EnumSet<Reg> written;
+  Reg replaced = Reg::None;
   bool loads = false;
   bool stores = false;
 };
@@ -78,16 +79,58 @@ bool is_nop(const Decoded& decoded) {
           (decoded.opcode == kShortNop || decoded.opcode == kLongNop));
 }
 
-void add_general(counts::EnumSet<Reg>& set, ZydisRegister reg) {
+bool is_common(const Decoded& decoded) {
+  switch (decoded.meta.category) {
+    case ZYDIS_CATEGORY_DATAXFER:
+    case ZYDIS_CATEGORY_BINARY:
+    case ZYDIS_CATEGORY_LOGICAL:
+    case ZYDIS_CATEGORY_SHIFT:
+    case ZYDIS_CATEGORY_CMOV:
+    case ZYDIS_CATEGORY_SETCC:
+    case ZYDIS_CATEGORY_PUSH:
+    case ZYDIS_CATEGORY_POP:
+    case ZYDIS_CATEGORY_RET:
+    case ZYDIS_CATEGORY_UNCOND_BR: return true;
+    default:
+      return is_nop(decoded) || decoded.mnemonic == ZYDIS_MNEMONIC_LEA ||
+             decoded.mnemonic == ZYDIS_MNEMONIC_LEAVE;
+  }
+}
+
+Reg general_of(ZydisRegister reg) {
   const ZydisRegister whole = ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, reg);
-  if (whole >= ZYDIS_REGISTER_RAX && whole <= ZYDIS_REGISTER_R15) set.add(Reg(whole - ZYDIS_REGISTER_RAX));
+  return whole >= ZYDIS_REGISTER_RAX && whole <= ZYDIS_REGISTER_R15 ? Reg(whole - ZYDIS_REGISTER_RAX)
+                                                                    : Reg::None;
+}
+
+void add_general(counts::EnumSet<Reg>& set, ZydisRegister reg) {
+  if (const Reg general = general_of(reg); general != Reg::None) set.add(general);
+}
+
+Reg replaced_by(const Decoded& decoded, const ZydisDecodedOperand& to, const ZydisDecodedOperand& from) {
+  if (decoded.operand_count < 2 || to.type != ZYDIS_OPERAND_TYPE_REGISTER || to.size < 32) return Reg::None;
+  const Reg reg = general_of(to.reg.value);
+  const bool from_register = from.type == ZYDIS_OPERAND_TYPE_REGISTER;
+  const bool from_itself = from_register
+                               ? general_of(from.reg.value) == reg
+                               : from.type == ZYDIS_OPERAND_TYPE_MEMORY &&
+                                     (general_of(from.mem.base) == reg || general_of(from.mem.index) == reg);
+  switch (decoded.mnemonic) {
+    case ZYDIS_MNEMONIC_MOV:
+    case ZYDIS_MNEMONIC_MOVZX:
+    case ZYDIS_MNEMONIC_MOVSX:
+    case ZYDIS_MNEMONIC_MOVSXD:
+    case ZYDIS_MNEMONIC_LEA: return from_itself ? Reg::None : reg;
+    case ZYDIS_MNEMONIC_XOR: return from_register && from_itself ? reg : Reg::None;
+    default: return Reg::None;
+  }
 }
 
 OperandUse operands_of(const ZydisDecoder& zydis, const ZydisDecoderContext& context,
                        const Decoded& decoded) {
   ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
   ZydisDecoderDecodeOperands(&zydis, &context, &decoded, operands, decoded.operand_count);
-  OperandUse use;
+  OperandUse use{.replaced = replaced_by(decoded, operands[0], operands[1])};
   for (const ZydisDecodedOperand& operand : std::span(operands, decoded.operand_count)) {
     const bool writes = (operand.actions & ZYDIS_OPERAND_ACTION_MASK_WRITE) != 0;
     if (operand.type == ZYDIS_OPERAND_TYPE_REGISTER) {
@@ -359,11 +402,12 @@ Result<Instruction, DecodeError> Decoder::decode(std::span<const uint8_t> bytes,
   return instruction;
 }
 
-counts::EnumSet<Reg> Decoder::registers_of(const Instruction& instruction) const {
+Decoder::RegisterUse Decoder::registers_of(const Instruction& instruction) const {
   ZydisDecoderContext context;
   Decoded decoded;
   ZydisDecoderDecodeInstruction(&zydis_, &context, instruction.bytes, instruction.length, &decoded);
-  return operands_of(zydis_, context, decoded).used;
+  const OperandUse use = operands_of(zydis_, context, decoded);
+  return {use.used, use.replaced, is_common(decoded)};
 }
 
 }  // namespace skidless::x86

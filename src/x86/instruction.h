@@ -128,8 +128,12 @@ class Decoder {
   // The result points into `bytes`.
   Result<Instruction, DecodeError> decode(std::span<const uint8_t> bytes, GuestAddr pc,
                                           bool find_stores = false) const;
-  // Every general register that it names or implies.
-  counts::EnumSet<Reg> registers_of(const Instruction& instruction) const;
+  struct RegisterUse {
+    counts::EnumSet<Reg> all;  // every general register that it names or implies
+    Reg replaced = Reg::None;  // one of those that it sets whole, whatever it held
+    bool is_common = false;    // otherwise it may have effects on registers that the decoder does not list
+  };
+  RegisterUse registers_of(const Instruction& instruction) const;
 
  private:
   ZydisDecoder zydis_{};

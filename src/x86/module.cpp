@@ -73,12 +73,12 @@ Module::Module(GuestRange guest, uint32_t offset, uint32_t capacity, bool has_ta
 
 bool Module::load(const saved::Folder& folder) {
   const auto entry = folder.read(key_);
-  if (!entry || adopt(*entry)) return true;
+  if (!entry || adopt(folder, *entry)) return true;
   folder.remove(key_);
   return false;
 }
 
-bool Module::adopt(const saved::OpenEntry& entry) {
+bool Module::adopt(const saved::Folder& folder, const saved::OpenEntry& entry) {
   Header header{};
   if (sys::call(SYS_pread64, entry.file.get(), &header, sizeof header, 0) != sizeof header) return false;
   const auto offsets = header.offsets();
@@ -87,16 +87,19 @@ bool Module::adopt(const saved::OpenEntry& entry) {
       header.sizes[kPageHashes] != std::span(page_hashes_).size_bytes()) {
     return false;
   }
-  auto front = Mapping::of_file(entry.file.get(), offsets[kFirstArena]);
+  const bool needs_check = !folder.is_checked(entry);
+  auto front = Mapping::of_file(entry.file.get(), offsets[kFirstArena], needs_check);
   if (!front) return false;
   file_ = std::move(*front);
   Sections sections;
   for (size_t i = 0; i < kSections; i++) {
     Arena* arena = i >= kFirstArena ? segment_.arenas()[i - kFirstArena] : nullptr;
-    if (arena != nullptr && !arena->start_from(entry.file.get(), offsets[i], header.sizes[i])) return false;
+    if (arena != nullptr && !arena->start_from(entry.file.get(), offsets[i], header.sizes[i], needs_check))
+      return false;
     sections[i] = {arena != nullptr ? arena->data() : file_.data() + offsets[i], header.sizes[i]};
   }
-  if (checksum_of(sections) != header.checksum) return false;
+  if (needs_check && checksum_of(sections) != header.checksum) return false;
+  folder.note_checked(entry);
   std::memcpy(page_hashes_.data(), sections[kPageHashes].data(), sections[kPageHashes].size());
   if (!guest_is_unchanged()) return false;
 

@@ -37,7 +37,7 @@ class Module {
   uint32_t first_link = kEndOfList;
 
  private:
-  bool adopt(const saved::OpenEntry& entry);
+  bool adopt(const saved::Folder& folder, const saved::OpenEntry& entry);
   bool guest_is_unchanged() const;
   std::vector<std::byte> whole_index() const;
 

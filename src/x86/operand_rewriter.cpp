@@ -14,7 +14,7 @@ bool is_low(GuestAddr address) { return address.raw <= INT32_MAX; }
 class SpareRegisters {
  public:
   SpareRegisters(const Decoder& decoder, const Instruction& instruction)
-      : taken_(decoder.registers_of(instruction)), bank_(instruction.extended_base ? 8 : 0) {
+      : taken_(decoder.registers_of(instruction).all), bank_(instruction.extended_base ? 8 : 0) {
     taken_.add(kCounterReg);
   }
 
@@ -132,6 +132,10 @@ void load_address(Emitter& out, Reg to, GuestAddr address) {
   }
 }
 
+bool borrows_registers(const Instruction& instruction) {
+  return needs_base_register(instruction) || instruction.uses_gs;
+}
+
 void copy_instruction(Emitter& out, const Decoder& decoder, const Instruction& instruction) {
   if (instruction.rip_relative && instruction.is_lea64) {
     const uint16_t start = out.hot().size();
@@ -181,7 +185,7 @@ void load_branch_target(Emitter& out, const Decoder& decoder, const Instruction&
   load.bytes = bytes.data();
   load.length = length;
 
-  if (out.place().spilled[0] != kCarrier) out.spill(kCarrier);
+  if (!out.is_spilled(kCarrier)) out.spill(kCarrier);
   if (branch.uses_counter_reg) out.hold(Holder::Guest);
   constexpr uint8_t kCarrierToItself = 0xc0;
   if (modrm != kCarrierToItself || branch.extended_base) copy_instruction(out, decoder, load);

@@ -6,6 +6,9 @@
 
 namespace skidless::x86 {
 
+// Whether its copy may need other registers than its own.
+bool borrows_registers(const Instruction& instruction);
+
 // The caller has put the guest's value in %r11 if the instruction uses it.
 void copy_instruction(Emitter& out, const Decoder& decoder, const Instruction& instruction);
 

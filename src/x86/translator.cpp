@@ -41,6 +41,7 @@ Result<const Translation*, DecodeError> Translator::translate(const RegionReques
   request_ = request;
   forward_branches_.clear();
   pending_calls_.clear();
+  replacements_.clear();
   stripe_ = request.pc.raw ^ request.pc.raw >> 4;
   out_.begin(request.pc);
   emit_head(region_.blocks.front());
@@ -56,15 +57,14 @@ EntryKind Translator::kind_of_head() const {
 
 // A call arrives with the host's return address on the stack and the guest's in the carrier:
 //     mov %rax, (%rsp)
-//     mov %gs:spill, %rax         unless a forwarder is about to carry its target in it
+//     mov %gs:spill, %rax
 void Translator::emit_head(Block& first) {
   const EntryKind kind = request_.kind;
   if (kind == EntryKind::Indirect || kind == EntryKind::Return) return emit_table_entry(kind, first);
   out_.arrive(kind == EntryKind::Call ? kCarrier : Reg::None);
   if (kind == EntryKind::Call) {
     out_.hot().mov(Memory{Reg::Rsp}, kCarrier);
-    if (!region_.is_forwarder() || request_.may_change || request_.tripwires != nullptr)
-      out_.restore(kCarrier);
+    emit_restore_unless_spared(kCarrier, first);
   }
   out_.add_entry({.prologue_size = static_cast<uint8_t>(out_.hot().size()), .kind = kind_of_head()});
 }
@@ -110,10 +110,30 @@ void Translator::emit_table_entry(EntryKind kind, Block& block) {
     code.bytes({kAddressSize, kJrcxz, static_cast<uint8_t>(jump_to_find - (code.size() + 3))});
     block.checks_budget = false;
   }
-  out_.restore(Reg::Rcx);
-  out_.restore(carrier);
+  emit_restore_unless_spared(Reg::Rcx, block);
+  emit_restore_unless_spared(carrier, block);
   entry.prologue_size = static_cast<uint8_t>(code.size() - entry.host_offset);
   out_.add_entry(entry);
+}
+
+// A register stays spilled if the block replaces it before any use, or would only spill it again.
+void Translator::emit_restore_unless_spared(Reg reg, const Block& block) {
+  const bool borrows_others = request_.may_change || request_.tripwires != nullptr ||
+                              (block.checks_budget && block.flag_spot == Block::kNone);
+  for (size_t i = block.first; i < block.end && !block.is_target && !borrows_others; i++) {
+    const Instruction& instruction = region_.instructions[i];
+    const auto [used, replaced, is_common] = decoder_.registers_of(instruction);
+    if (!is_common || borrows_registers(instruction)) break;
+    if (replaced == reg && !(block.checks_budget && i == block.flag_spot)) {
+      replacements_.emplace_back(&instruction, reg);
+      return;
+    }
+    if (used.has(reg)) break;
+    const bool returns = instruction.flow == Flow::Return && instruction.popped == 0;
+    if (returns && (reg == kReturnCarrier || reg == Reg::Rcx)) return;
+    if (instruction.flow == Flow::IndirectJump && reg == kCarrier) return;
+  }
+  out_.restore(reg);
 }
 
 void Translator::emit_block(size_t index) {
@@ -164,6 +184,9 @@ void Translator::emit_instruction(const Instruction& instruction) {
   if (instruction.uses_counter_reg) out_.hold(Holder::Guest);
   copy_instruction(out_, decoder_, instruction);
   if (instruction.writes_counter_reg) out_.changed_r11();
+  for (const auto& [replacing, reg] : replacements_) {
+    if (replacing == &instruction) out_.drop_spill(reg);
+  }
   if (instruction.loads_stack_pointer) emit_stack_load_log();
   out_.place().ahead -= instruction.charge;
   if (instruction.is_popf) {
@@ -533,8 +556,8 @@ void Translator::emit_return(const Instruction& ret) {
   Assembler& code = out_.hot();
   const bool jumps = stepping() || ret.popped != 0;
   out_.hold(Holder::Counter);
-  out_.spill(jumps ? kCarrier : kReturnCarrier);
-  if (!stepping()) out_.spill(Reg::Rcx);
+  if (const Reg carrier = jumps ? kCarrier : kReturnCarrier; !out_.is_spilled(carrier)) out_.spill(carrier);
+  if (!stepping() && !out_.is_spilled(Reg::Rcx)) out_.spill(Reg::Rcx);
   out_.mark(code.size());
   if (jumps) {
     code.pop(kCarrier);

@@ -34,6 +34,7 @@ class Translator {
 
   void emit_head(Block& first);
   void emit_table_entry(EntryKind kind, Block& block);
+  void emit_restore_unless_spared(Reg reg, const Block& block);
   void emit_block(size_t index);
   void emit_instruction(const Instruction& instruction);
   void emit_tail();
@@ -75,6 +76,8 @@ class Translator {
   std::array<uint16_t, kMostRegionInstructions + 1> block_offsets_{};
   std::vector<ForwardBranch> forward_branches_;
   std::vector<PendingCall> pending_calls_;
+  // For each register that has been left spilled, the instruction that replaces it.
+  std::vector<std::pair<const Instruction*, Reg>> replacements_;
   size_t current_block_ = 0;
   size_t stripe_ = 0;
   Emitter out_;
