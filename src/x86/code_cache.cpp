@@ -50,8 +50,7 @@ void CodeCache::Presence::enter() {
 
 CodeCache::CodeCache(CodeSource& source, const DecodeOptions& options, uint64_t size,
                      const saved::Location* saved)
-    : source_(source),
-      counts_blocks_(options.count_blocks),
+    : counts_blocks_(options.count_blocks),
       pace_(options.pace),
       options_(options),
       store_(std::make_unique<CodeStore>(source, options, size, saved)) {}
@@ -83,13 +82,12 @@ Result<HostAddr, Fault> CodeCache::resolve(Presence& caller, GuestAddr pc, Entry
   }
 }
 
-std::optional<Instruction> CodeCache::instruction_at(GuestAddr pc) {
-  std::array<uint8_t, kLongestInstruction> bytes{};
-  auto instruction = store_->decoder().decode(std::span(bytes).first(source_.fetch(pc, bytes).size), pc);
-  if (!instruction) return std::nullopt;
-  instruction->bytes = nullptr;
-  return *instruction;
+std::optional<GuestAddr> CodeCache::forward(ExitId exit) {
+  const Lock lock(mutex_);
+  return store_->forward(exit);
 }
+
+std::optional<Instruction> CodeCache::instruction_at(GuestAddr pc) { return store_->instruction_at(pc); }
 
 bool CodeCache::has_work_to_save(GuestRange range) {
   const Lock lock(mutex_);

@@ -58,6 +58,8 @@ class CodeCache {
   // Where the runtime enters the guest's code at `pc`. Translates it if need be, and then links the
   // exit that asked for it. The caller is present, but may be absent for a while.
   Result<HostAddr, Fault> resolve(Presence& caller, GuestAddr pc, EntryKind kind, std::optional<ExitId> from);
+  // The callee of a Forward exit, which can then be linked. Or else that exit is never taken again.
+  std::optional<GuestAddr> forward(ExitId exit);
   // The instruction at `pc`, without its bytes.
   std::optional<Instruction> instruction_at(GuestAddr pc);
 
@@ -124,7 +126,6 @@ class CodeCache {
   template <typename Action>
   void while_all_are_absent(Action action);
 
-  CodeSource& source_;
   const bool counts_blocks_;
 
   Mutex gate_;  // held while the cache is closed; guards presences_

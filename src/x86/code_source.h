@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 
 #include "base/units.h"
@@ -20,6 +21,9 @@ class CodeSource {
   virtual Fetched fetch(GuestAddr pc, std::span<uint8_t> buffer) = 0;
   // The whole pages around `pc` that hold a file's code and cannot change, if there are any.
   virtual GuestRange module_at(GuestAddr /*pc*/) { return {}; }
+
+  // The pointer at `address`, if it cannot change before the cache is told to invalidate it.
+  virtual std::optional<GuestAddr> constant_at(GuestAddr /*address*/) { return std::nullopt; }
 
  protected:
   ~CodeSource() = default;

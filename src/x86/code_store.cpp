@@ -77,6 +77,8 @@ void CodeStore::reset(const DecodeOptions& options, const Tripwires* tripwires, 
   general_.clear(routines().size(), !options.tallies.empty());
   modules_.clear();
   links_.clear();
+  forward_links_ = kEndOfList;
+  pointer_pages_.clear();
   blocks_.clear();
   regions_by_page_.clear();
 }
@@ -166,17 +168,53 @@ CodeStore::Found CodeStore::install(const Translation& translation, Module* modu
   return found_at(translation.entries.front());
 }
 
+std::optional<Instruction> CodeStore::instruction_at(GuestAddr pc) const {
+  std::array<uint8_t, kLongestInstruction> bytes{};
+  auto instruction = decoder().decode(std::span(bytes).first(source_.fetch(pc, bytes).size), pc);
+  if (!instruction) return std::nullopt;
+  instruction->bytes = nullptr;
+  return *instruction;
+}
+
+std::optional<GuestAddr> CodeStore::forward(ExitId id) {
+  const PlacedExit exit = general_.exit(id);
+  const auto jump = instruction_at(exit.exit.target);
+  const auto callee = jump ? source_.constant_at(jump->target) : std::nullopt;
+  // A second forwarder would leave the check to yet another.
+  auto first = callee ? instruction_at(*callee) : std::nullopt;
+  if (first && first->is_nop) first = instruction_at(first->next());
+  if (first && first->flow != Flow::IndirectJump) {
+    pointer_pages_.insert(jump->target.page_down());
+    return callee;
+  }
+  constexpr uint8_t kMoveToEax = 0xb8;
+  *reinterpret_cast<volatile uint8_t*>(exit.site.raw - 1) = kMoveToEax;
+  return std::nullopt;
+}
+
 void CodeStore::link(ExitId id) {
   const PlacedExit exit = general_.exit(id);
-  const auto target = find(exit.exit.target, exit.exit.entry);
-  if (!target || target_of_displacement(exit.site) != exit.stub) return;
-  const HostAddr code = layout::kHotCode + target->host_offset;
-  if (target->region != kNoRegion) {
-    links_.add(general_.regions()[target->region].first_link, exit);
+  if (target_of_displacement(exit.site) != exit.stub) return;
+  if (exit.exit.kind == ExitKind::Link) {
+    if (const auto target = find(exit.exit.target, exit.exit.entry)) aim(exit, *target, 0);
+    return;
+  }
+  // Another thread may have changed the pointer since the caller asked.
+  const auto callee = forward(id);
+  if (const auto target = callee ? find(*callee, EntryKind::Call) : std::nullopt) {
+    links_.add(forward_links_, exit);
+    aim(exit, *target, kReturnAddressStoreSize);
+  }
+}
+
+void CodeStore::aim(const PlacedExit& exit, Found target, uint8_t skipped) {
+  const HostAddr code = layout::kHotCode + target.host_offset;
+  if (target.region != kNoRegion) {
+    links_.add(general_.regions()[target.region].first_link, exit);
   } else if (Module& module = *modules_.at(code); !module.segment().holds(exit.site)) {
     links_.add(module.first_link, exit);
   }
-  store_displacement(exit.site, code);
+  store_displacement(exit.site, code + skipped);
 }
 
 // The code stays where it is until the next flush, since other threads may be in it. They leave at
@@ -207,6 +245,11 @@ bool CodeStore::discard_regions(GuestRange range) {
       }
     }
     page = page->second == kEndOfList ? regions_by_page_.erase(page) : std::next(page);
+  }
+  if (const auto page = pointer_pages_.lower_bound(range.start.page_down());
+      page != pointer_pages_.end() && *page < range.end) {
+    links_.cut(forward_links_);
+    pointer_pages_.clear();
   }
   modules_.note_change(range);
   return !modules_.within(range).empty();

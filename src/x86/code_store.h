@@ -4,6 +4,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 
 #include "x86/code_source.h"
 #include "x86/entry_index.h"
@@ -30,6 +31,8 @@ class CodeStore {
   Result<std::optional<Found>, Fault> translate(GuestAddr pc, EntryKind kind);
   // Sends the exit to its target, if that has been translated.
   void link(ExitId id);
+  std::optional<GuestAddr> forward(ExitId id);
+  std::optional<Instruction> instruction_at(GuestAddr pc) const;
 
   // Leaves the modules there. Returns whether there are any.
   bool discard_regions(GuestRange range);
@@ -52,6 +55,7 @@ class CodeStore {
   std::optional<Found> find_exactly(GuestAddr pc, EntryKind kind) const;
 
   Result<const Translation*, Fault> translation_of(GuestAddr pc, EntryKind kind, Module* module);
+  void aim(const PlacedExit& exit, Found target, uint8_t skipped);
   Found install(const Translation& translation, Module* module);
 
   CodeSource& source_;
@@ -66,6 +70,8 @@ class CodeStore {
   Modules modules_;
   EntryIndex index_;  // of all that this process has translated
   Links links_;
+  uint32_t forward_links_ = kEndOfList;
+  std::set<GuestAddr> pointer_pages_;  // that those rely on
   BlockTable blocks_;
   std::map<GuestAddr, RegionId> regions_by_page_;  // the general segment's, by the page of the first byte
 };

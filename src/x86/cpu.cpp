@@ -259,6 +259,13 @@ std::optional<Stop> Cpu::after_exit(InsnCount deadline, Arrival& arrival) {
       take_back(exit.place.ahead, id);
       return stop_for({.signal = SIGSEGV, .code = SI_KERNEL, .vector = exception::kGeneralProtection});
     case ExitKind::Tripwire: take_back(exit.place.ahead, id); return Stop{.reason = Stop::Reason::Tripwire};
+    case ExitKind::Forward:
+      if (const auto callee = cache_.forward(id)) {
+        registers.pc = *callee;
+        arrival = {EntryKind::Call, id};
+        return std::nullopt;
+      }
+      break;
     case ExitKind::Stale: cache_.invalidate_region_of(id); break;
     case ExitKind::Leave: arrival.strides_are_over = true; break;
   }

@@ -23,7 +23,8 @@ class Links {
   void while_cut_from(const Segment& segment, Action action) {
     std::vector<std::pair<HostAddr, HostAddr>> cut;
     for (const Link& link : links_) {
-      if (link.is_cut() || !segment.holds(link.site())) continue;
+      if (link.is_cut() || !segment.holds(link.site()) || target_of_displacement(link.site()) == link.stub())
+        continue;
       cut.emplace_back(link.site(), target_of_displacement(link.site()));
       store_displacement(link.site(), link.stub());
     }

@@ -45,6 +45,9 @@ constexpr size_t step_length(EntryKind kind) {
 inline constexpr Reg kCarrier = Reg::Rax;
 inline constexpr Reg kReturnCarrier = Reg::Rdi;
 
+// A Call entry starts by storing the carrier, in this many bytes.
+inline constexpr uint8_t kReturnAddressStoreSize = 4;
+
 // What %r11 holds. Whichever of the counter and the guest's %r11 is not there is in memory.
 enum class Holder : uint8_t {
   Counter,
@@ -78,6 +81,7 @@ enum class ExitKind : uint8_t {
   Stale,    // the guest's bytes have changed
   Trap,
   Tripwire,
+  Forward,  // a forwarder's jump, until it is known whether its pointer can change
 };
 
 // Where an exit is stored, from layout::kColdCode.
@@ -90,7 +94,7 @@ struct Exit {
   Place place;
   ExitKind kind = ExitKind::Leave;
   EntryKind entry = EntryKind::Direct;
-  uint16_t site = 0;  // the offset of a Link's displacement in the hot code
+  uint16_t site = 0;  // the offset of a Link's or a Forward's displacement in the hot code
   uint16_t stub = 0;  // in the cold code
   // A loop's own back edge. It starts out linked, and is cut when the region goes stale.
   bool internal = false;

@@ -450,6 +450,7 @@ void Translator::emit_branch(const Instruction& branch, const Block& block) {
   if (branch.is_call()) return stepping() ? emit_stepped_call(branch) : emit_call(branch);
   if (branch.flow == Flow::Return) return emit_return(branch);
   if (branch.flow == Flow::IndirectJump) {
+    if (request_.kind == EntryKind::Call && region_.is_forwarder()) emit_forward(branch);
     load_branch_target(out_, decoder_, branch);
     if (!stepping()) out_.spill(Reg::Rcx);
     return emit_indirect(branch, 0);
@@ -517,6 +518,15 @@ void Translator::emit_call(const Instruction& call) {
   }
   out_.at(call.next());
   emit_table_entry(EntryKind::Return, region_.blocks[current_block_ + 1]);
+}
+
+// A jump that the cache aims straight at the callee, or turns into `mov $n, %eax` if the pointer can change.
+void Translator::emit_forward(const Instruction& jump) {
+  if (!out_.is_spilled(kCarrier) || options_.log_branches) return;
+  out_.hold(Holder::Counter);
+  out_.begin_patchable({kJmp});
+  out_.displacement_to_stub(out_.add_exit(
+      {.target = jump.pc, .place = out_.place(), .kind = ExitKind::Forward, .site = out_.hot().size()}));
 }
 
 void Translator::emit_jump_to_known_call(const Instruction& call) {

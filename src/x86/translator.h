@@ -58,6 +58,7 @@ class Translator {
   void emit_branch(const Instruction& branch, const Block& block);
   void emit_direct(std::initializer_list<uint8_t> opcode, GuestAddr target, uint8_t block);
   void emit_call(const Instruction& call);
+  void emit_forward(const Instruction& jump);
   void emit_jump_to_known_call(const Instruction& call);
   void emit_stepped_call(const Instruction& call);
   void emit_return(const Instruction& ret);

@@ -150,6 +150,22 @@ TEST_F(SavedCode, KeepsNoLinkToAnotherModule) {
   expect_same_with_cache({path, code, "the other first"});
 }
 
+TEST_F(SavedCode, KeepsNoLinkThatCameFromAPointer) {
+  const std::string path = program(dir, R"(
+    Answer forward;
+    Answer* pointers[512] __attribute__((aligned(4096)));
+    asm(".text; forward: jmp *pointers(%rip);");
+    static int one(void) { return 1; }
+    static int two(void) { return 2; }
+    int main(int n, char** words) {
+      pointers[0] = n == 1 ? one : two;
+      mprotect(pointers, sizeof pointers, PROT_READ);
+      for (int lap = 0; lap < 3; lap++) printf("%d", forward());
+    })");
+  expect_same_with_cache({path});
+  expect_same_with_cache({path, "the other"});
+}
+
 TEST_F(SavedCode, OfARecordingServesItsReplayWhichSavesNothing) {
   const Argv replay = skidless({"replay", dir / "trace"});
   const Outcome recorded =

@@ -17,7 +17,8 @@ TEST_P(AsNative, PrintsTheSame) {
 
 INSTANTIATE_TEST_SUITE_P(Programs, AsNative,
                          testing::Values("descriptors", "direct_calls", "exceptions", "exec_cases",
-                                         "mappings", "odd_entries", "seccomp", "signal_settings"),
+                                         "forwarders", "mappings", "odd_entries", "seccomp",
+                                         "signal_settings"),
                          [](const auto& each) { return each.param; });
 
 }  // namespace

@@ -77,6 +77,10 @@ GuestRange MappedCode::module_at(GuestAddr pc) {
   return area != areas.end() && !area->may_change ? area->range : GuestRange{};
 }
 
+std::optional<GuestAddr> MappedCode::constant_at(GuestAddr address) {
+  return module_at(address).empty() ? std::nullopt : read_guest<GuestAddr>(address);
+}
+
 Engine::Engine(std::vector<MappedCode::Area> areas, const EngineOptions& options)
     : events(options.events),
       cache(code, {counts::tallies_for(events), options.amd, options.trap_outside_results},

@@ -21,6 +21,7 @@ class MappedCode final : public CodeSource {
 
   Fetched fetch(GuestAddr pc, std::span<uint8_t> buffer) override;
   GuestRange module_at(GuestAddr pc) override;
+  std::optional<GuestAddr> constant_at(GuestAddr address) override;
 
   std::vector<Area> areas;
 };

@@ -85,6 +85,22 @@ TEST(Translation, LongestWayBetweenChecksIsHeldBack) {
             "");
 }
 
+TEST(Translation, ForwardersGoStraightToTheCalleeButNotToEachOther) {
+  EXPECT_EQ(compare_everywhere(repeated(R"(
+      call first; call second; call third; jmp done
+    first: jmp *1f(%rip)
+    second: endbr64; jmp *2f(%rip)
+    third: jmp *3f(%rip)
+    reads: add %rax, %rdx; ret
+    replaces: mov %rdx, %rax; ret
+      .balign 8
+    1: .quad base + (reads - start)
+    2: .quad base + (replaces - start)
+    3: .quad base + (second - start)
+    done:)")),
+            "");
+}
+
 TEST(Translation, ANopOrAJumpThatNeedsNoCodeEndsItsRow) {
   EXPECT_EQ(compare_everywhere(repeated(R"(
       lea resume(%rip), %r15; xor %ebx, %ebx

@@ -217,7 +217,7 @@ long AddressSpace::advise(Thread& thread, Call call) {
       result = error;
   }
   for (const Areas::Entry& entry : entries) {
-    if ((entry.value.protection & PROT_EXEC) != 0) cache_.invalidate(entry.range);
+    if (can_be_relied_on(entry.value)) cache_.invalidate(entry.range);
   }
   return result;
 }

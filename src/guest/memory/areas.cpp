@@ -20,6 +20,8 @@ bool may_change(const Area& area) {
 
 }  // namespace
 
+bool can_be_relied_on(const Area& area) { return is_code(area) || area.protection == PROT_READ; }
+
 Areas::Areas() { taken_.set(x86::layout::kReserved, {}); }
 
 x86::CodeSource::Fetched Areas::fetch(GuestAddr pc, std::span<uint8_t> buffer) {
@@ -42,6 +44,13 @@ GuestRange Areas::module_at(GuestAddr pc) {
   if (!entry || all_code_may_change_) return {};
   const Area& area = entry->value;
   return is_code(area) && area.origin == Origin::Module && !may_change(area) ? entry->range : GuestRange{};
+}
+
+std::optional<GuestAddr> Areas::constant_at(GuestAddr address) {
+  const auto entry = address.raw % sizeof address == 0 ? find(address) : std::nullopt;
+  if (!entry || all_code_may_change_ || entry->value.protection != PROT_READ || may_change(entry->value))
+    return std::nullopt;
+  return x86::read_guest<GuestAddr>(address);
 }
 
 x86::Fault Areas::fetch_fault(GuestAddr address) const {
@@ -72,25 +81,26 @@ std::vector<Areas::Entry> Areas::within(GuestRange range) {
   return areas_.within(range);
 }
 
-bool Areas::has_code_other_than(GuestRange range, std::optional<Area> area) const {
-  return std::ranges::any_of(areas_.within(range),
-                             [&](const Entry& entry) { return is_code(entry.value) && entry.value != area; });
+bool Areas::changes_trusted(GuestRange range, std::optional<Area> area) const {
+  return std::ranges::any_of(areas_.within(range), [&](const Entry& entry) {
+    return can_be_relied_on(entry.value) && entry.value != area;
+  });
 }
 
 bool Areas::set(GuestRange range, Area area) {
   const Lock lock(mutex_);
-  const bool replaces_code = has_code_other_than(range, area);
+  const bool replaces = changes_trusted(range, area);
   areas_.set(range, area);
   taken_.set(range, {});
-  return replaces_code;
+  return replaces;
 }
 
 bool Areas::erase(GuestRange range) {
   const Lock lock(mutex_);
-  const bool replaces_code = has_code_other_than(range, std::nullopt);
+  const bool replaces = changes_trusted(range, std::nullopt);
   areas_.erase(range);
   taken_.erase(range);
-  return replaces_code;
+  return replaces;
 }
 
 bool Areas::is_free(GuestRange range) {

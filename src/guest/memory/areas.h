@@ -31,6 +31,9 @@ struct Area {
   bool operator==(const Area&) const = default;
 };
 
+// Code, and read-only data, which may hold the pointer of an indirect jump.
+bool can_be_relied_on(const Area& area);
+
 class Areas final : public x86::CodeSource {
  public:
   using Entry = RangeMap<Area>::Entry;
@@ -39,10 +42,11 @@ class Areas final : public x86::CodeSource {
 
   Fetched fetch(GuestAddr pc, std::span<uint8_t> buffer) override;
   GuestRange module_at(GuestAddr pc) override;
+  std::optional<GuestAddr> constant_at(GuestAddr address) override;
 
   std::optional<Entry> find(GuestAddr address);
   std::vector<Entry> within(GuestRange range);
-  // Each returns whether it has replaced code.
+  // Each returns whether it has replaced something that translations may rely on.
   bool set(GuestRange range, Area area);
   bool erase(GuestRange range);
 
@@ -55,7 +59,7 @@ class Areas final : public x86::CodeSource {
   Mutex& mutex() { return mutex_; }
 
  private:
-  bool has_code_other_than(GuestRange range, std::optional<Area> area) const;
+  bool changes_trusted(GuestRange range, std::optional<Area> area) const;
   x86::Fault fetch_fault(GuestAddr address) const;
 
   Mutex mutex_;

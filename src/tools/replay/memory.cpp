@@ -60,7 +60,7 @@ Result<> Memory::with_write_access(GuestRange range, Change change) {
     if (is_locked) sys::call(SYS_mprotect, pages.start, pages.size(), PROT_READ | PROT_WRITE);
     const bool changed = change(part);
     if (is_locked) sys::call(SYS_mprotect, pages.start, pages.size(), protection);
-    if (is_locked && (protection & PROT_EXEC) != 0) space_.cache().invalidate(pages);
+    if (is_locked) space_.cache().invalidate(pages);
     if (!changed) return cannot("write to", range, EFAULT);
     at = part.end;
   }
