@@ -2,8 +2,9 @@ skidless_room(x86
   USES counts saved
   LINKS Zydis::Zydis
   SOURCES
-    block_counts.cpp branch_log.cpp call_log.cpp check_placement.cpp code_cache.cpp code_store.cpp cpu.cpp
-    cpuid.cpp cycle_model.cpp data_address.cpp emitter.cpp entry_index.cpp extensions.cpp guest_memory.cpp
-    instruction.cpp jump_tables.cpp links.cpp memory_operands.cpp module.cpp modules.cpp
-    operand_rewriter.cpp portable_cpu.cpp portable_state.cpp region.cpp saved_index.cpp segment.cpp
-    side_table.cpp direct_call.S switch.S translator.cpp tripwires.cpp vector_state.cpp)
+    block_counts.cpp branch_log.cpp call_log.cpp check_placement.cpp code_cache.cpp cpu.cpp cpuid.cpp
+    cycle_model.cpp data_address.cpp direct_call.S emitter.cpp extensions.cpp guest_memory.cpp instruction.cpp
+    memory_operands.cpp operand_rewriter.cpp portable_cpu.cpp portable_state.cpp region.cpp switch.S
+    translator.cpp translator_branches.cpp translator_charges.cpp tripwires.cpp vector_state.cpp
+    cache/code_store.cpp cache/entry_index.cpp cache/jump_tables.cpp cache/links.cpp cache/module.cpp
+    cache/modules.cpp cache/saved_index.cpp cache/segment.cpp cache/side_table.cpp)

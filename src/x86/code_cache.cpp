@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "x86/code_store.h"
+#include "x86/cache/code_store.h"
 #include "x86/layout.h"
 
 namespace skidless::x86 {

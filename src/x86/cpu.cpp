@@ -328,6 +328,13 @@ void Cpu::unretire(const Stop& stop) {
   count_at_pc(stop.trap_charge, is_system_call(stop.trap), -1);
 }
 
+std::optional<Cpu::Displaced> Cpu::displaced_by_direct_call(HostAddr host_pc) const {
+  if (host_pc.raw < sys::word(skidless_direct_call_inside) ||
+      host_pc.raw >= sys::word(skidless_direct_call_end))
+    return std::nullopt;
+  return Displaced{scratch().jump, scratch().lookup[0]};
+}
+
 // Clearing the counter's high bits makes it look spent, and loses nothing: see counts::Slot. Where
 // we cannot be sure that %r11 holds it, the thread runs out its budget, which is short unless it is
 // in a slow instruction, and there we are sure.

@@ -67,6 +67,14 @@ class Cpu {
   const std::atomic<uint32_t>& interrupt_word() const { return interrupted_; }
   bool running() const { return presence_.present(); }
 
+  // For a tracer that has stopped the host thread at `host_pc`. If that is in a direct call, `registers` is
+  // out of date, and the real ones are the guest's but for these.
+  struct Displaced {
+    uint64_t rsp;
+    uint64_t rbx;
+  };
+  std::optional<Displaced> displaced_by_direct_call(HostAddr host_pc) const;
+
   // For signal handlers on the host thread that runs this Cpu.
   // Interrupts, and spends the budget so that the very next check leaves.
   void interrupt_from_handler(ucontext_t& context);

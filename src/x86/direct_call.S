@@ -7,13 +7,12 @@
 #define FIELD(offset) %gs:SCRATCH_DIRECT + offset
 
 // The frame, on the host's stack.
-#define SAVED_RBX   0
-#define SAVED_RAX   8
-#define SAVED_NEXT  16
-#define SAVED_FLAGS 24
+#define SAVED_RAX   0
+#define SAVED_NEXT  8
+#define SAVED_FLAGS 16
 
 .macro leave_frame
-    pop %rbx
+    mov %gs:SCRATCH_LOOKUP, %rbx
     pop %rax
     pop %rcx
     popf
@@ -24,11 +23,12 @@
     .balign 64
 SYMBOL(skidless_direct_call)
     mov %rsp, %gs:SCRATCH_JUMP
+    mov %rbx, %gs:SCRATCH_LOOKUP
+SYMBOL(skidless_direct_call_inside)
     mov %gs:SCRATCH_HOST_SP, %rsp
     pushf
     push %rcx
     push %rax
-    push %rbx
 
     test %r11, %r11
     jns .Ldecline
@@ -137,5 +137,6 @@ SYMBOL(skidless_direct_call_done)
     subq $2, SAVED_NEXT(%rsp)
     mov SAVED_RAX(%rsp), %rax
     jmp .Lresume
+SYMBOL(skidless_direct_call_end)
 
 NO_EXECUTABLE_STACK

@@ -66,6 +66,9 @@ static_assert(offsetof(DirectCalls, flushes_seen) == DIRECT_SEEN);
 
 extern "C" {
 void skidless_direct_call();
+// Between these two, the guest's %rsp and %rbx are in the scratch.
+extern const std::byte skidless_direct_call_inside[];
+extern const std::byte skidless_direct_call_end[];
 // A signal between these two must cancel the call.
 extern const std::byte skidless_direct_call_check[];
 extern const std::byte skidless_direct_call_done[];

@@ -107,6 +107,39 @@ TEST_F(RealPrograms, AddressSanitizer) {
       "0\n1\nSUMMARY: AddressSanitizer: heap-buffer-overflow\n");
 }
 
+// The only pointer is in a frame far below where the thread last needed the runtime.
+TEST_F(RealPrograms, LeakSanitizerSeesTheStackOfABlockedThread) {
+  const std::string program = dir.compile("lsan", R"(
+      #include <pthread.h>
+      #include <stdlib.h>
+      #include <sys/syscall.h>
+      #include <unistd.h>
+      int ends[2];
+      volatile int laps;
+      void* volatile handed;
+      void hold(void) {
+        void* volatile frame[2048];
+        char byte;
+        frame[0] = handed, handed = 0, laps++;
+        syscall(SYS_read, ends[0], &byte, 1);
+        handed = frame[0];
+      }
+      void* work(void* unused) { for (;;) hold(), syscall(SYS_umask, 022); }
+      void hand_over(void) { handed = malloc(8); }
+      void clear_stack(void) { volatile char zeros[8192] = {0}; }
+      int main(void) {
+        pthread_t thread;
+        if (pipe(ends) != 0 || write(ends[1], "123", 3) != 3) return 2;
+        hand_over(), clear_stack();
+        pthread_create(&thread, 0, work, 0);
+        while (laps < 4) usleep(1000);
+        usleep(20000);
+        return write(1, "done", 4) != 4;
+      })",
+                                          "-O0 -fsanitize=address");
+  expect_output({program}, "done");
+}
+
 TEST_F(RealPrograms, CPythonsOwnTestOfMmap) {
   expect_output(shell("/usr/bin/python3 -m test test_mmap | grep -i result"), "SUCCESS");
 }

@@ -76,7 +76,13 @@ long read_registers(Thread& thread, const Call& call) {
   auto seen = x86::read_guest<user_regs_struct>(address);
   // In translated code, the real registers are the guest's.
   if (!seen || x86::CodeCache::contains(HostAddr{seen->rip})) return 0;
-  overlay(*seen, tracee->first->cpu.registers);
+  const x86::Cpu& cpu = tracee->first->cpu;
+  if (const auto displaced = cpu.displaced_by_direct_call(HostAddr{seen->rip})) {
+    seen->rsp = displaced->rsp;
+    seen->rbx = displaced->rbx;
+  } else {
+    overlay(*seen, cpu.registers);
+  }
   return x86::write_guest(address, *seen) ? 0 : -EFAULT;
 }
 

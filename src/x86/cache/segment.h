@@ -11,7 +11,7 @@
 #include <span>
 
 #include "base/mapping.h"
-#include "x86/side_table.h"
+#include "x86/cache/side_table.h"
 
 namespace skidless::x86 {
 

@@ -1,4 +1,4 @@
-#include "x86/side_table.h"
+#include "x86/cache/side_table.h"
 
 #include <bit>
 #include <cstring>

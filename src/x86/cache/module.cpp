@@ -1,4 +1,4 @@
-#include "x86/module.h"
+#include "x86/cache/module.h"
 
 #include <algorithm>
 #include <array>

@@ -6,10 +6,10 @@
 #include <optional>
 #include <set>
 
+#include "x86/cache/entry_index.h"
+#include "x86/cache/links.h"
+#include "x86/cache/modules.h"
 #include "x86/code_source.h"
-#include "x86/entry_index.h"
-#include "x86/links.h"
-#include "x86/modules.h"
 #include "x86/translator.h"
 
 namespace skidless::x86 {

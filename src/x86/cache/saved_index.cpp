@@ -1,4 +1,4 @@
-#include "x86/saved_index.h"
+#include "x86/cache/saved_index.h"
 
 #include <algorithm>
 #include <cstring>
@@ -21,7 +21,8 @@ std::vector<std::byte> SavedIndex::with(std::vector<Cell> more, uint64_t guest_s
   std::vector<Cell> all;
   all.reserve(more.size() + count_ + 1);
   std::ranges::merge(more, cells(), std::back_inserter(all), {}, &Cell::key, &Cell::key);
-  all.erase(std::ranges::unique(all, {}, &Cell::key).begin(), all.end());
+  const auto same_key = [](const Cell& a, const Cell& b) { return a.key() == b.key(); };
+  all.erase(std::unique(all.begin(), all.end(), same_key), all.end());
   all.emplace_back(guest_size, EntryKind::Direct);
 
   std::vector<uint32_t> buckets(bucket_count(guest_size));

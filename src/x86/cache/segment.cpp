@@ -1,4 +1,4 @@
-#include "x86/segment.h"
+#include "x86/cache/segment.h"
 
 #include <sys/mman.h>
 

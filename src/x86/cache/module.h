@@ -8,8 +8,8 @@
 
 #include "base/mapping.h"
 #include "saved/folder.h"
-#include "x86/saved_index.h"
-#include "x86/segment.h"
+#include "x86/cache/saved_index.h"
+#include "x86/cache/segment.h"
 
 namespace skidless::x86 {
 

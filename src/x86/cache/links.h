@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "x86/segment.h"
+#include "x86/cache/segment.h"
 
 namespace skidless::x86 {
 

@@ -1,4 +1,4 @@
-#include "x86/modules.h"
+#include "x86/cache/modules.h"
 
 #include <Zydis/Zydis.h>
 
@@ -6,7 +6,7 @@
 
 #include "base/hash.h"
 #include "saved/build_id.h"
-#include "x86/jump_tables.h"
+#include "x86/cache/jump_tables.h"
 #include "x86/layout.h"
 
 namespace skidless::x86 {

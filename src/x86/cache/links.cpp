@@ -1,4 +1,4 @@
-#include "x86/links.h"
+#include "x86/cache/links.h"
 
 #include "x86/layout.h"
 

@@ -1,4 +1,4 @@
-#include "x86/code_store.h"
+#include "x86/cache/code_store.h"
 
 #include <sys/mman.h>
 
@@ -7,7 +7,7 @@
 #include <cstring>
 
 #include "base/fatal.h"
-#include "x86/jump_tables.h"
+#include "x86/cache/jump_tables.h"
 #include "x86/layout.h"
 
 namespace skidless::x86 {

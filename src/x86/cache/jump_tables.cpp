@@ -1,4 +1,4 @@
-#include "x86/jump_tables.h"
+#include "x86/cache/jump_tables.h"
 
 #include <algorithm>
 #include <atomic>

@@ -1,4 +1,4 @@
-#include "x86/entry_index.h"
+#include "x86/cache/entry_index.h"
 
 #include <sys/mman.h>
 

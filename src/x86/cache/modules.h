@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "saved/location.h"
-#include "x86/entry_index.h"
-#include "x86/module.h"
+#include "x86/cache/entry_index.h"
+#include "x86/cache/module.h"
 
 namespace skidless::x86 {
 
