@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "x86/layout.h"
+#include "x86/opcodes.h"
 
 namespace skidless::x86 {
 namespace {
@@ -127,7 +128,7 @@ uint16_t Emitter::add_exit(Exit exit, std::span<const uint8_t> instruction) {
   if (!instruction.empty()) cold_.bytes(instruction);
   cold_.mov32(word::kExit, 0);
   relocate(Section::Cold, Relocation::Kind::Exit, id);
-  cold_.bytes({0xe9, 0, 0, 0, 0});
+  cold_.bytes({kJmp, 0, 0, 0, 0});
   relocate(Section::Cold, Relocation::Kind::Absolute, routine_address(skidless_routine_leave).raw);
   return id;
 }

@@ -1,6 +1,7 @@
 #include "x86/operand_rewriter.h"
 
 #include "x86/layout.h"
+#include "x86/opcodes.h"
 
 namespace skidless::x86 {
 namespace {
@@ -164,7 +165,6 @@ void copy_instruction(Emitter& out, const Decoder& decoder, const Instruction& i
 void load_branch_target(Emitter& out, const Decoder& decoder, const Instruction& branch) {
   constexpr uint8_t kFsPrefix = 0x64;
   constexpr uint8_t kGsPrefix = 0x65;
-  constexpr uint8_t kAddressSizePrefix = 0x67;
   std::array<uint8_t, kLongestInstruction> bytes{};
   uint8_t length = 0;
   uint8_t segment = 0;
@@ -172,7 +172,7 @@ void load_branch_target(Emitter& out, const Decoder& decoder, const Instruction&
     if (prefix == kFsPrefix || prefix == kGsPrefix) segment = prefix;
   }
   if (segment != 0) bytes[length++] = segment;
-  if (branch.short_address) bytes[length++] = kAddressSizePrefix;
+  if (branch.short_address) bytes[length++] = kAddressSize;
   bytes[length++] =
       static_cast<uint8_t>(0x48 | (branch.extended_index ? 2 : 0) | (branch.extended_base ? 1 : 0));
   bytes[length++] = 0x8b;

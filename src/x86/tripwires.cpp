@@ -4,6 +4,7 @@
 
 #include "x86/emitter.h"
 #include "x86/memory_operands.h"
+#include "x86/opcodes.h"
 
 namespace skidless::x86 {
 namespace {
@@ -91,7 +92,7 @@ void emit_test(Emitter& out, const Test& test) {
   code.lea(Reg::Rcx, {Reg::Rcx, -static_cast<int32_t>(test.range.end - first)});
   code.bytes({0x48, 0xf7, 0xd1});
   code.bswap(Reg::Rcx);
-  code.bytes({0x67, 0xe3, 3, 0x0f, 0x1f, 0x84, 0xe9});  // jecxz to a jmp that hides in a nop
+  code.bytes({kAddressSize, kJrcxz, kIntoNop, NOP_HIDING_JMP});
   out.displacement_to_stub(out.add_exit(exit_here(out)));
   out.restore(Reg::Rcx);
 }
@@ -120,7 +121,7 @@ void Tripwires::emit_check(Emitter& out, const Instruction& instruction) const {
     }
   }
   if (code.contains(instruction.pc) || !std::ranges::all_of(tests, can_be_emitted)) {
-    out.hot().bytes({0xe9});
+    out.hot().bytes({kJmp});
     return out.displacement_to_stub(out.add_exit(exit_here(out)));
   }
   for (const Test& test : tests) emit_test(out, test);
