@@ -3,6 +3,7 @@
 #include <Zydis/Register.h>
 
 #include <algorithm>
+#include <array>
 #include <optional>
 
 #include "x86/cycle_model.h"
@@ -13,6 +14,7 @@ namespace {
 
 using counts::Tally;
 using Decoded = ZydisDecodedInstruction;
+using Operands = std::array<ZydisDecodedOperand, ZYDIS_MAX_OPERAND_COUNT>;
 
 constexpr uint8_t kGsPrefix = 0x65;
 constexpr uint8_t kLegacySyscallVector = 0x80;
@@ -20,7 +22,6 @@ constexpr uint8_t kLegacySyscallVector = 0x80;
 struct OperandUse {
   counts::EnumSet<Reg> used;
   counts::EnumSet<Reg> written;
-  Reg replaced = Reg::None;
   bool loads = false;
   bool stores = false;
 };
@@ -126,12 +127,15 @@ Reg replaced_by(const Decoded& decoded, const ZydisDecodedOperand& to, const Zyd
   }
 }
 
-OperandUse operands_of(const ZydisDecoder& zydis, const ZydisDecoderContext& context,
-                       const Decoded& decoded) {
-  ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
-  ZydisDecoderDecodeOperands(&zydis, &context, &decoded, operands, decoded.operand_count);
-  OperandUse use{.replaced = replaced_by(decoded, operands[0], operands[1])};
-  for (const ZydisDecodedOperand& operand : std::span(operands, decoded.operand_count)) {
+Operands operands_of(const ZydisDecoder& zydis, const ZydisDecoderContext& context, const Decoded& decoded) {
+  Operands operands;
+  ZydisDecoderDecodeOperands(&zydis, &context, &decoded, operands.data(), decoded.operand_count);
+  return operands;
+}
+
+OperandUse use_of(const Decoded& decoded, const Operands& operands) {
+  OperandUse use;
+  for (const ZydisDecodedOperand& operand : std::span(operands).first(decoded.operand_count)) {
     const bool writes = (operand.actions & ZYDIS_OPERAND_ACTION_MASK_WRITE) != 0;
     if (operand.type == ZYDIS_OPERAND_TYPE_REGISTER) {
       add_general(use.used, operand.reg.value);
@@ -357,7 +361,7 @@ Result<Instruction, DecodeError> Decoder::decode(std::span<const uint8_t> bytes,
       tallies.has(Tally::Load) || tallies.has(Tally::Store) || tallies.has(Tally::Cycle);
   OperandUse use;
   if (find_stores || counts_memory || may_name_counter_reg(decoded, extended)) {
-    use = operands_of(zydis_, context, decoded);
+    use = use_of(decoded, operands_of(zydis_, context, decoded));
   }
 
   Instruction instruction{
@@ -406,8 +410,8 @@ Decoder::RegisterUse Decoder::registers_of(const Instruction& instruction) const
   ZydisDecoderContext context;
   Decoded decoded;
   ZydisDecoderDecodeInstruction(&zydis_, &context, instruction.bytes, instruction.length, &decoded);
-  const OperandUse use = operands_of(zydis_, context, decoded);
-  return {use.used, use.replaced, is_common(decoded)};
+  const Operands operands = operands_of(zydis_, context, decoded);
+  return {use_of(decoded, operands).used, replaced_by(decoded, operands[0], operands[1]), is_common(decoded)};
 }
 
 }  // namespace skidless::x86
