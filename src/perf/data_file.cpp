@@ -6,6 +6,8 @@
 
 #include <map>
 
+#include "base/write_all.h"
+
 namespace skidless::perf {
 namespace {
 
@@ -133,16 +135,9 @@ uint64_t DataFile::data_offset() const {
 }
 
 bool DataFile::write_at(uint64_t offset, std::span<const std::byte> bytes) {
-  while (error_ == 0 && !bytes.empty()) {
-    const long written = sys::call(SYS_pwrite64, fd_.get(), bytes.data(), bytes.size(), offset);
-    if (written <= 0) {
-      error_ = written < 0 ? written : -ENOSPC;
-      sys::call(SYS_ftruncate, fd_.get(), end_);
-    } else {
-      offset += static_cast<uint64_t>(written);
-      bytes = bytes.subspan(static_cast<size_t>(written));
-    }
-  }
+  if (error_ != 0) return false;
+  error_ = write_all_at(fd_.get(), bytes, offset);
+  if (error_ != 0) sys::call(SYS_ftruncate, fd_.get(), end_);
   return error_ == 0;
 }
 

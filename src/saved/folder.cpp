@@ -14,6 +14,7 @@
 
 #include "base/hash.h"
 #include "base/units.h"
+#include "base/write_all.h"
 
 namespace skidless::saved {
 namespace {
@@ -49,15 +50,6 @@ uint64_t stamp_of(const struct stat& status) {
 bool is_within_file_size_limit(uint64_t size) {
   rlimit limit{};
   return sys::call(SYS_getrlimit, RLIMIT_FSIZE, &limit) == 0 && size <= limit.rlim_cur;
-}
-
-bool write_part(int file, Part part) {
-  while (!part.bytes.empty()) {
-    const long written = sys::call(SYS_pwrite64, file, part.bytes.data(), part.bytes.size(), part.offset);
-    if (written <= 0) return false;
-    part = {part.offset + written, part.bytes.subspan(written)};
-  }
-  return true;
 }
 
 }  // namespace
@@ -112,9 +104,10 @@ bool Folder::write(Key key, std::span<const Part> parts) const {
   const Fd file(
       sys::call(SYS_openat, folder_.get(), partial.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0));
   if (!file) return false;
-  const bool whole =
-      sys::call(SYS_fchmod, file.get(), S_IRUSR | S_IWUSR) == 0 &&
-      std::ranges::all_of(parts, [&](const Part& part) { return write_part(file.get(), part); });
+  const bool whole = sys::call(SYS_fchmod, file.get(), S_IRUSR | S_IWUSR) == 0 &&
+                     std::ranges::all_of(parts, [&](const Part& part) {
+                       return write_all_at(file.get(), part.bytes, part.offset) == 0;
+                     });
   // Renaming over a file would make ext4 write the new one out first.
   if (whole) remove(key);
   if (whole &&

@@ -5,6 +5,8 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
+#include "base/write_all.h"
+
 namespace skidless::trace {
 
 std::string events_name(StreamId id) { return fmt::format("{}{}", id, kEventsSuffix); }
@@ -60,15 +62,7 @@ FileSizeAllowance::~FileSizeAllowance() {
 
 long write_fully(int fd, Bytes bytes, uint64_t offset) {
   const FileSizeAllowance allowance(offset + bytes.size());
-  if (!allowance.granted()) return -EFBIG;
-  while (!bytes.empty()) {
-    const long written = sys::call(SYS_pwrite64, fd, bytes.data(), bytes.size(), offset);
-    if (written == -EINTR) continue;
-    if (written <= 0) return written == 0 ? -ENOSPC : written;
-    bytes = bytes.subspan(written);
-    offset += written;
-  }
-  return 0;
+  return allowance.granted() ? write_all_at(fd, bytes, offset) : -EFBIG;
 }
 
 }  // namespace skidless::trace
