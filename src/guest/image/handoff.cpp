@@ -4,6 +4,8 @@
 
 #include <charconv>
 
+#include "base/number.h"
+
 namespace skidless::guest {
 namespace {
 
@@ -25,12 +27,6 @@ bool from_hex(std::string_view text, std::span<T> items) {
   return true;
 }
 
-template <typename T>
-bool from_decimal(std::string_view text, T& number) {
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
-  return error == std::errc{} && end == text.end();
-}
-
 // Each filter ends with a comma.
 bool parse_filters(std::string_view text, std::vector<std::vector<sock_filter>>& filters) {
   for (size_t comma = 0; (comma = text.find(',')) != std::string_view::npos; text.remove_prefix(comma + 1)) {
@@ -50,18 +46,19 @@ std::optional<Handoff> Handoff::parse(std::span<char*> command_line) {
   if (handoff.is_first) {
     OwnFds::Numbers& fds = handoff.inheritance.own_fds;
     fds.fill(-1);
-    if (!from_decimal(command_line[2], fds[static_cast<size_t>(OwnFd::Ledger)]) ||
-        !from_decimal(command_line[3], fds[static_cast<size_t>(OwnFd::Runtime)])) {
-      return std::nullopt;
-    }
+    const std::optional<int> ledger = parse_number<int>(command_line[2]);
+    const std::optional<int> runtime = parse_number<int>(command_line[3]);
+    if (!ledger || !runtime) return std::nullopt;
+    fds[static_cast<size_t>(OwnFd::Ledger)] = *ledger;
+    fds[static_cast<size_t>(OwnFd::Runtime)] = *runtime;
   } else if (mode != "exec" || !from_hex(command_line[2], std::span(&handoff.inheritance, 1)) ||
              !parse_filters(command_line[3], handoff.filters)) {
     return std::nullopt;
   }
   handoff.path = command_line[4];
   const std::span<char*> rest = command_line.subspan(kFixedWords);
-  long count = 0;
-  if (!from_decimal(command_line[5], count) || count < 1 || count > std::ssize(rest)) return std::nullopt;
+  const long count = parse_number<long>(command_line[5]).value_or(0);
+  if (count < 1 || count > std::ssize(rest)) return std::nullopt;
   handoff.arguments.assign(rest.begin(), rest.begin() + count);
   handoff.environment.assign(rest.begin() + count, rest.end());
   return handoff;
