@@ -1,10 +1,11 @@
 #include "trace/manifest.h"
-#include "base/hash.h"
 
 #include <fmt/core.h>
 #include <sys/stat.h>
 
 #include <nlohmann/json.hpp>
+
+#include "base/hash.h"
 
 namespace skidless::trace {
 namespace {

@@ -6,7 +6,6 @@
 #include <cmath>
 
 #include "base/hash.h"
-#include "trace/hash.h"
 #include "x86/data_address.h"
 
 namespace skidless::record {

@@ -1,10 +1,11 @@
 #include "tools/record/printing.h"
-#include "base/hash.h"
 
 #include <sys/socket.h>
 #include <sys/uio.h>
 
 #include <cstring>
+
+#include "base/hash.h"
 
 namespace skidless::record {
 namespace {
