@@ -40,6 +40,7 @@ struct Ledger::Header {
   std::atomic<SlotIndex> slots_taken;
   // A stack of free slots. The low half is the top's index plus one; the high half defeats ABA.
   std::atomic<uint64_t> free_top;
+  std::atomic<uint32_t> last_serial;
   std::atomic<NoteIndex> notes_taken;
   // By kind: notes that found no cell.
   std::array<std::atomic<uint32_t>, 5> notes_dropped;
@@ -121,6 +122,8 @@ std::optional<SlotIndex> Ledger::take_slot() {
   }
   return std::nullopt;
 }
+
+uint32_t Ledger::take_serial() { return ++header().last_serial; }
 
 void Ledger::give_back(SlotIndex index) {
   Header& shared = header();

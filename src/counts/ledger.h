@@ -119,6 +119,9 @@ class Ledger {
   void give_back(SlotIndex index);
   static Result<MappedSlot> map_slot(int fd, SlotIndex index, uint64_t private_size = kPageSize);
 
+  // A number from 1 up, which no other call in the run returns.
+  uint32_t take_serial();
+
   // Another thread's counts, without a mapping.
   static std::optional<Counts> read_counts(int fd, SlotIndex index);
 

@@ -1,8 +1,8 @@
 skidless_room(guest
   USES abi counts saved x86
   SOURCES
-    clone.cpp execution.cpp files.cpp guarded_syscall.S host_kernel.cpp lifetime.cpp machine.cpp
-    outside_results.cpp sampled_state.cpp start.cpp thread.cpp
+    clone.cpp execution.cpp files.cpp guarded_syscall.S host_kernel.cpp lifeline.cpp lifetime.cpp
+    machine.cpp outside_results.cpp sampled_state.cpp start.cpp thread.cpp
     calls/bpf.cpp calls/controls.cpp calls/descriptors.cpp calls/direct.cpp calls/dispatch.cpp
     calls/own_fds.cpp calls/proc_files.cpp calls/seccomp.cpp
     image/elf_file.cpp image/exec.cpp image/first_program.cpp image/handoff.cpp image/initial_stack.cpp

@@ -144,6 +144,7 @@ void begin_child(Thread& child, const CloneRequest& request) {
   if (request.has(CLONE_SETTLS)) registers.fs_base = request.args.tls;
   const auto name = child.cpu.slot().name;
   open_slot(child, name.data());
+  hold_lifeline(child);
   for (Tool* tool : child.machine.tools) tool->thread_started(child);
   if (!request.has(CLONE_CLEAR_SIGHAND)) {
     mirror_mask(child);

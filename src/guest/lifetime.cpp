@@ -45,8 +45,10 @@ void close_slot(Thread& thread) {
 void save_translations_at_exit(Thread& thread) {
   x86::CodeCache& cache = thread.machine.space.cache();
   if (!cache.has_work_to_save(layout::kEverywhere)) return;
-  if (!cache.has_one_thread() && sys::call(SYS_close_range, UINT32_MAX, UINT32_MAX, CLOSE_RANGE_UNSHARE) < 0)
-    return;
+  if (!cache.has_one_thread()) {
+    const LifelineGuard guard(thread);
+    if (sys::call(SYS_close_range, UINT32_MAX, UINT32_MAX, CLOSE_RANGE_UNSHARE) < 0) return;
+  }
   const FaultsAllowed file_may_have_shrunk(true);
   cache.save(layout::kEverywhere);
 }

@@ -63,6 +63,8 @@ class Machine {
   bool has_vdso = true;
   // For a run in which no tool needs to see system calls.
   bool makes_direct_calls = false;
+  // For a run whose processes must be able to tell which of them are alive.
+  bool has_shared_locks = false;
   // Guards the list of threads, and what they share.
   Mutex mutex;
 

@@ -53,6 +53,7 @@ Result<> start_image(Thread& thread, Handoff handoff, const uint64_t* host_auxv)
     for (const OwnFd which : {OwnFd::Ledger, OwnFd::Runtime}) {
       if (!own_fds.adopt(thread, which, own_fds.get(which))) return no_descriptor();
     }
+    if (thread.machine.has_shared_locks && !create_lifeline_file(thread)) return no_descriptor();
     if (auto found = find_first_program(thread, handoff, script_arguments); !found) return found;
   }
   if (!own_fds.adopt(thread, OwnFd::Program, handoff.inheritance.program_fd)) exit_with(no_descriptor());
@@ -64,7 +65,9 @@ Result<> start_image(Thread& thread, Handoff handoff, const uint64_t* host_auxv)
 
   thread.heirloom = handoff.inheritance.heirloom;
   thread.tool_data.resize(thread.machine.tools.size());
+  hold_lifeline(thread);
   for (Tool* tool : thread.machine.tools) tool->image_started(thread, handoff.is_first);
+  if (!handoff.is_first) drop_earlier_lifelines(thread);
   if (auto loaded = load_image(thread, handoff, host_auxv); !loaded) {
     if (!handoff.is_first) die_unloaded(thread, loaded.error());
     thread.cpu.slot().state = counts::Slot::State::Unused;

@@ -9,6 +9,7 @@
 #include "guest/calls/own_fds.h"
 #include "guest/image/handoff.h"
 #include "guest/kernel.h"
+#include "guest/lifeline.h"
 #include "guest/signals/state.h"
 #include "guest/tool.h"
 #include "x86/cpu.h"
@@ -25,6 +26,7 @@ struct Process {
   counts::SlotIndex first_slot = 0;
   // Nonzero while one thread ends or replaces the process. The others wait on it.
   std::atomic<int> parked_by = 0;
+  GuardedLifeline lifeline;
 };
 
 struct Ending {

@@ -90,6 +90,7 @@ void install_tools(guest::Machine& machine, int ledger_fd) {
   }
   install_tools(*machine, ledger_fd);
   machine->makes_direct_calls = machine->tools.size() == (ledger.settings().counts_regions ? 1 : 0);
+  machine->has_shared_locks = !machine->makes_direct_calls;
   driver.run_first(*or_exit(guest::add_first_thread(*machine, handoff)), start, &launch);
 }
 

@@ -1,22 +1,37 @@
 // What the kernel says of another thread of the run.
 #pragma once
 
-#include <compare>
+#include <atomic>
 #include <cstdint>
+
+namespace skidless::guest {
+struct Thread;
+}
 
 namespace skidless::sched {
 
-// A thread id means something only within a pid namespace.
+// Names a thread to the whole run. See guest/lifeline.h.
 struct TaskKey {
-  uint32_t pid_space = 0;
-  int tid = 0;
+  uint32_t serial = 0;  // of its process's lifeline
+  int tid = 0;          // in its own pid namespace
 
-  auto operator<=>(const TaskKey&) const = default;
+  bool operator==(const TaskKey&) const = default;
 };
 
-uint32_t own_pid_space();
+// The calling thread, with what it needs to look up another.
+struct Self : TaskKey {
+  uint32_t pid_space = 0;
+  const std::atomic<int>* lifeline_fd = nullptr;
+};
+Self self_of(const guest::Thread& thread);
 
 enum class Liveness : uint8_t { Alive, Stopped, Gone };
+
+// Never Gone for a thread that can still run in the image that had the key.
+Liveness liveness_of(const Self& self, TaskKey other);
+// Whether its whole process has died, or left that image.
+bool has_ended(const Self& self, TaskKey other);
+// For an id in the caller's pid namespace, of a thread that may be outside the run, or have left it.
 Liveness liveness_of(int tid);
 
 // In nanoseconds, or 0 if it is not known.

@@ -10,54 +10,64 @@ namespace skidless::sched {
 namespace {
 
 constexpr timespec kNap{.tv_nsec = 20'000'000};
-// A holder in another pid namespace cannot be looked up, so it is given some seconds.
-constexpr int kNapsForAStranger = 250;
+constexpr timespec kBriefNap{.tv_nsec = 2'000'000};
+constexpr int kSpins = 200;
 // The processes of a stopped job do not all continue at once.
 constexpr int kNapsForTheStopped = 10;
 
 }  // namespace
 
 bool TurnLock::unlock(TaskKey self) {
-  uint32_t word = word_.load(std::memory_order_relaxed);
+  uint64_t word = word_.load(std::memory_order_relaxed);
   do {
-    if ((word & ~kWanted) != static_cast<uint32_t>(self.tid)) return false;
+    if ((word & ~kWanted) != word_of(self)) return false;
   } while (!word_.compare_exchange_weak(word, 0));
   return (word & kWanted) != 0 && sys::call(SYS_futex, &word_, FUTEX_WAKE, 1) > 0;
 }
 
-Liveness TurnLock::liveness_of_holder(TaskKey self, uint32_t word, int naps) const {
-  const auto holder = static_cast<int>(word & ~kWanted);
-  if (pid_space_ != self.pid_space) return naps >= kNapsForAStranger ? Liveness::Gone : Liveness::Alive;
-  // An exec gives a thread the id of the leader, whom it has just killed.
-  const Liveness liveness = holder == self.tid ? Liveness::Gone : liveness_of(holder);
-  return liveness == Liveness::Stopped && naps < kNapsForTheStopped ? Liveness::Alive : liveness;
+bool TurnLock::spin(TaskKey self) {
+  for (int spins = 0; spins < kSpins; spins++) {
+    __builtin_ia32_pause();
+    if (uint64_t free = 0; !is_held() && word_.compare_exchange_strong(free, word_of(self))) return true;
+  }
+  return false;
 }
 
-std::optional<TurnLock::Outcome> TurnLock::take_over(TaskKey self, uint32_t word, int naps) {
-  const Liveness liveness = liveness_of_holder(self, word, naps);
-  if (liveness == Liveness::Alive ||
-      !word_.compare_exchange_strong(word, static_cast<uint32_t>(self.tid) | kWanted))
-    return std::nullopt;
+// There is no outcome if the wait goes on.
+std::optional<TurnLock::Outcome> TurnLock::look_at_holder(const Self& self, const Wait& how, uint64_t word,
+                                                          int naps) {
+  if (word_ != word) return std::nullopt;
+  const TaskKey holder{static_cast<uint32_t>(word >> 32), static_cast<int>(word & (kWanted - 1))};
+  // Our id was a thread's that has ended.
+  const Liveness liveness = holder == self ? Liveness::Gone : liveness_of(self, holder);
+  if (liveness == Liveness::Alive) return std::nullopt;
+  if (liveness == Liveness::Stopped) {
+    if (how.if_stopped == IfStopped::GiveUp && word_ == word) return Outcome::GaveUp;
+    if (how.if_stopped != IfStopped::TakeOver || naps < kNapsForTheStopped) return std::nullopt;
+  }
+  if (!word_.compare_exchange_strong(word, word_of(self) | kWanted)) return std::nullopt;
   return liveness == Liveness::Gone ? Outcome::TakenFromTheDead : Outcome::TakenFromTheStopped;
 }
 
-TurnLock::Outcome TurnLock::wait(TaskKey self, const Wait& how) {
+TurnLock::Outcome TurnLock::wait(const Self& self, const Wait& how) {
+  if (how.is_brief && spin(self)) return Outcome::Taken;
   // Others may be waiting too.
-  const uint32_t mine = static_cast<uint32_t>(self.tid) | kWanted;
-  const timespec* nap = how.watches_holder ? &kNap : nullptr;
+  const uint64_t mine = word_of(self) | kWanted;
+  const timespec* nap = !how.watches_holder ? nullptr : how.is_brief ? &kBriefNap : &kNap;
   if (how.defers) sys::call(SYS_futex, &word_, FUTEX_WAIT, 0, &kNap);
   for (int naps = 0;;) {
-    uint32_t word = 0;
+    uint64_t word = 0;
     if (word_.compare_exchange_strong(word, mine)) break;
     if ((word & kWanted) == 0 && !word_.compare_exchange_strong(word, word | kWanted)) continue;
+    word |= kWanted;
     // Only now, so that a wake-up that was meant for us is owed to the next waiter.
     if (how.give_up != nullptr && *how.give_up != 0) return Outcome::GaveUp;
     if (how.is_urgent) urgent_ = true;
-    const long result = sys::call(SYS_futex, &word_, FUTEX_WAIT, word | kWanted, nap);
+    const long result = sys::call(SYS_futex, &word_, FUTEX_WAIT, static_cast<uint32_t>(word), nap);
     if (result == -ETIMEDOUT) naps++;
     // A frequent signal must not keep us from ever looking.
     const bool looks = how.watches_holder && (result == -ETIMEDOUT || result == -EINTR);
-    if (const auto outcome = looks ? take_over(self, word | kWanted, naps) : std::nullopt) return *outcome;
+    if (const auto outcome = looks ? look_at_holder(self, how, word, naps) : std::nullopt) return *outcome;
   }
   if (how.is_urgent) urgent_ = false;
   return Outcome::Taken;

@@ -8,11 +8,15 @@
 
 namespace skidless::sched {
 
-// A lock that is held for long, and that its holder can pass on. It works between processes, any of
-// which may be killed or stopped while it holds it. All zeros is a free lock.
+// The lock for memory that a run's processes share. It names its holder, and a waiter takes it over
+// from one that has been killed, in any pid namespace. It can be held for long, and passed on. Without
+// contention, it makes no system call. All zeros is a free lock.
 class TurnLock {
  public:
   enum class Outcome : uint8_t { Taken, TakenFromTheDead, TakenFromTheStopped, GaveUp };
+  // A stopped holder goes on later, unaware. So only a lock that orders things, and guards no data, may
+  // be taken from it.
+  enum class IfStopped : uint8_t { TakeOver, Wait, GiveUp };
   struct Wait {
     // Asks the holder to make way soon.
     bool is_urgent = false;
@@ -22,14 +26,16 @@ class TurnLock {
     bool watches_holder = true;
     // Ends the wait once it is nonzero.
     const std::atomic<uint32_t>* give_up = nullptr;
+    IfStopped if_stopped = IfStopped::TakeOver;
+    // The lock is never held for long: spins first, and soon looks at the holder.
+    bool is_brief = false;
   };
+  static const Wait kBriefly;
 
-  Outcome lock(TaskKey self, const Wait& how) {
-    uint32_t free = 0;
-    const bool taken = !how.defers && word_.compare_exchange_strong(free, static_cast<uint32_t>(self.tid));
-    const Outcome outcome = taken ? Outcome::Taken : wait(self, how);
-    if (outcome != Outcome::GaveUp) pid_space_.store(self.pid_space, std::memory_order_relaxed);
-    return outcome;
+  Outcome lock(const Self& self, const Wait& how) {
+    uint64_t free = 0;
+    return !how.defers && word_.compare_exchange_strong(free, word_of(self)) ? Outcome::Taken
+                                                                             : wait(self, how);
   }
   // Returns whether it has woken a waiter. Does nothing if the lock was taken from `self`.
   bool unlock(TaskKey self);
@@ -39,21 +45,26 @@ class TurnLock {
   bool is_wanted_urgently() const { return is_wanted() && urgent_.load(std::memory_order_relaxed); }
 
  private:
-  static constexpr uint32_t kWanted = 1U << 31;
+  static constexpr uint64_t kWanted = 1U << 31;
 
-  Outcome wait(TaskKey self, const Wait& how);
-  std::optional<Outcome> take_over(TaskKey self, uint32_t word, int naps);
-  Liveness liveness_of_holder(TaskKey self, uint32_t word, int naps) const;
+  static uint64_t word_of(TaskKey key) { return uint64_t{key.serial} << 32 | static_cast<uint32_t>(key.tid); }
+  bool spin(TaskKey self);
+  Outcome wait(const Self& self, const Wait& how);
+  std::optional<Outcome> look_at_holder(const Self& self, const Wait& how, uint64_t word, int naps);
 
-  std::atomic<uint32_t> word_ = 0;  // the holder's id, and kWanted
-  std::atomic<uint32_t> pid_space_ = 0;
+  // The holder's key, and kWanted. Its lower half is the futex.
+  std::atomic<uint64_t> word_ = 0;
   std::atomic<bool> urgent_ = false;
 };
+
+inline constexpr TurnLock::Wait TurnLock::kBriefly{.if_stopped = IfStopped::Wait, .is_brief = true};
 
 // Holds a TurnLock for a short while.
 class BriefTurn {
  public:
-  BriefTurn(TurnLock& lock, TaskKey self) : lock_(lock), self_(self) { lock.lock(self, {}); }
+  BriefTurn(TurnLock& lock, const Self& self) : lock_(lock), self_(self) {
+    lock.lock(self, TurnLock::kBriefly);
+  }
   BriefTurn(const BriefTurn&) = delete;
   BriefTurn& operator=(const BriefTurn&) = delete;
   ~BriefTurn() { lock_.unlock(self_); }

@@ -1,6 +1,7 @@
 #include "guest/calls/descriptors.h"
 
 #include <dirent.h>
+#include <linux/close_range.h>
 #include <linux/magic.h>
 #include <sys/statfs.h>
 
@@ -68,6 +69,8 @@ long close_range_call(Thread& thread, Call call) {
   uint64_t first = call.args[0] & UINT32_MAX;
   const uint64_t last = call.args[1] & UINT32_MAX;
   if (first > last) return -EINVAL;
+  std::optional<LifelineGuard> guard;
+  if ((call.args[2] & CLOSE_RANGE_UNSHARE) != 0) guard.emplace(thread);
   OwnFds::Numbers own = thread.own_fds->numbers();
   std::ranges::sort(own);
   const auto close_up_to = [&](uint64_t end) {

@@ -67,6 +67,10 @@ long emulate_or_perform(Thread& thread, const Call& call) {
     case SYS_dup2:
     case SYS_dup3: return dup_onto_call(thread, call);
     case SYS_close_range: return close_range_call(thread, call);
+    case SYS_unshare: {
+      const LifelineGuard guard(thread);
+      return thread.perform(call);
+    }
     case SYS_getdents64: return getdents_call(thread, call);
     case SYS_open: return open_call(thread, call, {.path = 0});
     case SYS_openat:

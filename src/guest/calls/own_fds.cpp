@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "guest/lifeline.h"
 #include "guest/thread.h"
 
 namespace skidless::guest {
@@ -48,6 +49,8 @@ bool OwnFds::contains(int fd) const {
 }
 
 bool OwnFds::adopt(Thread& thread, OwnFd which, int fd) {
+  std::optional<LifelineGuard> guard;
+  if (which == OwnFd::Lifeline) guard.emplace(thread);
   const int before = get(which);
   if (before >= 0 && before != fd) thread.call(SYS_close, before);
   const long moved = duplicate_high(thread, fd);

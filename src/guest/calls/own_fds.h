@@ -11,8 +11,10 @@ struct Thread;
 
 enum class OwnFd : uint8_t {
   Ledger,
-  Runtime,  // to start it again at an exec, whatever has become of its path
-  Program,  // what /proc/self/exe should lead to
+  Runtime,   // to start it again at an exec, whatever has become of its path
+  Program,   // what /proc/self/exe should lead to
+  Lifeline,  // only if tools share locks
+  Doorbell,  // only while a PMU is served
   // Only while recording:
   TraceFolder,
   TraceStream,
@@ -21,7 +23,7 @@ enum class OwnFd : uint8_t {
 
 class OwnFds {
  public:
-  static constexpr size_t kCount = 6;
+  static constexpr size_t kCount = 8;
   using Numbers = std::array<int, kCount>;
 
   explicit OwnFds(const Numbers& numbers);

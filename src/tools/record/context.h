@@ -29,12 +29,12 @@ struct Context final : guest::ToolData {
 
   void attach(guest::Thread& own) {
     thread = &own;
-    key.tid = own.tid;
+    key = sched::self_of(own);
   }
   bool is_vfork_child() const { return birth.has(CLONE_VM) && birth.has(CLONE_VFORK); }
 
   guest::Thread* thread = nullptr;
-  sched::TaskKey key;
+  sched::Self key;
   bool has_turn = false;
 
   std::optional<OpenEvent> event;

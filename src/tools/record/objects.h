@@ -23,7 +23,7 @@ Object* find_object(RunState& run, FileId id);
 // Holds the table's lock while it lives.
 class Objects {
  public:
-  Objects(RunState& run, sched::TaskKey self) : run_(run), lock_(run.objects_lock, self) {}
+  Objects(RunState& run, const sched::Self& self) : run_(run), lock_(run.objects_lock, self) {}
 
   // Null if the table is full.
   Object* hold(FileId id);

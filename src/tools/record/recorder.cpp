@@ -72,7 +72,6 @@ void Recorder::image_started(Thread& thread, bool is_first) {
   Context& context = *owned;
   thread.tool_data[0] = std::move(owned);
   context.attach(thread);
-  context.key.pid_space = sched::own_pid_space();
   context.descriptors = std::make_shared<Descriptors>(recording_.run.session);
   if (is_first) {
     const counts::Tracing& given = thread.machine.ledger.settings().tracing;
@@ -169,7 +168,6 @@ std::unique_ptr<guest::ToolData> Recorder::child_planned(Thread& parent, const g
   Context& context = context_of(parent);
   context.child = request;
   auto child = std::make_unique<Context>();
-  child->key = context.key;
   child->birth = request;
   child->birth_number = request.has(CLONE_VM) ? ++last_serial_ : ++recording_.run.last_stream;
   if (request.has(CLONE_CHILD_CLEARTID)) child->clear_tid = {request.args.child_tid};
@@ -233,9 +231,6 @@ void Recorder::thread_started(Thread& thread) {
   const guest::FaultsAllowed allowed(true);
   Context& context = context_of(thread);
   context.attach(thread);
-  // Only a new process can be in another namespace, and there its parent has no id.
-  if (thread.tid == thread.process->pid && sys::call(SYS_getppid) == 0)
-    context.key.pid_space = sched::own_pid_space();
   if (context.birth.has(CLONE_VM)) {
     recording_.turns.take_first(context);
     recording_.journal.start_thread(context.birth_number);

@@ -21,16 +21,13 @@ constexpr timespec kNap{.tv_nsec = 100'000};
 constexpr int kNapsBetweenDoubts = 20;
 constexpr int kMostNaps = 20'000;
 
-bool has_gone(sched::TaskKey process, sched::TaskKey self) {
-  return process.pid_space == self.pid_space && sys::call(SYS_kill, process.tid, 0) == -ESRCH;
-}
-
-Presence* claim_presence(RunState& run, sched::TaskKey process) {
+Presence* claim_presence(RunState& run, const Context& context) {
+  const sched::TaskKey process{context.key.serial, context.thread->process->pid};
   for (const bool evicts : {false, true}) {
     for (uint32_t index = 0; index < run.presences.size(); index++) {
       Presence& presence = run.presences[index];
       sched::TaskKey holder = presence.process;
-      if (holder.tid != 0 && !(evicts && has_gone(holder, process))) continue;
+      if (holder.tid != 0 && !(evicts && sched::has_ended(context.key, holder))) continue;
       if (!presence.process.compare_exchange_strong(holder, process)) continue;
       presence.seen = Presence::kIdle;
       for (uint32_t used = run.presences_used; used <= index;)
@@ -59,7 +56,7 @@ void Turns::start_afresh(Context& context) {
 }
 
 void Turns::stay(Context& context) {
-  presence_ = claim_presence(run_, {context.key.pid_space, context.thread->process->pid});
+  presence_ = claim_presence(run_, context);
   if (presence_ == nullptr) journal_.fail(-EUSERS);
 }
 
@@ -145,8 +142,9 @@ void Turns::announce(const Context& context) {
   for (Presence& presence : std::span(run_.presences).first(run_.presences_used)) {
     for (int naps = 1; naps < kMostNaps && presence.seen < news; naps++) {
       const sched::TaskKey process = presence.process;
-      const bool doubts = naps % kNapsBetweenDoubts == 0 && process.pid_space == context.key.pid_space;
-      if (process.tid == 0 || (doubts && sched::liveness_of(process.tid) != sched::Liveness::Alive)) break;
+      const bool doubts = naps % kNapsBetweenDoubts == 0;
+      if (process.tid == 0 || (doubts && sched::liveness_of(context.key, process) != sched::Liveness::Alive))
+        break;
       sys::call(SYS_nanosleep, &kNap, nullptr);
     }
   }

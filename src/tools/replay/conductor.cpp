@@ -8,11 +8,15 @@
 #include "base/fatal.h"
 #include "base/mapping.h"
 #include "base/sys.h"
+#include "guest/lifeline.h"
 
 namespace skidless::replay {
 namespace {
 
-sched::TaskKey self() { return {0, static_cast<int>(sys::call(SYS_getpid))}; }
+// A process of a replay has one thread, and runs no call of the guest's. So its lifeline can be on the
+// conductor's own file.
+std::atomic<int> own_file = -1;
+sched::Self own_self;
 
 }  // namespace
 
@@ -22,7 +26,16 @@ Result<Conductor*> Conductor::attach(int fd) {
   auto mapping = Mapping::shared(fd, 0, sizeof(Conductor));
   if (!mapping) return mapping.error();
   mapping->release();
+  own_file = fd;
   return reinterpret_cast<Conductor*>(mapping->data());
+}
+
+const sched::Self& Conductor::self() {
+  if (const auto pid = static_cast<int>(sys::call(SYS_getpid)); pid != own_self.tid) {
+    own_self = {{++last_serial_, pid}, 0, &own_file};
+    guest::Lifeline{own_self.serial}.hold(own_file);
+  }
+  return own_self;
 }
 
 void Conductor::move_on_to(uint64_t ticket) {

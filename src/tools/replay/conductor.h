@@ -23,12 +23,14 @@ class Conductor {
 
  private:
   std::atomic<uint32_t>& bell_for(uint64_t ticket) { return bells_[ticket % bells_.size()]; }
+  const sched::Self& self();
   void move_on_to(uint64_t ticket);
   // The caller holds the lock.
   void count_one_less();
 
   trace::ReplaySession session_;
   sched::TurnLock lock_;
+  std::atomic<uint32_t> last_serial_;
   std::atomic<uint64_t> next_;
   std::atomic<uint32_t> waiter_count_;
   int other_runners_;

@@ -34,7 +34,7 @@ struct StateBefore {
 
 class Context final : public guest::ToolData, public x86::BranchObserver {
  public:
-  Context(Task& own, uint32_t space) : task(&own), pid_space(space) {}
+  explicit Context(Task& own) : task(&own) {}
 
   void taken(const counts::TakenBranch& branch) override;
   void log_branches(const std::vector<pmu::BranchFilter>& filters);
@@ -45,8 +45,8 @@ class Context final : public guest::ToolData, public x86::BranchObserver {
   // run there, so that samples fall in the same places however the kernel moves it.
   int counting_cpu();
 
-  Task* task;  // null once it has ended
-  uint32_t pid_space;
+  Task* task;        // null once it has ended
+  sched::Self self;  // once it runs
   Task* planned_child = nullptr;
   pmu::Plan plan;
   InsnCount next_look;

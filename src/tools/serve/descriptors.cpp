@@ -46,7 +46,7 @@ long set_signal_route(Visit& visit, Event& event, Call call) {
     route.signal = static_cast<int>(call.args[2]);
   } else {
     sys::call(SYS_fcntl, fd, F_GETOWN_EX, &route.owner);
-    route.pid_space = visit.context.pid_space;
+    route.pid_space = visit.context.self.pid_space;
   }
   return result;
 }

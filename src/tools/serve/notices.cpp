@@ -53,7 +53,7 @@ std::optional<Notice> notice_for_owner(const World& world, const Task& sender, c
   if (!route.enabled || owner <= 0 || route.pid_space != sender.key.pid_space) return std::nullopt;
   Notice notice{Notice::To::ProcessGroup, owner, owner, poll_info(route, code)};
   if (route.owner.type == F_OWNER_TID) {
-    const Task* task = find_or_null(world.living, TaskKey{route.pid_space, owner});
+    const Task* task = find_or_null(world.living, TaskName{route.pid_space, owner});
     notice.to = Notice::To::Thread;
     notice.pid = task != nullptr ? task->pid : 0;
   } else if (route.owner.type == F_OWNER_PID) {

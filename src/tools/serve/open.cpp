@@ -86,7 +86,7 @@ long open_outside_the_run(const Caller& caller, const Call& call, const Request&
 Task* find_target(Visit& visit, const Request& request) {
   if (!request.names_a_task()) return nullptr;
   if (request.pid == 0) return &visit.own;
-  Task* task = find_or_null(visit.world.living, TaskKey{visit.context.pid_space, request.pid});
+  Task* task = find_or_null(visit.world.living, TaskName{visit.context.self.pid_space, request.pid});
   return task != nullptr && !bury_if_gone(visit, *task) ? task : nullptr;
 }
 

@@ -32,6 +32,11 @@ Needs needs_of(const Task& task) {
 
 void synchronize(const Caller& caller) {
   Context& context = caller.context;
+  // Most threads have no counters. They keep away from the lock, so they are never stopped with it.
+  if (!context.has_counters && !context.suspects_a_death && context.task->seen == context.task->changes) {
+    context.next_look = caller.thread.cpu.retired() + kBetweenLooks;
+    return;
+  }
   std::optional<Needs> needs;
   {
     Visit visit(caller);

@@ -29,7 +29,7 @@ std::unique_ptr<guest::ToolData> Server::child_planned(guest::Thread& parent,
   const guest::FaultsAllowed for_a_sample(!visit.own.pmu.empty());
   visit.catch_up(true);
   visit.context.planned_child = &plan_child(visit, request);
-  auto context = std::make_unique<Context>(*visit.context.planned_child, visit.context.pid_space);
+  auto context = std::make_unique<Context>(*visit.context.planned_child);
   // A child on its parent's stack is in the same calls.
   if (request.stack_top == 0) context->branch_stacks = visit.context.branch_stacks;
   return context;
@@ -42,9 +42,7 @@ void Server::child_made(guest::Thread& parent, long result) {
 
 void Server::thread_started(guest::Thread& thread) {
   const Caller caller = caller_for(thread);
-  // Only a new process can be in another namespace, and there its parent has no id.
-  if (thread.tid == thread.process->pid && sys::call(SYS_getppid) == 0)
-    caller.context.pid_space = sched::own_pid_space();
+  caller.context.self = sched::self_of(thread);
   thread.cpu.branch_observer = &caller.context;
   Visit visit(caller);
   begin_running(visit);
@@ -57,10 +55,11 @@ void Server::thread_ending(guest::Thread& thread, bool whole_process) {
 }
 
 void Server::image_started(guest::Thread& thread, bool is_first) {
-  const uint32_t pid_space = sched::own_pid_space();
-  Task* task = is_first ? &add_first_task(thread, pid_space) : find_task_after_exec(thread, pid_space);
+  const sched::Self self = sched::self_of(thread);
+  Task* task = is_first ? &add_first_task(thread, self.pid_space) : find_task_after_exec(thread, self);
   if (task == nullptr) internal_error("a thread's events were lost in its exec");
-  auto context = std::make_unique<Context>(*task, pid_space);
+  auto context = std::make_unique<Context>(*task);
+  context->self = self;
   thread.cpu.branch_observer = context.get();
   thread.tool_data[index_] = std::move(context);
   Visit visit(caller_for(thread));

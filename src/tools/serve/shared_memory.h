@@ -8,7 +8,7 @@
 
 #include "base/result.h"
 #include "perf/service_settings.h"
-#include "tools/serve/shared_lock.h"
+#include "sched/turn_lock.h"
 
 namespace skidless::serve {
 
@@ -16,7 +16,7 @@ struct World;
 
 struct SharedRoot {
   perf::ServiceSettings settings;
-  SharedLock lock;
+  sched::TurnLock lock;
   World* world;
 };
 

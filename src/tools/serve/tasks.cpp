@@ -67,7 +67,7 @@ std::vector<Task*> siblings(const Visit& visit) {
 }
 
 // The parent and the child both do this, and the first is the one that reports the fork.
-void identify(Visit& visit, Task& task, TaskKey key, int pid) {
+void identify(Visit& visit, Task& task, TaskName key, int pid) {
   World& world = visit.world;
   const bool is_new = task.key.tid == 0;
   forget_key(world, task);
@@ -78,6 +78,15 @@ void identify(Visit& visit, Task& task, TaskKey key, int pid) {
   world.living.emplace(key, &task);
   if (const Task* parent = find_or_null(world.tasks, task.parent); is_new && parent != nullptr)
     report_fork(*parent, task);
+}
+
+bool is_gone(const sched::Self& self, const Task& task) {
+  // Its id says more than its lifeline, which also ends if it starts a program that runs natively.
+  const bool knows_id = task.key.pid_space == self.pid_space && (self.pid_space != 0 || task.lifeline == 0);
+  if (!knows_id) return task.lifeline != 0 && sched::has_ended(self, {task.lifeline});
+  // A thread that is not the leader changes its id in an exec, and then goes on in the same slot.
+  return sched::liveness_of(task.key.tid) == sched::Liveness::Gone &&
+         (task.key.tid == task.pid || sched::liveness_of(task.pid) == sched::Liveness::Gone);
 }
 
 void drop_descriptors_closed_by_exec(Visit& visit) {
@@ -102,19 +111,17 @@ Task& add_first_task(guest::Thread& thread, uint32_t pid_space) {
   return task;
 }
 
-Task* find_task_after_exec(const guest::Thread& thread, uint32_t pid_space) {
+Task* find_task_after_exec(const guest::Thread& thread, const sched::Self& self) {
   SharedRoot& root = shared_root();
-  root.lock.lock({pid_space, thread.tid});
+  const sched::BriefTurn held(root.lock, self);
   const auto is_ours = [&](const Task* task) {
     return task != nullptr && !task->has_ended && task->slot == thread.cpu.slot_index();
   };
-  Task* found = find_or_null(root.world->living, TaskKey{pid_space, thread.tid});
+  Task* found = find_or_null(root.world->living, TaskName{self.pid_space, thread.tid});
   // If it was not the leader, it has had another id until now.
   for (auto each = root.world->tasks.begin(); !is_ours(found) && each != root.world->tasks.end(); ++each)
     found = each->second;
-  found = is_ours(found) ? found : nullptr;
-  root.lock.unlock();
-  return found;
+  return is_ours(found) ? found : nullptr;
 }
 
 Task& plan_child(Visit& visit, const guest::CloneRequest& request) {
@@ -143,8 +150,9 @@ void child_was_made(Visit& visit, Task& child, long result) {
 }
 
 void begin_running(Visit& visit) {
-  identify(visit, visit.own, {visit.context.pid_space, visit.thread.tid}, visit.thread.process->pid);
+  identify(visit, visit.own, {visit.context.self.pid_space, visit.thread.tid}, visit.thread.process->pid);
   visit.own.slot = visit.thread.cpu.slot_index();
+  visit.own.lifeline = visit.context.self.serial;
 }
 
 void begin_image(Visit& visit) {
@@ -173,12 +181,7 @@ void end_own_task(Visit& visit, bool whole_process) {
 }
 
 bool bury_if_gone(Visit& visit, Task& task) {
-  const bool can_tell =
-      &task != &visit.own && task.key.tid != 0 && task.key.pid_space == visit.context.pid_space;
-  if (!can_tell || sched::liveness_of(task.key.tid) != sched::Liveness::Gone) return false;
-  // A thread that is not the leader changes its id in an exec, and then goes on in the same slot.
-  if (!task.has_ended && task.key.tid != task.pid && sched::liveness_of(task.pid) != sched::Liveness::Gone)
-    return false;
+  if (&task == &visit.own || task.key.tid == 0 || !is_gone(visit.context.self, task)) return false;
   bury(visit, task);
   return true;
 }

@@ -7,7 +7,7 @@ namespace skidless::serve {
 
 // Makes the world too.
 Task& add_first_task(guest::Thread& thread, uint32_t pid_space);
-Task* find_task_after_exec(const guest::Thread& thread, uint32_t pid_space);
+Task* find_task_after_exec(const guest::Thread& thread, const sched::Self& self);
 
 Task& plan_child(Visit& visit, const guest::CloneRequest& request);
 // The parent is back from the clone.

@@ -5,6 +5,8 @@
 namespace skidless::serve {
 namespace {
 
+using sched::TurnLock;
+
 // A thread looks every million instructions. One that is stopped or killed never answers.
 constexpr int kMostNapsForAnswer = 1000;
 constexpr timespec kNap{.tv_nsec = 50'000};
@@ -21,21 +23,18 @@ void await_answer(const Task& task, uint32_t change) {
 
 Visit::Visit(const Caller& caller, Purpose purpose)
     : Caller(caller), world(*shared_root().world), own(*context.task) {
-  SharedLock& lock = shared_root().lock;
-  const TaskKey self{context.pid_space, thread.tid};
-  if (purpose == Purpose::Read) {
-    holds_lock_ = lock.lock_unless_stopped(self);
-  } else {
-    lock.lock(self);
-  }
+  TurnLock& lock = shared_root().lock;
+  TurnLock::Wait how = TurnLock::kBriefly;
+  if (purpose == Purpose::Read) how.if_stopped = TurnLock::IfStopped::GiveUp;
+  holds_lock_ = lock.lock(context.self, how) != TurnLock::Outcome::GaveUp;
   if (!own.has_ended) return;
   // Another thread is ending the process.
-  if (holds_lock_) lock.unlock();
+  if (holds_lock_) lock.unlock(context.self);
   while (true) sys::call(SYS_pause);
 }
 
 Visit::~Visit() {
-  if (holds_lock_) shared_root().lock.unlock();
+  if (holds_lock_) shared_root().lock.unlock(context.self);
   // The first is caught at once, so it must be the one that the kernel would take first.
   if (notices_.size() > 1)
     std::ranges::stable_sort(notices_, {}, [](const Notice& notice) { return notice.info.si_signo; });
@@ -58,7 +57,7 @@ pmu::Reading Visit::reading_of(const Task& task) const {
   if (!task.slot) return reading;
   reading.counts = counts::Ledger::read_counts(thread.own_fds->get(guest::OwnFd::Ledger), *task.slot)
                        .value_or(reading.counts);
-  if (reading.counts != task.pmu.last_reading().counts && task.key.pid_space == context.pid_space) {
+  if (reading.counts != task.pmu.last_reading().counts && task.key.pid_space == context.self.pid_space) {
     reading.cpu_time = std::max(reading.cpu_time, sched::cpu_time_of(task.key.tid));
   }
   return reading;

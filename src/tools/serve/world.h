@@ -16,6 +16,14 @@ namespace skidless::serve {
 struct Event;
 struct Task;
 
+// How the guest names a thread: an id means something only within a pid namespace.
+struct TaskName {
+  uint32_t pid_space = 0;
+  int tid = 0;
+
+  auto operator<=>(const TaskName&) const = default;
+};
+
 // An event on one thread.
 struct Counter : pmu::Counter, Shared {
   Event* event = nullptr;
@@ -120,7 +128,8 @@ struct Task : Shared {
   explicit Task(const pmu::Options& options) : pmu(options) {}
 
   uint64_t serial = 0;
-  TaskKey key;  // the tid is 0 until the clone has been made
+  TaskName key;           // the tid is 0 until the clone has been made
+  uint32_t lifeline = 0;  // its serial number, once it runs
   int pid = 0;
   uint64_t parent = 0;
   perf::TaskId parent_id;
@@ -154,7 +163,7 @@ struct World : Shared {
   uint64_t last_serial = 0;
   SharedMap<uint64_t, Event*> events;
   SharedMap<uint64_t, Task*> tasks;
-  SharedMap<TaskKey, Task*> living;
+  SharedMap<TaskName, Task*> living;
   size_t tasks_at_next_sweep = 0;
 };
 
