@@ -126,8 +126,11 @@ long fork(Thread& thread, const CloneRequest& request, AllToolData tool_data) {
 long clone_call(Thread& parent, const Call& call) {
   const auto request = read_request(call);
   if (!request) return request.error();
-  if (!block_all_signals(parent)) return kNotStarted;
   const std::vector<Tool*>& tools = parent.machine.tools;
+  for (Tool* tool : tools) {
+    if (const long error = tool->vet_clone(parent, *request); error < 0) return error;
+  }
+  if (!block_all_signals(parent)) return kNotStarted;
   AllToolData tool_data(tools.size());
   for (size_t i = tools.size(); i-- > 0;) tool_data[i] = tools[i]->child_planned(parent, *request);
   const long result = (request->has(CLONE_VM) ? spawn : fork)(parent, *request, std::move(tool_data));

@@ -15,6 +15,8 @@
 
 namespace skidless::guest {
 
+class OverlayLayer;
+
 // Where the loader has put things.
 struct Image {
   GuestRange stack;
@@ -57,6 +59,8 @@ class Machine {
   Kernel* kernel;
   Driver& driver;
   std::vector<Tool*> tools;
+  // A tool that has virtual files in /proc or /sys adds itself here.
+  std::vector<OverlayLayer*> overlay_layers;
   // Otherwise the kernel acts on a signal that ends the process, and no tool learns where it fell.
   bool catches_fatal_signals = false;
   // Otherwise the guest makes real system calls for the time.

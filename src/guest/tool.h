@@ -34,6 +34,8 @@ class ToolData {
 
 class Tool {
  public:
+  // Before a clone is planned. A negative errno refuses it.
+  virtual long vet_clone(Thread& /*parent*/, const CloneRequest& /*request*/) { return 0; }
   // Before a clone: what the child starts with, as its entry in Thread::tool_data. Unwinding.
   virtual std::unique_ptr<ToolData> child_planned(Thread& /*parent*/, const CloneRequest& /*request*/) {
     return nullptr;

@@ -7,14 +7,6 @@
 namespace skidless::perf {
 namespace {
 
-std::string without_double_slashes(std::string_view path) {
-  std::string result;
-  for (const char letter : path) {
-    if (letter != '/' || !result.ends_with('/')) result += letter;
-  }
-  return result;
-}
-
 // What follows `folder` in `path`, if it lies there.
 std::optional<std::string_view> below(std::string_view path, std::string_view folder) {
   if (!path.starts_with(folder) || (path.size() > folder.size() && path[folder.size()] != '/'))
@@ -55,8 +47,7 @@ std::vector<SystemFile> sysctl_files() {
           {"perf_event_mlock_kb", "516"}};
 }
 
-std::optional<std::string> stand_in_for(std::string_view given) {
-  const std::string path = without_double_slashes(given);
+std::optional<std::string> stand_in_for(std::string_view path) {
   if (const auto rest = below(path, kRealDevicesFolder)) return fmt::format("{}{}", kDevicesFolder, *rest);
   if (const auto rest = below(path, "/sys/devices/cpu"))
     return fmt::format("{}/cpu{}", kDevicesFolder, *rest);

@@ -26,6 +26,6 @@ std::vector<SystemFile> cpu_pmu_files(Vendor vendor);
 std::vector<SystemFile> sysctl_files();
 
 // Where in the folder a path of the real system might have a stand-in.
-std::optional<std::string> stand_in_for(std::string_view given);
+std::optional<std::string> stand_in_for(std::string_view path);
 
 }  // namespace skidless::perf

@@ -63,7 +63,7 @@ TEST(SystemFiles, TheSampleRateIsTheOneThatIsEnforced) {
 
 TEST(SystemFiles, StandInForThePmusPathsOnly) {
   EXPECT_EQ(stand_in_for("/sys/bus/event_source/devices"), "devices");
-  EXPECT_EQ(stand_in_for("/sys//bus/event_source/devices//cpu/type"), "devices/cpu/type");
+  EXPECT_EQ(stand_in_for("/sys/bus/event_source/devices/cpu/type"), "devices/cpu/type");
   EXPECT_EQ(stand_in_for("/sys/devices/cpu/rdpmc"), "devices/cpu/rdpmc");
   EXPECT_EQ(stand_in_for("/proc/sys/kernel/perf_event_paranoid"), "sysctl/perf_event_paranoid");
   for (const char* path :

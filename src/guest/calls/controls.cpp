@@ -63,7 +63,7 @@ long read_registers(Thread& thread, const Call& call) {
   Machine& machine = thread.machine;
   std::unique_lock lock(machine.mutex);
   const auto tracee = std::ranges::find_if(machine.threads(), [&](const auto& entry) {
-    return entry.first->tid == static_cast<int>(call.args[1]);
+    return entry.first->cpu.slot().shown_tid == static_cast<int>(call.args[1]);
   });
   if (tracee == machine.threads().end()) {
     return refuse(thread, "ptrace of another process's registers", "they would be the translator's", EIO);

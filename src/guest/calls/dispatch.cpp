@@ -6,11 +6,11 @@
 #include "abi/syscalls.h"
 #include "guest/calls/controls.h"
 #include "guest/calls/descriptors.h"
-#include "guest/calls/proc_files.h"
 #include "guest/calls/seccomp.h"
 #include "guest/image/exec.h"
 #include "guest/lifetime.h"
 #include "guest/machine.h"
+#include "guest/overlay/path_calls.h"
 #include "guest/signals/delivery.h"
 #include "guest/signals/frame.h"
 #include "guest/signals/settings.h"
@@ -72,14 +72,10 @@ long emulate_or_perform(Thread& thread, const Call& call) {
       return thread.perform(call);
     }
     case SYS_getdents64: return getdents_call(thread, call);
-    case SYS_open: return open_call(thread, call, {.path = 0});
+    case SYS_open:
+    case SYS_creat:
     case SYS_openat:
-    case SYS_openat2: return open_call(thread, call, {.path = 1, .has_folder = true});
-    case SYS_stat:
-    case SYS_readlink: return path_call(thread, call, {.path = 0});
-    case SYS_newfstatat:
-    case SYS_statx:
-    case SYS_readlinkat: return path_call(thread, call, {.path = 1, .has_folder = true});
+    case SYS_openat2: return open_call(thread, call);
 
     case SYS_arch_prctl: return arch_prctl_call(thread, call);
     case SYS_prctl: return prctl_call(thread, call);
@@ -89,7 +85,7 @@ long emulate_or_perform(Thread& thread, const Call& call) {
     // The kernel would look for the guest's critical sections at the cache's addresses. libc does without.
     case SYS_rseq:
     case abi::kSysMapShadowStack: return -ENOSYS;
-    default: return thread.perform(call);
+    default: return path_call(thread, call);
   }
 }
 

@@ -1,104 +1,95 @@
 #include "guest/calls/proc_files.h"
 
-#include <fcntl.h>
 #include <fmt/core.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
 
-#include <climits>
-
+#include "base/number.h"
 #include "guest/files.h"
 #include "guest/machine.h"
 #include "guest/memory/maps_text.h"
+#include "guest/overlay/cpu_info.h"
+#include "guest/overlay/resolver.h"
 #include "x86/guest_memory.h"
 
 namespace skidless::guest {
 namespace {
 
-int folder_of(const Call& call, PathArgument argument) {
-  return argument.has_folder ? static_cast<int>(call.args[argument.path - 1]) : AT_FDCWD;
+overlay::Text text_at(GuestRange range) {
+  return {[range](int /*fd*/) {
+    std::string text(range.size(), '\0');
+    text.resize(x86::read_guest_prefix(range.start, text.data(), text.size()));
+    return text;
+  }};
 }
 
-long perform_with_path(Thread& thread, Call call, PathArgument argument, const std::string& path) {
-  const auto program = program_behind_exe_link(thread, folder_of(call, argument), path);
-  if (program) call.args[argument.path] = sys::word(program->c_str());
-  return thread.perform(call);
+overlay::Text own_maps(Thread& thread) {
+  return {[&thread](int fd) {
+    Machine& machine = thread.machine;
+    return guest_maps(read_to_end(thread, fd), machine.space.areas(), machine.image.stack,
+                      machine.image.vdso);
+  }};
 }
 
-std::string text_at(GuestRange range) {
-  std::string text(range.size(), '\0');
-  text.resize(x86::read_guest_prefix(range.start, text.data(), text.size()));
-  return text;
+overlay::Text cpu_info(Thread& thread) {
+  return {[&thread](int fd) -> std::optional<std::string> {
+    const std::string host = fd >= 0 ? read_to_end(thread, fd) : "";
+    std::string shown = cpu_info_as_shown(thread, host);
+    return shown != host ? std::optional(std::move(shown)) : std::nullopt;
+  }};
 }
 
-bool needs_a_look(const Image& image, std::string_view name) {
-  if (name == "maps" || name == "smaps" || name == "mem") return true;
-  return !image.known_to_kernel && (name == "cmdline" || name == "environ" || name == "auxv");
+// Every process of the run keeps its program under the same descriptor, unless it has asked for that number.
+VirtualFile exe_link(Thread& thread, const SystemPath& path) {
+  struct stat target {};
+  const bool is_translated =
+      path.is_own || (sys::call(SYS_stat, fmt::format("/proc/{}/exe", path.pid).c_str(), &target) == 0 &&
+                      is_same_file(thread, thread.own_fds->get(OwnFd::Runtime), target));
+  if (!is_translated) return {};
+  return overlay::Moved{fmt::format("fd/{}", thread.own_fds->get(OwnFd::Program))};
 }
 
-std::string guest_version_of(Thread& thread, std::string_view name, int fd) {
-  Machine& machine = thread.machine;
-  const Image& image = machine.image;
-  if (name == "cmdline") return text_at(image.arguments);
-  if (name == "environ") return text_at(image.environment);
-  if (name == "auxv")
-    return {reinterpret_cast<const char*>(image.auxv.data()), image.auxv.size() * sizeof(uint64_t)};
-  return guest_maps(read_to_end(thread, fd), machine.space.areas(), image.stack, image.vdso);
-}
-
-void replace_contents(Thread& thread, int fd, std::string_view name) {
-  const ThreadFd copy = memory_file(thread, std::string(name).c_str(), guest_version_of(thread, name, fd));
-  if (!copy) {
-    thread.call(SYS_lseek, fd, 0, SEEK_SET);
-    thread.machine.refuse(fmt::format("the program's own /proc/self/{}", name), describe_errno(copy.get()));
-    return;
-  }
-  thread.call(SYS_dup3, copy.get(), fd,
-              (thread.call(SYS_fcntl, fd, F_GETFD) & FD_CLOEXEC) != 0 ? O_CLOEXEC : 0);
+bool names_own_fd(const Thread& thread, std::string_view entry) {
+  const auto fd = entry.starts_with("fd/") || entry.starts_with("fdinfo/")
+                      ? parse_number<int>(base_name(entry))
+                      : std::nullopt;
+  return fd && *fd >= 0 && thread.own_fds->contains(*fd);
 }
 
 }  // namespace
 
+VirtualFile look_up_proc_file(Thread& thread, const SystemPath& path) {
+  if (path.name == "/proc/cpuinfo") return cpu_info(thread);
+  const std::string_view entry = path.task_entry();
+  if (entry == "exe") return exe_link(thread, path);
+  if (!path.is_own) return {};
+  if (names_own_fd(thread, entry)) return overlay::Hidden{};
+  if (entry == "maps" || entry == "smaps") return own_maps(thread);
+  if (entry == "mem") return overlay::Watched{[&thread] { thread.machine.space.distrust_all_code(); }};
+  const Image& image = thread.machine.image;
+  if (image.known_to_kernel) return {};
+  if (entry == "cmdline") return text_at(image.arguments);
+  if (entry == "environ") return text_at(image.environment);
+  if (entry != "auxv") return {};
+  return overlay::Text{[&image](int /*fd*/) {
+    return std::string(reinterpret_cast<const char*>(image.auxv.data()),
+                       image.auxv.size() * sizeof(uint64_t));
+  }};
+}
+
+bool is_proc_file_name(std::string_view name) {
+  constexpr std::string_view kNames[] = {"cpuinfo", "exe",     "maps",    "smaps",
+                                         "mem",     "cmdline", "environ", "auxv"};
+  return std::ranges::find(kNames, name) != std::end(kNames) || parse_number<int>(name);
+}
+
 std::optional<std::string> program_behind_exe_link(Thread& thread, int folder, const std::string& path) {
-  if (base_name(path) != "exe") return std::nullopt;
-  struct stat target {};
-  if (thread.call(SYS_newfstatat, folder, path.c_str(), &target, 0) < 0 ||
-      !is_same_file(thread, thread.own_fds->get(OwnFd::Runtime), target)) {
-    return std::nullopt;
-  }
-  return fmt::format("{}fd/{}", path.substr(0, path.size() - 3), thread.own_fds->get(OwnFd::Program));
+  if (path.empty() || !may_meet_overlay(folder, path, true)) return std::nullopt;
+  Resolution found = resolve(thread, folder, path, true);
+  return found.is_rewritten ? std::optional(std::move(found.path)) : std::nullopt;
 }
 
 std::optional<std::string> own_proc_entry(Thread& thread, int fd) {
-  const std::string path = path_of(thread, fd);
-  constexpr std::string_view kProc = "/proc/";
-  if (!path.starts_with(kProc)) return std::nullopt;
-  const std::string id = path.substr(kProc.size(), path.find('/', kProc.size()) - kProc.size());
-  if (thread.call(SYS_access, fmt::format("/proc/self/task/{}", id).c_str(), F_OK) < 0) return std::nullopt;
-  return std::string(base_name(path));
-}
-
-long path_call(Thread& thread, const Call& call, PathArgument argument) {
-  const auto path = x86::read_guest_string({call.args[argument.path]}, PATH_MAX);
-  return path ? perform_with_path(thread, call, argument, *path) : thread.perform(call);
-}
-
-long open_call(Thread& thread, const Call& call, PathArgument argument) {
-  const auto path = x86::read_guest_string({call.args[argument.path]}, PATH_MAX);
-  if (!path) return thread.perform(call);
-  const long result = perform_with_path(thread, call, argument, *path);
-  const std::string_view name = base_name(*path);
-  const auto fd = static_cast<int>(result);
-  if (result < 0 || !needs_a_look(thread.machine.image, name) || own_proc_entry(thread, fd) != name)
-    return result;
-
-  const long flags = thread.call(SYS_fcntl, fd, F_GETFL);
-  if (name == "mem") {
-    if ((flags & O_ACCMODE) != O_RDONLY) thread.machine.space.distrust_all_code();
-  } else if ((flags & O_PATH) == 0) {
-    replace_contents(thread, fd, name);
-  }
-  return result;
+  const SystemPath place = resolve(thread, fd, "", false).place;
+  return place.is_own ? std::optional(std::string(place.task_entry())) : std::nullopt;
 }
 
 }  // namespace skidless::guest

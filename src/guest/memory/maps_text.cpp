@@ -4,6 +4,8 @@
 
 #include <charconv>
 
+#include "base/text.h"
+
 namespace skidless::guest {
 namespace {
 
@@ -24,12 +26,6 @@ std::optional<Heading> parse_heading(std::string_view line) {
   return heading;
 }
 
-std::string_view take_line(std::string_view& text) {
-  const std::string_view line = text.substr(0, text.find('\n'));
-  text.remove_prefix(std::min(line.size() + 1, text.size()));
-  return line;
-}
-
 // Takes the one separator before it too.
 template <typename T>
 void take_number(std::string_view& text, T& number, int base) {
@@ -41,7 +37,7 @@ void take_number(std::string_view& text, T& number, int base) {
 
 std::optional<MappedFile> file_mapped_at(std::string_view text, GuestAddr address) {
   while (!text.empty()) {
-    const auto heading = parse_heading(take_line(text));
+    const auto heading = parse_heading(take_until(text, '\n'));
     if (!heading || !heading->range.contains(address)) continue;
     std::string_view rest = heading->rest.substr(std::string_view(" rwxp").size());
     MappedFile file;
@@ -61,7 +57,7 @@ std::string guest_maps(std::string_view text, Areas& areas, GuestRange stack, Gu
   std::string result;
   bool shown = false;
   while (!text.empty()) {
-    const std::string_view line = take_line(text);
+    const std::string_view line = take_until(text, '\n');
     const auto heading = parse_heading(line);
     if (!heading) {
       if (shown) result.append(line) += '\n';

@@ -1,5 +1,6 @@
 #include "tools/hermetic/caller.h"
 
+#include "guest/machine.h"
 #include "x86/guest_memory.h"
 
 namespace skidless::hermetic {
@@ -10,6 +11,11 @@ long Caller::forward(Call call) const {
   call.origin = Call::Origin::Runtime;
   inner.perform(thread, call);
   return call.result;
+}
+
+long Caller::refuse(std::string_view what, std::string_view reason, int error) const {
+  thread.machine.refuse(what, reason);
+  return -error;
 }
 
 long store(uint64_t address, const void* bytes, size_t size) {

@@ -64,6 +64,8 @@ struct Caller {
 
   // Makes a call that does not block, even if the thread holds a signal.
   long forward(Call call) const;
+  // Tells the user, and returns the negative errno.
+  long refuse(std::string_view what, std::string_view reason, int error) const;
   bool holds_signal() const { return thread.signals.holding != 0; }
   Nanos date() const { return world.read({Clock::Kind::Calendar}); }
 };

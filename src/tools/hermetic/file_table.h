@@ -16,6 +16,7 @@ class FileTable {
   void start();
 
   void disguise(struct stat& file);
+  dev_t shown_device(dev_t device);
   uint64_t shown_inode(dev_t device, ino_t inode);
 
   void note_written(const struct stat& file, Nanos date);
@@ -46,7 +47,6 @@ class FileTable {
   Entry& place_of(dev_t device, ino_t inode);
   // Null if the table is full.
   Entry* entry_for(dev_t device, ino_t inode, bool has_links);
-  dev_t shown_device(dev_t device);
 
   Nanos real_start_;
   Nanos folders_changed_;

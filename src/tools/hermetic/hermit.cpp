@@ -7,6 +7,7 @@
 #include "guest/outside_results.h"
 #include "tools/hermetic/baton.h"
 #include "tools/hermetic/calls/dispatch.h"
+#include "tools/hermetic/files/virtual_files.h"
 #include "tools/hermetic/journal.h"
 #include "tools/hermetic/lifetime.h"
 #include "tools/hermetic/scheduler.h"
@@ -35,6 +36,7 @@ Result<> Hermit::install(guest::Machine& machine, int ledger_fd) {
   auto* hermit = new Hermit(machine, std::move(*memory));
   machine.kernel = hermit;
   machine.tools.push_back(hermit);
+  machine.overlay_layers.push_back(hermit);
   // A process that a signal ends must hand the baton on.
   machine.catches_fatal_signals = true;
   // It is a copy of the host's, and what the dynamic loader does with it depends on the kernel.
@@ -64,6 +66,10 @@ Caller Hermit::visit(guest::Thread& thread) {
   if (!holds_baton(world_, caller.task)) take_turn(caller);
   account(caller);
   return caller;
+}
+
+long Hermit::vet_clone(guest::Thread& parent, const guest::CloneRequest& request) {
+  return vet_child(visit(parent), request);
 }
 
 std::unique_ptr<guest::ToolData> Hermit::child_planned(guest::Thread& parent,
@@ -141,6 +147,12 @@ bool Hermit::supply_result(guest::Thread& thread, const x86::Trap& trap) {
 InsnCount Hermit::deadline(guest::Thread& thread) {
   const Context& context = *context_of(thread);
   return context.accounted + (context.stop_at > world_.now ? context.stop_at - world_.now : 0);
+}
+
+guest::VirtualFile Hermit::look_up(guest::Thread& thread, const guest::SystemPath& path) {
+  const Context* context = context_of(thread);
+  if (context == nullptr || context->task == nullptr) return {};
+  return (path.pid != 0 ? task_file : machine_file)(visit(thread), path);
 }
 
 void Hermit::perform(guest::Thread& thread, Call& call) {

@@ -3,15 +3,17 @@
 #pragma once
 
 #include "guest/machine.h"
+#include "guest/overlay/layer.h"
 #include "tools/hermetic/caller.h"
 
 namespace skidless::hermetic {
 
-class Hermit final : public guest::Tool, public guest::Kernel {
+class Hermit final : public guest::Tool, public guest::Kernel, public guest::OverlayLayer {
  public:
   // Adds the tool to the machine, for good.
   static Result<> install(guest::Machine& machine, int ledger_fd);
 
+  long vet_clone(guest::Thread& parent, const guest::CloneRequest& request) override;
   std::unique_ptr<guest::ToolData> child_planned(guest::Thread& parent,
                                                  const guest::CloneRequest& request) override;
   void child_made(guest::Thread& parent, long result) override;
@@ -28,6 +30,8 @@ class Hermit final : public guest::Tool, public guest::Kernel {
   void prepare(guest::Thread& thread, Call& call) override { inner_.prepare(thread, call); }
   void perform(guest::Thread& thread, Call& call) override;
   void commit(guest::Thread& thread, Call& call) override { inner_.commit(thread, call); }
+
+  guest::VirtualFile look_up(guest::Thread& thread, const guest::SystemPath& path) override;
 
  protected:
   ~Hermit() = default;

@@ -20,6 +20,7 @@ class IdTable {
   struct Entry {
     int real;
     int parent;
+    Nanos started;
     Nanos cpu_time;
     Nanos childrens_cpu_time;
   };

@@ -41,6 +41,7 @@ void bind(World& world, Task& task, int tid) {
 
 Task& start_world(World& world, const counts::Hermetic& settings) {
   world.random_state = settings.seed;
+  world.host.start();
   world.files.start();
   for (int fd = 0; fd < kInheritedDescriptors; fd++) {
     if (struct stat file{}; sys::call(SYS_fstat, fd, &file) == 0 && !S_ISREG(file.st_mode))
@@ -55,18 +56,21 @@ Task& start_world(World& world, const counts::Hermetic& settings) {
   return first;
 }
 
+long vet_child(const Caller& parent, const guest::CloneRequest& request) {
+  if (request.has(CLONE_NEWPID)) return refuse_pid_namespace(parent);
+  if (request.args.set_tid_size != 0)
+    return parent.refuse("a chosen id for a child", "a hermetic run gives ids out in order", EPERM);
+  if (!parent.world.has_room_for_task())
+    return parent.refuse("a new thread", "a hermetic run has room for 16384 at a time", EAGAIN);
+  return 0;
+}
+
+long refuse_pid_namespace(const Caller& caller) {
+  return caller.refuse("another pid namespace", "a hermetic run keeps all of its ids in one table", EINVAL);
+}
+
 std::unique_ptr<Context> plan_child(const Caller& parent, const guest::CloneRequest& request) {
   Task* child = parent.world.add_task();
-  if (child == nullptr) {
-    exit_with({.what = "cannot schedule another thread",
-               .cause = "a hermetic run has room for 16384 at a time",
-               .remedy = "start fewer, or leave out --hermetic"});
-  }
-  if (request.has(CLONE_NEWPID)) {
-    exit_with({.what = "cannot follow a process into a new pid namespace",
-               .cause = "a hermetic run keeps the ids of all of its processes in one table",
-               .remedy = "start skidless inside the namespace, or leave out --hermetic"});
-  }
   child->process = request.has(CLONE_THREAD) ? parent.task.process : child->id;
   child->pid = parent.task.pid;
   child->space = request.has(CLONE_VM) ? parent.task.space : child->id;

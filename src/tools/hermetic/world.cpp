@@ -11,6 +11,11 @@ Task* World::task(int id) {
   return nullptr;
 }
 
+bool World::has_room_for_task() {
+  return task_count < kMostTasks ||
+         std::ranges::find(tasks(), Task::State::Free, &Task::state) != tasks().end();
+}
+
 Task* World::add_task() {
   const auto free = std::ranges::find(tasks(), Task::State::Free, &Task::state);
   const size_t index = free - tasks().begin();
@@ -22,6 +27,7 @@ Task* World::add_task() {
       return other.is_live() && (other.id == id || other.process == id);
     });
   });
+  ids.entry(added->id).started = now;
   added->state = Task::State::Ready;
   added->ticket = ++last_ticket;
   return added;

@@ -10,6 +10,7 @@
 #include "abi/signal.h"
 #include "base/units.h"
 #include "tools/hermetic/file_table.h"
+#include "tools/hermetic/host_facts.h"
 #include "tools/hermetic/id_table.h"
 #include "tools/hermetic/time.h"
 
@@ -111,6 +112,7 @@ struct World {
   uint32_t index_of(const Task& task) const { return &task - task_slots.data(); }
   // Null if no live thread has that id.
   Task* task(int id);
+  bool has_room_for_task();
   // Null if the table is full.
   Task* add_task();
   Nanos read(Clock clock);
@@ -132,6 +134,7 @@ struct World {
 
   std::array<Task, kMostTasks> task_slots;
   std::array<Timer, kMostTimers> timer_slots;
+  HostFacts host;
   IdTable ids;
   FileTable files;
 };

@@ -4,28 +4,33 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
-#include <climits>
-
 #include "base/sys.h"
+#include "guest/overlay/layer.h"
 #include "perf/system_files.h"
 #include "tools/serve/shared_memory.h"
 #include "x86/cpuid.h"
-#include "x86/guest_memory.h"
 
 namespace skidless::serve {
+namespace {
 
-std::optional<std::string> stand_in_path(GuestAddr path) {
-  std::array<char, 5> start{};
-  const std::string_view head(start.data(), x86::read_guest_prefix(path, start.data(), start.size()));
-  if (!head.starts_with("/sys") && !head.starts_with("/proc") && !head.starts_with("//")) return std::nullopt;
-  const auto relative = perf::stand_in_for(x86::read_guest_string(path, PATH_MAX).value_or(""));
-  if (!relative || shared_root().settings.folder[0] == '\0') return std::nullopt;
-  std::string stand_in = fmt::format("{}/{}", shared_root().settings.folder.data(), *relative);
-  // Only those sysctls have one that would mislead.
-  if (relative->starts_with(perf::kSysctlFolder) && sys::call(SYS_access, stand_in.c_str(), F_OK) < 0)
-    return std::nullopt;
-  return stand_in;
-}
+class PmuFiles final : public guest::OverlayLayer {
+ public:
+  virtual ~PmuFiles() = default;
+
+  guest::VirtualFile look_up(guest::Thread& /*thread*/, const guest::SystemPath& path) override {
+    const auto relative = perf::stand_in_for(path.name);
+    if (!relative || shared_root().settings.folder[0] == '\0') return {};
+    std::string stand_in = fmt::format("{}/{}", shared_root().settings.folder.data(), *relative);
+    // Only those sysctls have one that would mislead.
+    if (relative->starts_with(perf::kSysctlFolder) && sys::call(SYS_access, stand_in.c_str(), F_OK) < 0)
+      return {};
+    return guest::overlay::Moved{std::move(stand_in)};
+  }
+};
+
+}  // namespace
+
+void show_pmu_files(guest::Machine& machine) { machine.overlay_layers.push_back(new PmuFiles); }
 
 bool show_cpu_model(x86::Registers& registers) {
   using x86::Reg;

@@ -1,30 +1,10 @@
 #include "tools/serve/dispatch.h"
 
-#include "tools/serve/appearance.h"
 #include "tools/serve/calls.h"
 #include "x86/guest_memory.h"
 
 namespace skidless::serve {
 namespace {
-
-std::optional<size_t> path_argument(long number) {
-  switch (number) {
-    case SYS_open:
-    case SYS_stat:
-    case SYS_lstat:
-    case SYS_access:
-    case SYS_chdir:
-    case SYS_readlink: return 0;
-    case SYS_openat:
-    case SYS_openat2:
-    case SYS_newfstatat:
-    case SYS_statx:
-    case SYS_faccessat:
-    case SYS_faccessat2:
-    case SYS_readlinkat: return 1;
-    default: return std::nullopt;
-  }
-}
 
 long sigtimedwait_call(const Caller& caller, const Call& call) {
   const long result = caller.forward(call);
@@ -81,9 +61,6 @@ long serve(const Caller& caller, Call call) {
     default: break;
   }
   if (call.origin != Call::Origin::Guest) return caller.forward(call);
-  const auto path = path_argument(call.number);
-  const auto stand_in = path ? stand_in_path({call.args[*path]}) : std::nullopt;
-  if (stand_in) call.args[*path] = sys::word(stand_in->c_str());
   return serve_guests_call(caller, call);
 }
 

@@ -16,6 +16,7 @@ Result<> Server::install(guest::Machine& machine, int ledger_fd) {
   auto* server = new Server(*machine.kernel, machine.tools.size());
   machine.kernel = server;
   machine.tools.push_back(server);
+  show_pmu_files(machine);
   return {};
 }
 

@@ -9,7 +9,6 @@
 #include "abi/call_text.h"
 #include "guest/machine.h"
 #include "tools/hermetic/calls/groups.h"
-#include "tools/hermetic/calls/stand_ins.h"
 #include "tools/hermetic/lifetime.h"
 #include "tools/hermetic/scheduler.h"
 
@@ -59,6 +58,7 @@ bool needs_attention(const Call& call) {
     case SYS_shmdt:
     case SYS_rt_sigprocmask: return false;
     // The runtime makes these on the guest's behalf.
+    case SYS_getdents:
     case SYS_getdents64:
     case SYS_close_range: return true;
     default: return call.origin != Call::Origin::Runtime;
@@ -67,8 +67,6 @@ bool needs_attention(const Call& call) {
 
 long dispatch(const Caller& caller, Call call) {
   reveal_ids(caller.world, call);
-  std::string real_path;
-  if (const Answer answer = path_stand_in(caller, call, real_path)) return *answer;
   for (const auto group : {clock_call, futex_call, host_call, status_call, listing_call}) {
     if (const Answer answer = group(caller, call)) return *answer;
   }

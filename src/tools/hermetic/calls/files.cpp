@@ -4,9 +4,11 @@
 #include <poll.h>
 #include <sys/sysmacros.h>
 
+#include <climits>
 #include <cstdio>
 
 #include "tools/hermetic/calls/groups.h"
+#include "tools/hermetic/files/virtual_files.h"
 #include "tools/hermetic/scheduler.h"
 #include "x86/guest_memory.h"
 
@@ -154,6 +156,16 @@ long set_times(const Caller& caller, Call call) {
   return result;
 }
 
+long working_directory(const Caller& caller, uint64_t address, uint64_t room) {
+  std::array<char, PATH_MAX> path;
+  const long size = caller.forward({SYS_getcwd, {sys::word(path.data()), path.size()}});
+  if (size < 0) return size;
+  std::string shown = path.data();
+  if (shown.starts_with("/proc/")) shown = shown_proc_path(caller.world.ids, shown);
+  if (shown.size() >= room) return -ERANGE;
+  return store(address, shown.c_str(), shown.size() + 1) < 0 ? -EFAULT : static_cast<long>(shown.size() + 1);
+}
+
 long close_descriptors(const Caller& caller, const Call& call, uint64_t first, uint64_t last) {
   const long result = caller.forward(call);
   if (result >= 0) forget_descriptors(caller, first, last);
@@ -168,6 +180,7 @@ Answer status_call(const Caller& caller, const Call& call) {
     case SYS_lstat:
     case SYS_fstat: return status(caller, call, 1);
     case SYS_newfstatat: return status(caller, call, 2);
+    case SYS_getcwd: return working_directory(caller, call.args[0], call.args[1]);
     case SYS_statx: return extended_status(caller, call);
     default: return std::nullopt;
   }

@@ -2,13 +2,13 @@
 #include <sys/random.h>
 #include <sys/resource.h>
 #include <sys/sysinfo.h>
-#include <sys/utsname.h>
 
 #include <climits>
 #include <cstring>
 
 #include "tools/hermetic/calls/groups.h"
-#include "tools/hermetic/calls/stand_ins.h"
+#include "tools/hermetic/files/virtual_files.h"
+#include "x86/guest_memory.h"
 
 namespace skidless::hermetic {
 namespace {
@@ -40,13 +40,16 @@ long random_bytes(const Caller& caller, const sys::Args& args) {
   return filled == 0 && args[1] != 0 ? -EFAULT : static_cast<long>(filled);
 }
 
-// The kernel derives these two limits from the size of the memory.
-long limit(const Caller& caller, const Call& call, uint64_t resource, uint64_t address) {
-  constexpr rlim_t kMostTasks = World::kMostTasks;
-  const long result = caller.forward(call);
-  const bool is_derived =
-      static_cast<int>(resource) == RLIMIT_NPROC || static_cast<int>(resource) == RLIMIT_SIGPENDING;
-  return result == 0 && is_derived ? store_if_asked(address, rlimit{kMostTasks, kMostTasks}) : result;
+long limit(const Caller& caller, uint64_t pid, uint64_t which, uint64_t wanted, uint64_t old) {
+  const HostFacts& host = caller.world.host;
+  const auto resource = static_cast<int>(which);
+  if (!HostFacts::is_derived(resource)) return caller.forward({SYS_prlimit64, {pid, which, wanted, old}});
+  auto given = wanted != 0 ? x86::read_guest<rlimit>({wanted}) : std::nullopt;
+  if (given) given = host.real_limit(resource, *given);
+  rlimit before{};
+  const long result =
+      caller.forward({SYS_prlimit64, {pid, which, given ? sys::word(&*given) : wanted, sys::word(&before)}});
+  return result == 0 ? store_if_asked(old, host.shown_limit(resource, before)) : result;
 }
 
 }  // namespace
@@ -56,17 +59,15 @@ Answer host_call(const Caller& caller, const Call& call) {
   switch (call.number) {
     case SYS_getpid: return caller.task.process;
     case SYS_gettid: return caller.task.id;
-    case SYS_uname: {
-      static constexpr utsname kNames{"Linux", "skidless", "6.1.0", "#1 SMP", "x86_64", "(none)"};
-      return store(args[0], kNames);
-    }
+    case SYS_uname: return store(args[0], caller.world.host.shown_names());
     case SYS_sysinfo: return system_facts(caller, args[0]);
     case SYS_sched_getaffinity: return affinity(caller, args[1], args[2]);
     case SYS_sched_setaffinity: return 0;
     case SYS_getcpu: return std::min(store_if_asked(args[0], 0), store_if_asked(args[1], 0));
     case SYS_getrandom: return random_bytes(caller, args);
-    case SYS_getrlimit: return limit(caller, call, args[0], args[1]);
-    case SYS_prlimit64: return limit(caller, call, args[1], args[3]);
+    case SYS_getrlimit: return args[1] != 0 ? limit(caller, 0, args[0], 0, args[1]) : caller.forward(call);
+    case SYS_setrlimit: return args[1] != 0 ? limit(caller, 0, args[0], args[1], 0) : caller.forward(call);
+    case SYS_prlimit64: return limit(caller, args[0], args[1], args[2], args[3]);
     default: return std::nullopt;
   }
 }

@@ -1,35 +1,34 @@
 // Folders are listed in the order of their names. A listing reads the whole folder at its start, so
 // deleting entries on the way skips none. An entry's offset is its place in that listing.
 #include <dirent.h>
-#include <linux/magic.h>
-#include <sys/statfs.h>
 #include <unistd.h>
 
-#include <charconv>
 #include <cstring>
 
+#include "guest/overlay/resolver.h"
 #include "tools/hermetic/calls/groups.h"
+#include "tools/hermetic/files/virtual_files.h"
 
 namespace skidless::hermetic {
 namespace {
 
 constexpr size_t kNameOffset = offsetof(dirent64, d_name);
 
-bool is_in_proc(int fd) {
-  struct statfs system {};
-  return sys::call(SYS_fstatfs, fd, &system) == 0 && system.f_type == PROC_SUPER_MAGIC;
+void apply_overlay(const Caller& caller, int fd, std::vector<Listing::Entry>& entries) {
+  const guest::SystemPath directory = guest::resolve(caller.thread, fd, "", false).place;
+  if (directory.name.empty()) return;
+  for (Listing::Entry& entry : entries) entry.name = listed_name(caller, directory, entry.name);
+  std::erase_if(entries, [](const Listing::Entry& entry) { return entry.name.empty(); });
 }
 
-// /proc and a process's task folder are named by ids.
-void show_ids(const Caller& caller, int fd, std::vector<Listing::Entry>& entries) {
-  const auto lists_ids = [&](const char* sign) { return sys::call(SYS_faccessat, fd, sign, F_OK) == 0; };
-  for (Listing::Entry& entry : entries) {
-    int id = 0;
-    std::from_chars(entry.name.data(), entry.name.data() + entry.name.size(), id);
-    const int shown = caller.world.ids.shown(id);
-    if (shown != id && entry.type == DT_DIR && lists_ids((entry.name + "/stat").c_str()))
-      entry.name = std::to_string(shown);
-  }
+// The older call has the type in the record's last byte, and so the name one byte sooner.
+std::string record_of(const Listing::Entry& entry, uint64_t inode, size_t next, bool is_old) {
+  const size_t size = align_up(kNameOffset + entry.name.size() + 1, alignof(dirent64));
+  const dirent64 head{inode, static_cast<off_t>(next), static_cast<uint16_t>(size), entry.type};
+  std::string record(reinterpret_cast<const char*>(&head), is_old ? kNameOffset - 1 : kNameOffset);
+  record.append(entry.name).resize(size);
+  if (is_old) record.back() = static_cast<char>(entry.type);
+  return record;
 }
 
 long read_all(const Caller& caller, int fd, std::vector<Listing::Entry>& entries) {
@@ -43,7 +42,7 @@ long read_all(const Caller& caller, int fd, std::vector<Listing::Entry>& entries
       entries.push_back({&buffer[at + kNameOffset], head.d_ino, head.d_type});
     }
   }
-  if (is_in_proc(fd)) show_ids(caller, fd, entries);
+  apply_overlay(caller, fd, entries);
   std::ranges::sort(entries, {}, [](const Listing::Entry& entry) {
     return std::pair<bool, const std::string&>(entry.name != "." && entry.name != "..", entry.name);
   });
@@ -64,13 +63,10 @@ long list(const Caller& caller, const Call& call) {
   size_t next = listing.next;
   for (; next < listing.entries.size(); next++) {
     const Listing::Entry& entry = listing.entries[next];
-    const size_t size = align_up(kNameOffset + entry.name.size() + 1, alignof(dirent64));
-    if (records.size() + size > static_cast<uint32_t>(call.args[2])) break;
-    const dirent64 head{caller.world.files.shown_inode(folder.st_dev, entry.inode),
-                        static_cast<off_t>(next + 1), static_cast<uint16_t>(size), entry.type};
-    records.append(reinterpret_cast<const char*>(&head), kNameOffset)
-        .append(entry.name)
-        .append(size - kNameOffset - entry.name.size(), '\0');
+    const std::string record = record_of(entry, caller.world.files.shown_inode(folder.st_dev, entry.inode),
+                                         next + 1, call.number == SYS_getdents);
+    if (records.size() + record.size() > static_cast<uint32_t>(call.args[2])) break;
+    records += record;
   }
   if (records.empty() && next < listing.entries.size()) return -EINVAL;
   if (store(call.args[1], records.data(), records.size()) < 0) return -EFAULT;
@@ -92,7 +88,7 @@ long seek(const Caller& caller, const Call& call) {
 }  // namespace
 
 Answer listing_call(const Caller& caller, const Call& call) {
-  if (call.number == SYS_getdents64) return list(caller, call);
+  if (call.number == SYS_getdents64 || call.number == SYS_getdents) return list(caller, call);
   return call.number == SYS_lseek ? Answer{seek(caller, call)} : std::nullopt;
 }
 
