@@ -11,7 +11,7 @@ set_target_properties(runtime_on_other_host PROPERTIES
 skidless_test(hermetic_test
   NEEDS skidless runtime_on_other_host
   LINKS nlohmann_json::nlohmann_json x86
-  SOURCES behaviour_test.cpp overlay_test.cpp portable_cpu_test.cpp repeat_test.cpp)
+  SOURCES behaviour_test.cpp overlay_test.cpp portable_cpu_test.cpp refusals_test.cpp repeat_test.cpp)
 target_compile_definitions(hermetic_test PRIVATE SKIDLESS_OTHER_HOST="${other_host}")
 
 find_package(Python3 REQUIRED COMPONENTS Interpreter)

@@ -45,7 +45,9 @@ std::optional<MappedFile> file_mapped_at(std::string_view text, GuestAddr addres
     take_number(rest, file.major, 16);
     take_number(rest, file.minor, 16);
     take_number(rest, file.inode, 10);
-    if (file.inode == 0) break;
+    file.is_shared = heading->rest.substr(0, 5).ends_with('s');
+    // A System V segment has its id there, which may be 0.
+    if (file.inode == 0 && !file.is_shared) break;
     file.offset += address - heading->range.start;
     file.path = rest.substr(std::min(rest.find_first_not_of(' '), rest.size()));
     return file;

@@ -17,6 +17,7 @@ struct MappedFile {
   uint32_t minor = 0;
   uint64_t inode = 0;
   std::string path;
+  bool is_shared = false;
 };
 
 // What the kernel's /proc/self/maps says is mapped at `address`, if that is a file.

@@ -1,9 +1,12 @@
 #include "tools/hermetic/baton.h"
 
+#include <fcntl.h>
+#include <fmt/core.h>
 #include <linux/futex.h>
 
 #include <utility>
 
+#include "base/fd.h"
 #include "base/sys.h"
 #include "sched/host_task.h"
 #include "tools/hermetic/endings.h"
@@ -17,13 +20,31 @@ constexpr timespec kBetweenLooks = timespec_of(50 * kMillisecond);
 // Linux offers a process's signal to its first thread, so the others look later.
 constexpr int kLooksLeftToTheLeader = 3;
 
-// Takes the baton from a holder who could not use it at two looks in a row.
+// Far longer than any call sleeps that needs no help from another thread.
+constexpr int kLooksAtASleeper = 40;
+
+// The letter of proc(5). A wait for the disk is not an S.
+char state_of(int tid) {
+  const Fd file(
+      sys::call(SYS_open, fmt::format("/proc/{0}/task/{0}/stat", tid).c_str(), O_RDONLY | O_CLOEXEC));
+  std::array<char, 128> text{};
+  sys::call(SYS_read, file.get(), text.data(), text.size() - 1);
+  const std::string_view status = text.data();
+  const size_t name_end = status.rfind(") ");
+  return name_end != std::string_view::npos ? text[name_end + 2] : '?';
+}
+
+// Takes the baton from a holder who could not use it at two looks in a row, or who sleeps on in a call.
 class Watch {
  public:
   bool takes_over(World& world, Task& self) {
     uint32_t runner = world.runner;
     if (runner == World::kNobody) return false;
     Task& holder = world.task_slots[runner];
+    if (has_evicted(holder)) {
+      world.runner = world.index_of(self);
+      return true;
+    }
     // An exec gives the thread its leader's id.
     const int tid = holder.is_in_exec ? holder.pid : holder.tid;
     const Liveness liveness = tid != 0 ? sched::liveness_of(tid) : Liveness::Alive;
@@ -33,6 +54,9 @@ class Watch {
     if (liveness == Liveness::Gone) {
       holder.state = Task::State::Dying;
       notice_deaths(world, false);
+    } else if (state_of(tid) == 't') {
+      note_thread_stop(holder);
+      world.changes++;
     } else {
       note_stop(world, holder.process);
     }
@@ -40,6 +64,18 @@ class Watch {
   }
 
  private:
+  bool has_evicted(Task& holder) {
+    uint32_t call = holder.calls;
+    const bool is_same_call = std::exchange(call_, {holder.tid, call}) == std::pair(holder.tid, call);
+    looks_at_call_ = call % 2 != 0 && is_same_call && state_of(holder.tid) == 'S' ? looks_at_call_ + 1 : 0;
+    if (looks_at_call_ < kLooksAtASleeper || !holder.calls.compare_exchange_strong(call, call + 1))
+      return false;
+    holder.is_away = true;
+    return true;
+  }
+
+  std::pair<int, uint32_t> call_;
+  int looks_at_call_ = 0;
   int suspect_ = 0;
 };
 

@@ -1,15 +1,27 @@
 #include "tools/hermetic/caller.h"
 
 #include "guest/machine.h"
+#include "tools/hermetic/baton.h"
+#include "tools/hermetic/scheduler.h"
 #include "x86/guest_memory.h"
 
 namespace skidless::hermetic {
 
 long Caller::forward(Call call) const {
+  if (call.origin == Call::Origin::Runtime) {
+    inner.perform(thread, call);
+    return call.result;
+  }
+  uint32_t entered = ++task.calls;
   inner.perform(thread, call);
-  if (call.result != guest::kNotStarted && call.result != guest::kRestart) return call.result;
-  call.origin = Call::Origin::Runtime;
-  inner.perform(thread, call);
+  if (task.calls == entered && (call.result == guest::kNotStarted || call.result == guest::kRestart)) {
+    call.origin = Call::Origin::Runtime;
+    inner.perform(thread, call);
+  }
+  if (task.calls.compare_exchange_strong(entered, entered + 1)) return call.result;
+  // Another thread has lost patience, and is about to take the baton if it has not yet.
+  while (holds_baton(world, task)) sys::call(SYS_sched_yield);
+  come_back_from(*this, call);
   return call.result;
 }
 

@@ -29,6 +29,13 @@ struct Listing {
 // By process and descriptor.
 using Listings = std::map<std::pair<int, int>, Listing>;
 
+// What the threads of one address space keep between calls.
+struct Caches {
+  Listings listings;
+  // The text of /proc/self/maps, or empty since the last change.
+  std::string maps;
+};
+
 // What only the thread itself needs.
 struct Context final : guest::ToolData {
   explicit Context(Task* own) : task(own) {}
@@ -59,10 +66,11 @@ struct Caller {
   World& world;
   Context& context;
   Task& task;
-  Listings& listings;
+  Caches& caches;
   const counts::Hermetic& settings;
 
-  // Makes a call that does not block, even if the thread holds a signal.
+  // Makes a call that should not block, even if the thread holds a signal. If it blocks for long all the
+  // same, the other threads go on.
   long forward(Call call) const;
   // Tells the user, and returns the negative errno.
   long refuse(std::string_view what, std::string_view reason, int error) const;

@@ -6,6 +6,7 @@
 
 #include "base/sys.h"
 #include "sched/host_task.h"
+#include "tools/hermetic/calls/timer_descriptors.h"
 #include "tools/hermetic/signals.h"
 
 namespace skidless::hermetic {
@@ -37,6 +38,7 @@ void end_process(World& world, int process) {
   for (Timer& timer : world.timers()) {
     if (timer.process == process) timer = {};
   }
+  drop_timer_descriptors(world, process, 0, UINT32_MAX);
   tell_parent(world, process);
 }
 
@@ -60,6 +62,7 @@ void bury_the_dying(World& world) {
     if (task.state != Task::State::Dying) continue;
     await([&] { return is_gone(task); });
     task.state = Task::State::Free;
+    world.has_lost_robust_futex |= task.holds_robust_futex;
     world.changes++;
     release_vfork_parent(world, task);
     const auto is_sibling = [&](const Task& other) {
@@ -69,13 +72,16 @@ void bury_the_dying(World& world) {
   }
 }
 
+void note_thread_stop(Task& task) {
+  if (task.is_away || task.state == Task::State::Vforking) return;
+  await([&] { return sched::liveness_of(task.tid) != sched::Liveness::Alive; });
+  task.wants_turn = false;
+  task.is_away = task.is_stopped = true;
+}
+
 void note_stop(World& world, int process) {
   for (Task& task : world.tasks()) {
-    if (!task.is_live() || task.process != process || task.is_away || task.state == Task::State::Vforking)
-      continue;
-    await([&] { return sched::liveness_of(task.tid) != sched::Liveness::Alive; });
-    task.wants_turn = false;
-    task.is_away = task.is_stopped = true;
+    if (task.is_live() && task.process == process) note_thread_stop(task);
   }
   tell_parent(world, process);
 }

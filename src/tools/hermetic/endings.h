@@ -14,6 +14,8 @@ void bury_the_dying(World& world);
 
 // Waits until the threads of a process that has been told to stop have, and takes them off the schedule.
 void note_stop(World& world, int process);
+// The same for one thread, which a tracer has told.
+void note_thread_stop(Task& task);
 
 void release_vfork_parent(World& world, Task& child);
 

@@ -15,6 +15,9 @@ class FileTable {
   // Returns once no file that was written earlier can have a time that seems later.
   void start();
 
+  // For a real time in whole seconds.
+  bool is_during_run(time_t time) const { return time >= static_cast<time_t>(real_start_ / kSecond); }
+
   void disguise(struct stat& file);
   dev_t shown_device(dev_t device);
   uint64_t shown_inode(dev_t device, ino_t inode);

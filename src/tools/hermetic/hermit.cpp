@@ -7,9 +7,11 @@
 #include "guest/outside_results.h"
 #include "tools/hermetic/baton.h"
 #include "tools/hermetic/calls/dispatch.h"
+#include "tools/hermetic/calls/groups.h"
 #include "tools/hermetic/files/virtual_files.h"
 #include "tools/hermetic/journal.h"
 #include "tools/hermetic/lifetime.h"
+#include "tools/hermetic/robust_futexes.h"
 #include "tools/hermetic/scheduler.h"
 #include "tools/hermetic/signals.h"
 
@@ -57,7 +59,7 @@ Context* Hermit::context_of(guest::Thread& thread) const {
 
 Caller Hermit::caller_for(guest::Thread& thread) {
   Context& context = *context_of(thread);
-  return {thread, inner_, world_, context, *context.task, listings_, settings_};
+  return {thread, inner_, world_, context, *context.task, caches_, settings_};
 }
 
 Caller Hermit::visit(guest::Thread& thread) {
@@ -106,6 +108,7 @@ void Hermit::image_loaded(guest::Thread& thread) {
 }
 
 void Hermit::stopped(guest::Thread& thread, const x86::Stop& stop) {
+  look_at_robust_list(*context_of(thread)->task);
   if (stop.reason == x86::Stop::Reason::Interrupted) pass_outside_signal_to_leader(visit(thread));
 }
 
@@ -127,7 +130,7 @@ void Hermit::signal_due(guest::Thread& thread, siginfo_t& info) {
 bool Hermit::supply_result(guest::Thread& thread, const x86::Trap& trap) {
   x86::Registers& registers = thread.cpu.registers;
   switch (trap.kind) {
-    case TrapKind::Rdtscp: registers[Reg::Rcx] = 0; [[fallthrough]];
+    case TrapKind::Rdtscp: registers[Reg::Rcx] = current_cpu(caller_for(thread)); [[fallthrough]];
     case TrapKind::Rdtsc: {
       const Nanos time = visit(thread).world.read({Clock::Kind::Monotonic});
       registers[Reg::Rax] = time & UINT32_MAX;
@@ -135,7 +138,7 @@ bool Hermit::supply_result(guest::Thread& thread, const x86::Trap& trap) {
       return true;
     }
     case TrapKind::Pause: return context_of(thread)->spins = true;
-    case TrapKind::Rdpid: registers[Reg{trap.operand}] = 0; return true;
+    case TrapKind::Rdpid: registers[Reg{trap.operand}] = current_cpu(caller_for(thread)); return true;
     case TrapKind::Rdrand:
     case TrapKind::Rdseed:
       guest::store_random(registers, trap, visit(thread).world.next_random(), true);

@@ -23,6 +23,9 @@ class Hermit final : public guest::Tool, public guest::Kernel, public guest::Ove
   void image_loaded(guest::Thread& thread) override;
   void stopped(guest::Thread& thread, const x86::Stop& stop) override;
   void stop_handled(guest::Thread& thread) override;
+  void mapping_changed(guest::Thread& /*thread*/, const guest::MappingChange& /*change*/) override {
+    caches_.maps.clear();
+  }
   void signal_due(guest::Thread& thread, siginfo_t& info) override;
   bool supply_result(guest::Thread& thread, const x86::Trap& trap) override;
   InsnCount deadline(guest::Thread& thread) override;
@@ -49,7 +52,7 @@ class Hermit final : public guest::Tool, public guest::Kernel, public guest::Ove
   counts::Hermetic settings_;
   Mapping memory_;
   World& world_;
-  Listings listings_;
+  Caches caches_;
 };
 
 }  // namespace skidless::hermetic

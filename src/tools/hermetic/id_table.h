@@ -20,6 +20,7 @@ class IdTable {
   struct Entry {
     int real;
     int parent;
+    uint32_t timers_made;
     Nanos started;
     Nanos cpu_time;
     Nanos childrens_cpu_time;

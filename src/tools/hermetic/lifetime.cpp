@@ -5,8 +5,9 @@
 #include "base/fatal.h"
 #include "guest/signals/state.h"
 #include "tools/hermetic/baton.h"
-#include "tools/hermetic/calls/futexes.h"
+#include "tools/hermetic/calls/timer_descriptors.h"
 #include "tools/hermetic/endings.h"
+#include "tools/hermetic/robust_futexes.h"
 #include "tools/hermetic/scheduler.h"
 
 namespace skidless::hermetic {
@@ -17,13 +18,17 @@ using State = Task::State;
 // The caller's other descriptors are rarely this high.
 constexpr int kInheritedDescriptors = 256;
 
-// Around a clone and at a thread's end, the runtime blocks even the signals that faults raise.
+// Around a clone, an exec and a thread's end, the runtime may block even the signals that faults raise.
 template <typename Step>
 void with_access_to_guest(const Step& step) {
   constexpr auto kFaults = abi::SigSet::of({SIGSEGV, SIGBUS});
-  sys::call(SYS_rt_sigprocmask, SIG_UNBLOCK, &kFaults, nullptr, sizeof kFaults);
+  abi::SigSet before;
+  sys::call(SYS_rt_sigprocmask, SIG_UNBLOCK, &kFaults, &before, sizeof kFaults);
   step();
-  sys::call(SYS_rt_sigprocmask, SIG_BLOCK, &kFaults, nullptr, sizeof kFaults);
+  if (before.has(SIGSEGV) || before.has(SIGBUS)) {
+    const abi::SigSet again{before.bits & kFaults.bits};
+    sys::call(SYS_rt_sigprocmask, SIG_BLOCK, &again, nullptr, sizeof again);
+  }
 }
 
 // The kernel has put the real id there.
@@ -77,6 +82,11 @@ std::unique_ptr<Context> plan_child(const Caller& parent, const guest::CloneRequ
   child->blocked = parent.task.blocked = parent.thread.signals.mask;
   parent.world.ids.entry(child->id).parent =
       request.has(CLONE_PARENT) ? parent.world.ids.entry(parent.task.process).parent : parent.task.process;
+  parent.world.barred_cpus(*child) = parent.world.barred_cpus(parent.task);
+  if (!request.has(CLONE_THREAD)) inherit_timer_descriptors(parent, child->id);
+  // The scheduler expects a child to end with SIGCHLD.
+  if (!request.has(CLONE_THREAD) && request.args.exit_signal != SIGCHLD && request.args.exit_signal != 0)
+    parent.world.kernel_sends_signals = true;
   if (request.has(CLONE_VFORK)) {
     child->vfork_parent = parent.task.id;
     parent.task.state = State::Vforking;
@@ -96,6 +106,7 @@ std::unique_ptr<Context> plan_child(const Caller& parent, const guest::CloneRequ
 void finish_clone(const Caller& parent, long result) {
   Context& context = parent.context;
   if (sys::failed(result)) {
+    drop_timer_descriptors(parent.world, context.child->id, 0, UINT32_MAX);
     context.child->state = State::Free;
     context.child_id = 0;
     parent.task.state = State::Ready;
@@ -125,6 +136,8 @@ long exec_call(const Caller& caller, Call call) {
   const bool stays_translated =
       call.number == SYS_execveat &&
       static_cast<int>(call.args[0]) == caller.thread.own_fds->get(guest::OwnFd::Runtime);
+  std::vector<AbandonedFutex> abandoned;
+  with_access_to_guest([&] { abandoned = abandon_robust_futexes(caller, true); });
   if (!stays_translated) {
     // The parent runs again when the kernel lets it.
     if (Task* parent = task.vfork_parent != 0 ? caller.world.task(task.vfork_parent) : nullptr)
@@ -135,6 +148,9 @@ long exec_call(const Caller& caller, Call call) {
   task.is_in_exec = stays_translated;
   caller.inner.perform(caller.thread, call);
   task.is_in_exec = false;
+  with_access_to_guest([&] {
+    for (const AbandonedFutex& futex : abandoned) store(futex.address.raw, futex.word);
+  });
   return call.result;
 }
 
@@ -149,10 +165,10 @@ Task& resume_after_exec(World& world) {
     if (&other == &self || !other.is_live() || other.process != self.process) continue;
     other.state = State::Free;
   }
-  // A descriptor's timer goes on only if the new program sets it again.
   for (Timer& timer : world.timers()) {
-    if (timer.process == self.process && timer.kind != Timer::Kind::Interval) timer = {};
+    if (timer.process == self.process && timer.kind == Timer::Kind::Posix) timer = {};
   }
+  drop_timer_descriptors_closed_by_exec(world, self.process);
   self.tid = pid;
   self.is_in_exec = false;
   self.robust_list = {};
@@ -165,14 +181,8 @@ Task& resume_after_exec(World& world) {
 }
 
 void end_thread(const Caller& caller, bool whole_process) {
-  with_access_to_guest([&] {
-    for (const Task& task : caller.world.tasks()) {
-      const bool ends =
-          whole_process ? task.is_live() && task.process == caller.task.process : &task == &caller.task;
-      if (ends) abandon_robust_futexes(task);
-    }
-  });
-  std::erase_if(caller.listings,
+  with_access_to_guest([&] { abandon_robust_futexes(caller, whole_process); });
+  std::erase_if(caller.caches.listings,
                 [&](const auto& entry) { return whole_process && entry.first.first == caller.task.process; });
   if (whole_process) mark_process_dying(caller.world, caller.task.process);
   caller.task.state = State::Dying;

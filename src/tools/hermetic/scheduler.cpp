@@ -1,7 +1,12 @@
 #include "tools/hermetic/scheduler.h"
 
+#include <fmt/core.h>
+
+#include "abi/call_text.h"
+#include "guest/machine.h"
 #include "guest/signals/settings.h"
 #include "tools/hermetic/baton.h"
+#include "tools/hermetic/calls/timer_descriptors.h"
 #include "tools/hermetic/endings.h"
 #include "tools/hermetic/signals.h"
 
@@ -23,7 +28,8 @@ bool can_run(const World& world, const Task& task) {
   if (!task.is_live() || task.state == State::Vforking) return false;
   if (task.is_away) return task.wants_turn;
   return task.state == State::Ready || task.was_signalled || task.wants_turn ||
-         task.wait.until <= world.now || (task.wait.retries && task.changes_at_last_try != world.changes);
+         task.wait.until <= world.now ||
+         ((task.wait.retries || world.kernel_sends_signals) && task.changes_at_last_try != world.changes);
 }
 
 bool depends_on_outside(const Task& task) {
@@ -31,9 +37,10 @@ bool depends_on_outside(const Task& task) {
 }
 
 Task* next_in_line(World& world) {
+  const auto place = [](const Task& task) { return std::pair(!task.is_urgent, task.ticket); };
   Task* next = nullptr;
   for (Task& task : world.tasks()) {
-    if (can_run(world, task) && (next == nullptr || task.ticket < next->ticket)) next = &task;
+    if (can_run(world, task) && (next == nullptr || place(task) < place(*next))) next = &task;
   }
   return next;
 }
@@ -169,7 +176,12 @@ void take_turn(const Caller& caller) {
       idle(world, self);
     }
   }
-  self.was_signalled = false;
+  if (std::exchange(world.has_lost_robust_futex, false)) {
+    caller.thread.machine.refuse(
+        "EOWNERDEAD for the robust mutexes of a killed process",
+        "the signal came from outside the run, or its sender may not write to that process's memory");
+  }
+  self.was_signalled = self.is_urgent = false;
   self.wants_turn = false;
   flush_timer_descriptors(world, self.process);
   plan(caller);
@@ -224,6 +236,12 @@ void go_away(const Caller& caller) {
   caller.task.ticket = ++caller.world.last_ticket;
   caller.world.changes++;
   give_turn_away(caller.world);
+}
+
+void come_back_from(const Caller& caller, const Call& call) {
+  caller.thread.machine.refuse(fmt::format("a fixed schedule around {}", abi::call_name(call.number)),
+                               "the call waited in real time, so the counts may vary");
+  take_turn(caller);
 }
 
 long perform_away(const Caller& caller, Call call) {

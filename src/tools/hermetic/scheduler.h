@@ -46,6 +46,8 @@ long wait_and_retry(const Caller& caller, const Blocked& blocked, const Attempt&
 
 // The last resort: the call really blocks, and the thread comes back when it happens to.
 long perform_away(const Caller& caller, Call call);
+// After a call that has blocked where the scheduler could not see. It tells the user.
+void come_back_from(const Caller& caller, const Call& call);
 void go_away(const Caller& caller);
 
 }  // namespace skidless::hermetic

@@ -87,15 +87,6 @@ Nanos time_to_next_timer(World& world, const Task* runner) {
   return least;
 }
 
-void flush_timer_descriptors(World& world, int process) {
-  for (Timer& timer : world.timers()) {
-    if (timer.kind != Timer::Kind::Descriptor || timer.process != process || timer.unheard == 0) continue;
-    sys::call(SYS_write, timer.number, &timer.unheard, sizeof timer.unheard);
-    timer.unheard = 0;
-    world.changes++;
-  }
-}
-
 void disguise(World& world, const Task& receiver, siginfo_t& info) {
   if (info.si_code == SI_TIMER && info.si_timerid == kIntervalTimerId) {
     info.si_code = SI_KERNEL;

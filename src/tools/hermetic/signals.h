@@ -15,8 +15,6 @@ void fire_timers(World& world);
 bool is_any_timer_due(World& world);
 // The time until the next timer, while `runner` runs, or while nobody does.
 Nanos time_to_next_timer(World& world, const Task* runner);
-// Hands the expirations of timer descriptors to the kernel, which only their own process can do.
-void flush_timer_descriptors(World& world, int process);
 
 // Turns what the kernel says of a signal into what the guest is to see.
 void disguise(World& world, const Task& receiver, siginfo_t& info);

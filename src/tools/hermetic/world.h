@@ -4,6 +4,7 @@
 
 #include <array>
 #include <atomic>
+#include <bitset>
 #include <csignal>
 #include <span>
 
@@ -12,16 +13,29 @@
 #include "tools/hermetic/file_table.h"
 #include "tools/hermetic/host_facts.h"
 #include "tools/hermetic/id_table.h"
+#include "tools/hermetic/ipc_table.h"
 #include "tools/hermetic/time.h"
 
 namespace skidless::hermetic {
 
+using CpuSet = std::bitset<1024>;
+
+// A word of one address space, or one of a shared mapping, which may lie anywhere in any process.
 struct FutexKey {
   int space = 0;  // the id of the first process that had this address space
-  GuestAddr address;
-  bool is_shared = false;
+  dev_t device = 0;
+  ino_t inode = 0;
+  uint64_t offset = 0;     // the address, or the place in that file
+  bool is_shared = false;  // the call lacked FUTEX_PRIVATE_FLAG
 
   bool operator==(const FutexKey&) const = default;
+};
+
+struct AwaitedSemaphore {
+  uint16_t number = 0;
+  bool is_for_zero = false;
+
+  bool operator==(const AwaitedSemaphore&) const = default;
 };
 
 // What a thread waits for. A signal always ends the wait.
@@ -33,6 +47,7 @@ struct Wait {
   bool is_outside = false;
   FutexKey futex;
   uint32_t futex_bits = 0;
+  IpcObject object;
   // Blocked signals that the call takes itself.
   abi::SigSet awaited;
 };
@@ -53,6 +68,10 @@ struct Task {
   bool is_stopped;
   bool is_in_exec;
   bool was_signalled;
+  // It tries its call again before any other thread runs.
+  bool is_urgent;
+  bool holds_robust_futex;
+  AwaitedSemaphore awaited_semaphore;
   // The ids that the guest sees, and the kernel's.
   int id;
   int process;
@@ -71,6 +90,8 @@ struct Task {
   // It is back, or a signal from outside has come for it.
   std::atomic<bool> wants_turn;
   std::atomic<uint32_t> bell;
+  // Odd while it is in a call that should not block. Whoever makes it even again keeps the baton.
+  std::atomic<uint32_t> calls;
 
   bool is_live() const { return state != State::Free && state != State::Dying; }
 };
@@ -89,8 +110,8 @@ struct Timer {
   enum class Kind : uint8_t { Free, Interval, Posix, Descriptor };
 
   Kind kind = Kind::Free;
-  int process = 0;
-  int number = 0;  // ITIMER_*, the timer's id, or the descriptor
+  int process = 0;  // 0 for one with descriptors
+  int number = 0;   // ITIMER_*, or the timer's id
   Clock clock;
   Nanos due = kNever;  // on its clock
   Nanos interval = 0;
@@ -102,6 +123,12 @@ struct Timer {
   int overrun = 0;
 };
 
+struct TimerDescriptor {
+  int process;
+  int fd;
+  uint32_t timer;  // its index
+};
+
 struct World {
   static constexpr size_t kMostTasks = 16384;
   static constexpr size_t kMostTimers = 4096;
@@ -110,6 +137,8 @@ struct World {
   std::span<Task> tasks() { return {task_slots.data(), task_count}; }
   std::span<Timer> timers() { return {timer_slots.data(), timer_count}; }
   uint32_t index_of(const Task& task) const { return &task - task_slots.data(); }
+  // Those that its affinity leaves out.
+  CpuSet& barred_cpus(const Task& task) { return barred_cpu_slots[index_of(task)]; }
   // Null if no live thread has that id.
   Task* task(int id);
   bool has_room_for_task();
@@ -131,9 +160,18 @@ struct World {
   uint64_t random_state;
   uint32_t task_count;
   uint32_t timer_count;
+  uint32_t timer_descriptor_count;
+  // The run has asked for signals that the kernel sends in the course of another thread's call, such as
+  // SIGIO. From then on, every thread that waits looks for one after each change.
+  bool kernel_sends_signals;
+  // A thread has died unannounced with a robust mutex, and the user has yet to hear of it.
+  bool has_lost_robust_futex;
 
   std::array<Task, kMostTasks> task_slots;
   std::array<Timer, kMostTimers> timer_slots;
+  std::array<TimerDescriptor, 4 * kMostTimers> timer_descriptors;
+  std::array<CpuSet, kMostTasks> barred_cpu_slots;
+  IpcTable ipc;
   HostFacts host;
   IdTable ids;
   FileTable files;

@@ -1,6 +1,10 @@
 // Reading the time, and sleeping.
+#include <linux/capability.h>
 #include <sys/resource.h>
 #include <sys/times.h>
+#include <sys/timex.h>
+
+#include <cstring>
 
 #include "tools/hermetic/calls/groups.h"
 #include "tools/hermetic/scheduler.h"
@@ -14,7 +18,10 @@ using Kind = Clock::Kind;
 long sleep_on(const Caller& caller, clockid_t id, bool is_absolute, uint64_t request, uint64_t remainder) {
   const auto clock = clock_of(caller, id);
   if (!clock) return -EINVAL;
-  if (!clock->is_wall()) return -EOPNOTSUPP;
+  if (!can_wait_on(id) || id == CLOCK_THREAD_CPUTIME_ID) return -EOPNOTSUPP;
+  if (clock->kind == Kind::Thread && clock->owner == caller.task.id) return -EINVAL;
+  if (!clock->is_wall())
+    return caller.refuse("sleeping on a CPU clock", "the hermetic schedule does not serve it", EOPNOTSUPP);
   if (request == 0) return -EFAULT;
   const auto time = read_timespec(request);
   if (!time) return time.error();
@@ -23,6 +30,34 @@ long sleep_on(const Caller& caller, clockid_t id, bool is_absolute, uint64_t req
   if (result != -EINTR || is_absolute) return result;
   return store_if_asked(remainder, timespec_of(until - std::min(until, caller.world.now))) < 0 ? -EFAULT
                                                                                                : result;
+}
+
+// The guest would give the host a virtual time. Whoever lacks the right gets the kernel's own error.
+long set_clock(const Caller& caller, const Call& call) {
+  __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3};
+  std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> rights{};
+  if (sys::call(SYS_capget, &header, rights.data()) == 0 &&
+      (rights[0].effective & CAP_TO_MASK(CAP_SYS_TIME)) == 0)
+    return caller.forward(call);
+  return caller.refuse("setting a clock", "a hermetic run has its own", EPERM);
+}
+
+// A clock that nothing has ever adjusted.
+long clock_state(const Caller& caller, const Call& call, clockid_t id, uint64_t address) {
+  const auto modes = x86::read_guest<unsigned>({address});
+  if (!modes) return -EFAULT;
+  if (id != CLOCK_REALTIME) return clock_of(caller, id) ? -EOPNOTSUPP : -EINVAL;
+  if (*modes != 0 && *modes != ADJ_OFFSET_SS_READ) return set_clock(caller, call);
+  constexpr long kTolerance = 500L << 16;
+  timex state;
+  std::memset(&state, 0, sizeof state);
+  state.modes = *modes;
+  state.constant = 2;
+  state.precision = 1;
+  state.tolerance = kTolerance;
+  state.time = timeval_of(caller.date());
+  state.tick = kClockTick / kMicrosecond;
+  return store(address, state) < 0 ? -EFAULT : TIME_OK;
 }
 
 long usage(const Caller& caller, int who, uint64_t address) {
@@ -66,6 +101,10 @@ std::optional<Clock> clock_of(const Caller& caller, clockid_t id) {
   return (id & kOfThread) != 0 ? Clock{Kind::Thread, owner->id} : Clock{Kind::Process, owner->process};
 }
 
+bool can_wait_on(clockid_t id) {
+  return id != CLOCK_MONOTONIC_RAW && id != CLOCK_REALTIME_COARSE && id != CLOCK_MONOTONIC_COARSE;
+}
+
 Nanos when_clock_shows(const Caller& caller, Clock clock, Nanos time) {
   const Nanos start = caller.world.read(clock) - caller.world.now;
   return time == kNever ? kNever : time - std::min(time, start);
@@ -96,9 +135,10 @@ Answer clock_call(const Caller& caller, const Call& call) {
       const auto seconds = static_cast<long>(caller.date() / kSecond);
       return store_if_asked(args[0], seconds) < 0 ? -EFAULT : seconds;
     }
-    // The guest would give the host a virtual time.
     case SYS_settimeofday:
-    case SYS_clock_settime: return -EPERM;
+    case SYS_clock_settime: return set_clock(caller, call);
+    case SYS_adjtimex: return clock_state(caller, call, CLOCK_REALTIME, args[0]);
+    case SYS_clock_adjtime: return clock_state(caller, call, first, args[1]);
     case SYS_nanosleep: return sleep_on(caller, CLOCK_MONOTONIC, false, args[0], args[1]);
     case SYS_clock_nanosleep:
       return sleep_on(caller, first, (args[1] & TIMER_ABSTIME) != 0, args[2], args[3]);

@@ -1,13 +1,11 @@
 #include "tools/hermetic/calls/dispatch.h"
 
 #include <fcntl.h>
-#include <fmt/core.h>
-
-#include <bit>
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
 
 #include "abi/call_policy.h"
-#include "abi/call_text.h"
-#include "guest/machine.h"
 #include "tools/hermetic/calls/groups.h"
 #include "tools/hermetic/lifetime.h"
 #include "tools/hermetic/scheduler.h"
@@ -15,33 +13,35 @@
 namespace skidless::hermetic {
 namespace {
 
-long refuse(const Caller& caller, const Call& call, std::string_view reason) {
-  caller.thread.machine.refuse(fmt::format("system call {}", abi::call_name(call.number)), reason);
-  return -ENOSYS;
+bool asks_kernel_for_signals(const Call& call) {
+  const auto is_any = [](uint64_t argument, std::initializer_list<uint32_t> values) {
+    return std::ranges::find(values, static_cast<uint32_t>(argument)) != values.end();
+  };
+  switch (call.number) {
+    case SYS_mq_notify: return true;
+    case SYS_fcntl: return is_any(call.args[1], {F_SETOWN, F_SETOWN_EX, F_SETLEASE, F_NOTIFY});
+    case SYS_ioctl: return is_any(call.args[1], {FIOSETOWN, SIOCSPGRP, TIOCSCTTY, TIOCSPTLCK});
+    case SYS_prctl: return is_any(call.args[0], {PR_SET_PDEATHSIG, PR_SET_CHILD_SUBREAPER});
+    // Its flags can name a thread or a group.
+    case SYS_pidfd_send_signal: return static_cast<uint32_t>(call.args[3]) != 0;
+    default: return false;
+  }
 }
 
-long other_call(const Caller& caller, const Call& call) {
+long other_call(const Caller& caller, Call call) {
   switch (call.number) {
     case SYS_execve:
     case SYS_execveat: return exec_call(caller, call);
     case SYS_sched_yield: yield(caller); return 0;
-    // Programs probe for these, and do as well without.
-    case SYS_io_uring_setup:
-    case SYS_io_setup: return -ENOSYS;
-    case SYS_pkey_alloc: return -ENOSPC;
-    case SYS_userfaultfd:
-      return refuse(caller, call, "a thread that waits for a page would hold up the schedule");
-    case SYS_futex_waitv: return refuse(caller, call, "the hermetic schedule serves futex alone");
     default: break;
   }
-  if (abi::call_name(call.number).starts_with("futex_"))
-    return refuse(caller, call, "the hermetic schedule serves futex alone");
   if (abi::blocking_of(call.number, call.args) != abi::Blocking::Maybe) return caller.forward(call);
   // Draining a terminal waits for the outside alone.
   if (call.number == SYS_ioctl) return caller.forward(call);
-  caller.thread.machine.refuse(fmt::format("a fixed schedule around {}", abi::call_name(call.number)),
-                               "the call waited in real time, so the counts may vary");
-  return perform_away(caller, call);
+  go_away(caller);
+  caller.inner.perform(caller.thread, call);
+  come_back_from(caller, call);
+  return call.result;
 }
 
 }  // namespace
@@ -67,11 +67,13 @@ bool needs_attention(const Call& call) {
 
 long dispatch(const Caller& caller, Call call) {
   reveal_ids(caller.world, call);
-  for (const auto group : {clock_call, futex_call, host_call, status_call, listing_call}) {
+  caller.world.kernel_sends_signals |= asks_kernel_for_signals(call);
+  for (const auto group : {clock_call, futex_call, host_call, processor_call, status_call, listing_call}) {
     if (const Answer answer = group(caller, call)) return *answer;
   }
   Answer answer;
-  for (const auto group : {transfer_call, readiness_call, file_call, process_call, timer_call}) {
+  for (const auto group : {transfer_call, readiness_call, file_call, process_call, timer_call, ipc_call,
+                           ptrace_call, refused_call}) {
     if (!answer) answer = group(caller, call);
   }
   if (!answer) answer = other_call(caller, call);

@@ -8,6 +8,7 @@
 #include <cstdio>
 
 #include "tools/hermetic/calls/groups.h"
+#include "tools/hermetic/calls/timer_descriptors.h"
 #include "tools/hermetic/files/virtual_files.h"
 #include "tools/hermetic/scheduler.h"
 #include "x86/guest_memory.h"
@@ -166,10 +167,46 @@ long working_directory(const Caller& caller, uint64_t address, uint64_t room) {
   return store(address, shown.c_str(), shown.size() + 1) < 0 ? -EFAULT : static_cast<long>(shown.size() + 1);
 }
 
+void forget_descriptors(const Caller& caller, uint32_t first, uint32_t last) {
+  drop_timer_descriptors(caller.world, caller.task.process, first, last);
+  std::erase_if(caller.caches.listings, [&](const auto& entry) {
+    const uint32_t fd = entry.first.second;
+    return entry.first.first == caller.task.process && first <= fd && fd <= last;
+  });
+}
+
 long close_descriptors(const Caller& caller, const Call& call, uint64_t first, uint64_t last) {
   const long result = caller.forward(call);
   if (result >= 0) forget_descriptors(caller, first, last);
   return result;
+}
+
+long duplicate(const Caller& caller, const Call& call) {
+  const auto original = static_cast<int>(call.args[0]);
+  const long copy = caller.forward(call);
+  if (copy < 0 || copy == original) return copy;
+  forget_descriptors(caller, copy, copy);
+  if (const Timer* timer = timer_behind(caller, original))
+    add_timer_descriptor(caller, caller.task.process, static_cast<int>(copy), *timer);
+  return copy;
+}
+
+// The older calls have coarser times, in pairs of `Time`.
+template <typename Time>
+long set_old_times(const Caller& caller, uint64_t folder, uint64_t path, uint64_t address) {
+  if (address == 0) return set_times(caller, {SYS_utimensat, {folder, path}});
+  const auto given = x86::read_guest<std::array<Time, 2>>({address});
+  if (!given) return -EFAULT;
+  std::array<timespec, 2> times{};
+  for (size_t i = 0; i < times.size(); i++) {
+    if constexpr (std::is_same_v<Time, timeval>) {
+      if (static_cast<uint64_t>((*given)[i].tv_usec) >= kSecond / kMicrosecond) return -EINVAL;
+      TIMEVAL_TO_TIMESPEC(&(*given)[i], &times[i]);
+    } else {
+      times[i].tv_sec = (*given)[i];
+    }
+  }
+  return set_times(caller, {SYS_utimensat, {folder, path, sys::word(times.data())}});
 }
 
 }  // namespace
@@ -198,9 +235,13 @@ Answer file_call(const Caller& caller, const Call& call) {
     case SYS_close_range:
       return (args[2] & CLOSE_RANGE_CLOEXEC) != 0 ? caller.forward(call)
                                                   : close_descriptors(caller, call, args[0], args[1]);
+    case SYS_dup:
     case SYS_dup2:
-    case SYS_dup3:
-      return args[0] == args[1] ? caller.forward(call) : close_descriptors(caller, call, args[1], args[1]);
+    case SYS_dup3: return duplicate(caller, call);
+    case SYS_fcntl:
+      if (static_cast<int>(args[1]) != F_DUPFD && static_cast<int>(args[1]) != F_DUPFD_CLOEXEC)
+        return std::nullopt;
+      return duplicate(caller, call);
     case SYS_mkdir:
     case SYS_mkdirat:
     case SYS_mknod:
@@ -219,6 +260,9 @@ Answer file_call(const Caller& caller, const Call& call) {
     case SYS_truncate: return resize(caller, call, kHere, args[0]);
     case SYS_ftruncate:
     case SYS_fallocate: return resize(caller, call, args[0], 0);
+    case SYS_utime: return set_old_times<time_t>(caller, kHere, args[0], args[1]);
+    case SYS_utimes: return set_old_times<timeval>(caller, kHere, args[0], args[1]);
+    case SYS_futimesat: return set_old_times<timeval>(caller, args[0], args[1], args[2]);
     case SYS_utimensat: return set_times(caller, call);
     default: return std::nullopt;
   }

@@ -1,10 +1,13 @@
 // Futexes, which never reach the kernel. The one who has waited longest is woken first.
-#include "tools/hermetic/calls/futexes.h"
-
+#include <fcntl.h>
 #include <linux/futex.h>
+#include <sys/sysmacros.h>
 
 #include <climits>
 
+#include "guest/files.h"
+#include "guest/machine.h"
+#include "guest/memory/maps_text.h"
 #include "tools/hermetic/calls/groups.h"
 #include "tools/hermetic/scheduler.h"
 #include "x86/guest_memory.h"
@@ -12,12 +15,29 @@
 namespace skidless::hermetic {
 namespace {
 
-std::optional<uint32_t> word_at(const FutexKey& key) { return x86::read_guest<uint32_t>(key.address); }
+struct Futex {
+  GuestAddr address;
+  FutexKey key;
 
-// Another process may have the same page at any address. A waiter must bear being woken for nothing.
-bool may_be_same(const FutexKey& a, const FutexKey& b) {
-  return a.is_shared && b.is_shared && a.address.raw % kPageSize == b.address.raw % kPageSize &&
-         a.space != b.space;
+  std::optional<uint32_t> word() const { return x86::read_guest<uint32_t>(address); }
+};
+
+Futex futex_at(const Caller& caller, GuestAddr address, bool is_shared) {
+  const auto area = is_shared ? caller.thread.machine.space.areas().find(address) : std::nullopt;
+  const Futex own{address, {.space = caller.task.space, .offset = address.raw, .is_shared = is_shared}};
+  if (!area || area->value.origin != guest::Origin::Aliased) return own;
+  std::string& maps = caller.caches.maps;
+  if (maps.empty()) {
+    const guest::ThreadFd file(caller.thread,
+                               caller.thread.call(SYS_open, "/proc/thread-self/maps", O_RDONLY | O_CLOEXEC));
+    maps = guest::read_to_end(caller.thread, file.get());
+  }
+  // Without /proc, words at the same place in a page pass for one. A waiter must bear being woken for
+  // nothing.
+  if (maps.empty()) return {address, {.offset = address.raw % kPageSize, .is_shared = true}};
+  const auto file = guest::file_mapped_at(maps, address);
+  if (!file || !file->is_shared) return own;
+  return {address, {0, makedev(file->major, file->minor), file->inode, file->offset, true}};
 }
 
 Task* longest_waiter(World& world, const FutexKey& key, uint32_t bits) {
@@ -30,39 +50,40 @@ Task* longest_waiter(World& world, const FutexKey& key, uint32_t bits) {
   return first;
 }
 
-long wake(const Caller& caller, const FutexKey& key, int most, uint32_t bits = FUTEX_BITSET_MATCH_ANY) {
+long wake(const Caller& caller, const Futex& futex, int most, uint32_t bits = FUTEX_BITSET_MATCH_ANY) {
+  if (futex.key.is_shared && !futex.word()) return -EFAULT;
   long woken = 0;
   for (; woken < most; woken++) {
-    Task* waiter = longest_waiter(caller.world, key, bits);
+    Task* waiter = longest_waiter(caller.world, futex.key, bits);
     if (waiter == nullptr) break;
     waiter->state = Task::State::Ready;
   }
-  for (Task& task : caller.world.tasks()) {
-    if (task.state != Task::State::Waiting || !may_be_same(task.wait.futex, key)) continue;
-    task.state = Task::State::Ready;
-    woken++;
-  }
   if (woken != 0) plan(caller);
-  return std::min<long>(woken, most);
+  // Whoever waits in the kernel is outside the run.
+  if (woken < most && futex.key.space == 0)
+    woken += std::max(0L, sys::call(SYS_futex, futex.address, FUTEX_WAKE_BITSET, most - woken, 0, 0, bits));
+  return woken;
 }
 
-long wait(const Caller& caller, const FutexKey& key, uint32_t expected, Nanos until, uint32_t bits) {
-  const auto word = word_at(key);
+long wait(const Caller& caller, const Futex& futex, uint32_t expected, Nanos until, uint32_t bits) {
+  const auto word = futex.word();
   if (!word) return -EFAULT;
   if (*word != expected) return -EAGAIN;
+  const FutexKey& key = futex.key;
   // Only a shared word is written and woken by the kernel, as when a thread ends, or by the outside.
   const Blocked blocked{{.until = until, .retries = key.is_shared, .futex = key, .futex_bits = bits},
                         until == kNever ? OnSignal::MayRestart : OnSignal::Fails,
                         -ETIMEDOUT};
-  return wait_and_retry(caller, blocked,
-                        [&] { return key.is_shared && word_at(key) != expected ? Answer{0} : std::nullopt; });
+  return wait_and_retry(caller, blocked, [&] {
+    return caller.task.wait.retries && futex.word() != expected ? Answer{0} : std::nullopt;
+  });
 }
 
-long requeue(const Caller& caller, const FutexKey& from, const FutexKey& to, int to_wake, int to_move) {
+long requeue(const Caller& caller, const Futex& from, const FutexKey& to, int to_wake, int to_move) {
   if (to_wake < 0 || to_move < 0) return -EINVAL;
   long count = wake(caller, from, to_wake);
-  for (; to_move > 0 && from != to; to_move--, count++) {
-    Task* waiter = longest_waiter(caller.world, from, FUTEX_BITSET_MATCH_ANY);
+  for (; count >= 0 && to_move > 0 && from.key != to; to_move--, count++) {
+    Task* waiter = longest_waiter(caller.world, from.key, FUTEX_BITSET_MATCH_ANY);
     if (waiter == nullptr) break;
     waiter->wait.futex = to;
     waiter->wait.retries = false;
@@ -70,24 +91,47 @@ long requeue(const Caller& caller, const FutexKey& from, const FutexKey& to, int
   return count;
 }
 
-// The kernel does the arithmetic and finds nobody to wake. The comparison is left out, so more may wake.
-long wake_and_operate(const Caller& caller, const Call& call, const FutexKey& first, const FutexKey& second) {
-  if (const long error = caller.forward(call); error < 0) return error;
-  return wake(caller, first, std::max(static_cast<int>(call.args[2]), 1)) +
-         wake(caller, second, std::max(static_cast<int>(call.args[3]), 1));
+bool passes_comparison(int32_t old, uint32_t operation) {
+  const int32_t other = static_cast<int32_t>(operation << 20) >> 20;
+  switch (operation >> 24 & 0xf) {
+    case FUTEX_OP_CMP_EQ: return old == other;
+    case FUTEX_OP_CMP_NE: return old != other;
+    case FUTEX_OP_CMP_LT: return old < other;
+    case FUTEX_OP_CMP_LE: return old <= other;
+    case FUTEX_OP_CMP_GT: return old > other;
+    default: return old >= other;
+  }
+}
+
+// The kernel does the arithmetic, and finds nobody of the run to wake.
+long wake_and_operate(const Caller& caller, const Call& call, const Futex& first, const Futex& second) {
+  const auto old = static_cast<int32_t>(second.word().value_or(0));
+  const long outside = caller.forward(call);
+  if (outside < 0) return outside;
+  const long woken = outside + wake(caller, first, std::max(static_cast<int>(call.args[2]), 1));
+  return woken + (passes_comparison(old, call.args[5])
+                      ? wake(caller, second, std::max(static_cast<int>(call.args[3]), 1))
+                      : 0);
 }
 
 // With one thread running there are no priorities to inherit. The word always says that there are waiters,
 // so that its owner's unlock comes here.
-long lock(const Caller& caller, const FutexKey& key, Nanos until, bool only_tries) {
+long lock(const Caller& caller, const Futex& futex, Nanos until, bool only_tries) {
   const auto own = static_cast<uint32_t>(caller.task.id);
   const auto attempt = [&]() -> Answer {
-    const auto word = word_at(key);
+    auto word = futex.word();
     if (!word) return -EFAULT;
-    const uint32_t owner = *word & FUTEX_TID_MASK;
-    if (owner == own) return -EDEADLK;
-    if (store(key.address.raw, *word | FUTEX_WAITERS | (owner == 0 ? own : 0)) < 0) return -EFAULT;
-    return owner == 0 ? Answer{0} : std::nullopt;
+    const auto owner = static_cast<int>(*word & FUTEX_TID_MASK);
+    if (owner == caller.task.id) return -EDEADLK;
+    const bool is_gone =
+        owner != 0 && (IdTable::is_virtual(owner) ? caller.world.task(owner) == nullptr
+                                                  : sys::call(SYS_tkill, owner, 0) == -ESRCH);
+    // Only one who was already waiting inherits the lock.
+    if (is_gone && caller.task.state != Task::State::Waiting) return -ESRCH;
+    if (is_gone) word = FUTEX_OWNER_DIED;
+    const bool is_free = owner == 0 || is_gone;
+    if (store(futex.address.raw, *word | FUTEX_WAITERS | (is_free ? own : 0)) < 0) return -EFAULT;
+    return is_free ? Answer{0} : std::nullopt;
   };
   if (const Answer answer = attempt()) return *answer;
   if (only_tries) return -EAGAIN;
@@ -96,13 +140,13 @@ long lock(const Caller& caller, const FutexKey& key, Nanos until, bool only_trie
   return result == -EINTR ? guest::kRestart : result;
 }
 
-long unlock(const Caller& caller, const FutexKey& key) {
-  const auto word = word_at(key);
+long unlock(const Caller& caller, const Futex& futex) {
+  const auto word = futex.word();
   if (!word) return -EFAULT;
   if ((*word & FUTEX_TID_MASK) != static_cast<uint32_t>(caller.task.id)) return -EPERM;
   caller.world.changes++;
   plan(caller);
-  return store(key.address.raw, uint32_t{0});
+  return store(futex.address.raw, uint32_t{0});
 }
 
 Result<Nanos, long> end_of_wait(const Caller& caller, int operation, uint64_t address) {
@@ -129,47 +173,37 @@ Answer futex_call(const Caller& caller, const Call& call) {
   const auto operation = static_cast<int>(args[1]);
   const auto count = static_cast<int>(args[2]);
   const auto last = static_cast<uint32_t>(args[5]);
-  const FutexKey key{caller.task.space, {args[0]}, (operation & FUTEX_PRIVATE_FLAG) == 0};
-  const FutexKey second{key.space, {args[4]}, key.is_shared};
+  const bool is_shared = (operation & FUTEX_PRIVATE_FLAG) == 0;
+  const Futex futex = futex_at(caller, {args[0]}, is_shared);
+  const auto second = [&] { return futex_at(caller, {args[4]}, is_shared); };
+  const int command = operation & FUTEX_CMD_MASK;
+  const bool takes_clock =
+      command == FUTEX_WAIT_BITSET || command == FUTEX_WAIT_REQUEUE_PI || command == FUTEX_LOCK_PI2;
+  if ((operation & FUTEX_CLOCK_REALTIME) != 0 && !takes_clock) return -ENOSYS;
   if (args[0] % sizeof(uint32_t) != 0) return -EINVAL;
   const auto until = end_of_wait(caller, operation, args[3]);
   if (!until) return until.error();
-  switch (operation & FUTEX_CMD_MASK) {
-    case FUTEX_WAIT: return wait(caller, key, count, *until, FUTEX_BITSET_MATCH_ANY);
-    case FUTEX_WAIT_BITSET: return last != 0 ? wait(caller, key, count, *until, last) : -EINVAL;
-    case FUTEX_WAKE: return wake(caller, key, std::max(count, 1));
-    case FUTEX_WAKE_BITSET: return last != 0 ? wake(caller, key, std::max(count, 1), last) : -EINVAL;
+  switch (command) {
+    case FUTEX_WAIT: return wait(caller, futex, count, *until, FUTEX_BITSET_MATCH_ANY);
+    case FUTEX_WAIT_BITSET: return last != 0 ? wait(caller, futex, count, *until, last) : -EINVAL;
+    case FUTEX_WAKE: return wake(caller, futex, std::max(count, 1));
+    case FUTEX_WAKE_BITSET: return last != 0 ? wake(caller, futex, std::max(count, 1), last) : -EINVAL;
     case FUTEX_CMP_REQUEUE:
-      if (const auto word = word_at(key); word != last) return word ? -EAGAIN : -EFAULT;
+      if (const auto word = futex.word(); word != last) return word ? -EAGAIN : -EFAULT;
       [[fallthrough]];
-    case FUTEX_REQUEUE: return requeue(caller, key, second, count, static_cast<int>(args[3]));
-    case FUTEX_WAKE_OP: return wake_and_operate(caller, call, key, second);
+    case FUTEX_REQUEUE: return requeue(caller, futex, second().key, count, static_cast<int>(args[3]));
+    case FUTEX_WAKE_OP: return wake_and_operate(caller, call, futex, second());
     case FUTEX_LOCK_PI:
-    case FUTEX_LOCK_PI2: return lock(caller, key, *until, false);
-    case FUTEX_TRYLOCK_PI: return lock(caller, key, *until, true);
-    case FUTEX_UNLOCK_PI: return unlock(caller, key);
+    case FUTEX_LOCK_PI2: return lock(caller, futex, *until, false);
+    case FUTEX_TRYLOCK_PI: return lock(caller, futex, *until, true);
+    case FUTEX_UNLOCK_PI: return unlock(caller, futex);
+    case FUTEX_WAIT_REQUEUE_PI:
+    case FUTEX_CMP_REQUEUE_PI:
+      return caller.refuse("requeueing to a priority-inheriting futex",
+                           "the hermetic schedule does not serve it", ENOSYS);
+    // The kernel's own answer.
     default: return -ENOSYS;
   }
-}
-
-void abandon_robust_futexes(const Task& task) {
-  const auto head =
-      task.robust_list.raw != 0 ? x86::read_guest<robust_list_head>(task.robust_list) : std::nullopt;
-  if (!head) return;
-  // The lowest bit of a link marks a mutex with priority inheritance.
-  const auto entry_at = [](const void* link) { return GuestAddr{sys::word(link) & ~uint64_t{1}}; };
-  const auto abandon = [&](GuestAddr entry) {
-    const GuestAddr address = entry + head->futex_offset;
-    const auto word = x86::read_guest<uint32_t>(address);
-    if (word && (*word & FUTEX_TID_MASK) == static_cast<uint32_t>(task.id))
-      store(address.raw, (*word & FUTEX_WAITERS) | FUTEX_OWNER_DIED);
-  };
-  GuestAddr entry = entry_at(head->list.next);
-  for (int left = ROBUST_LIST_LIMIT; left > 0 && entry != task.robust_list && entry.raw != 0; left--) {
-    abandon(entry);
-    entry = entry_at(x86::read_guest<const void*>(entry).value_or(nullptr));
-  }
-  if (head->list_op_pending != nullptr) abandon(entry_at(head->list_op_pending));
 }
 
 }  // namespace skidless::hermetic

@@ -1,4 +1,4 @@
-// The machine: its name, processors, memory and randomness.
+// The machine: its name, memory, limits and randomness.
 #include <sys/random.h>
 #include <sys/resource.h>
 #include <sys/sysinfo.h>
@@ -13,15 +13,6 @@
 namespace skidless::hermetic {
 namespace {
 
-long affinity(const Caller& caller, uint32_t size, uint64_t address) {
-  const uint32_t cpus = caller.settings.cpus;
-  std::vector<uint64_t> mask(align_up(cpus, 64) / 64);
-  const size_t bytes = mask.size() * sizeof(uint64_t);
-  if (size < bytes || size % sizeof(uint64_t) != 0) return -EINVAL;
-  for (uint32_t cpu = 0; cpu < cpus; cpu++) mask[cpu / 64] |= uint64_t{1} << cpu % 64;
-  return store(address, mask.data(), bytes) < 0 ? -EFAULT : static_cast<long>(bytes);
-}
-
 long system_facts(const Caller& caller, uint64_t address) {
   struct sysinfo facts;
   std::memset(&facts, 0, sizeof facts);
@@ -34,8 +25,8 @@ long system_facts(const Caller& caller, uint64_t address) {
 }
 
 long random_bytes(const Caller& caller, const sys::Args& args) {
-  if ((static_cast<uint32_t>(args[2]) & ~uint32_t{GRND_NONBLOCK | GRND_RANDOM | GRND_INSECURE}) != 0)
-    return -EINVAL;
+  const auto flags = static_cast<uint32_t>(args[2]) & ~uint32_t{GRND_NONBLOCK};
+  if (flags != 0 && flags != GRND_RANDOM && flags != GRND_INSECURE) return -EINVAL;
   const size_t filled = caller.world.fill_with_random({args[0]}, std::min<uint64_t>(args[1], INT_MAX));
   return filled == 0 && args[1] != 0 ? -EFAULT : static_cast<long>(filled);
 }
@@ -61,9 +52,6 @@ Answer host_call(const Caller& caller, const Call& call) {
     case SYS_gettid: return caller.task.id;
     case SYS_uname: return store(args[0], caller.world.host.shown_names());
     case SYS_sysinfo: return system_facts(caller, args[0]);
-    case SYS_sched_getaffinity: return affinity(caller, args[1], args[2]);
-    case SYS_sched_setaffinity: return 0;
-    case SYS_getcpu: return std::min(store_if_asked(args[0], 0), store_if_asked(args[1], 0));
     case SYS_getrandom: return random_bytes(caller, args);
     case SYS_getrlimit: return args[1] != 0 ? limit(caller, 0, args[0], 0, args[1]) : caller.forward(call);
     case SYS_setrlimit: return args[1] != 0 ? limit(caller, 0, args[0], args[1], 0) : caller.forward(call);

@@ -53,7 +53,7 @@ long list(const Caller& caller, const Call& call) {
   const auto fd = static_cast<int>(call.args[0]);
   struct stat folder {};
   if (sys::call(SYS_fstat, fd, &folder) < 0 || !S_ISDIR(folder.st_mode)) return caller.forward(call);
-  Listing& listing = caller.listings[{caller.task.process, fd}];
+  Listing& listing = caller.caches.listings[{caller.task.process, fd}];
   if (listing.device != folder.st_dev || listing.inode != folder.st_ino ||
       sys::call(SYS_lseek, fd, 0, SEEK_CUR) == 0) {
     listing = {folder.st_dev, folder.st_ino};
@@ -75,10 +75,10 @@ long list(const Caller& caller, const Call& call) {
 }
 
 long seek(const Caller& caller, const Call& call) {
-  const auto found = caller.listings.find({caller.task.process, static_cast<int>(call.args[0])});
+  const auto found = caller.caches.listings.find({caller.task.process, static_cast<int>(call.args[0])});
   const auto offset = static_cast<long>(call.args[1]);
   const auto whence = static_cast<int>(call.args[2]);
-  if (found == caller.listings.end() || whence > SEEK_CUR) return caller.forward(call);
+  if (found == caller.caches.listings.end() || whence > SEEK_CUR) return caller.forward(call);
   const long place = offset + (whence == SEEK_CUR ? static_cast<long>(found->second.next) : 0);
   if (place < 0) return -EINVAL;
   found->second.next = place;

@@ -7,11 +7,12 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-#include "guest/machine.h"
+#include "guest/overlay/resolver.h"
 #include "tools/hermetic/baton.h"
 #include "tools/hermetic/calls/descriptors.h"
 #include "tools/hermetic/calls/groups.h"
 #include "tools/hermetic/endings.h"
+#include "tools/hermetic/robust_futexes.h"
 #include "tools/hermetic/scheduler.h"
 #include "tools/hermetic/signals.h"
 #include "x86/guest_memory.h"
@@ -33,6 +34,8 @@ uint8_t id_arguments(const Call& call) {
     case SYS_sched_setscheduler:
     case SYS_sched_getscheduler:
     case SYS_sched_rr_get_interval:
+    case SYS_sched_setaffinity:
+    case SYS_sched_getaffinity:
     case SYS_sched_setattr:
     case SYS_sched_getattr:
     case SYS_prlimit64:
@@ -59,11 +62,23 @@ uint8_t id_arguments(const Call& call) {
   }
 }
 
-// As kill has it: a process, the caller's group, everybody else, or a group.
+// As kill has it: a process, by any of its threads; the caller's group; everybody else; or a group.
 bool is_addressed(const Caller& caller, const Task& task, int target) {
-  if (target > 0) return task.pid == target;
+  if (target > 0) {
+    const Task* named = caller.world.task(caller.world.ids.shown(target));
+    return task.pid == (named != nullptr ? named->pid : target);
+  }
   if (target == -1) return task.pid != caller.task.pid;
   return sys::call(SYS_getpgid, task.pid) == (target == 0 ? sys::call(SYS_getpgrp) : -target);
+}
+
+// Only SIGKILL ends a thread without giving it a turn first.
+void prepare_victims(const Caller& caller, int target) {
+  for (Task& task : caller.world.tasks()) {
+    if (task.is_live() && task.holds_robust_futex && is_addressed(caller, task, target) &&
+        sys::call(SYS_kill, task.pid, 0) == 0)
+      abandon_robust_futexes_of(caller, task);
+  }
 }
 
 void pass_on(const Caller& caller, int target, bool is_for_thread, int signal) {
@@ -99,6 +114,7 @@ long send_signal(const Caller& caller, const Call& call, uint64_t target, bool i
                  uint64_t number) {
   const auto signal = static_cast<int>(number);
   if (signal < 1 || signal > abi::kLastSignal) return caller.forward(call);
+  if (signal == SIGKILL) prepare_victims(caller, static_cast<int>(target));
   const SignalsBlocked blocked;
   if (signal == SIGCONT) expect_to_continue(caller, static_cast<int>(target));
   const long result = caller.forward(call);
@@ -111,9 +127,11 @@ long send_signal(const Caller& caller, const Call& call, uint64_t target, bool i
 }
 
 long send_to_descriptor(const Caller& caller, const Call& call) {
-  const std::vector<int> pids = descriptor_facts(caller, static_cast<int>(call.args[0]), "Pid:");
-  return pids.empty() || pids[0] <= 0 ? caller.forward(call)
-                                      : send_signal(caller, call, pids[0], false, call.args[1]);
+  const auto fd = static_cast<int>(call.args[0]);
+  const std::vector<int> pids = descriptor_facts(caller, fd, "Pid:");
+  // A process's directory in /proc serves too.
+  const int pid = !pids.empty() ? pids[0] : guest::resolve(caller.thread, fd, "", false).place.pid;
+  return pid <= 0 ? caller.forward(call) : send_signal(caller, call, pid, false, call.args[1]);
 }
 
 long await_signal(const Caller& caller, const sys::Args& args) {
@@ -186,8 +204,10 @@ template <typename T>
 long with_real_id(const Caller& caller, Call call, size_t index, size_t offset) {
   const uint64_t address = call.args[index];
   auto words = x86::read_guest<std::array<int, sizeof(T) / sizeof(int)>>({address});
-  if (!words || !IdTable::is_virtual((*words)[offset / sizeof(int)])) return caller.forward(call);
-  (*words)[offset / sizeof(int)] = caller.world.ids.real((*words)[offset / sizeof(int)]);
+  if (!words) return caller.forward(call);
+  int& id = (*words)[offset / sizeof(int)];
+  if (const int real = caller.world.ids.real(id); std::exchange(id, real) == real)
+    return caller.forward(call);
   call.args[index] = sys::word(words->data());
   return caller.forward(call);
 }
@@ -200,19 +220,56 @@ long with_shown_id(const Caller& caller, const Call& call, uint64_t address,
   return result;
 }
 
+// The kernel's struct pidfd_info begins so.
+long process_info(const Caller& caller, const Call& call) {
+  struct Start {
+    uint64_t mask;
+    uint64_t control_group;
+    std::array<int, 3> ids;
+    uint32_t user;
+  };
+  constexpr uint64_t kHasControlGroup = 4;
+  const long result = caller.forward(call);
+  auto info = result == 0 ? x86::read_guest<Start>({call.args[2]}) : std::nullopt;
+  if (!info) return result;
+  info->mask &= ~kHasControlGroup;
+  info->control_group = 0;
+  for (int& id : info->ids) id = caller.world.ids.shown(id);
+  return store(call.args[2], *info);
+}
+
+// F_GETOWN cannot tell an error from a group.
+long owner_of(const Caller& caller, uint64_t fd) {
+  f_owner_ex owner{};
+  if (const long error = caller.forward({SYS_fcntl, {fd, F_GETOWN_EX, sys::word(&owner)}}); error < 0)
+    return error;
+  return owner.type == F_OWNER_PGRP ? -caller.world.ids.shown_group(owner.pid)
+                                    : caller.world.ids.shown(owner.pid);
+}
+
 // Calls that take or give an id in memory.
 Answer indirect_id_call(const Caller& caller, const Call& call) {
   const sys::Args& args = call.args;
   const auto is = [&](long number, uint32_t command) {
     return call.number == number && static_cast<uint32_t>(args[1]) == command;
   };
-  if (is(SYS_ioctl, TIOCSPGRP)) return with_real_id<int>(caller, call, 2, 0);
+  // PIDFD_GET_INFO, with any size.
+  constexpr uint32_t kGetProcessInfo = _IOC(_IOC_READ | _IOC_WRITE, 0xff, 11, 0);
+  if (call.number == SYS_ioctl && (static_cast<uint32_t>(args[1]) & ~IOCSIZE_MASK) == kGetProcessInfo)
+    return process_info(caller, call);
+  if (is(SYS_fcntl, F_GETOWN)) return owner_of(caller, args[0]);
+  if (is(SYS_ioctl, FIOGETOWN) || is(SYS_ioctl, SIOCGPGRP)) {
+    const long result = caller.forward(call);
+    return result == 0 ? store(args[2], static_cast<int>(owner_of(caller, args[0]))) : result;
+  }
+  if (is(SYS_ioctl, TIOCSPGRP) || is(SYS_ioctl, FIOSETOWN) || is(SYS_ioctl, SIOCSPGRP))
+    return with_real_id<int>(caller, call, 2, 0);
   if (is(SYS_ioctl, TIOCGPGRP)) return with_shown_id(caller, call, args[2], &IdTable::shown_group);
   if (is(SYS_ioctl, TIOCGSID)) return with_shown_id(caller, call, args[2], &IdTable::shown_session);
   if (is(SYS_fcntl, F_SETOWN_EX)) return with_real_id<f_owner_ex>(caller, call, 2, offsetof(f_owner_ex, pid));
   if (is(SYS_fcntl, F_GETOWN_EX))
     return with_shown_id(caller, call, args[2] + offsetof(f_owner_ex, pid), &IdTable::shown);
-  if (is(SYS_fcntl, F_GETLK))
+  if (is(SYS_fcntl, F_GETLK) || is(SYS_fcntl, F_OFD_GETLK))
     return with_shown_id(caller, call, args[2] + offsetof(struct flock, l_pid), &IdTable::shown);
   if (is(SYS_getsockopt, SOL_SOCKET) && static_cast<int>(args[2]) == SO_PEERCRED)
     return with_shown_id(caller, call, args[3], &IdTable::shown);
@@ -257,10 +314,6 @@ Answer process_call(const Caller& caller, const Call& call) {
     case SYS_rt_sigtimedwait: return await_signal(caller, args);
     case SYS_wait4: return wait4(caller, args);
     case SYS_waitid: return waitid(caller, args);
-    case SYS_unshare:
-      if ((args[0] & CLONE_NEWPID) == 0) return std::nullopt;
-      caller.thread.machine.refuse("a new pid namespace", "a hermetic run keeps all of its ids in one table");
-      return -EINVAL;
     default: return indirect_id_call(caller, call);
   }
 }

@@ -3,7 +3,9 @@
 #include <poll.h>
 #include <sys/timerfd.h>
 
+#include "guest/files.h"
 #include "tools/hermetic/calls/groups.h"
+#include "tools/hermetic/calls/timer_descriptors.h"
 #include "x86/guest_memory.h"
 
 namespace skidless::hermetic {
@@ -26,9 +28,12 @@ Timer* find(const Caller& caller, Kind kind, int number) {
 Timer* add(const Caller& caller, Timer timer) {
   World& world = caller.world;
   const size_t index = std::ranges::find(world.timers(), Kind::Free, &Timer::kind) - world.timers().begin();
-  if (index == World::kMostTimers) return nullptr;
+  if (index == World::kMostTimers) {
+    caller.refuse("another timer", "a hermetic run has room for 4096 at a time", EAGAIN);
+    return nullptr;
+  }
   if (index == world.timer_count) world.timer_count++;
-  timer.process = caller.task.process;
+  if (timer.kind != Kind::Descriptor) timer.process = caller.task.process;
   return &(world.timer_slots[index] = timer);
 }
 
@@ -48,6 +53,7 @@ void arm(const Caller& caller, Timer& timer, Setting setting, bool is_absolute) 
 template <typename Time>
 long exchange(const Caller& caller, Timer* timer, uint64_t wanted, uint64_t old, bool is_absolute = false) {
   if (timer == nullptr) return -EINVAL;
+  if (wanted == 0 && old == 0) return -EFAULT;
   const Setting before = setting_of(caller, *timer);
   if (wanted != 0) {
     const auto times = x86::read_guest<std::array<Time, 2>>({wanted});
@@ -84,12 +90,19 @@ long set_alarm(const Caller& caller, uint32_t seconds) {
 long create_posix_timer(const Caller& caller, clockid_t id, uint64_t event_address, uint64_t id_address) {
   const auto clock = clock_of(caller, id);
   if (!clock) return -EINVAL;
+  if (!can_wait_on(id)) return -EOPNOTSUPP;
   Timer timer{.kind = Kind::Posix, .clock = *clock, .signal = SIGALRM};
-  while (find(caller, Kind::Posix, timer.number) != nullptr) timer.number++;
+  // In order, as the kernel gives them out.
+  do {
+    timer.number = static_cast<int>(caller.world.ids.entry(caller.task.process).timers_made++ & INT32_MAX);
+  } while (find(caller, Kind::Posix, timer.number) != nullptr);
   timer.value = timer.number;
   if (event_address != 0) {
     const auto event = x86::read_guest<sigevent>({event_address});
     if (!event) return -EFAULT;
+    if (event->sigev_notify < SIGEV_SIGNAL ||
+        (event->sigev_notify > SIGEV_THREAD && event->sigev_notify != SIGEV_THREAD_ID))
+      return -EINVAL;
     timer.value = sys::word(event->sigev_value.sival_ptr);
     timer.signal = event->sigev_notify == SIGEV_NONE ? 0 : event->sigev_signo;
     if (event->sigev_notify != SIGEV_NONE && (timer.signal < 1 || timer.signal > abi::kLastSignal))
@@ -104,29 +117,35 @@ long create_posix_timer(const Caller& caller, clockid_t id, uint64_t event_addre
   return add(caller, timer) != nullptr ? 0 : -EAGAIN;
 }
 
-// An eventfd reads and polls as a timer descriptor does, and takes the same flags.
+// An eventfd takes the same flags.
 long create_descriptor(const Caller& caller, clockid_t id, uint64_t flags) {
   const auto clock = clock_of(caller, id);
-  if (!clock || !clock->is_wall() || (static_cast<int>(flags) & ~(TFD_CLOEXEC | TFD_NONBLOCK)) != 0)
+  if (!clock || !clock->is_wall() || !can_wait_on(id) || id == CLOCK_TAI ||
+      (static_cast<int>(flags) & ~(TFD_CLOEXEC | TFD_NONBLOCK)) != 0)
     return -EINVAL;
   const long fd = caller.forward({SYS_eventfd2, {0, flags}});
-  if (fd < 0 ||
-      add(caller, {.kind = Kind::Descriptor, .number = static_cast<int>(fd), .clock = *clock}) != nullptr)
+  if (fd < 0) return fd;
+  Timer* timer = add(caller, {.kind = Kind::Descriptor, .clock = *clock});
+  if (timer != nullptr && add_timer_descriptor(caller, caller.task.process, static_cast<int>(fd), *timer))
     return fd;
+  if (timer != nullptr) *timer = {};
   sys::call(SYS_close, fd);
   return -ENOMEM;
 }
 
-long set_descriptor(const Caller& caller, const sys::Args& args) {
+// The kernel has the right error for any other kind of file.
+long use_unknown_descriptor(const Caller& caller, const Call& call) {
+  const std::string name = guest::path_of(caller.thread, static_cast<int>(call.args[0]));
+  return name.ends_with("[timerfd]") || name.ends_with("[eventfd]") ? refuse_foreign_timer(caller)
+                                                                    : caller.forward(call);
+}
+
+long set_descriptor(const Caller& caller, Timer& timer, const sys::Args& args) {
   const auto fd = static_cast<int>(args[0]);
-  struct stat file {};
-  if (const long error = sys::call(SYS_fstat, fd, &file); error < 0) return error;
-  if ((file.st_mode & S_IFMT) != 0) return -EINVAL;
   if (args[2] == 0) return -EFAULT;
-  Timer* timer = find(caller, Kind::Descriptor, fd);
-  // A copy, or one that the process has inherited.
-  if (timer == nullptr) timer = add(caller, {.kind = Kind::Descriptor, .number = fd});
-  const long result = exchange<timespec>(caller, timer, args[2], args[3], (args[1] & TFD_TIMER_ABSTIME) != 0);
+  if ((static_cast<int>(args[1]) & ~(TFD_TIMER_ABSTIME | TFD_TIMER_CANCEL_ON_SET)) != 0) return -EINVAL;
+  const long result =
+      exchange<timespec>(caller, &timer, args[2], args[3], (args[1] & TFD_TIMER_ABSTIME) != 0);
   uint64_t unread = 0;
   if (pollfd entry{fd, POLLIN}; result == 0 && sys::call(SYS_poll, &entry, 1, 0) == 1)
     sys::call(SYS_read, fd, &unread, sizeof unread);
@@ -134,17 +153,6 @@ long set_descriptor(const Caller& caller, const sys::Args& args) {
 }
 
 }  // namespace
-
-void forget_descriptors(const Caller& caller, uint32_t first, uint32_t last) {
-  const auto is_closed = [&](int process, uint32_t fd) {
-    return process == caller.task.process && first <= fd && fd <= last;
-  };
-  for (Timer& timer : caller.world.timers()) {
-    if (timer.kind == Kind::Descriptor && is_closed(timer.process, timer.number)) timer = {};
-  }
-  std::erase_if(caller.listings,
-                [&](const auto& entry) { return is_closed(entry.first.first, entry.first.second); });
-}
 
 Answer timer_call(const Caller& caller, const Call& call) {
   const sys::Args& args = call.args;
@@ -172,8 +180,12 @@ Answer timer_call(const Caller& caller, const Call& call) {
     }
     case SYS_timerfd_create: return create_descriptor(caller, first, args[1]);
     case SYS_timerfd_gettime:
-      return exchange<timespec>(caller, find(caller, Kind::Descriptor, first), 0, args[1]);
-    case SYS_timerfd_settime: return set_descriptor(caller, args);
+    case SYS_timerfd_settime: {
+      Timer* timer = timer_behind(caller, first);
+      if (timer == nullptr) return use_unknown_descriptor(caller, call);
+      return call.number == SYS_timerfd_settime ? set_descriptor(caller, *timer, args)
+                                                : exchange<timespec>(caller, timer, 0, args[1]);
+    }
     default: return std::nullopt;
   }
 }

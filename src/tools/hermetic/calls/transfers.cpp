@@ -1,14 +1,22 @@
 // Reading and writing, accepting and connecting.
 #include <fcntl.h>
+#include <fmt/core.h>
+#include <linux/sockios.h>
 #include <poll.h>
+#include <sys/ioctl.h>
+#include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/uio.h>
 
 #include <climits>
 
+#include "abi/call_text.h"
+#include "guest/files.h"
 #include "tools/hermetic/baton.h"
 #include "tools/hermetic/calls/descriptors.h"
 #include "tools/hermetic/calls/groups.h"
+#include "tools/hermetic/calls/messages.h"
+#include "tools/hermetic/calls/timer_descriptors.h"
 #include "tools/hermetic/scheduler.h"
 #include "x86/guest_memory.h"
 
@@ -38,7 +46,6 @@ std::optional<Form> form_of(long number) {
     case SYS_preadv2: return Form{false, Layout::Vectors};
     case SYS_recvfrom: return Form{false, Layout::Buffer, 3};
     case SYS_recvmsg: return Form{false, Layout::Message, 2};
-    case SYS_recvmmsg: return Form{false, Layout::Opaque, 3};
     case SYS_accept:
     case SYS_accept4: return Form{false, Layout::Opaque};
     case SYS_write:
@@ -48,7 +55,6 @@ std::optional<Form> form_of(long number) {
     case SYS_pwritev2: return Form{true, Layout::Vectors};
     case SYS_sendto: return Form{true, Layout::Buffer, 3};
     case SYS_sendmsg: return Form{true, Layout::Message, 2};
-    case SYS_sendmmsg: return Form{true, Layout::Opaque, 3};
     default: return std::nullopt;
   }
 }
@@ -200,8 +206,13 @@ long read_random(const Caller& caller, const Call& call, Layout layout) {
   return static_cast<long>(done);
 }
 
-long transfer(const Caller& caller, const Call& call, Form form) {
-  const Descriptor descriptor(caller, call.args[0]);
+bool asks_not_to_wait(const Call& call, Form form) {
+  if (call.number == SYS_preadv2 || call.number == SYS_pwritev2) return (call.args[5] & RWF_NOWAIT) != 0;
+  return form.flags_argument >= 0 &&
+         (call.args[form.flags_argument] & (MSG_DONTWAIT | (form.writes ? 0 : MSG_ERRQUEUE | MSG_OOB))) != 0;
+}
+
+long move_data(const Caller& caller, const Call& call, Form form, const Descriptor& descriptor) {
   if (descriptor.kind == Kind::Immediate) {
     if (form.writes && S_ISREG(descriptor.file.st_mode))
       caller.world.files.note_written(descriptor.file, caller.date());
@@ -213,14 +224,80 @@ long transfer(const Caller& caller, const Call& call, Form form) {
   if (descriptor.kind == Kind::Random)
     return form.writes || form.flags_argument >= 0 ? caller.forward(call)
                                                    : read_random(caller, call, form.layout);
-  if ((flags & O_NONBLOCK) != 0 ||
-      (form.flags_argument >= 0 && (call.args[form.flags_argument] & MSG_DONTWAIT) != 0))
-    return caller.forward(call);
+  if ((flags & O_NONBLOCK) != 0 || asks_not_to_wait(call, form)) return caller.forward(call);
   if (descriptor.kind != Kind::Device) return Transfer(caller, call, form, descriptor).run();
   // The caller's terminal takes its output without help from the run.
   const bool goes_on =
       form.writes ? caller.world.files.is_inherited(descriptor.file) : is_ready(descriptor.fd, false, 0);
   return goes_on ? caller.forward(call) : perform_away(caller, call);
+}
+
+void disguise_signals_read(const Caller& caller, const std::vector<iovec>& buffers) {
+  std::string records;
+  for (const iovec& buffer : buffers) {
+    std::string part(buffer.iov_len, 0);
+    if (!x86::read_guest({sys::word(buffer.iov_base)}, part.data(), part.size())) return;
+    records += part;
+  }
+  disguise_signal_records(caller, records);
+  size_t done = 0;
+  for (const iovec& buffer : buffers) {
+    store(sys::word(buffer.iov_base), &records[done], buffer.iov_len);
+    done += buffer.iov_len;
+  }
+}
+
+long transfer(const Caller& caller, Call call, Form form) {
+  const Descriptor descriptor(caller, call.args[0]);
+  const bool is_anonymous = descriptor.kind == Kind::Stream && (descriptor.file.st_mode & S_IFMT) == 0;
+  if (is_anonymous && form.writes && form.flags_argument < 0 &&
+      timer_behind(caller, descriptor.fd) != nullptr)
+    return -EINVAL;
+  if (call.number == SYS_sendmsg) {
+    const OutgoingMessage message(caller, call.args[1]);
+    call.args[1] = message.address();
+    return move_data(caller, call, form, descriptor);
+  }
+  const long size = move_data(caller, call, form, descriptor);
+  if (size >= 0 && call.number == SYS_recvmsg) disguise_control_messages(caller, call.args[1]);
+  if (is_anonymous && size >= static_cast<long>(sizeof(signalfd_siginfo)) &&
+      guest::path_of(caller.thread, descriptor.fd).ends_with("[signalfd]"))
+    disguise_signals_read(caller, part_of(buffers_of(call, form.layout), 0, size));
+  return size;
+}
+
+// sendmmsg and recvmmsg, one message at a time. As in the kernel, the timeout counts only after a message.
+long transfer_messages(const Caller& caller, const Call& call) {
+  const sys::Args& args = call.args;
+  const long number = call.number == SYS_sendmmsg ? SYS_sendmsg : SYS_recvmsg;
+  const uint32_t count = std::min<uint32_t>(args[2], IOV_MAX);
+  const auto timeout = read_timespec(number == SYS_recvmsg ? args[4] : 0);
+  if (!timeout) return timeout.error();
+  if (count == 0) return caller.forward(call);
+  const Nanos until = later(caller.world.now, *timeout);
+  uint32_t done = 0;
+  for (uint64_t flags = args[3] & ~uint64_t{MSG_WAITFORONE};
+       done < count && (done == 0 || caller.world.now < until); done++) {
+    const uint64_t entry = args[1] + done * sizeof(mmsghdr);
+    long size = transfer(caller, {number, {args[0], entry, flags}}, *form_of(number));
+    if (size >= 0) size = store(entry + offsetof(mmsghdr, msg_len), static_cast<uint32_t>(size));
+    if (size < 0 && done == 0) return size;
+    if (size < 0) break;
+    if ((args[3] & MSG_WAITFORONE) != 0) flags |= MSG_DONTWAIT;
+    caller.world.changes++;
+  }
+  if (until != kNever) store(args[4], timespec_of(until - std::min(until, caller.world.now)));
+  return done;
+}
+
+// When the last packet came.
+Answer packet_time(const Caller& caller, const Call& call) {
+  const auto command = static_cast<uint32_t>(call.args[1]);
+  const bool is_fine = command == SIOCGSTAMPNS_OLD || command == SIOCGSTAMPNS_NEW;
+  if (!is_fine && command != SIOCGSTAMP_OLD && command != SIOCGSTAMP_NEW) return std::nullopt;
+  if (const long error = caller.forward(call); error < 0) return error;
+  return is_fine ? store(call.args[2], timespec_of(caller.date()))
+                 : store(call.args[2], timeval_of(caller.date()));
 }
 
 long connect(const Caller& caller, const Call& call) {
@@ -247,7 +324,14 @@ long relay(const Caller& caller, Call call, uint64_t from_fd, uint64_t to_fd) {
   const auto is_simple = [](const Descriptor& end) {
     return end.kind == Kind::Immediate || end.kind == Kind::Stream;
   };
-  if (!is_simple(from) || !is_simple(to)) return -EINVAL;
+  // That call takes regular files only, and a bad descriptor is the kernel's to reject.
+  if (call.number == SYS_copy_file_range || from.file.st_ino == 0 || to.file.st_ino == 0)
+    return caller.forward(call);
+  if (!is_simple(from) || !is_simple(to)) {
+    return caller.refuse(
+        fmt::format("{} with a device or an inherited pipe or socket", abi::call_name(call.number)),
+        "only read and write can be made to repeat there", EINVAL);
+  }
   const bool has_flags = call.number == SYS_splice || call.number == SYS_tee;
   const auto is_nonblocking = [](const Descriptor& end) {
     return end.kind == Kind::Stream && (status_flags(end.fd) & O_NONBLOCK) != 0;
@@ -276,8 +360,9 @@ Answer transfer_call(const Caller& caller, const Call& call) {
     case SYS_tee: return relay(caller, call, call.args[0], call.args[1]);
     case SYS_splice:
     case SYS_copy_file_range: return relay(caller, call, call.args[0], call.args[2]);
-    // Its users fall back on write.
-    case SYS_vmsplice: return -ENOSYS;
+    case SYS_sendmmsg:
+    case SYS_recvmmsg: return transfer_messages(caller, call);
+    case SYS_ioctl: return packet_time(caller, call);
     default: return std::nullopt;
   }
 }

@@ -1,0 +1,29 @@
+// Stopping and resuming a thread with ptrace, as LeakSanitizer does, at a fixed point of the schedule.
+#include <sys/ptrace.h>
+
+#include "tools/hermetic/calls/groups.h"
+#include "tools/hermetic/endings.h"
+
+namespace skidless::hermetic {
+
+Answer ptrace_call(const Caller& caller, const Call& call) {
+  if (call.number != SYS_ptrace) return std::nullopt;
+  World& world = caller.world;
+  // A tracee also stops for each signal, and its tracer gets SIGCHLD.
+  world.kernel_sends_signals = true;
+  Task* tracee = world.task(world.ids.shown(static_cast<int>(call.args[1])));
+  const long result = caller.forward(call);
+  if (result < 0 || tracee == nullptr) return result;
+  switch (call.args[0]) {
+    case PTRACE_ATTACH:
+    case PTRACE_INTERRUPT: note_thread_stop(*tracee); break;
+    case PTRACE_CONT:
+    case PTRACE_DETACH:
+      if (tracee->is_stopped) tracee->is_away = tracee->is_stopped = false;
+      break;
+    default: break;
+  }
+  return result;
+}
+
+}  // namespace skidless::hermetic
