@@ -7,6 +7,7 @@
 namespace skidless::abi {
 
 // Newer than Debian 12's headers.
+inline constexpr int kMadvGuardInstall = 102;
 inline constexpr long kSysFchmodat2 = 452;
 inline constexpr long kSysMapShadowStack = 453;
 inline constexpr int kAtExecveCheck = 0x10000;

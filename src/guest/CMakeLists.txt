@@ -7,7 +7,7 @@ skidless_room(guest
     calls/own_fds.cpp calls/proc_files.cpp calls/seccomp.cpp
     image/elf_file.cpp image/exec.cpp image/first_program.cpp image/handoff.cpp image/initial_stack.cpp
     image/loader.cpp image/program.cpp image/vdso.cpp image/vdso_functions.S
-    memory/address_space.cpp memory/areas.cpp memory/maps_text.cpp
+    memory/address_space.cpp memory/areas.cpp memory/maps_text.cpp memory/partial_effects.cpp
     overlay/cpu_flags.cpp overlay/cpu_info.cpp overlay/path_arguments.cpp overlay/path_calls.cpp
     overlay/resolver.cpp
     signals/catcher.cpp signals/catcher_entry.S signals/delivery.cpp signals/frame.cpp signals/settings.cpp)

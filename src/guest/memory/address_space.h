@@ -2,8 +2,6 @@
 // drop the translations of code that is gone. Each returns what the system call does.
 #pragma once
 
-#include <map>
-
 #include "guest/kernel.h"
 #include "guest/memory/areas.h"
 #include "guest/tool.h"
@@ -37,6 +35,10 @@ class AddressSpace {
 
   void start_break(GuestAddr start) { break_ = {start, start}; }
   void set_read_implies_exec(bool on) { read_implies_exec_ = on; }
+  // The CPU never runs the guest's code where it lies, so the kernel need not hear of PROT_EXEC. A replay
+  // does without it, since its files may be on a noexec mount.
+  void hide_exec_from_kernel() { hides_exec_ = true; }
+  int host_protection(int protection) const;
   // For a guest that can write to its code through /proc.
   void distrust_all_code();
 
@@ -50,18 +52,22 @@ class AddressSpace {
  private:
   long map_locked(Thread& thread, MapRequest request);
   long unmap_locked(Thread& thread, GuestRange range);
+  GuestAddr choose_address(const MapRequest& request);
+  void protect_up_to_failure(Thread& thread, const Call& failed, int protection);
   long move_to_a_free_place(Thread& thread, Call call);
   bool may_overwrite(Thread& thread, GuestRange range);
   int usable(int protection) const;
   void note_mapped(Thread& thread, const MappingChange& change, Origin origin);
   void note_unmapped(Thread& thread, GuestRange range);
+  void note_protected(Thread& thread, GuestRange range, int protection);
+  void forget_lost_pages(Thread& thread, GuestRange range);
 
   // Held from a call until its translations are gone.
   Mutex changing_;
   Areas areas_;
   x86::CodeCache cache_;
   GuestRange break_;
-  std::map<GuestAddr, uint64_t> segment_sizes_;
+  bool hides_exec_ = false;
   std::atomic<bool> read_implies_exec_ = false;
 };
 

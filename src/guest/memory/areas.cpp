@@ -109,9 +109,13 @@ bool Areas::is_free(GuestRange range) {
 }
 
 GuestAddr Areas::place(uint64_t size, uint64_t alignment, bool near) {
+  const GuestAddr address = near ? place_within(x86::layout::kNear, size, alignment) : GuestAddr{};
+  return address.raw != 0 ? address : place_within(layout::kData, size, alignment);
+}
+
+GuestAddr Areas::place_within(GuestRange window, uint64_t size, uint64_t alignment) {
   const Lock lock(mutex_);
-  const GuestAddr address = near ? taken_.highest_gap(x86::layout::kNear, size, alignment) : GuestAddr{};
-  return address.raw != 0 ? address : taken_.highest_gap(layout::kData, size, alignment);
+  return taken_.highest_gap(window, size, alignment);
 }
 
 }  // namespace skidless::guest

@@ -16,6 +16,7 @@ inline constexpr GuestRange kEverywhere{{}, kUserEnd};
 inline constexpr GuestAddr kStackTop{0x7ef0'0000'0000};
 inline constexpr GuestRange kData{{0x5700'0000'0000}, kStackTop};
 inline constexpr GuestAddr kPieBreak{0x5512'0000'0000};
+inline constexpr GuestRange kMap32Bit{{kGiB}, {2 * kGiB}};
 }  // namespace layout
 
 enum class Origin : uint8_t {
@@ -53,6 +54,7 @@ class Areas final : public x86::CodeSource {
   bool is_free(GuestRange range);
   // A free place, or 0. `near` asks for one within reach of the code cache.
   GuestAddr place(uint64_t size, uint64_t alignment, bool near);
+  GuestAddr place_within(GuestRange window, uint64_t size, uint64_t alignment);
   // From now on, any code may change without a mapping call.
   void distrust_all_code() { all_code_may_change_ = true; }
 
