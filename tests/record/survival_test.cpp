@@ -69,6 +69,20 @@ TEST_F(Survival, OnAFullDisk) {
   EXPECT_THAT(outcome.err, HasSubstr("replayed up to its last complete event"));
 }
 
+TEST_F(Survival, OnANoexecMount) {
+  const Argv in_namespace{"unshare", "--user", "--map-root-user", "--mount"};
+  if (run(in_namespace + Argv{"mount", "-t", "tmpfs", "none", dir.path()}).exit_status != 0)
+    GTEST_SKIP() << "it needs a mount namespace";
+  const std::string script = R"(mount -t tmpfs -o noexec none "$2" && cd "$2" &&
+      "$1" record -o t -- /bin/echo hello && "$1" replay t && "$1" profile --trace t -o p &&
+      "$1" debug t -- -batch -ex 'set breakpoint pending on' -ex 'break write' -ex continue)";
+  const Outcome outcome = run(in_namespace + shell(script, {skidless_path(), dir.path()}));
+  EXPECT_EQ(outcome.exit_status, 0) << outcome.err;
+  EXPECT_THAT(outcome.out, testing::StartsWith("hello\nhello\n"));
+  EXPECT_THAT(outcome.out + outcome.err, testing::ContainsRegex("instructions, in [1-9][0-9]* samples"));
+  EXPECT_THAT(outcome.out, HasSubstr("Breakpoint 1, "));
+}
+
 TEST_F(Survival, ADaemonGoesOnRecording) {
   const Argv command = shell("mkfifo gate; (read go <gate; echo late) & echo early");
   Process recorder(shell(R"("$@"; echo >gate)", recording(command)), {.directory = dir.path()});

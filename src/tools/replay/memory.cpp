@@ -55,7 +55,7 @@ Result<> Memory::with_write_access(GuestRange range, Change change) {
     if (!area) return cannot("write to", range, EFAULT);
     const GuestRange part = area->range.clipped_to(range);
     const GuestRange pages{part.start.page_down(), part.end.page_up()};
-    const int protection = area->value.protection;
+    const int protection = space_.host_protection(area->value.protection);
     const bool is_locked = (protection & PROT_WRITE) == 0;
     if (is_locked) sys::call(SYS_mprotect, pages.start, pages.size(), PROT_READ | PROT_WRITE);
     const bool changed = change(part);
@@ -163,7 +163,9 @@ Result<> Memory::move_by_copying(guest::Thread& thread, const trace::Move& move,
 Result<> Memory::apply(guest::Thread& thread, const trace::Discard& discard) {
   const sys::Args args{discard.range.start.raw, discard.range.size(), MADV_DONTNEED};
   if (discard.range.empty()) return {};
-  return checked("clear", discard.range, space_.advise(thread, {SYS_madvise, args, Call::Origin::Runtime}));
+  const long result = space_.advise(thread, {SYS_madvise, args, Call::Origin::Runtime});
+  // The range may have had holes.
+  return result == -ENOMEM ? Result<>() : checked("clear", discard.range, result);
 }
 
 Result<Memory::Copies> Memory::copy_objects() const {
@@ -182,9 +184,9 @@ Result<> Memory::adopt(Copies&& copies) {
   for (auto& [number, copy] : copies) objects_[number].lock()->file = std::move(copy);
   for (const auto& [range, alias] : aliases_.within(kEverywhere)) {
     for (const guest::Areas::Entry& area : space_.areas().within(range)) {
-      const long result =
-          sys::call(SYS_mmap, area.range.start, area.range.size(), area.value.protection,
-                    MAP_SHARED | MAP_FIXED, alias.object->file.get(), area.range.start + alias.bias);
+      const long result = sys::call(SYS_mmap, area.range.start, area.range.size(),
+                                    space_.host_protection(area.value.protection), MAP_SHARED | MAP_FIXED,
+                                    alias.object->file.get(), area.range.start + alias.bias);
       if (sys::failed(result)) return cannot("map", area.range, result);
     }
   }

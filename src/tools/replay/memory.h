@@ -13,7 +13,9 @@ namespace skidless::replay {
 // with a file that could change. An error's cause says what the record asked for.
 class Memory {
  public:
-  Memory(guest::AddressSpace& space, int folder) : space_(space), folder_(folder) {}
+  Memory(guest::AddressSpace& space, int folder) : space_(space), folder_(folder) {
+    space.hide_exec_from_kernel();
+  }
 
   Result<> apply(guest::Thread& thread, const trace::Write& write);
   Result<> apply(guest::Thread& thread, const trace::Zero& zero);

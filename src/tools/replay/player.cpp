@@ -70,11 +70,12 @@ Stop Player::run(Actor& actor, InsnCount limit) {
 Stop Player::repeat_until_fault(Actor& actor, const trace::Event& event) {
   const GuestAddr page = GuestAddr{event.args[0]}.page_down();
   const auto area = machine_.space.areas().find(page);
-  // The end of a file and the limit of the stack are not replayed.
-  const bool needs_guard = area && (event.detail == SIGBUS || machine_.image.stack.contains(page));
+  // The end of a file, guard pages and the limit of the stack are not replayed.
+  const bool needs_guard = area && (event.detail == SIGBUS || (area->value.protection & PROT_WRITE) != 0);
   if (needs_guard) sys::call(SYS_mprotect, page, kPageSize, PROT_NONE);
   const Stop stop = actor.thread->cpu.run_until(actor.thread->cpu.retired() + 1);
-  if (needs_guard) sys::call(SYS_mprotect, page, kPageSize, area->value.protection);
+  if (needs_guard)
+    sys::call(SYS_mprotect, page, kPageSize, machine_.space.host_protection(area->value.protection));
   return stop;
 }
 
