@@ -37,6 +37,7 @@ class Survey {
 
   void call(long number, sys::Args& args);
   bool ran_out_of_memory() const { return ran_out_of_memory_; }
+  bool ends_at_fault() const { return ends_at_fault_; }
 
  private:
   uint64_t argument(uint64_t address, Arg arg, uint64_t count, const sys::Args& args);
@@ -50,6 +51,11 @@ class Survey {
 
   std::byte* take(size_t size, size_t alignment = alignof(std::max_align_t)) {
     std::byte* memory = scratch_.take(size, alignment);
+    ran_out_of_memory_ |= memory == nullptr;
+    return memory;
+  }
+  std::byte* take_before_fault(size_t size) {
+    std::byte* memory = scratch_.take_before_fault(size);
     ran_out_of_memory_ |= memory == nullptr;
     return memory;
   }
@@ -72,6 +78,7 @@ class Survey {
   bool redirect_;
   bool may_discard_ = false;
   bool ran_out_of_memory_ = false;
+  bool ends_at_fault_ = false;
 };
 
 void Survey::call(long number, sys::Args& args) {
@@ -116,10 +123,19 @@ uint64_t Survey::buffer(OutputBuffer buffer) {
   if (address == 0 || buffer.room == 0) return address;
   const uint64_t room = buffer.room = std::min(buffer.room, kLargestRoom);
   const bool moves = redirect_ && !buffer.arg.has(Arg::InPlace);
+  const bool is_data = buffer.arg.extent == Extent::Result || buffer.arg.extent == Extent::Word;
+  if (is_data) {
+    buffer.room = memory_.writable_size(GuestRange::sized(buffer.home, std::min(room, UINT64_MAX - address)));
+    ends_at_fault_ |= buffer.room < room;
+    if (buffer.room == 0) return moves ? kFaultingAddress : address;
+  }
   if (!look_before(buffer, moves)) return kFaultingAddress;
   if (moves) {
+    // The kernel must fault where it would have, and keep the rest of its data.
     const bool may_be_direct = address % kSectorSize == 0 && room >= kSectorSize;
-    buffer.stand_in = may_be_direct ? take(room, kPageSize) : take(room);
+    buffer.stand_in = buffer.room < room && is_data ? take_before_fault(buffer.room)
+                      : may_be_direct               ? take(room, kPageSize)
+                                                    : take(room);
     if (buffer.stand_in == nullptr) return kFaultingAddress;
     if (buffer.before != nullptr) std::memcpy(buffer.stand_in, buffer.before, buffer.room);
   }
@@ -178,8 +194,17 @@ uint64_t Survey::vectors(uint64_t address, uint64_t count, OutputBuffer each) {
 
 uint64_t Survey::messages(uint64_t address, uint64_t count, bool is_array) {
   if (count == 0) return address;
-  msghdr* first =
+  auto* first =
       is_array ? reinterpret_cast<msghdr*>(copy_of<mmsghdr>(address, count)) : copy_of<msghdr>(address, 1);
+  if (first == nullptr && is_array) {
+    // The kernel fills the messages before the first that faults.
+    const size_t size = memory_.writable_size(GuestRange::sized({address}, count * sizeof(mmsghdr)));
+    count = size / sizeof(mmsghdr);
+    std::byte* copy = count != 0 ? take_before_fault(count * sizeof(mmsghdr)) : nullptr;
+    if (copy != nullptr && memory_.read({address}, copy, count * sizeof(mmsghdr)))
+      first = reinterpret_cast<msghdr*>(copy);
+    ends_at_fault_ = true;
+  }
   if (first == nullptr) return faulting(address);
   for (size_t i = 0; i < count; i++) {
     msghdr& copy = is_array ? reinterpret_cast<mmsghdr*>(first)[i].msg_hdr : *first;
@@ -224,6 +249,7 @@ struct CallOutputs::State {
   std::vector<OutputBuffer> buffers;
   Scratch scratch;
   bool ran_out_of_memory = false;
+  bool may_exceed_result = false;
 };
 
 CallOutputs::CallOutputs() : state_(std::make_unique<State>()) {}
@@ -235,12 +261,22 @@ void CallOutputs::prepare(long number, sys::Args& args, CallMemory& memory, bool
   Survey survey(state_->buffers, state_->scratch, memory, redirect);
   survey.call(number, args);
   state_->ran_out_of_memory = survey.ran_out_of_memory();
+  // A pipe or socket does not count the piece in which it faulted.
+  state_->may_exceed_result = survey.ends_at_fault();
 }
+
+bool CallOutputs::may_be_direct(long result) const {
+  const auto is_aligned = [](const OutputBuffer& buffer) { return buffer.room % kSectorSize == 0; };
+  return result % kPageSize != 0 && std::ranges::all_of(state_->buffers, is_aligned);
+}
+
+void CallOutputs::distrust_result() { state_->may_exceed_result = true; }
 
 long CallOutputs::finish(long result, CallMemory& memory) {
   bool copied = true;
   if (result != kNotStarted) {
-    for (const OutputBuffer& buffer : state_->buffers) copied &= buffer.finish(result, memory);
+    for (const OutputBuffer& buffer : state_->buffers)
+      copied &= buffer.finish(result, state_->may_exceed_result, memory);
   }
   state_->buffers.clear();
   state_->scratch.give_back_all();

@@ -14,6 +14,8 @@ class CallMemory {
  public:
   virtual bool read(GuestAddr from, void* to, size_t size) = 0;
   virtual bool write(GuestAddr to, const void* from, size_t size) = 0;
+  // How much of `range` the kernel could write before it faults.
+  virtual uint64_t writable_size(GuestRange range) { return range.size(); }
   // Names bytes that the call has changed, or may have. They hold their final values, and are writable.
   virtual void written(GuestRange range) = 0;
 
@@ -31,6 +33,11 @@ class CallOutputs {
   // that the kernel writes nothing of the caller's. Only calls that never block have outputs that
   // cannot move, such as a futex word.
   void prepare(long number, sys::Args& args, CallMemory& memory, bool redirect);
+
+  // Whether the buffers are aligned for direct I/O, and the result ends within a block.
+  bool may_be_direct(long result) const;
+  // The kernel may have written more of the buffers than the result says.
+  void distrust_result();
 
   // Takes any result, the runtime's -512 (interrupted) and -513 (never started) included. Copies the
   // scratch memory back, names what was written, and returns the result, or EFAULT if the copy failed.

@@ -7,6 +7,9 @@
 namespace skidless::abi {
 namespace {
 
+// No kernel will have a higher syscall for decades, so its ENOSYS needs no refusal.
+constexpr long kNumbersInUse = 1000;
+
 std::string unknown_command(const Family& family, const sys::Args& args) {
   const auto value = static_cast<uint32_t>(args[family.selector]);
   if (family.number == SYS_getsockopt)
@@ -15,7 +18,7 @@ std::string unknown_command(const Family& family, const sys::Args& args) {
 }
 
 Refusal refusal(Veto veto, std::string what) {
-  return {-long{veto.error}, std::move(what), reason_for(veto.objection), !veto.is_quiet};
+  return {-long{veto.error}, std::move(what), reason_for(veto.objection)};
 }
 
 }  // namespace
@@ -23,8 +26,9 @@ Refusal refusal(Veto veto, std::string what) {
 std::optional<Refusal> refusal_of(long number, const sys::Args& args) {
   const Description description(number, args);
   const Row* call = description.call();
+  if (number < 0 || number >= kNumbersInUse) return std::nullopt;
   if (call == nullptr)
-    return refusal({Objection::Undescribed, false, ENOSYS}, fmt::format("system call {}", number));
+    return refusal({Objection::Undescribed, ENOSYS}, fmt::format("system call {}", number));
   if (call->veto.objection != Objection::None)
     return refusal(call->veto, fmt::format("system call {}", call->name));
 
@@ -32,7 +36,7 @@ std::optional<Refusal> refusal_of(long number, const sys::Args& args) {
   if (family == nullptr) return std::nullopt;
   const Row* command = description.command();
   if (command == nullptr)
-    return refusal({Objection::Undescribed, false, family->unknown_error}, unknown_command(*family, args));
+    return refusal({Objection::Undescribed, family->unknown_error}, unknown_command(*family, args));
   if (command->veto.objection == Objection::None) return std::nullopt;
   return refusal(command->veto, fmt::format("{} {}", family->noun, command->name));
 }

@@ -14,7 +14,6 @@ struct Refusal {
   long error;        // a negative errno
   std::string what;  // "system call io_uring_setup", "ioctl 0x1234"
   std::string_view reason;
-  bool worth_a_warning;  // false where programs merely probe, and do as well without
 };
 
 // Why a recording cannot let this call through: it is undescribed, or the kernel would write memory

@@ -66,14 +66,15 @@ bool copy_changes(const OutputBuffer& buffer, Span span, CallMemory& memory) {
 
 }  // namespace
 
-bool OutputBuffer::finish(long result, CallMemory& memory) const {
+bool OutputBuffer::finish(long result, bool may_exceed_result, CallMemory& memory) const {
   Span span{0, stated_size(*this, result, memory)};
   // A call that faults has often written up to there.
-  if (result == -EFAULT && before == nullptr && stand_in == nullptr)
+  const bool distrusts_result = may_exceed_result || result == -EFAULT;
+  if (distrusts_result && before == nullptr && stand_in == nullptr)
     span.end = writable_prefix(memory, home, room);
 
   const bool is_compared = arg.extent == Extent::Changes || arg.has(Arg::AlsoOnFailure);
-  if (before != nullptr && (is_compared || result == -EFAULT)) {
+  if (before != nullptr && (is_compared || distrusts_result)) {
     if (stand_in != nullptr) {
       widen_to_changes(span, 0, before, stand_in, room);
     } else {

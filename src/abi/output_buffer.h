@@ -23,7 +23,7 @@ struct OutputBuffer {
   const std::byte* before = nullptr;
 
   // Copies the stand-in home, and names what was written. Returns false after a fault that fails the call.
-  bool finish(long result, CallMemory& memory) const;
+  bool finish(long result, bool may_exceed_result, CallMemory& memory) const;
 };
 
 // Reads up to the first page that faults, and returns how much that was.

@@ -1,5 +1,8 @@
 #include "abi/scratch.h"
 
+#include <sys/mman.h>
+
+#include "base/sys.h"
 #include "base/units.h"
 
 namespace skidless::abi {
@@ -21,6 +24,13 @@ std::byte* Scratch::take(size_t size, size_t alignment) {
   }
   used_ = start + size;
   return kept_.data() + start;
+}
+
+std::byte* Scratch::take_before_fault(size_t size) {
+  const size_t usable = align_up(size, kPageSize);
+  Result<Mapping> mapping = Mapping::anonymous(usable + kPageSize);
+  if (!mapping || sys::call(SYS_mprotect, mapping->data() + usable, kPageSize, PROT_NONE) < 0) return nullptr;
+  return big_.emplace_back(std::move(*mapping)).data() + usable - size;
 }
 
 void Scratch::give_back_all() {

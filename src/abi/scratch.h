@@ -12,6 +12,8 @@ class Scratch {
  public:
   // Null if memory is short. `alignment` is at most a page.
   std::byte* take(size_t size, size_t alignment = alignof(std::max_align_t));
+  // A page that faults follows it.
+  std::byte* take_before_fault(size_t size);
   void give_back_all();
 
  private:

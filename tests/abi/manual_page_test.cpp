@@ -22,11 +22,10 @@ constexpr std::string_view kOpening = R"(# System calls in a recording
 
 A recording stores what each system call returns and every byte that it writes. One table, in `src/abi/table/`,
 describes the calls of Linux 6.18 and their commands. A call or command that is not on this page fails with the
-error that a kernel without it would give, and a warning names it. Nothing passes unrecorded.
+error that a kernel without it would give, and a `refused:` line names it. Nothing passes unrecorded.
 
 *Writes* counts arguments from 1. A call that *waits* gives other threads their turn meanwhile, and the kernel
-writes to a buffer of the recorder's, which is copied in afterwards. A *quiet* refusal gets no warning, because
-programs probe for that feature and do as well without it.
+writes to a buffer of the recorder's, which is copied in afterwards.
 
 This page is generated. After a change to the table, run
 `SKIDLESS_UPDATE_DOCS=1 ctest --preset release -R SystemCallPage`.
@@ -70,8 +69,8 @@ std::string facts_of(const Row* row, const abi::Family* family) {
                   kWaits[static_cast<size_t>(row->waiting.blocking)]);
   if (family == nullptr && abi::family_of(row->key) != nullptr) facts = "by command, below | by command";
   if (row->veto.objection != abi::Objection::None) {
-    facts = fmt::format("**Refused**{} with {}: {} |", row->veto.is_quiet ? ", quietly," : "",
-                        strerrorname_np(row->veto.error), abi::reason_for(row->veto.objection));
+    facts = fmt::format("**Refused** with {}: {} |", strerrorname_np(row->veto.error),
+                        abi::reason_for(row->veto.objection));
   }
   return facts;
 }

@@ -22,8 +22,7 @@ std::string refusal(const TrialCall& made) {
   const auto refused = abi::refusal_of(made.number, made.args);
   if (!refused) return "allowed";
   EXPECT_FALSE(refused->reason.empty());
-  return refused->what + (refused->worth_a_warning ? ": " : ", quietly: ") +
-         abi::describe_result(made.number, refused->error);
+  return refused->what + ": " + abi::describe_result(made.number, refused->error);
 }
 
 Blocking blocking(const TrialCall& made) { return abi::blocking_of(made.number, made.args); }
@@ -52,12 +51,15 @@ TEST(CallPolicy, RefusesByName) {
   EXPECT_EQ(refusal(call(SYS_read)), "allowed");
   EXPECT_EQ(refusal(call(999)), "system call 999: -1 ENOSYS");
   EXPECT_EQ(refusal(call(SYS_io_uring_setup)), "system call io_uring_setup: -1 ENOSYS");
-  EXPECT_EQ(refusal(call(SYS_pkey_alloc)), "system call pkey_alloc, quietly: -1 ENOSPC");
+  EXPECT_EQ(refusal(call(SYS_pkey_alloc)), "system call pkey_alloc: -1 ENOSPC");
   EXPECT_EQ(refusal(call(SYS_ioctl, 0, 0x1234)), "ioctl 0x1234: -1 ENOTTY");
   EXPECT_EQ(refusal(call(SYS_fcntl, 0, 77)), "fcntl command 0x4d: -1 EINVAL");
   EXPECT_EQ(refusal(call(SYS_futex, 0, FUTEX_LOCK_PI_PRIVATE)), "futex operation FUTEX_LOCK_PI: -1 ENOSYS");
   EXPECT_EQ(refusal(call(SYS_madvise, 0, 0, MADV_FREE)), "allowed");
-  EXPECT_EQ(refusal(call(SYS_madvise, 0, 0, 102)), "madvise advice MADV_GUARD_INSTALL, quietly: -1 EINVAL");
+  EXPECT_EQ(refusal(call(SYS_madvise, 0, 0, 999)), "madvise advice 0x3e7: -1 EINVAL");
+  // Every kernel fails these.
+  EXPECT_EQ(refusal(call(-1)), "allowed");
+  EXPECT_EQ(refusal(call(SYS_tuxcall)), "allowed");
   EXPECT_EQ(refusal(call(SYS_getsockopt, 0, SOL_TCP, TCP_INFO)), "allowed");
   EXPECT_EQ(refusal(call(SYS_getsockopt, 0, SOL_TCP, TCP_ZEROCOPY_RECEIVE)),
             "getsockopt option TCP_ZEROCOPY_RECEIVE: -1 ENOPROTOOPT");

@@ -81,6 +81,12 @@ bool Stage::is_mapped(GuestAddr address, size_t size) const {
   return address.raw >= kPageSize && !guard.overlaps(GuestRange::sized(address, size));
 }
 
+uint64_t Stage::writable_size(GuestRange range) {
+  const GuestAddr guard{sys::word(edge(0))};
+  if (is_mapped(range.start, range.size())) return range.size();
+  return range.start.raw >= kPageSize && range.start < guard ? guard - range.start : 0;
+}
+
 bool Stage::read(GuestAddr from, void* to, size_t size) {
   return is_mapped(from, size) && std::memcpy(to, reinterpret_cast<void*>(from.raw), size) != nullptr;
 }

@@ -46,6 +46,7 @@ class Stage : public abi::CallMemory {
 
   bool read(GuestAddr from, void* to, size_t size) override;
   bool write(GuestAddr to, const void* from, size_t size) override;
+  uint64_t writable_size(GuestRange range) override;
   void written(GuestRange range) override { reported_.push_back(range); }
 
  private:

@@ -22,7 +22,6 @@ constexpr Arg kChildUsage = out(144) | Arg::OnlyIfPositive;
 constexpr uint32_t kOpensAtOnce = O_NONBLOCK | O_DIRECTORY | O_PATH;
 constexpr Veto kUndescribed = refused(Undescribed, ENOSYS);
 constexpr Veto kWritesLater = refused(WritesLater, ENOSYS);
-constexpr Veto kObsolete = quietly_refused(Undescribed, ENOSYS);
 
 constexpr Row kCalls[] = {
     // Reading and writing
@@ -40,7 +39,7 @@ constexpr Row kCalls[] = {
     {CALL(sendfile), {kFd, kFd, changed(8), kSize}, kMayWait},
     {CALL(splice), {kFd, changed(8), kFd, changed(8), kSize, kHex}, kMayWait},
     {CALL(tee), {kFd, kFd, kSize, kHex}, kMayWait},
-    {CALL(vmsplice), {kFd, kIn, kSize, kHex}, kNeverWaits, quietly_refused(Undescribed, ENOSYS)},
+    {CALL(vmsplice), {kFd, kIn, kSize, kHex}, kNeverWaits, kUndescribed},
     {CALL(copy_file_range), {kFd, changed(8), kFd, changed(8), kSize, kHex}},
     {CALL(sync)},
     {CALL(syncfs), {kFd}},
@@ -179,8 +178,7 @@ constexpr Row kCalls[] = {
     {CALL(quotactl), {kHex, kText, kInt, kIn}, kNeverWaits, kUndescribed},
     {CALL(quotactl_fd), {kFd, kHex, kInt, kIn}, kNeverWaits, kUndescribed},
 
-    // Sockets. A receive that does not wait is redirected all the same: a bad checksum fails it after the
-    // copy.
+    // Sockets
     {CALL(socket), {kInt, kHex, kInt}},
     {CALL(socketpair), {kInt, kHex, kInt, out(8) | Arg::AlsoOnFailure}},
     {CALL(bind), {kFd, kIn, kInt}},
@@ -226,7 +224,7 @@ constexpr Row kCalls[] = {
     {CALL(get_mempolicy), {changed(4), changed_bits(2), kSize, kIn, kHex}},
     {CALL(migrate_pages), {kInt, kSize, kIn, kIn}},
     {CALL(move_pages), {kInt, kSize, kIn, kIn, changed(counted_by(1, 4)), kHex}},
-    {CALL(pkey_alloc), {kHex, kHex}, kNeverWaits, quietly_refused(ChangesProcessor, ENOSPC)},
+    {CALL(pkey_alloc), {kHex, kHex}, kNeverWaits, refused(ChangesProcessor, ENOSPC)},
     {CALL(pkey_free), {kInt}},
     {CALL(pkey_mprotect), {kIn, kSize, kHex, kInt}},
     {CALL(process_vm_readv), {kInt, vectors(2), kSize, kIn, kSize, kHex}},
@@ -242,7 +240,7 @@ constexpr Row kCalls[] = {
      "map_shadow_stack",
      {kIn, kSize, kHex},
      kNeverWaits,
-     quietly_refused(ChangesProcessor, ENOSYS)},
+     refused(ChangesProcessor, ENOSYS)},
 
     // Processes and threads. What clone writes, and what the kernel does when a thread ends, is the runtime's
     // job.
@@ -274,7 +272,7 @@ constexpr Row kCalls[] = {
     {CALL(set_tid_address), {kIn}},
     {CALL(set_robust_list), {kIn, kSize}},
     {CALL(get_robust_list), {kInt, out(8), out(8)}},
-    {CALL(rseq), {kIn, kInt, kHex, kHex}, kNeverWaits, quietly_refused(WritesLater, ENOSYS)},
+    {CALL(rseq), {kIn, kInt, kHex, kHex}, kNeverWaits, refused(WritesLater, ENOSYS)},
     {CALL(prctl), {kInt}},
     {CALL(arch_prctl), {kHex}},
     {CALL(personality), {kHex}},
@@ -334,7 +332,7 @@ constexpr Row kCalls[] = {
     {CALL(pidfd_send_signal), {kFd, kSignal, kIn, kHex}},
     {CALL(signalfd), {kFd, kIn, kSize}},
     {CALL(signalfd4), {kFd, kIn, kSize, kHex}},
-    {CALL(restart_syscall), {}, kNeverWaits, quietly_refused(Undescribed, EINTR)},
+    {CALL(restart_syscall), {}, kNeverWaits, refused(Undescribed, EINTR)},
 
     // Time
     {CALL(time), {out(8)}},
@@ -404,7 +402,7 @@ constexpr Row kCalls[] = {
     {CALL(landlock_create_ruleset), {kIn, kSize, kHex}},
     {CALL(landlock_add_rule), {kFd, kInt, kIn, kHex}},
     {CALL(landlock_restrict_self), {kFd, kHex}},
-    {459, "lsm_get_self_attr", {kInt, sized_by_word(2), kLength, kHex}},
+    {459, "lsm_get_self_attr", {kInt, sized_by_word(2) | Arg::AlsoOnFailure, kLength, kHex}},
     {460, "lsm_set_self_attr", {kInt, kIn, kInt, kHex}},
     {461, "lsm_list_modules", {sized_by_word(1), kLength, kHex}},
 
@@ -438,22 +436,22 @@ constexpr Row kCalls[] = {
     {CALL(io_uring_register), {kInt, kInt, kIn, kInt}, kNeverWaits, kWritesLater},
 
     // Obsolete, or never implemented
-    {CALL(uselib), {}, kNeverWaits, kObsolete},
-    {CALL(sysfs), {}, kNeverWaits, kObsolete},
-    {CALL(_sysctl), {}, kNeverWaits, kObsolete},
-    {CALL(create_module), {}, kNeverWaits, kObsolete},
-    {CALL(get_kernel_syms), {}, kNeverWaits, kObsolete},
-    {CALL(query_module), {}, kNeverWaits, kObsolete},
-    {CALL(nfsservctl), {}, kNeverWaits, kObsolete},
-    {CALL(getpmsg), {}, kNeverWaits, kObsolete},
-    {CALL(putpmsg), {}, kNeverWaits, kObsolete},
-    {CALL(afs_syscall), {}, kNeverWaits, kObsolete},
-    {CALL(tuxcall), {}, kNeverWaits, kObsolete},
-    {CALL(security), {}, kNeverWaits, kObsolete},
-    {CALL(lookup_dcookie), {}, kNeverWaits, kObsolete},
-    {CALL(epoll_ctl_old), {}, kNeverWaits, kObsolete},
-    {CALL(epoll_wait_old), {}, kNeverWaits, kObsolete},
-    {CALL(vserver), {}, kNeverWaits, kObsolete},
+    {CALL(uselib), {}, kNeverWaits, kUndescribed},
+    {CALL(sysfs), {}, kNeverWaits, kUndescribed},
+    {CALL(_sysctl)},
+    {CALL(create_module)},
+    {CALL(get_kernel_syms)},
+    {CALL(query_module)},
+    {CALL(nfsservctl)},
+    {CALL(getpmsg)},
+    {CALL(putpmsg)},
+    {CALL(afs_syscall)},
+    {CALL(tuxcall)},
+    {CALL(security)},
+    {CALL(lookup_dcookie), {}, kNeverWaits, kUndescribed},
+    {CALL(epoll_ctl_old)},
+    {CALL(epoll_wait_old)},
+    {CALL(vserver)},
 };
 
 struct Entry {

@@ -84,7 +84,6 @@ enum class Objection : uint8_t {
 
 struct Veto {
   Objection objection = Objection::None;
-  bool is_quiet = false;
   uint8_t error = 0;
 };
 

@@ -60,9 +60,7 @@ constexpr Waiting may_wait_unless(uint8_t argument, uint32_t flags) {
   return {Blocking::Maybe, argument, flags};
 }
 
-constexpr Veto refused(Objection objection, uint8_t error) { return {objection, false, error}; }
-// For what programs probe for, and do as well without.
-constexpr Veto quietly_refused(Objection objection, uint8_t error) { return {objection, true, error}; }
+constexpr Veto refused(Objection objection, uint8_t error) { return {objection, error}; }
 
 // Sorts the rows by key. Two with one key fail to compile.
 template <size_t Size>

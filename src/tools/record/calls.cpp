@@ -3,10 +3,13 @@
 #include <fcntl.h>
 #include <linux/fs.h>
 #include <sched.h>
+#include <sys/mman.h>
 
 #include "abi/call_policy.h"
 #include "tools/record/mappings.h"
 #include "tools/record/printing.h"
+#include "tools/record/sigkill.h"
+#include "tools/record/task_states.h"
 
 namespace skidless::record {
 namespace {
@@ -22,10 +25,37 @@ class RecordedMemory final : public abi::CallMemory {
     return x86::write_guest(to, from, size);
   }
   void written(GuestRange range) override { journal_.add_memory(range); }
+  uint64_t writable_size(GuestRange range) override;
 
  private:
   Journal& journal_;
 };
+
+uint64_t RecordedMemory::writable_size(GuestRange range) {
+  guest::Areas& areas = journal_.runner().thread->machine.space.areas();
+  GuestAddr end = range.start;
+  while (end < range.end) {
+    const auto area = areas.find(end);
+    // It is a hole, or the runtime's own buffer.
+    if (!area && end == range.start) return x86::read_guest<std::byte>(end) ? range.size() : 0;
+    if (!area || (area->value.protection & PROT_WRITE) == 0) break;
+    end = std::min(area->range.end, range.end);
+  }
+  if (end == range.start || x86::read_guest<std::byte>(end - 1)) return end - range.start;
+  // A mapped file ends before its mapping does.
+  GuestAddr at = range.start;
+  while (at < end && x86::read_guest<std::byte>(at)) at = at.page_down() + kPageSize;
+  return std::min(at, end) - range.start;
+}
+
+// Direct I/O reads whole blocks, also past the end of the file.
+bool reads_directly(Context& context, const Call& call) {
+  const bool reads = call.number == SYS_read || call.number == SYS_pread64 || call.number == SYS_readv ||
+                     call.number == SYS_preadv || call.number == SYS_preadv2;
+  return reads && call.origin == Call::Origin::Guest && call.result > 0 &&
+         context.outputs.may_be_direct(call.result) &&
+         (sys::call(SYS_fcntl, call.args[0], F_GETFL) & O_DIRECT) != 0;
+}
 
 // A process must not stop during its turn.
 bool stops_a_process(const Call& call) {
@@ -36,6 +66,10 @@ bool stops_a_process(const Call& call) {
          (call.number != SYS_kill || target <= 0 || target == sys::call(SYS_getpid));
 }
 
+bool is_alone(const Recording& recording) {
+  return recording.turns.threads == 1 && !recording.views.any_watched();
+}
+
 bool gives_up_turn(const Recording& recording, Context& context, const Call& call) {
   if (call.origin != Call::Origin::Guest) return false;
   switch (abi::blocking_of(call.number, call.args)) {
@@ -44,8 +78,7 @@ bool gives_up_turn(const Recording& recording, Context& context, const Call& cal
     case abi::Blocking::OnDescriptor: break;
   }
   // With nobody to let in, giving it up is cheaper than asking.
-  const bool is_alone = recording.turns.threads == 1 && !recording.views.any_watched();
-  return is_alone || context.descriptors->at(call.args[0]).can_block();
+  return is_alone(recording) || context.descriptors->at(call.args[0]).can_block();
 }
 
 // Only chaos and the hunt look at these counts, and all processes would contend for one of them.
@@ -61,7 +94,10 @@ void perform_counted(Recording& recording, Context& context, Call& call, bool wa
 void perform_described(Recording& recording, Context& context, Call& call, bool gives_up) {
   RecordedMemory memory(recording.journal);
   Call performed = call;
-  const bool redirect = gives_up && (recording.turns.threads > 1 || recording.views.any_watched());
+  // A receive can copy a datagram, and then drop it for its checksum.
+  const bool receives =
+      call.number == SYS_recvfrom || call.number == SYS_recvmsg || call.number == SYS_recvmmsg;
+  const bool redirect = gives_up && (receives || !is_alone(recording));
   context.outputs.prepare(call.number, performed.args, memory, redirect);
   recording.journal.observe_writes(false);
   if (gives_up) recording.turns.give_up(context);
@@ -72,6 +108,7 @@ void perform_described(Recording& recording, Context& context, Call& call, bool 
   }
   if (gives_up) recording.turns.take(context);
   recording.journal.observe_writes(false);
+  if (reads_directly(context, performed)) context.outputs.distrust_result();
   call.result = context.outputs.finish(performed.result, memory);
   recording.journal.observe_writes(true);
 }
@@ -192,15 +229,17 @@ void before_call(Recording& recording, Context& context, const Call& call) {
       // The new user must add files through our descriptor. The folder above stays closed to everyone.
       sys::call(SYS_fchmod, recording.journal.folder(), 0733);
       break;
-    case SYS_sched_yield: recording.turns.pass(context); break;
     default: break;
   }
 }
 
 void after_success(Recording& recording, Context& context, const Call& call) {
   context.descriptors->after(call);
-  if (call.number == SYS_set_tid_address) context.clear_tid = {call.args[0]};
-  if (call.number == SYS_set_robust_list) context.robust_list = {call.args[0]};
+  if ((call.number == SYS_read || call.number == SYS_pread64) && call.origin == Call::Origin::Guest &&
+      !is_alone(recording) && context.descriptors->at(call.args[0]).kind == Descriptor::Kind::TaskStat)
+    correct_task_state(recording.run, context, GuestRange::sized({call.args[1]}, call.result));
+  if (call.number == SYS_set_tid_address) context.exit_addresses->clear_tid = {call.args[0]};
+  if (call.number == SYS_set_robust_list) context.exit_addresses->robust_list = {call.args[0]};
   if (call.number == SYS_unshare && (call.args[0] & CLONE_FILES) != 0)
     context.descriptors = std::make_shared<Descriptors>(*context.descriptors);
   if (const auto id = truncated_file(context, call)) {
@@ -213,19 +252,25 @@ void after_success(Recording& recording, Context& context, const Call& call) {
 
 }  // namespace
 
+bool refuse_if_unrecordable(guest::Thread& thread, Call& call) {
+  const auto refusal = abi::refusal_of(call.number, call.args);
+  if (!refusal) return false;
+  thread.machine.refuse(refusal->what, refusal->reason);
+  call.result = refusal->error;
+  return true;
+}
+
 void perform_call(Recording& recording, Context& context, Call& call) {
-  if (call.origin == Call::Origin::Guest) {
-    if (const auto refusal = abi::refusal_of(call.number, call.args)) {
-      if (refusal->worth_a_warning) context.thread->machine.refuse(refusal->what, refusal->reason);
-      call.result = refusal->error;
-      return;
-    }
-  }
+  if (call.origin == Call::Origin::Guest && refuse_if_unrecordable(*context.thread, call)) return;
   // Only the kernel's own software events come this far while the PMU is served.
   if (call.number == SYS_perf_event_open &&
       context.thread->machine.ledger.settings().tool != counts::ToolKind::Serve)
     context.thread->machine.refuse("the PMU", "it cannot be served under ulimit -f or ulimit -v");
-  if (perform_mapping_call(recording, context, call)) return;
+  if (perform_mapping_call(recording, context, call) || perform_sigkill(recording, context, call)) return;
+  if (call.number == SYS_sched_yield && recording.turns.is_wanted()) {
+    call.result = 0;
+    return recording.turns.pass(context);
+  }
   before_call(recording, context, call);
   if (const auto argument = call.origin == Call::Origin::Guest ? written_descriptor(call) : std::nullopt) {
     perform_writing(recording, context, call, context.descriptors->at(call.args[*argument]));

@@ -10,6 +10,12 @@
 
 namespace skidless::record {
 
+// What the kernel would write to as a thread ends.
+struct ExitAddresses {
+  GuestAddr clear_tid;
+  GuestAddr robust_list;
+};
+
 // What the recorder keeps for one thread.
 struct Context final : guest::ToolData {
   // The thread as it was when its event began.
@@ -36,6 +42,8 @@ struct Context final : guest::ToolData {
   guest::Thread* thread = nullptr;
   sched::Self key;
   bool has_turn = false;
+  // From its first turn until it ends in one.
+  bool is_alive = false;
 
   std::optional<OpenEvent> event;
   InsnCount at_last_event;
@@ -45,14 +53,18 @@ struct Context final : guest::ToolData {
   guest::CloneRequest birth;
   uint32_t birth_number = 0;  // as trace::Clone has it
   guest::CloneRequest child;  // the one that it is making
-  // What the kernel would write to as the thread ends.
-  GuestAddr clear_tid;
-  GuestAddr robust_list;
+  std::shared_ptr<ExitAddresses> exit_addresses = std::make_shared<ExitAddresses>();
+  std::shared_ptr<ExitAddresses> exit_addresses_of_child;
 
   // Shared as the descriptors are. Copy and drop it only during a turn.
   std::shared_ptr<Descriptors> descriptors;
   abi::CallOutputs outputs;
   Chaotic chaos;
 };
+
+// The recorder is the first tool.
+inline Context* find_context(const guest::Thread& thread) {
+  return thread.tool_data.empty() ? nullptr : static_cast<Context*>(thread.tool_data[0].get());
+}
 
 }  // namespace skidless::record

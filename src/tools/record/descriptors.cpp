@@ -15,12 +15,15 @@ using trace::Channel;
 // Higher ones are looked up each time.
 constexpr size_t kMostKnown = 1 << 16;
 
-bool is_process_memory(int fd, const struct stat& status) {
-  if (status.st_size != 0 || major(status.st_dev) != 0 || (status.st_mode & 07777) != 0600) return false;
+Descriptor::Kind kind_of_file(int fd, const struct stat& status) {
+  using enum Descriptor::Kind;
+  const mode_t mode = status.st_mode & 07777;
+  if (status.st_size != 0 || major(status.st_dev) != 0 || (mode != 0600 && mode != 0444)) return File;
   std::array<char, 64> link{};
   sys::call(SYS_readlink, fmt::format("/proc/thread-self/fd/{}", fd).c_str(), link.data(), link.size() - 1);
   const std::string_view path = link.data();
-  return path.starts_with("/proc/") && path.ends_with("/mem");
+  if (!path.starts_with("/proc/")) return File;
+  return path.ends_with("/mem") ? ProcessMemory : path.ends_with("/stat") ? TaskStat : File;
 }
 
 bool copies_a_descriptor(const guest::Call& call) {
@@ -36,8 +39,7 @@ Descriptor Descriptors::look_up(int fd) const {
   if (sys::call(SYS_fstat, fd, &status) < 0) return {};
   Descriptor found{.kind = Descriptor::Kind::Other, .id = id_of(status)};
   if (S_ISDIR(status.st_mode)) found.kind = Descriptor::Kind::Folder;
-  if (S_ISREG(status.st_mode))
-    found.kind = is_process_memory(fd, status) ? Descriptor::Kind::ProcessMemory : Descriptor::Kind::File;
+  if (S_ISREG(status.st_mode)) found.kind = kind_of_file(fd, status);
   // A program that opens /dev/null does not mean its stdout, even if that is where stdout goes.
   if (S_ISCHR(status.st_mode) && status.st_rdev == makedev(1, 3)) return found;
   const auto& [out, err] = session_->printed;

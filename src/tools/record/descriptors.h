@@ -10,13 +10,13 @@
 namespace skidless::record {
 
 struct Descriptor {
-  enum class Kind : uint8_t { Unknown, File, Folder, ProcessMemory, Other };
+  enum class Kind : uint8_t { Unknown, File, Folder, ProcessMemory, TaskStat, Other };
 
   Kind kind = Kind::Unknown;
   trace::Channel channel = trace::Channel::None;
   trace::FileId id;
 
-  bool can_block() const { return kind != Kind::File && kind != Kind::Folder; }
+  bool can_block() const { return kind != Kind::File && kind != Kind::Folder && kind != Kind::TaskStat; }
 };
 
 class Descriptors {

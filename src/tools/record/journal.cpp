@@ -79,6 +79,7 @@ void Journal::start_thread(uint32_t serial) {
   context.name = thread.cpu.slot().name;
   context.at_last_event = context.after_last_event = thread.cpu.retired();
   context.event = Context::OpenEvent{};
+  context.is_alive = true;
   last_speaker_ = runner_;
   append(trace::Start{run_.session.sequence++, static_cast<uint32_t>(thread.tid),
                       static_cast<uint32_t>(thread.process->pid), serial, text_of(context.name)});

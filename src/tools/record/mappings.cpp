@@ -8,9 +8,12 @@
 
 #include <cstring>
 
-#include "abi/call_policy.h"
+#include "abi/syscalls.h"
 #include "guest/files.h"
+#include "guest/memory/partial_effects.h"
+#include "tools/record/calls.h"
 #include "tools/record/outside_writers.h"
+#include "tools/record/sparse_files.h"
 #include "trace/file_store.h"
 
 namespace skidless::record {
@@ -32,6 +35,17 @@ bool is_elf(int fd) {
   return std::memcmp(magic.data(), ELFMAG, SELFMAG) == 0;
 }
 
+// The kernel keeps advice with the mapping.
+void move_advice(guest::RangeMap<std::monostate>& advised, const guest::MovedArea& moved, bool keeps_old) {
+  const auto& [from, to, area] = moved;
+  const bool has_grown = to.size() > from.size();
+  const auto entries = advised.within(has_grown ? GuestRange::sized(from.start, kPageSize) : from);
+  if (!keeps_old) advised.erase(from);
+  advised.erase(to);
+  for (const auto& [range, value] : entries)
+    advised.set(has_grown ? to : GuestRange::sized(to.start + (range.start - from.start), range.size()), {});
+}
+
 class MappingCall {
  public:
   MappingCall(Recording& recording, Context& context, Call& call)
@@ -47,7 +61,6 @@ class MappingCall {
   void remap();
   void advise();
   void attach_segment();
-  void detach_segment();
 
  private:
   bool perform() {
@@ -56,9 +69,12 @@ class MappingCall {
   }
   guest::Areas& areas() const { return context_.thread->machine.space.areas(); }
   void forget(GuestRange range);
+  void move(const guest::MovedArea& moved, bool keeps_old);
+  GuestRange perform_advice(GuestRange range);
   void add_live_view(const Views::Addition& view, uint32_t protection);
   void add_file(trace::Map map, const struct stat& status);
   void store(trace::Map& map, Object& object, const struct stat& status);
+  void store_pieces(const trace::Map& map, const std::vector<GuestRange>& holes);
 
   Recording& recording_;
   Journal& journal_;
@@ -97,14 +113,30 @@ void MappingCall::store(trace::Map& map, Object& object, const struct stat& stat
   if (whole) Objects(run, context_.key).note_stored(object, status, *stored);
 }
 
+void MappingCall::store_pieces(const trace::Map& map, const std::vector<GuestRange>& holes) {
+  for (const GuestRange range : without(map.range, holes)) {
+    const auto stored = trace::store_file(journal_.folder(), static_cast<int>(call_.args[4]),
+                                          map.offset + (range.start - map.range.start), range.size(),
+                                          ++recording_.run.last_unique);
+    if (!stored) return journal_.fail(stored.error());
+    journal_.add(trace::Map{.range = range,
+                            .protection = map.protection,
+                            .backing = trace::Backing::File,
+                            .file = *stored,
+                            .path = map.path});
+  }
+}
+
 void MappingCall::add_file(trace::Map map, const struct stat& status) {
   const bool is_shared = (call_.args[3] & MAP_TYPE) != MAP_PRIVATE;
+  const auto fd = static_cast<int>(call_.args[4]);
+  const std::vector<GuestRange> holes = holes_in_mapping(fd, status, map.range, map.offset);
   Object& object = views_.add({.range = map.range,
                                .id = id_of(status),
                                .offset = map.offset,
                                .is_shared = is_shared,
-                               .makes_live = is_shared && (map.protection & PROT_WRITE) != 0});
-  const auto fd = static_cast<int>(call_.args[4]);
+                               .makes_live = is_shared && (map.protection & PROT_WRITE) != 0,
+                               .holes = holes});
   if (is_shared && !std::exchange(object.outside_was_searched, true) &&
       has_outside_writer(recording_.run, fd, status)) {
     warn_of_outside_writer(*context_.thread, map.range.start);
@@ -112,11 +144,14 @@ void MappingCall::add_file(trace::Map map, const struct stat& status) {
   }
   const std::string path = guest::path_of(*context_.thread, fd);
   map.path = path;
-  if (!object.is_live && !journal_.has_failed()) {
+  const bool is_stored = !object.is_live && !journal_.has_failed();
+  const bool in_pieces = !holes.empty() && !is_elf(fd);
+  if (is_stored && !in_pieces) {
     map.backing = trace::Backing::File;
     store(map, object, status);
   }
   journal_.add(map);
+  if (is_stored && in_pieces) store_pieces(map, holes);
 }
 
 void MappingCall::map() {
@@ -169,46 +204,98 @@ void MappingCall::protect() {
   }
 }
 
+void MappingCall::move(const guest::MovedArea& moved, bool keeps_old) {
+  const auto& [from, to, area] = moved;
+  move_advice(recording_.not_inherited, moved, keeps_old);
+  move_advice(recording_.wiped_on_fork, moved, keeps_old);
+  // Only a single mapping can grow, so that is the last piece.
+  const auto target_of = [&](GuestRange part) {
+    return GuestRange{
+        moved.to.start + (part.start - moved.from.start),
+        part.end >= moved.from.end ? moved.to.end : moved.to.start + (part.end - moved.from.start)};
+  };
+  const auto move_anonymous = [&](GuestRange part) {
+    if (part.empty()) return;
+    views_.forget(target_of(part));
+    journal_.add(trace::Move{part, target_of(part), keeps_old});
+  };
+  GuestAddr done = from.start;
+  for (Views::Addition view : views_.within(from.empty() ? GuestRange::sized(from.start, kPageSize) : from)) {
+    const GuestRange part = view.range;
+    move_anonymous({done, part.start});
+    done = part.end;
+    if (!keeps_old) journal_.add(trace::Unmap{part});
+    // A stored file may lack the new part, so the view is watched from here on.
+    view.range = target_of(part);
+    view.makes_live = true;
+    add_live_view(view, area.protection);
+    if (keeps_old) {
+      views_.distrust(part);
+    } else if (part.start != view.range.start) {
+      views_.forget(part);
+    }
+  }
+  move_anonymous({done, from.end});
+}
+
 void MappingCall::remap() {
   const GuestRange from = pages(call_.args[0], call_.args[1]);
-  auto view = views_.find(from.start);
-  const auto area = areas().find(from.start);
   const bool keeps_old = from.empty() || (call_.args[3] & MREMAP_DONTUNMAP) != 0;
-  if (!perform() || !area) return;
-  const GuestRange to = pages(call_.result, call_.args[2]);
-  if (!view) {
-    forget(to);
-    return journal_.add(trace::Move{from, to, keeps_old});
+  const bool succeeded = perform();
+  const GuestRange cut_off{pages(call_.args[0], call_.args[2]).end, from.end};
+  if (succeeded && !cut_off.empty()) {
+    forget(cut_off);
+    journal_.add(trace::Unmap{cut_off});
   }
-  // A stored file may lack the new part, so the view is watched from here on.
-  view->range = to;
-  view->makes_live = true;
-  if (!keeps_old) journal_.add(trace::Unmap{from});
-  add_live_view(*view, area->value.protection);
-  if (keeps_old) return;
-  forget({from.start, std::min(from.end, std::max(from.start, to.start))});
-  forget({std::max(from.start, std::min(from.end, to.end)), from.end});
+  for (const guest::MovedArea& moved : guest::moved_areas(areas(), call_)) {
+    if (moved.from != moved.to) move(moved, keeps_old);
+  }
+}
+
+// Returns the part of `range` that the advice has reached. It goes past holes, which are its ENOMEM.
+GuestRange MappingCall::perform_advice(GuestRange range) {
+  if (perform() || call_.result == -ENOMEM) return range;
+  if (range.start != range.start.page_down() || range.empty()) return {};
+  return guest::longest_prefix(range, [&](GuestRange part) {
+    const long result = sys::call(SYS_madvise, part.start, part.size(), call_.args[2]);
+    return result == 0 || result == -ENOMEM;
+  });
 }
 
 void MappingCall::advise() {
   // Advice that discards pages comes as the runtime's own call, which has not been held to the table.
-  if (const auto refusal = abi::refusal_of(call_.number, call_.args)) {
-    call_.result = refusal->error;
-    return;
-  }
-  // Whether the kernel takes such pages would depend on its mood.
-  if (call_.args[2] == MADV_FREE) call_.args[2] = MADV_DONTNEED;
-  const GuestRange range = pages(call_.args[0], call_.args[1]);
-  if (!perform()) return;
-  switch (call_.args[2]) {
+  if (refuse_if_unrecordable(*context_.thread, call_)) return;
+  const GuestRange asked = pages(call_.args[0], call_.args[1]);
+  switch (static_cast<int>(call_.args[2])) {
+    case abi::kMadvGuardInstall:
+      if (!views_.within(asked).empty()) {
+        context_.thread->machine.refuse("a guard page in a file or in shared memory",
+                                        "a recording must be able to read all of that");
+        call_.result = -EINVAL;
+        return;
+      }
+      [[fallthrough]];
+    case MADV_FREE:
     case MADV_DONTNEED:
-    case MADV_DONTNEED_LOCKED: journal_.add(trace::Discard{range}); [[fallthrough]];
-    case MADV_REMOVE: return views_.distrust(range);
-    case MADV_DONTFORK: return recording_.not_inherited.set(range, {});
-    case MADV_DOFORK: return recording_.not_inherited.erase(range);
-    case MADV_WIPEONFORK: return recording_.wiped_on_fork.set(range, {});
-    case MADV_KEEPONFORK: return recording_.wiped_on_fork.erase(range);
-    default: return;
+    case MADV_DONTNEED_LOCKED: {
+      const GuestRange range = perform_advice(asked);
+      // Whether the kernel takes such pages would depend on its mood.
+      if (static_cast<int>(call_.args[2]) == MADV_FREE)
+        sys::call(SYS_madvise, range.start, range.size(), MADV_DONTNEED);
+      if (!range.empty()) journal_.add(trace::Discard{range});
+      return views_.distrust(range);
+    }
+    case MADV_REMOVE: {
+      const GuestRange range = perform_advice(asked);
+      // It punches a hole in the file even through a read-only mapping.
+      views_.make_writable(range);
+      return views_.distrust(range);
+    }
+    case MADV_DONTFORK: return recording_.not_inherited.set(perform_advice(asked), {});
+    case MADV_DOFORK: return recording_.not_inherited.erase(perform_advice(asked));
+    case MADV_WIPEONFORK: return recording_.wiped_on_fork.set(perform_advice(asked), {});
+    case MADV_KEEPONFORK: return recording_.wiped_on_fork.erase(perform_advice(asked));
+    default: perform();
   }
 }
 
@@ -224,13 +311,6 @@ void MappingCall::attach_segment() {
       PROT_READ | ((flags & SHM_RDONLY) == 0 ? PROT_WRITE : 0) | ((flags & SHM_EXEC) != 0 ? PROT_EXEC : 0));
 }
 
-void MappingCall::detach_segment() {
-  const auto view = views_.find({call_.args[0]});
-  if (!perform() || !view) return;
-  forget(view->range);
-  journal_.add(trace::Unmap{view->range});
-}
-
 }  // namespace
 
 bool perform_mapping_call(Recording& recording, Context& context, Call& call) {
@@ -243,7 +323,6 @@ bool perform_mapping_call(Recording& recording, Context& context, Call& call) {
     case SYS_mremap: mapping.remap(); break;
     case SYS_madvise: mapping.advise(); break;
     case SYS_shmat: mapping.attach_segment(); break;
-    case SYS_shmdt: mapping.detach_segment(); break;
     default: return false;
   }
   return true;

@@ -20,10 +20,6 @@ using guest::Thread;
 using trace::Cause;
 using x86::Reg;
 
-// The recorder is the first tool.
-Context* find_context(const Thread& thread) {
-  return thread.tool_data.empty() ? nullptr : static_cast<Context*>(thread.tool_data[0].get());
-}
 Context& context_of(const Thread& thread) { return static_cast<Context&>(*thread.tool_data[0]); }
 
 bool is_exec(long number) { return number == SYS_execve || number == SYS_execveat; }
@@ -170,7 +166,8 @@ std::unique_ptr<guest::ToolData> Recorder::child_planned(Thread& parent, const g
   auto child = std::make_unique<Context>();
   child->birth = request;
   child->birth_number = request.has(CLONE_VM) ? ++last_serial_ : ++recording_.run.last_stream;
-  if (request.has(CLONE_CHILD_CLEARTID)) child->clear_tid = {request.args.child_tid};
+  if (request.has(CLONE_CHILD_CLEARTID)) child->exit_addresses->clear_tid = {request.args.child_tid};
+  context.exit_addresses_of_child = child->exit_addresses;
   const bool shares_descriptors = request.has(CLONE_FILES) && request.has(CLONE_VM);
   child->descriptors =
       shares_descriptors ? context.descriptors : std::make_shared<Descriptors>(*context.descriptors);
@@ -223,8 +220,10 @@ void Recorder::child_made(Thread& parent, long result) {
     recording_.wakefulness.add(-1);
     if (!request.has(CLONE_THREAD)) turns.processes--;
     if (!sys::failed(result)) recording_.journal.add(trace::Gone{static_cast<uint32_t>(result)});
+    record_exit_writes(recording_.journal, *context.exit_addresses_of_child);
   }
-  if (!sys::failed(result)) record_ids_of_child(request);
+  // A clone can fail after it has written the pidfd.
+  record_ids_of_child(request);
 }
 
 void Recorder::thread_started(Thread& thread) {
@@ -262,21 +261,15 @@ void Recorder::leave_process(Context& context) {
 void Recorder::thread_ending(Thread& thread, bool whole_process) {
   Context* context = find_context(thread);
   if (context == nullptr || !context->has_turn) return;
-  const guest::FaultsAllowed allowed(!whole_process || recording_.views.any_watched() ||
-                                     !recording_.prints.empty());
   Turns& turns = recording_.turns;
+  const guest::FaultsAllowed allowed(!whole_process || shares_memory() || !recording_.prints.empty());
+  ExitWrites writes(*context, turns.threads > 1);
   if (!whole_process) {
-    abandon_robust_mutexes(*context);
-    clear_thread_id(*context);
-  } else if (recording_.views.any_watched()) {
-    const Lock lock(thread.machine.mutex);
-    for (const auto& [other, owner] : thread.machine.threads()) {
-      const Context* its =
-          other->process == thread.process && !other->exit_status ? find_context(*other) : nullptr;
-      if (its != nullptr) abandon_robust_mutexes(*its);
-    }
+    writes.for_thread();
+  } else if (shares_memory()) {
+    writes.for_process();
   }
-  context->robust_list = {};
+  context->is_alive = false;
   if (whole_process) settle_prints(recording_, *thread.process);
   const bool is_last = whole_process || (!context->is_vfork_child() && --turns.threads == 0);
   if (is_last) recording_.journal.add_ticket();
@@ -297,8 +290,11 @@ void Recorder::thread_ending(Thread& thread, bool whole_process) {
 void Recorder::exec(Context& context, Call& call) {
   Turns& turns = recording_.turns;
   const bool departs = !context.is_vfork_child() && turns.processes == 1;
+  const bool shares = shares_memory();
+  ExitWrites writes(context, turns.threads > 1);
   {
-    const guest::FaultsAllowed allowed(recording_.views.any_watched());
+    const guest::FaultsAllowed allowed(shares);
+    if (shares) writes.for_exec();
     settle_prints(recording_, *context.thread->process);
     recording_.journal.add_ticket();
     recording_.journal.add(trace::Exec{context.thread->heirloom[0]});
@@ -317,6 +313,11 @@ void Recorder::exec(Context& context, Call& call) {
   }
   turns.join_run(context);
   turns.regroup(context);
+  if (shares && !writes.undo()) {
+    context.thread->machine.ledger.add_note(
+        counts::NoteKind::Warning, "an exec failed late",
+        "another process has taken a robust mutex of the caller's, as if its owner had died");
+  }
 }
 
 void Recorder::perform(Thread& thread, Call& call) {

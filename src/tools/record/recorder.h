@@ -27,6 +27,8 @@ class Recorder final : public guest::Tool, public guest::Kernel {
  private:
   Recorder(RunState& run, guest::Kernel& kernel) : recording_(run, kernel) {}
 
+  // Whether another process could see what this one writes.
+  bool shares_memory() const { return recording_.views.any_watched() || recording_.turns.processes > 1; }
   void begin_call(Context& context, uint8_t length);
   void record_ids_of_child(const guest::CloneRequest& request);
   void leave_process(Context& context);

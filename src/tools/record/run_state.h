@@ -62,9 +62,13 @@ struct RunState {
 
   // Held by whoever runs, of all processes that share changing memory.
   alignas(64) sched::TurnLock shared_turn;
+  std::atomic<uint64_t> shared_turns_taken;
   // Keeps the tickets in the order of the output. By channel.
   alignas(64) std::array<sched::TurnLock, 2> print_locks;
   sched::TurnLock objects_lock;
+
+  // By a hash of the thread's id. See task_states.h.
+  std::array<std::atomic<uint64_t>, 4096> awaiting_turn;
 
   std::atomic<uint32_t> presences_used;
   std::array<Presence, 4096> presences;

@@ -2,6 +2,8 @@
 
 #include "base/clock.h"
 #include "guest/lifetime.h"
+#include "tools/record/last_words.h"
+#include "tools/record/task_states.h"
 
 namespace skidless::record {
 namespace {
@@ -69,6 +71,7 @@ void Turns::depart() {
 void Turns::take_own(Context& context, Wait how) {
   guest::Thread& thread = *context.thread;
   how.watches_holder = processes > 1;
+  const AwaitingTurn awaiting(run_, context);
   while (true) {
     warn_if_stolen(context, own_turn_.lock(context.key, how));
     const int parker = thread.process->parked_by;
@@ -78,6 +81,7 @@ void Turns::take_own(Context& context, Wait how) {
     how.defers = false;
   }
   context.has_turn = true;
+  own_turns_taken_.store(own_turns_taken_ + 1, std::memory_order_relaxed);
   wanted_since_ = 0;
   journal_.set_runner(&context);
 }
@@ -105,11 +109,18 @@ void Turns::join_run(Context& context, Wait how) {
   catch_up();
   if (must_share()) {
     if (presence_ != nullptr) presence_->seen = Presence::kIdle;
+    const AwaitingTurn awaiting(run_, context);
     warn_if_stolen(context, run_.shared_turn.lock(context.key, how));
     has_run_turn_ = true;
+    run_.shared_turns_taken++;
     catch_up();
   }
+  record_outside_changes();
+}
+
+void Turns::record_outside_changes() {
   views_.record_changes();
+  if (processes > 1) record_exit_writes_of_other_processes(journal_);
 }
 
 bool Turns::release_run(Context& context) {
@@ -131,10 +142,13 @@ void Turns::take(Context& context) {
 }
 
 void Turns::pass(Context& context) {
+  const uint64_t run_turns = run_.shared_turns_taken;
+  const uint32_t own_turns = own_turns_taken_;
   const bool woke_a_process = release_run(context);
   const bool woke_a_thread = release_own(context);
-  take_own(context, {.defers = woke_a_thread});
-  join_run(context, {.defers = woke_a_process && !woke_a_thread});
+  // On a busy CPU, whoever we woke may have had its turn already.
+  take_own(context, {.defers = woke_a_thread && own_turns == own_turns_taken_});
+  join_run(context, {.defers = woke_a_process && !woke_a_thread && run_turns == run_.shared_turns_taken});
 }
 
 void Turns::announce(const Context& context) {
@@ -167,7 +181,7 @@ void Turns::look(Context& context) {
   if (run_.news.load(std::memory_order_relaxed) != seen_news_ || views_.needs_review()) regroup(context);
   if (context.thread->cpu.retired() - context.at_last_event >= kBetweenEvents) journal_.pause();
   const sched::TurnLock& run_turn = run_.shared_turn;
-  if (!own_turn_.is_wanted() && !(has_run_turn_ && run_turn.is_wanted())) return;
+  if (!is_wanted()) return;
   const bool is_urgent = own_turn_.is_wanted_urgently() || (has_run_turn_ && run_turn.is_wanted_urgently());
   const uint64_t now = monotonic_time();
   if (wanted_since_ == 0) wanted_since_ = now;

@@ -21,12 +21,15 @@ class Turns {
   // Around something that can block.
   void give_up(Context& context);
   void take(Context& context);
+  bool is_wanted() const { return own_turn_.is_wanted() || (has_run_turn_ && run_.shared_turn.is_wanted()); }
   // Lets a waiting thread run first.
   void pass(Context& context);
   // The same, but keeping the address space's own turn.
   void leave_run(Context& context);
   void join_run(Context& context);
 
+  // What other processes, and the kernel at their deaths, have written to the guest's memory.
+  void record_outside_changes();
   // Acts on changes to the views, and tells the other processes of them.
   void regroup(Context& context);
   // While set, this process takes turns with the others, whatever it maps.
@@ -60,6 +63,7 @@ class Turns {
   Journal& journal_;
   Views& views_;
   sched::TurnLock own_turn_;
+  std::atomic<uint32_t> own_turns_taken_ = 0;
   Presence* presence_ = nullptr;
   uint32_t seen_news_ = 0;
   bool has_run_turn_ = false;

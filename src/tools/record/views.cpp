@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "tools/record/outside_writers.h"
+#include "tools/record/sparse_files.h"
 
 namespace skidless::record {
 namespace {
@@ -55,8 +56,10 @@ Object& Views::add(const Addition& addition) {
   }
   needs_review_ |= held->object->is_live;
   forget(addition.range);
-  views_.set(addition.range, std::make_shared<View>(View{held, addition.range, addition.offset,
-                                                         addition.is_shared, addition.is_zero}));
+  const auto view = std::make_shared<View>(
+      View{held, addition.range, addition.offset, addition.is_shared, addition.is_zero});
+  if (held->object->is_live) view->holes = addition.holes;
+  views_.set(addition.range, view);
   return *held->object;
 }
 
@@ -68,12 +71,11 @@ void Views::forget(GuestRange range) {
   needs_review_ = true;
 }
 
-std::optional<Views::Addition> Views::find(GuestAddr address) const {
-  const Entry* entry = views_.find(address);
-  if (entry == nullptr) return std::nullopt;
-  const View& view = *entry->value;
-  return Addition{
-      {address, view.range.end}, view.hold->id, view.offset + (address - view.range.start), view.is_shared};
+std::vector<Views::Addition> Views::within(GuestRange range) const {
+  std::vector<Addition> found;
+  for (const auto& [part, view] : views_.within(range))
+    found.push_back({part, view->hold->id, view->offset + (part.start - view->range.start), view->is_shared});
+  return found;
 }
 
 void Views::distrust(GuestRange range) {
@@ -188,6 +190,13 @@ void Views::record_all(const View& view, GuestRange range) {
   }
 }
 
+void Views::record_all_but_holes(const View& view, GuestRange range) {
+  // Another process may have filled them since.
+  if (view.hold->object->is_contended) return record_all(view, range);
+  for (const GuestRange hole : view.holes) journal_.add(trace::Zero{hole});
+  for (const GuestRange data : without(range, view.holes)) record_all(view, data);
+}
+
 bool Views::record_differences(const View& view, GuestRange range) {
   std::array<std::byte, kPageSize> now;
   bool changed = false;
@@ -225,9 +234,10 @@ void Views::record_watched() {
            (view.state == View::Copy::Lapsed && view.hold->object->is_contended);
   };
   for (const Entry& entry : watched_) {
-    const View& view = *entry.value;
+    View& view = *entry.value;
     if (is_out_of_date(view)) {
-      record_all(view, entry.range);
+      record_all_but_holes(view, entry.range);
+      view.holes.clear();
     } else if (view.state == View::Copy::Current && !view.is_ring()) {
       if (record_differences(view, entry.range) && !view.hold->object->is_contended)
         warn_of_outside_writer(*journal_.runner().thread, entry.range.start);

@@ -22,6 +22,7 @@ class Views {
     bool is_shared = false;
     bool makes_live = false;
     bool is_zero = false;
+    std::vector<GuestRange> holes;
   };
   // Part of an object, by offset.
   struct Part {
@@ -35,8 +36,8 @@ class Views {
   // If the object is live, `review` and `record_changes` record the mapping and its contents.
   Object& add(const Addition& addition);
   void forget(GuestRange range);
-  // The view at `address`, as if it began there.
-  std::optional<Addition> find(GuestAddr address) const;
+  // In order, and clipped to `range`.
+  std::vector<Addition> within(GuestRange range) const;
   bool maps(FileId id) const { return holds_.contains(id); }
   // The guest can now see these pages, or the kernel has replaced them.
   void distrust(GuestRange range);
@@ -97,6 +98,8 @@ class Views {
     bool is_zero;
     Copy state = Copy::Unwatched;
     Mapping copy;
+    // Those of a sparse file that was live when it was mapped, until the view is first recorded.
+    std::vector<GuestRange> holes;
 
     bool is_ring() const { return hold->id.device == kRingDevice; }
     std::byte* copy_of(GuestAddr address) const { return copy.data() + (address - range.start); }
@@ -112,6 +115,7 @@ class Views {
   void remember_watched();
   void record_watched();
   void refresh(const View& view, GuestRange range);
+  void record_all_but_holes(const View& view, GuestRange range);
   void record_all(const View& view, GuestRange range);
   // Returns whether anything has changed.
   bool record_differences(const View& view, GuestRange range);

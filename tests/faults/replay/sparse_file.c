@@ -1,0 +1,20 @@
+// Checks mappings of a file of a terabyte that is nearly all holes.
+#define _GNU_SOURCE
+#include <stdio.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+int main(void) {
+  alarm(30);
+  const long size = 1L << 40;
+  const int file = memfd_create("sparse", 0);
+  if (ftruncate(file, size) != 0 || write(file, "a", 1) != 1 || pwrite(file, "b", 1, size / 2 + 5) != 1) return 77;
+  for (int writable = 0; writable < 2; writable++) {
+    char* bytes = mmap(0, size, writable ? PROT_READ | PROT_WRITE : PROT_READ, MAP_SHARED, file, 0);
+    if (bytes == MAP_FAILED) return 77;
+    if (bytes[0] != 'a' || bytes[size / 4] != 0 || bytes[size / 2 + 5] != 'b' || bytes[size - 1] != 0) return 1;
+    munmap(bytes, size);
+  }
+  if (lseek(file, 0, SEEK_CUR) != 1) return 2;
+  puts("ok");
+}
