@@ -59,7 +59,7 @@ Result<Recorded> record_into(trace::Folder& folder, const RecordOptions& options
   session->printed = {printed_file(STDOUT_FILENO), printed_file(STDERR_FILENO)};
   session->has_chaos = options.chaos_seed.has_value();
   session->chaos_seed = options.chaos_seed.value_or(0);
-  const auto service = Service::prepare({}, perf::ModelChoice::Auto, options.portable_cpu);
+  const auto service = Service::prepare({}, perf::ModelChoice::Host, options.portable_cpu);
   counts::Settings settings{.code_cache = options.code_cache};
   settings.tracing = {counts::Tracing::Mode::Record, folder.data(), session.fd()};
   settings.portable_cpu = options.portable_cpu;
