@@ -16,7 +16,7 @@ constexpr uint32_t kMostPebsRecords = 4096;
 // Each in the order of its enum.
 constexpr std::array<std::string_view, 3> kFreezes{"off", "on-overflow", "on-pmi"};
 constexpr std::array<std::string_view, 4> kBugs{"none", "pinned-group", "pebs-storm", "freeze-undercount"};
-constexpr std::array<std::string_view, 4> kModels{"auto", "host", "zen3", "skylake"};
+constexpr std::array<std::string_view, 5> kModels{"auto", "host", "zen3", "skylake", "icelake"};
 
 std::string listed(std::span<const std::string_view> words) {
   return fmt::format("{}", fmt::join(words, "|"));

@@ -14,7 +14,7 @@ Service Service::prepare(const pmu::Options& model, perf::ModelChoice cpu_model,
   if (portable_cpu) settings.host = settings.shown = {perf::Vendor::Intel, x86::portable_cpuid(1, 0).eax};
   if (getrandom(&settings.run_id, sizeof settings.run_id, GRND_NONBLOCK) < 0)
     settings.run_id = static_cast<uint64_t>(getpid());
-  auto folder = StandInFolder::create(settings.shown.vendor);
+  auto folder = StandInFolder::create(settings.shown);
   if (folder) folder->path().copy(settings.folder.data(), settings.folder.size() - 1);
   return {settings, std::move(folder)};
 }

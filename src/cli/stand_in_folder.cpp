@@ -66,8 +66,8 @@ bool needs_stand_in(const perf::SystemFile& sysctl) {
   return sysctl.name == "perf_event_paranoid" && value > kMostParanoia;
 }
 
-void fill(const fs::path& folder, perf::Vendor vendor) {
-  for (const perf::SystemFile& file : perf::cpu_pmu_files(vendor))
+void fill(const fs::path& folder, const perf::CpuModel& cpu) {
+  for (const perf::SystemFile& file : perf::cpu_pmu_files(cpu))
     write_file(folder / perf::kDevicesFolder / file.name, file.text);
   link_other_pmus(folder / perf::kDevicesFolder);
   for (const perf::SystemFile& file : perf::sysctl_files()) {
@@ -82,7 +82,7 @@ void fill(const fs::path& folder, perf::Vendor vendor) {
 
 }  // namespace
 
-std::optional<StandInFolder> StandInFolder::create(perf::Vendor vendor) {
+std::optional<StandInFolder> StandInFolder::create(const perf::CpuModel& cpu) {
   const char* wanted = getenv("TMPDIR");
   for (const char* parent : {wanted != nullptr ? wanted : "", "/tmp", "/dev/shm"}) {
     std::string path = std::string(parent).append("/").append(kNameStart).append("XXXXXX");
@@ -92,7 +92,7 @@ std::optional<StandInFolder> StandInFolder::create(perf::Vendor vendor) {
     StandInFolder folder(path, lock_folder(path));
     try {
       if (folder.lock_) write_file(fs::path(path) / kLockedMark, "");
-      fill(path, vendor);
+      fill(path, cpu);
       return folder;
     } catch (const std::exception&) {
       continue;  // It is full, and the next may not be.

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "base/fd.h"
-#include "perf/event_codes.h"
+#include "perf/cpu_model.h"
 
 namespace skidless::cli {
 
@@ -13,7 +13,7 @@ namespace skidless::cli {
 class StandInFolder {
  public:
   // Null if there is no room in TMPDIR, /tmp or /dev/shm.
-  static std::optional<StandInFolder> create(perf::Vendor vendor);
+  static std::optional<StandInFolder> create(const perf::CpuModel& cpu);
 
   StandInFolder(StandInFolder&& other) noexcept
       : path_(std::exchange(other.path_, {})), lock_(std::move(other.lock_)) {}

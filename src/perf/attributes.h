@@ -19,14 +19,14 @@ inline constexpr uint16_t kMaxStack = 127;
 // In config2. The event goes on counting while others are frozen.
 inline constexpr uint64_t kNoFreeze = 1;
 
-// The checks that hold for every type of event.
+// The checks that hold for every type of event that we serve.
 std::optional<Refusal> check_attributes(const perf_event_attr& attr);
 
 bool is_dummy(const perf_event_attr& attr);
 bool is_clock(const perf_event_attr& attr);
 
 // For a hardware event, a dummy or a clock.
-Result<pmu::CounterSpec, Refusal> counter_for(const perf_event_attr& attr, int cpu, Vendor vendor,
+Result<pmu::CounterSpec, Refusal> counter_for(const perf_event_attr& attr, int cpu, const CpuModel& cpu_model,
                                               pmu::Bug bug);
 
 // The period that an event starts with, and keeps unless it has a frequency.

@@ -10,11 +10,12 @@ namespace {
 
 constexpr CpuModel kZen3{Vendor::Amd, 0x00a0'0f11};
 constexpr CpuModel kSkylake{Vendor::Intel, 0x0005'0654};
+constexpr CpuModel kIceLake{Vendor::Intel, 0x0006'06a6};
 
 // Those for which Debian 12's PAPI has presets.
 bool is_well_known(const CpuModel& cpu) {
-  const uint32_t family = (cpu.signature >> 8 & 0xf) + (cpu.signature >> 20 & 0xff);
-  const uint32_t model = (cpu.signature >> 4 & 0xf) | (cpu.signature >> 12 & 0xf0);
+  const uint32_t family = cpu.family();
+  const uint32_t model = cpu.model();
   if (cpu.vendor == Vendor::Amd) return family == 0x17 || (family == 0x19 && model < 0x10);
   // Ivy Bridge, Haswell, Broadwell, Skylake and its refreshes, and Ice Lake servers.
   constexpr std::array<uint32_t, 17> kModels{58, 62, 60, 63, 69,  70,  61,  71, 79,
@@ -35,6 +36,7 @@ CpuModel host_model() {
 
 CpuModel model_to_show(ModelChoice choice, const CpuModel& host) {
   if (choice == ModelChoice::Host || (choice == ModelChoice::Auto && is_well_known(host))) return host;
+  if (choice == ModelChoice::IceLake) return kIceLake;
   const bool amd = choice == ModelChoice::Auto ? host.vendor == Vendor::Amd : choice == ModelChoice::Zen3;
   return amd ? kZen3 : kSkylake;
 }

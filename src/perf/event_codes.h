@@ -4,15 +4,11 @@
 #include <linux/perf_event.h>
 
 #include <cstdint>
-#include <span>
 
 #include "base/result.h"
-#include "counts/event.h"
+#include "perf/raw_codes.h"
 
 namespace skidless::perf {
-
-// Raw codes differ by vendor: 0xc4 is all branches on Intel, and the taken ones on AMD.
-enum class Vendor : uint8_t { Intel, Amd };
 
 // An errno, as the kernel would give it.
 struct Refusal {
@@ -22,14 +18,12 @@ struct Refusal {
   std::string_view reason;
 };
 
-bool is_hardware_type(uint32_t type);
-Result<counts::Event, Refusal> event_for(const perf_event_attr& attr, Vendor vendor);
+// For an event that the model has no exact code for. Raw code 0 is no event on any model, and with it these
+// bits of config2 are one more than a counts::Event.
+inline constexpr int kOwnEventShift = 8;
+inline constexpr uint64_t kOwnEventMask = uint64_t{0xff} << kOwnEventShift;
 
-struct RawCode {
-  uint64_t config;  // the event number, and the unit mask above it
-  counts::Event event;
-  std::string_view alias;  // in sysfs
-};
-std::span<const RawCode> raw_codes(Vendor vendor);
+bool is_hardware_type(uint32_t type);
+Result<Counted, Refusal> event_for(const perf_event_attr& attr, const CpuModel& cpu);
 
 }  // namespace skidless::perf

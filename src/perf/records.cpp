@@ -156,18 +156,24 @@ Record sample_record(const perf_event_attr& attr, const Origin& origin, const Sa
                     PERF_RECORD_MISC_USER | (sample.exact_ip ? PERF_RECORD_MISC_EXACT_IP : 0));
 }
 
-Record mapping_record(const perf_event_attr& attr, const Origin& origin, const MappedFile& file) {
+Record mapping_record(const perf_event_attr& attr, const Origin& origin, const MappedFile& file,
+                      std::span<const uint8_t> build_id) {
   Builder out(attr);
   out.put(origin.task);
   out.put(std::array{file.range.start.raw, file.range.size(), file.offset});
-  if (attr.mmap2) {
+  uint16_t misc =
+      PERF_RECORD_MISC_USER | ((file.protection & PROT_EXEC) == 0 ? PERF_RECORD_MISC_MMAP_DATA : 0);
+  if (attr.mmap2 && attr.build_id && !build_id.empty()) {
+    misc |= PERF_RECORD_MISC_MMAP_BUILD_ID;
+    out.put(static_cast<uint32_t>(build_id.size()));
+    out.append(std::as_bytes(build_id));
+    out.zeros(kLongestBuildId - build_id.size());
+  } else if (attr.mmap2) {
     out.put(std::array{file.major, file.minor});
     out.put(std::array<uint64_t, 2>{file.inode, 0});
-    out.put(std::array{file.protection, file.flags});
   }
+  if (attr.mmap2) out.put(std::array{file.protection, file.flags});
   out.text(file.name);
-  const uint16_t misc =
-      PERF_RECORD_MISC_USER | ((file.protection & PROT_EXEC) == 0 ? PERF_RECORD_MISC_MMAP_DATA : 0);
   return out.finish_with(origin, attr.mmap2 ? PERF_RECORD_MMAP2 : PERF_RECORD_MMAP, misc);
 }
 

@@ -55,6 +55,8 @@ struct Sample {
   std::vector<std::byte> stack;
 };
 
+inline constexpr size_t kLongestBuildId = 20;
+
 struct MappedFile {
   GuestRange range;
   uint64_t offset = 0;
@@ -67,8 +69,9 @@ struct MappedFile {
 };
 
 Record sample_record(const perf_event_attr& attr, const Origin& origin, const Sample& sample);
-// MMAP or MMAP2, as the attributes ask.
-Record mapping_record(const perf_event_attr& attr, const Origin& origin, const MappedFile& file);
+// MMAP or MMAP2, as the attributes ask. If they ask for a build id, one takes the place of the inode.
+Record mapping_record(const perf_event_attr& attr, const Origin& origin, const MappedFile& file,
+                      std::span<const uint8_t> build_id = {});
 Record name_record(const perf_event_attr& attr, const Origin& origin, std::string_view name, bool by_exec);
 // `type` is PERF_RECORD_FORK or PERF_RECORD_EXIT.
 Record task_record(const perf_event_attr& attr, const Origin& origin, uint32_t type, TaskId task,

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "perf/event_codes.h"
+#include "perf/cpu_model.h"
 
 namespace skidless::perf {
 
@@ -21,7 +21,7 @@ inline constexpr std::string_view kRealDevicesFolder = "/sys/bus/event_source/de
 inline constexpr std::string_view kRealSysctlFolder = "/proc/sys/kernel";
 
 // The `cpu` PMU, relative to the devices folder.
-std::vector<SystemFile> cpu_pmu_files(Vendor vendor);
+std::vector<SystemFile> cpu_pmu_files(const CpuModel& cpu);
 // Sysctls, with the values that clients need where the kernel has none.
 std::vector<SystemFile> sysctl_files();
 

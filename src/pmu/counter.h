@@ -6,6 +6,9 @@
 
 namespace skidless::pmu {
 
+// Which of the conditional branches count.
+enum class Outcome : uint8_t { Any, Taken, NotTaken };
+
 struct CounterSpec {
   enum class Source : uint8_t {
     Hardware,  // `event`, on one of the PMU's counters
@@ -21,6 +24,17 @@ struct CounterSpec {
   bool pinned = false;
   bool exclusive = false;
   bool no_freeze = false;
+  Outcome outcome = Outcome::Any;
+
+  // Those that the thread must count for it.
+  counts::EventSet events() const {
+    counts::EventSet events;
+    events.add(event);
+    if (outcome == Outcome::Any) return events;
+    events.add(counts::Event::Branches);
+    events.add(counts::Event::TakenBranches);
+    return events;
+  }
 };
 
 struct Totals {

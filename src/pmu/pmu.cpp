@@ -18,6 +18,15 @@ constexpr uint64_t kLeastBetweenClockReadings = 2'000;
 
 uint64_t growth(uint64_t from, uint64_t to) { return to > from ? to - from : 0; }
 
+// Only a conditional branch can be not taken. In another thread's reading, one of the three counts can be a
+// block ahead of the others. The next reading makes up for that, so the arithmetic must wrap.
+uint64_t events_between(const CounterSpec& spec, const counts::Counts& from, const counts::Counts& to) {
+  const auto grown = [&](Event event) { return growth(from[event], to[event]); };
+  if (spec.outcome == Outcome::Any) return grown(spec.event);
+  const uint64_t not_taken = grown(Event::Branches) - grown(Event::TakenBranches);
+  return spec.outcome == Outcome::NotTaken ? not_taken : grown(spec.event) - not_taken;
+}
+
 bool samples(const Counter& counter) {
   return counter.spec.period != 0 && counter.spec.source != Source::Nothing;
 }
@@ -118,7 +127,7 @@ Totals Pmu::project(const Counter& counter, const Reading& now) const {
   const bool frozen = interrupt_at_ && options_.freeze == Freeze::OnOverflow && !spec.no_freeze;
   if (spec.source == Source::CpuTime) totals.count += cpu_time;
   if (spec.source == Source::Hardware && !frozen)
-    totals.count += growth(seen_.counts[spec.event], now.counts[spec.event]);
+    totals.count += events_between(spec, seen_.counts, now.counts);
   return totals;
 }
 
@@ -250,6 +259,7 @@ Plan Pmu::plan() const {
     if (spec.source == Source::CpuTime) {
       plan.stop_at(Event::Instructions, retired() + std::max(distance / 2, kLeastBetweenClockReadings));
     } else {
+      // If only one outcome counts, this may fall short, and the next plan has the rest.
       plan.stop_at(spec.event, seen_.counts[spec.event] + distance, spec.precise);
     }
   });

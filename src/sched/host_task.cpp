@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <sys/stat.h>
 
 #include <charconv>
 #include <string>
@@ -15,7 +16,7 @@ namespace {
 
 std::string start_of_file(const std::string& path) {
   const Fd file(sys::call(SYS_open, path.c_str(), O_RDONLY | O_CLOEXEC));
-  std::array<char, 128> text{};
+  std::array<char, kPageSize> text{};
   const long size = file ? sys::call(SYS_read, file.get(), text.data(), text.size()) : 0;
   return {text.data(), static_cast<size_t>(std::max(size, 0L))};
 }
@@ -85,6 +86,20 @@ Liveness liveness_of(int tid) {
     case 't': return Liveness::Stopped;
     default: return Liveness::Alive;
   }
+}
+
+TaskName own_name_of(int tid) {
+  const std::string status = proc_file(tid, "status");
+  const size_t line = status.find("\nNSpid:");
+  const size_t end = line != std::string::npos ? status.find('\n', line + 1) : line;
+  struct stat space {};
+  if (end == std::string::npos ||
+      sys::call(SYS_stat, fmt::format("/proc/{}/ns/pid", id_in_proc(tid)).c_str(), &space) < 0)
+    return {};
+  // The innermost id is the last.
+  TaskName name{static_cast<uint32_t>(space.st_ino)};
+  std::from_chars(&status[status.rfind('\t', end) + 1], &status[end], name.tid);
+  return name;
 }
 
 uint64_t cpu_time_of(int tid) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <compare>
 #include <cstdint>
 
 namespace skidless::guest {
@@ -33,6 +34,16 @@ Liveness liveness_of(const Self& self, TaskKey other);
 bool has_ended(const Self& self, TaskKey other);
 // For an id in the caller's pid namespace, of a thread that may be outside the run, or have left it.
 Liveness liveness_of(int tid);
+
+// How a guest names a thread: an id means something only within a pid namespace.
+struct TaskName {
+  uint32_t pid_space = 0;
+  int tid = 0;
+
+  auto operator<=>(const TaskName&) const = default;
+};
+// What the thread with this id in the caller's pid namespace calls itself, as far as /proc tells.
+TaskName own_name_of(int tid);
 
 // In nanoseconds, or 0 if it is not known.
 uint64_t cpu_time_of(int tid);

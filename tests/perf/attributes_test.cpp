@@ -22,7 +22,7 @@ int error_after(Change change, pmu::Bug bug = pmu::Bug::None) {
   Attr attr{.config = PERF_COUNT_HW_INSTRUCTIONS, .sample_period = 1000};
   change(attr);
   if (const auto refusal = check_attributes(attr)) return refusal->error;
-  const auto spec = counter_for(attr, -1, Vendor::Intel, bug);
+  const auto spec = counter_for(attr, -1, CpuModel{}, bug);
   return spec ? 0 : spec.error().error;
 }
 
@@ -34,7 +34,7 @@ int error_for(uint64_t sample_type, __u64 Attr::*field, uint64_t value) {
 }
 
 pmu::CounterSpec spec_of(const Attr& attr) {
-  const auto spec = counter_for(attr, 3, Vendor::Intel, pmu::Bug::None);
+  const auto spec = counter_for(attr, 3, CpuModel{}, pmu::Bug::None);
   if (!spec) throw std::runtime_error("refused");
   return *spec;
 }
@@ -44,6 +44,34 @@ TEST(Attributes, WhatPerfSetsByHabitIsAccepted) {
               a.exclude_guest = a.ksymbol = a.bpf_event = a.mmap2 = a.sample_id_all = a.inherit = 1;
             }),
             0);
+}
+
+TEST(Attributes, WhatIsNotHonouredIsRefusedByName) {
+  const Attr cases[] = {
+      {.exclude_host = 1},
+      {.context_switch = 1},
+      {.namespaces = 1},
+      {.aux_output = 1},
+      {.cgroup = 1},
+      {.text_poke = 1},
+      {.__reserved_1 = 1},
+      {.config1 = 30},
+      {.config2 = 2},
+      {.aux_watermark = 1},
+      {.aux_sample_size = 8},
+      {.sample_type = PERF_SAMPLE_PHYS_ADDR},
+      {.sample_type = PERF_SAMPLE_DATA_PAGE_SIZE},
+      {.sample_type = PERF_SAMPLE_CODE_PAGE_SIZE},
+      {.sample_type = PERF_SAMPLE_CGROUP},
+      {.sample_type = PERF_SAMPLE_BRANCH_STACK,
+       .branch_sample_type = kAny | PERF_SAMPLE_BRANCH_PRIV_SAVE << 1},
+      {.type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_CPU_CLOCK, .sample_period = 1, .exclude_user = 1}};
+  for (const Attr& attr : cases) {
+    const auto spec = counter_for(attr, -1, {}, pmu::Bug::None);
+    const Refusal refusal = check_attributes(attr).value_or(spec ? Refusal{} : spec.error());
+    EXPECT_NE(refusal.error, 0) << &attr - cases;
+    EXPECT_NE(refusal.what, "") << &attr - cases;
+  }
 }
 
 TEST(Attributes, UnknownBitsAreInvalid) {
@@ -137,9 +165,10 @@ TEST(Attributes, BecomeACounter) {
                                          .exclusive = 1,
                                          .precise_ip = 2,
                                          .config2 = kNoFreeze});
-  EXPECT_THAT(spec, testing::FieldsAre(Source::Hardware, Event::Branches, 7, 3, true, true, true, true));
-  EXPECT_THAT(spec_of({}),
-              testing::FieldsAre(Source::Hardware, Event::Cycles, 0, 3, false, false, false, false));
+  EXPECT_THAT(spec, testing::FieldsAre(Source::Hardware, Event::Branches, 7, 3, true, true, true, true,
+                                       pmu::Outcome::Any));
+  EXPECT_THAT(spec_of({}), testing::FieldsAre(Source::Hardware, Event::Cycles, 0, 3, false, false, false,
+                                              false, pmu::Outcome::Any));
   EXPECT_EQ(spec_of({.type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_DUMMY}).source, Source::Nothing);
   const pmu::CounterSpec clock =
       spec_of({.type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_TASK_CLOCK, .sample_period = 1});

@@ -4,18 +4,31 @@
 
 #include <variant>
 
-#include "perf/cpu_model.h"
-
 namespace skidless::perf {
 namespace {
 
 using counts::Event;
-// An event or an errno.
-using Answer = std::variant<Event, int>;
+// What is counted, or an errno.
+using Answer = std::variant<Event, pmu::Outcome, int>;
 
-Answer decode(uint32_t type, uint64_t config, Vendor vendor = Vendor::Intel) {
-  const auto event = event_for({.type = type, .config = config}, vendor);
-  return event ? Answer(*event) : Answer(event.error().error);
+constexpr CpuModel kHaswell{Vendor::Intel, 0x306c3};
+constexpr CpuModel kSkylake{Vendor::Intel, 0x50654};
+constexpr CpuModel kIceLake{Vendor::Intel, 0x606a6};
+constexpr CpuModel kSapphireRapids{Vendor::Intel, 0x806f8};
+constexpr CpuModel kSierraForest{Vendor::Intel, 0xa06f3};
+constexpr CpuModel kLunarLake{Vendor::Intel, 0xb06d1};
+constexpr CpuModel kPantherLake{Vendor::Intel, 0xc06c2};
+constexpr CpuModel kUnknownIntel{Vendor::Intel, 0xf06f0};
+constexpr CpuModel kExcavator{Vendor::Amd, 0x660f01};
+constexpr CpuModel kZen2{Vendor::Amd, 0x830f10};
+constexpr CpuModel kZen3{Vendor::Amd, 0xa00f11};
+constexpr CpuModel kZen4{Vendor::Amd, 0xa10f11};
+constexpr CpuModel kZen5{Vendor::Amd, 0xb00f21};
+
+Answer decode(uint32_t type, uint64_t config, const CpuModel& cpu = kSkylake) {
+  const auto counted = event_for({.type = type, .config = config}, cpu);
+  if (!counted) return counted.error().error;
+  return counted->outcome != pmu::Outcome::Any ? Answer(counted->outcome) : Answer(counted->event);
 }
 
 Answer cache(uint64_t which, uint64_t operation, uint64_t result) {
@@ -63,29 +76,49 @@ TEST(EventCodes, RawCodesDependOnTheVendor) {
                {0x20c4, Event::TakenBranches, ENOENT},
                {0x81d0, Event::Loads, ENOENT},
                {0x82d0, Event::Stores, ENOENT},
-               {0x129, ENOENT, Event::Loads},
-               {0x229, ENOENT, Event::Stores},
+               {0x129, ENOENT, ENOENT},
+               {0x229, ENOENT, ENOENT},
                // As rr sends them.
                {0x5101c4, Event::ConditionalBranches, ENOENT},
-               {0x5111c4, Event::ConditionalBranches, ENOENT},
                {0x5100d1, ENOENT, Event::ConditionalBranches},
                // Edge, invert and a counter mask each make another event of it.
                {0x0400c0, ENOENT, ENOENT},
                {0x8000c0, ENOENT, ENOENT},
                {0x10000c0, ENOENT, ENOENT}};
   for (const auto& [config, intel, amd] : cases) {
-    EXPECT_EQ(decode(PERF_TYPE_RAW, config, Vendor::Intel), intel) << std::hex << config;
-    EXPECT_EQ(decode(PERF_TYPE_RAW, config, Vendor::Amd), amd) << std::hex << config;
+    EXPECT_EQ(decode(PERF_TYPE_RAW, config, kSkylake), intel) << std::hex << config;
+    EXPECT_EQ(decode(PERF_TYPE_RAW, config, kZen3), amd) << std::hex << config;
   }
 }
 
-constexpr CpuModel kHaswell{Vendor::Intel, 0x306c3};
-constexpr CpuModel kSkylake{Vendor::Intel, 0x50654};
-constexpr CpuModel kSapphireRapids{Vendor::Intel, 0x806f8};
-constexpr CpuModel kZen2{Vendor::Amd, 0x830f10};
-constexpr CpuModel kZen3{Vendor::Amd, 0xa00f11};
-constexpr CpuModel kZen4{Vendor::Amd, 0xa10f11};
-constexpr CpuModel kZen5{Vendor::Amd, 0xb00f21};
+TEST(EventCodes, RawCodesDependOnTheModel) {
+  using pmu::Outcome;
+  const std::array models{kHaswell,   kSkylake,     kIceLake,      kSapphireRapids,
+                          kLunarLake, kPantherLake, kSierraForest, kUnknownIntel};
+  const Answer no = ENOENT;
+  const Answer all = Event::Branches;
+  const Answer conditional = Event::ConditionalBranches;
+  const Answer untaken = Outcome::NotTaken;
+  const Answer taken = Event::TakenBranches;
+  const Answer loads = Event::Loads;
+  const std::pair<uint64_t, std::array<Answer, 8>> cases[] = {
+      {0x00c4, {all, all, all, all, all, all, all, all}},
+      {0x01c4, {conditional, conditional, Outcome::Taken, Outcome::Taken, no, no, no, no}},
+      {0x04c4, {all, all, no, no, no, untaken, no, no}},
+      {0x10c4, {untaken, untaken, untaken, untaken, untaken, no, no, no}},
+      {0x11c4, {no, no, conditional, conditional, no, no, no, no}},
+      {0x100'0000'11c4, {no, no, no, no, conditional, no, no, no}},
+      {0x20c4, {taken, taken, taken, taken, taken, no, no, no}},
+      {0x7ec4, {no, no, no, no, no, no, conditional, no}},
+      {0x81d0, {no, loads, loads, loads, loads, loads, no, no}},
+      {0x01cd, {no, no, no, no, no, no, no, no}}};
+  for (const auto& [config, answers] : cases) {
+    for (size_t i = 0; i < models.size(); i++)
+      EXPECT_EQ(decode(PERF_TYPE_RAW, config, models[i]), answers[i]) << std::hex << config << " on " << i;
+  }
+  EXPECT_EQ(decode(PERF_TYPE_RAW, 0xd1, kZen5), conditional);
+  EXPECT_EQ(decode(PERF_TYPE_RAW, 0xd1, kExcavator), no);
+}
 
 TEST(CpuModels, AutoKeepsAKnownHostAndOtherwiseItsVendor) {
   for (const CpuModel& known : {kHaswell, kZen2, kZen3})

@@ -29,28 +29,59 @@ perf_event_attr parse_terms(const Files& files, const std::string& terms) {
     const uint64_t value = equals == std::string::npos ? 1 : std::stoull(term.substr(equals + 1), nullptr, 0);
     const std::string& format = files.at("cpu/format/" + term.substr(0, equals));
     const size_t colon = format.find(':');
-    *fields.at(format.substr(0, colon)) |= value << std::stoul(format.substr(colon + 1));
+    uint64_t rest = value;
+    std::istringstream ranges(format.substr(colon + 1));
+    for (std::string range; std::getline(ranges, range, ',');) {
+      const size_t first = std::stoul(range);
+      const size_t width = std::stoul(range.substr(range.find('-') + 1)) - first + 1;
+      *fields.at(format.substr(0, colon)) |= rest % (uint64_t{1} << width) << first;
+      rest >>= width;
+    }
   }
   return attr;
 }
 
-TEST(SystemFiles, EveryListedEventOpensAsWhatItsNameSays) {
-  for (const Vendor vendor : {Vendor::Intel, Vendor::Amd}) {
-    const Files files = by_name(cpu_pmu_files(vendor));
-    EXPECT_TRUE(files.contains("cpu/events/instructions"));
-    for (const RawCode& code : raw_codes(vendor)) {
-      if (code.alias.empty()) continue;
-      const auto event =
-          event_for(parse_terms(files, files.at("cpu/events/" + std::string(code.alias))), vendor);
-      ASSERT_TRUE(event) << code.alias;
-      EXPECT_EQ(*event, code.event) << code.alias;
+constexpr CpuModel kZen3{Vendor::Amd, 0xa00f11};
+constexpr CpuModel kSkylake{Vendor::Intel, 0x50654};
+constexpr CpuModel kIceLake{Vendor::Intel, 0x606a6};
+constexpr CpuModel kLunarLake{Vendor::Intel, 0xb06d1};
+
+TEST(SystemFiles, EveryEventOpensAsWhatItsNameSaysOnEveryModel) {
+  using counts::Event;
+  const std::pair<std::string, Event> names[] = {{"instructions", Event::Instructions},
+                                                 {"cpu-cycles", Event::Cycles},
+                                                 {"branch-instructions", Event::Branches},
+                                                 {"conditional-branches", Event::ConditionalBranches},
+                                                 {"taken-branches", Event::TakenBranches},
+                                                 {"calls", Event::Calls},
+                                                 {"returns", Event::Returns},
+                                                 {"mem-loads", Event::Loads},
+                                                 {"mem-stores", Event::Stores}};
+  std::vector<CpuModel> models{kZen3, {Vendor::Amd, 0x660f01}};
+  for (uint32_t model = 0; model < 256; model++)
+    models.push_back({Vendor::Intel, model >> 4 << 16 | 0x600 | (model & 0xf) << 4});
+  for (const CpuModel& cpu : models) {
+    const Files files = by_name(cpu_pmu_files(cpu));
+    for (const auto& [name, event] : names) {
+      const auto counted = event_for(parse_terms(files, files.at("cpu/events/" + name)), cpu);
+      EXPECT_TRUE(counted && *counted == Counted{event}) << name << " on " << std::hex << cpu.signature;
     }
   }
 }
 
+// Without them, the default `perf stat` of perf 7 gives up. With `slots`, that of perf 6.1 does.
+TEST(SystemFiles, TopdownEventsAreListedAndRefused) {
+  const Files files = by_name(cpu_pmu_files(kIceLake));
+  EXPECT_FALSE(event_for(parse_terms(files, files.at("cpu/events/topdown-retiring")), kIceLake));
+  EXPECT_FALSE(files.contains("cpu/events/slots"));
+  EXPECT_FALSE(by_name(cpu_pmu_files(kSkylake)).contains("cpu/events/topdown-retiring"));
+  const Files hybrid = by_name(cpu_pmu_files(kLunarLake));
+  EXPECT_TRUE(hybrid.contains("cpu_core/events/topdown-retiring") && hybrid.contains("cpu_atom/type"));
+}
+
 TEST(SystemFiles, NoFreezeIsATerm) {
-  const perf_event_attr attr = parse_terms(by_name(cpu_pmu_files(Vendor::Amd)), "event=0xd1,no_freeze");
-  const auto spec = counter_for(attr, -1, Vendor::Amd, pmu::Bug::None);
+  const perf_event_attr attr = parse_terms(by_name(cpu_pmu_files(kZen3)), "event=0xd1,no_freeze");
+  const auto spec = counter_for(attr, -1, kZen3, pmu::Bug::None);
   ASSERT_TRUE(spec);
   EXPECT_TRUE(spec->no_freeze);
 }

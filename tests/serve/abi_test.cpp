@@ -28,7 +28,8 @@ class Served : public testing::TestWithParam<const char*> {};
 TEST_P(Served, Holds) {
   constexpr int kSkipped = 77;
   const Outcome outcome = run_case(GetParam());
-  if (outcome.exit_status == kSkipped) GTEST_SKIP() << "the kernel has no software events for this user";
+  if (outcome.exit_status == kSkipped)
+    GTEST_SKIP() << "the kernel has no software events or namespaces for this user";
   EXPECT_EQ(outcome.exit_status, 0) << outcome;
 }
 
@@ -52,8 +53,14 @@ INSTANTIATE_TEST_SUITE_P(
         "hostile fuzz --counters 3 --skid 9 --freeze on-overflow --pebs-threshold 3 --bug pebs-storm",
         "hostile stopping_and_killing_the_target", "hostile killing_the_watcher", "papi_client counts",
         "papi_client counts --cpu-model zen3", "papi_client counts --cpu-model skylake",
-        "papi_client overflow", "papi_client overflow --cpu-model zen3",
-        "papi_client overflow --cpu-model skylake"),
+        "papi_client counts --cpu-model icelake", "papi_client branch_outcomes --cpu-model skylake",
+        "papi_client branch_outcomes --cpu-model icelake",
+        "sampling a_branch_outcome_overflows_on_time --cpu-model icelake",
+        "sampling a_build_id_follows_mprotect", "waiting a_wait_keeps_its_deadline",
+        "waiting a_sample_ends_a_wait", "waiting a_killed_target_ends_a_wait",
+        "waiting a_wait_keeps_its_mask", "waiting epoll_flags_hold", "waiting an_event_has_no_address",
+        "killing in_the_middle_of_a_change", "killing in_another_pid_namespace", "papi_client overflow",
+        "papi_client overflow --cpu-model zen3", "papi_client overflow --cpu-model skylake"),
     [](const auto& each) {
       std::string name = each.param;
       std::ranges::replace_if(
@@ -124,7 +131,22 @@ TEST(Run, PassesTheProgramThroughAndLeavesNoFiles) {
 }
 
 TEST(Run, NamesWhatItRefuses) {
-  EXPECT_THAT(run_case("counting refusals").err, HasSubstr("refused: an event that excludes user mode"));
+  const std::string err = run_case("counting refusals").err;
+  for (const char* what :
+       {"an event that excludes user mode", "a raw event", "an event with ldlat", "an event with config3"})
+    EXPECT_THAT(err, HasSubstr(fmt::format("refused: {}", what)));
+}
+
+TEST(Run, RecordShowsTheHostsOwnModelAndReplaysWaits) {
+  const TempDir dir;
+  const Argv model{CLIENTS "/counting", "print_model"};
+  EXPECT_EQ(run(skidless({"record", "--cpu", "host", "-o", dir / "model", "--"}) + model).out,
+            run(model).out);
+  EXPECT_EQ(run(skidless({"record", "-o", dir / "waits", "--", CLIENTS "/waiting", "a_sample_ends_a_wait"}))
+                .exit_status,
+            0);
+  const Outcome replayed = run(skidless({"replay", dir / "waits"}));
+  EXPECT_EQ(replayed.exit_status, 0) << replayed;
 }
 
 TEST(Run, RefusesBadOptionsBeforeTheProgramStarts) {

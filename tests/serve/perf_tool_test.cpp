@@ -78,6 +78,18 @@ TEST_F(PerfTool, StatKnowsTheCpuPmu) {
   EXPECT_THAT(outcome.err, ContainsRegex("^1004;.*\n1000;.*\n<not supported>;"));
 }
 
+TEST_F(PerfTool, StatHasItsDefaultsAndEveryNameOnEachModel) {
+  const std::string program =
+      dir.assemble("calls", "push $0; call 1f; mov $231, %eax; pop %rdi; syscall; 1: ret");
+  for (const char* model : {"zen3", "skylake", "icelake"}) {
+    const Argv stat = skidless({"run", "--cpu-model", model, "--", "perf", "stat", "-x;"});
+    EXPECT_THAT(in_folder(stat + Argv{program}).err, HasSubstr("\n6;;instructions")) << model;
+    EXPECT_THAT(in_folder(stat + Argv{"-e", "cpu/calls/,cpu/mem-loads/,cpu/mem-stores/", program}).err,
+                ContainsRegex("^1;.*\n2;.*\n2;"))
+        << model;
+  }
+}
+
 TEST_F(PerfTool, RecordsWithItsDefaults) { EXPECT_GT(share_of(report_of({}), "busy"), 80); }
 
 TEST_F(PerfTool, RecordsPreciseSamples) {

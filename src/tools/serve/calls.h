@@ -13,6 +13,7 @@ long open_event_call(const Caller& caller, const Call& call);
 
 // control.cpp
 long ioctl_call(const Caller& caller, const Call& call);
+long bpf_call(const Caller& caller, const Call& call);
 long prctl_call(const Caller& caller, const Call& call);
 long set_output(Event& event, Event* target);
 
@@ -30,12 +31,12 @@ long close_call(const Caller& caller, const Call& call);
 long dup_call(const Caller& caller, const Call& call);
 long fcntl_call(const Caller& caller, const Call& call);
 long write_call(const Caller& caller, const Call& call);
+long lseek_call(const Caller& caller, const Call& call);
 long unshare_call(const Caller& caller, const Call& call);
 long sendmsg_call(const Caller& caller, const Call& call);
 long recvmsg_call(const Caller& caller, const Call& call);
 long pidfd_getfd_call(const Caller& caller, const Call& call);
-// `buffer` is the index of that argument.
-long readlink_call(const Caller& caller, const Call& call, size_t buffer);
+long readlink_call(const Caller& caller, const Call& call);
 
 // polling.cpp
 long poll_call(const Caller& caller, const Call& call);

@@ -1,3 +1,4 @@
+#include <linux/bpf.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 
@@ -18,9 +19,9 @@ void apply(Visit& visit, Event& event, uint32_t request) {
     if (task != nullptr) visit.touch(*task);
     if (request == PERF_EVENT_IOC_RESET) counter.reset_at = counter.totals.count;
     if (task == nullptr) return;
-    if (request == PERF_EVENT_IOC_ENABLE) task->pmu.enable(counter);
+    if (request == PERF_EVENT_IOC_ENABLE) task->edit_pmu().enable(counter);
     if (request == PERF_EVENT_IOC_DISABLE) {
-      task->pmu.disable(counter);
+      task->edit_pmu().disable(counter);
       flush_pebs_buffer(counter, *task);
       report_loss(counter, *task);
     }
@@ -43,7 +44,7 @@ long switch_or_reset(Visit& visit, Event& event, uint32_t request, bool whole_gr
 
 long refresh(Visit& visit, Event& event, int overflows) {
   if (event.attr.inherit || !event.samples()) return -EINVAL;
-  event.overflows_allowed += overflows;
+  event.overflows_allowed.edit() += overflows;
   return switch_or_reset(visit, event, PERF_EVENT_IOC_ENABLE, false);
 }
 
@@ -52,7 +53,7 @@ long set_period(Visit& visit, Event& event, GuestAddr address) {
   if (!value) return -EFAULT;
   if (!event.samples() || *value == 0 || *value > (event.attr.freq ? perf::kMaxSampleRate : INT64_MAX))
     return -EINVAL;
-  event.attr.sample_period = *value;
+  undo_log::edit(event.attr).sample_period = *value;
   Counter& counter = *event.first;
   if (counter.task != nullptr) visit.touch(*counter.task);
   pmu::Pmu::restart_period(counter, perf::first_period(counter.spec, event.attr));
@@ -85,8 +86,9 @@ long redirect_output(Visit& visit, Event& event, int fd) {
 long set_async(Event& event, int fd, GuestAddr address) {
   const auto on = x86::read_guest<int>(address);
   if (!on) return -EFAULT;
-  event.route.enabled = *on != 0;
-  event.route.fd = fd;
+  SignalRoute& route = event.route.edit();
+  route.enabled = *on != 0;
+  route.fd = fd;
   return 0;
 }
 
@@ -138,7 +140,7 @@ long set_output(Event& event, Event* target) {
       return -EINVAL;
     }
   }
-  send_output_to(event, target != nullptr ? target->ring : nullptr);
+  send_output_to(event, target != nullptr ? target->ring.get() : nullptr);
   return 0;
 }
 
@@ -156,6 +158,19 @@ long ioctl_call(const Caller& caller, const Call& call) {
     }
   }
   return caller.forward(call);
+}
+
+// perf asks for these records by habit, and none is missing until a watched thread loads a program.
+long bpf_call(const Caller& caller, const Call& call) {
+  const long result = caller.forward(call);
+  if (result < 0 || static_cast<int>(call.args[0]) != BPF_PROG_LOAD) return result;
+  Visit(caller, Visit::Purpose::Read).own.for_each_counter([&](const Counter& counter) {
+    const Event& event = *counter.event;
+    if (event.is_kernels || event.ring == nullptr || (!event.attr.ksymbol && !event.attr.bpf_event)) return;
+    caller.thread.machine.refuse("the ksymbol and bpf_event records of a BPF program",
+                                 "only the kernel knows its code");
+  });
+  return result;
 }
 
 long prctl_call(const Caller& caller, const Call& call) {

@@ -3,8 +3,11 @@
 #include <linux/close_range.h>
 #include <sys/socket.h>
 
+#include <climits>
 #include <cstring>
 
+#include "base/number.h"
+#include "guest/files.h"
 #include "tools/serve/calls.h"
 #include "tools/serve/doorbell.h"
 #include "tools/serve/events.h"
@@ -14,31 +17,33 @@
 namespace skidless::serve {
 namespace {
 
-void unshare_table(Visit& visit) { leave(visit, visit.own.fds.exchange(copy_of(*visit.own.fds))); }
+void unshare_table(Visit& visit) {
+  leave(visit, undo_log::edit(visit.own.fds).exchange(copy_of(*visit.own.fds)));
+}
 
 void note_duplicate(const Caller& caller, uint64_t original, long copy) {
-  if (copy < 0 || copy == static_cast<int>(original) ||
-      (!caller.may_be_event(original) && !caller.may_be_event(copy)))
-    return;
+  if (copy < 0 || copy == static_cast<int>(original) || !caller.holds_events()) return;
   Visit visit(caller);
   visit.catch_up(true);
-  if (Event* event = visit.event_at(original)) {
-    hold_descriptor(visit, static_cast<int>(copy), *event);
-  } else {
-    drop_descriptors(visit, copy, copy);
+  drop_descriptors(visit, copy, copy);
+  if (Event* event = visit.event_at(original)) hold_descriptor(visit, static_cast<int>(copy), *event);
+  auto& watches = visit.own.fds.load()->watches;
+  for (FdTable::EpollWatch watch : std::vector(watches.begin(), watches.end())) {
+    if (std::exchange(watch.epoll_fd, static_cast<int>(copy)) == static_cast<int>(original))
+      watches.push_back(watch);
   }
 }
 
-// The socket keeps the owner and the signal, and checks them. It must not signal by itself.
+// The doorbell keeps the owner and the signal, and checks them. It must not signal by itself.
 long set_signal_route(Visit& visit, Event& event, Call call) {
   const auto fd = static_cast<int>(call.args[0]);
   const auto command = static_cast<int>(call.args[1]);
   const bool async = (call.args[2] & O_ASYNC) != 0;
-  if (command == F_SETFL) call.args[2] &= ~uint64_t{O_ASYNC};
+  if (command == F_SETFL) call.args[2] = (call.args[2] & ~uint64_t{O_ASYNC}) | doorbell::kMark;
   const long result = visit.forward_now(call);
-  SignalRoute& route = event.route;
+  SignalRoute& route = event.route.edit();
   if (result < 0) return result;
-  if (command == F_GETFL) return result | (route.enabled ? O_ASYNC : 0);
+  if (command == F_GETFL) return (result & ~doorbell::kMark) | (route.enabled ? O_ASYNC : 0);
   if (command == F_SETFL) {
     if (async && !route.enabled) route.fd = fd;
     route.enabled = async;
@@ -74,18 +79,33 @@ std::vector<int> descriptors_in_message(GuestAddr address) {
 
 void end_journey(Visit& visit, Event& event) {
   if (event.in_messages == 0) return;
-  event.in_messages--;
+  event.in_messages.edit()--;
   release(visit, event);
 }
 
 void note_received(const Caller& caller, int fd, bool by_message) {
-  const auto id = doorbell::event_id_of(fd);
-  if (!id) return;
+  if (!doorbell::may_be_one(fd)) return;
   Visit visit(caller);
-  Event* event = find_or_null(visit.world.events, *id);
+  const auto id = doorbell::event_id_of(visit.thread, fd);
+  Event* event = id ? visit.world.events.find(*id) : nullptr;
   if (event == nullptr) return;
   hold_descriptor(visit, fd, *event);
   if (by_message) end_journey(visit, *event);
+}
+
+// Whether the path leads to one of the caller's own links in /proc, and that to a served event.
+bool names_served_event(const Caller& caller, int folder, GuestAddr address) {
+  const std::string path = x86::read_guest_string(address, PATH_MAX).value_or("");
+  const auto fd = parse_number<int>(guest::base_name(path));
+  struct stat link {};
+  if (!fd || !caller.is_served(*fd) ||
+      sys::call(SYS_newfstatat, folder, path.c_str(), &link, AT_SYMLINK_NOFOLLOW) < 0)
+    return false;
+  return std::ranges::any_of(std::array{"self", "thread-self"}, [&](const char* self) {
+    struct stat own {};
+    return sys::call(SYS_lstat, fmt::format("/proc/{}/fd/{}", self, *fd).c_str(), &own) == 0 &&
+           own.st_dev == link.st_dev && own.st_ino == link.st_ino;
+  });
 }
 
 }  // namespace
@@ -134,6 +154,10 @@ long write_call(const Caller& caller, const Call& call) {
   return caller.forward(call);
 }
 
+long lseek_call(const Caller& caller, const Call& call) {
+  return caller.is_served(call.args[0]) ? -ESPIPE : caller.forward(call);
+}
+
 long unshare_call(const Caller& caller, const Call& call) {
   const long result = caller.forward(call);
   if (result != 0 || (call.args[0] & CLONE_FILES) == 0) return result;
@@ -148,15 +172,15 @@ long sendmsg_call(const Caller& caller, const Call& call) {
     const Visit visit(caller);
     Event* event = visit.event_at(fd);
     if (event == nullptr || event->is_kernels) continue;
-    event->references++;
-    event->in_messages++;
+    event->references.edit()++;
+    event->in_messages.edit()++;
     travelling.push_back(event->id);
   }
   const long result = caller.forward(call);
   if (result >= 0) return result;
   for (const uint64_t id : travelling) {
     Visit visit(caller);
-    if (Event* event = find_or_null(visit.world.events, id)) end_journey(visit, *event);
+    if (Event* event = visit.world.events.find(id)) end_journey(visit, *event);
   }
   return result;
 }
@@ -175,18 +199,16 @@ long pidfd_getfd_call(const Caller& caller, const Call& call) {
   return fd;
 }
 
-long readlink_call(const Caller& caller, const Call& call, size_t buffer) {
+long readlink_call(const Caller& caller, const Call& call) {
   constexpr std::string_view kLink = "anon_inode:[perf_event]";
+  const size_t path = call.number == SYS_readlinkat ? 1 : 0;
   const long size = caller.forward(call);
-  if (size <= 0 || size > static_cast<long>(kLink.size()) || !caller.holds_events()) return size;
-  const auto link = x86::read_guest_string({call.args[buffer]}, size);
-  const Visit visit(caller, Visit::Purpose::Read);
-  for (const auto& [fd, event] : visit.own.fds.load()->events) {
-    if (link != fmt::format("socket:[{}]", event->inode)) continue;
-    const size_t length = std::min<size_t>(kLink.size(), call.args[buffer + 1]);
-    return x86::write_guest({call.args[buffer]}, kLink.data(), length) ? static_cast<long>(length) : -EFAULT;
+  if (size <= 0 || !caller.holds_events() ||
+      !names_served_event(caller, path == 0 ? AT_FDCWD : static_cast<int>(call.args[0]), {call.args[path]})) {
+    return size;
   }
-  return size;
+  const size_t length = std::min<size_t>(kLink.size(), static_cast<int>(call.args[path + 2]));
+  return x86::write_guest({call.args[path + 1]}, kLink.data(), length) ? static_cast<long>(length) : -EFAULT;
 }
 
 }  // namespace skidless::serve

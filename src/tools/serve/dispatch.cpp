@@ -16,11 +16,21 @@ long sigtimedwait_call(const Caller& caller, const Call& call) {
   return result;
 }
 
+// A child that was killed could not say so, and its parent may look at its events next.
+long wait_call(const Caller& caller, const Call& call) {
+  const long result = caller.forward(call);
+  const bool found_one = call.number == SYS_waitid ? result == 0 : result > 0;
+  caller.context.suspects_a_death |= found_one && caller.holds_events();
+  return result;
+}
+
 long serve_guests_call(const Caller& caller, const Call& call) {
   switch (call.number) {
     case SYS_perf_event_open: return open_event_call(caller, call);
     case SYS_ioctl: return ioctl_call(caller, call);
     case SYS_prctl: return prctl_call(caller, call);
+    case SYS_bpf: return bpf_call(caller, call);
+    case SYS_lseek: return lseek_call(caller, call);
     case SYS_read: return read_call(caller, call);
     case SYS_readv: return readv_call(caller, call);
     case SYS_write:
@@ -34,8 +44,8 @@ long serve_guests_call(const Caller& caller, const Call& call) {
     case SYS_sendmsg: return sendmsg_call(caller, call);
     case SYS_recvmsg: return recvmsg_call(caller, call);
     case SYS_pidfd_getfd: return pidfd_getfd_call(caller, call);
-    case SYS_readlink: return readlink_call(caller, call, 1);
-    case SYS_readlinkat: return readlink_call(caller, call, 2);
+    case SYS_readlink:
+    case SYS_readlinkat: return readlink_call(caller, call);
     case SYS_poll:
     case SYS_ppoll: return poll_call(caller, call);
     case SYS_select:
@@ -44,6 +54,8 @@ long serve_guests_call(const Caller& caller, const Call& call) {
     case SYS_epoll_wait:
     case SYS_epoll_pwait:
     case SYS_epoll_pwait2: return epoll_wait_call(caller, call);
+    case SYS_wait4:
+    case SYS_waitid: return wait_call(caller, call);
     case SYS_rt_sigtimedwait: return sigtimedwait_call(caller, call);
     case SYS_sched_setaffinity: caller.context.next_look = {}; return caller.forward(call);
     default: return caller.forward(call);

@@ -1,11 +1,8 @@
 #include "tools/serve/doorbell.h"
 
-#include <fmt/format.h>
-#include <poll.h>
-#include <sys/socket.h>
-#include <sys/un.h>
-
-#include <charconv>
+#include <fcntl.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
 
 #include "base/fd.h"
 #include "tools/serve/shared_memory.h"
@@ -13,54 +10,54 @@
 namespace skidless::serve::doorbell {
 namespace {
 
-constexpr int kBacklog = 4;
+int bell(const guest::Thread& thread) { return thread.own_fds->get(guest::OwnFd::Doorbell); }
 
-std::string name_prefix() {
-  return fmt::format("{}skidless-perf-{:016x}-", '\0', shared_root().settings.run_id);
-}
+// Another run's events have the same ids.
+uint64_t scrambled(uint64_t id) { return id ^ shared_root().settings.run_id; }
 
-long call_with_name(long number, int fd, uint64_t event_id) {
-  sockaddr_un address{.sun_family = AF_UNIX};
-  const size_t length =
-      fmt::format("{}{}", name_prefix(), event_id).copy(address.sun_path, sizeof address.sun_path);
-  return sys::call(number, fd, &address, offsetof(sockaddr_un, sun_path) + length);
+std::optional<uint64_t> take_ring(int fd) {
+  epoll_event found{};
+  if (sys::call(SYS_epoll_wait, fd, &found, 1, 0) != 1) return std::nullopt;
+  return scrambled(found.data.u64);
 }
 
 }  // namespace
 
-long open(uint64_t event_id, bool close_on_exec) {
-  Fd socket(sys::call(SYS_socket, AF_UNIX, SOCK_STREAM | (close_on_exec ? SOCK_CLOEXEC : 0), 0));
-  if (!socket) return socket.get();
-  if (const long error = call_with_name(SYS_bind, socket.get(), event_id); error < 0) return error;
-  if (const long error = sys::call(SYS_listen, socket.get(), kBacklog); error < 0) return error;
-  return socket.release();
+const int kMark = O_APPEND;
+
+bool create_bell(guest::Thread& thread) {
+  const long fd = thread.call(SYS_eventfd2, 0, EFD_NONBLOCK);
+  return fd >= 0 && thread.own_fds->adopt(thread, guest::OwnFd::Doorbell, static_cast<int>(fd));
 }
 
-std::optional<uint64_t> event_id_of(int fd) {
-  sockaddr_un address{};
-  socklen_t size = sizeof address;
-  if (sys::call(SYS_getsockname, fd, &address, &size) < 0 || address.sun_family != AF_UNIX)
-    return std::nullopt;
-  const std::string_view name(address.sun_path, sizeof address.sun_path);
-  const std::string prefix = name_prefix();
-  uint64_t id = 0;
-  if (!name.starts_with(prefix) ||
-      std::from_chars(name.begin() + prefix.size(), name.end(), id).ec != std::errc{})
-    return std::nullopt;
+// Nobody reads the count: each write is an edge.
+void ring(const guest::Thread& thread) {
+  const uint64_t one = 1;
+  sys::call(SYS_write, bell(thread), &one, sizeof one);
+}
+
+long open(const guest::Thread& thread, uint64_t event_id, bool close_on_exec) {
+  Fd fd(sys::call(SYS_epoll_create1, close_on_exec ? EPOLL_CLOEXEC : 0));
+  if (!fd) return fd.get();
+  epoll_event watch{EPOLLIN | EPOLLET, {.u64 = scrambled(event_id)}};
+  if (const long error = sys::call(SYS_epoll_ctl, fd.get(), EPOLL_CTL_ADD, bell(thread), &watch); error < 0)
+    return error;
+  sys::call(SYS_fcntl, fd.get(), F_SETFL, kMark);
+  return fd.release();
+}
+
+bool may_be_one(int fd) {
+  const long flags = sys::call(SYS_fcntl, fd, F_GETFL);
+  return flags >= 0 && (flags & kMark) != 0;
+}
+
+std::optional<uint64_t> event_id_of(const guest::Thread& thread, int fd) {
+  ring(thread);
+  const auto id = take_ring(fd);
+  if (id) ring(thread);
   return id;
 }
 
-void ring(uint64_t event_id) {
-  const Fd socket(sys::call(SYS_socket, AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
-  if (socket) call_with_name(SYS_connect, socket.get(), event_id);
-}
-
-// Whether accept would block is the guest's to set, so this asks first.
-void silence(int fd) {
-  pollfd waiting{fd, POLLIN};
-  for (int i = 0; i <= kBacklog && sys::call(SYS_poll, &waiting, 1, 0) == 1; i++) {
-    if (!Fd(sys::call(SYS_accept4, fd, nullptr, nullptr, SOCK_CLOEXEC))) return;
-  }
-}
+void silence(int fd) { take_ring(fd); }
 
 }  // namespace skidless::serve::doorbell

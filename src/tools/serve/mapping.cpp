@@ -43,9 +43,9 @@ long map_event(Visit& visit, Event& event, Call call) {
   }
   sys::call(SYS_madvise, address, size, MADV_DONTFORK);
   const GuestRange range = GuestRange::sized({sys::word(address)}, size);
-  ring.mappings++;  // in case that this replaces its only other mapping
+  ring.mappings.edit()++;  // in case that this replaces its only other mapping
   drop_mappings(visit, range);
-  ring.mappings--;
+  ring.mappings.edit()--;
   hold_mapping(visit, range, event);
   event.mapper = visit.own.serial;
   update_page(event, true);

@@ -50,17 +50,17 @@ long queue(const Notice& notice, const siginfo_t& info) {
 std::optional<Notice> notice_for_owner(const World& world, const Task& sender, const SignalRoute& route,
                                        int code) {
   const int owner = route.owner.pid;
-  if (!route.enabled || owner <= 0 || route.pid_space != sender.key.pid_space) return std::nullopt;
+  if (!route.enabled || owner <= 0 || route.pid_space != sender.pid_space()) return std::nullopt;
   Notice notice{Notice::To::ProcessGroup, owner, owner, poll_info(route, code)};
   if (route.owner.type == F_OWNER_TID) {
-    const Task* task = find_or_null(world.living, TaskName{route.pid_space, owner});
+    const Task* task = world.living.find(TaskName{route.pid_space, owner});
     notice.to = Notice::To::Thread;
-    notice.pid = task != nullptr ? task->pid : 0;
+    notice.pid = task != nullptr ? task->pid.get() : 0;
   } else if (route.owner.type == F_OWNER_PID) {
     notice.to = Notice::To::Process;
-    if (owner == sender.pid) notice.tid = sender.key.tid;
+    if (owner == sender.pid) notice.tid = sender.tid();
   }
-  if (notice.tid != sender.key.tid) disguise(notice.info);
+  if (notice.tid != sender.tid()) disguise(notice.info);
   return notice;
 }
 
@@ -71,7 +71,7 @@ Notice trap_notice(const Task& task, const perf_event_attr& attr, GuestAddr addr
     uint32_t type;
     uint32_t is_late;
   };
-  Notice notice{Notice::To::Thread, task.pid, task.key.tid, {}};
+  Notice notice{Notice::To::Thread, task.pid, task.tid(), {}};
   notice.info.si_signo = SIGTRAP;
   notice.info.si_code = abi::kTrapPerf;
   const PerfFields fields{address, attr.sig_data, attr.type, is_blocked ? 1U : 0U};

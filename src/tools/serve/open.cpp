@@ -1,5 +1,4 @@
 #include <linux/hw_breakpoint.h>
-#include <sys/stat.h>
 
 #include <cstring>
 
@@ -19,19 +18,24 @@ using Source = pmu::CounterSpec::Source;
 
 constexpr uint64_t kKnownFlags =
     PERF_FLAG_FD_NO_GROUP | PERF_FLAG_FD_OUTPUT | PERF_FLAG_PID_CGROUP | PERF_FLAG_FD_CLOEXEC;
-// Later kernels have added config3 and config4, which mean nothing to a core PMU.
+// As far as Linux 7 has it, whatever our headers say.
 constexpr uint32_t kAttributesSize = 144;
+using AttributeBytes = std::array<char, kPageSize>;
 constexpr size_t kLargestRead = 16 * kKiB;
 constexpr std::string_view kOutsideTheRun = "skidless counts only the threads that it runs";
 
 struct Request {
   perf_event_attr attr{};
+  AttributeBytes bytes{};
   int pid = 0;
   int cpu = -1;
   int group_fd = -1;
   uint64_t flags = 0;
 
   bool names_a_task() const { return pid != -1 && (flags & PERF_FLAG_PID_CGROUP) == 0; }
+  bool has_only_zeros_from(size_t offset) const {
+    return std::all_of(bytes.begin() + offset, bytes.end(), [](char byte) { return byte == 0; });
+  }
   bool joins_group() const { return group_fd != -1 && (flags & PERF_FLAG_FD_NO_GROUP) == 0; }
   bool shares_output() const { return group_fd != -1 && (flags & PERF_FLAG_FD_OUTPUT) != 0; }
 };
@@ -41,18 +45,15 @@ long refuse(const Caller& caller, const Refusal& refusal) {
   return -refusal.error;
 }
 
-long read_attributes(GuestAddr address, perf_event_attr& attr) {
+long read_attributes(GuestAddr address, Request& request) {
   const auto given = x86::read_guest<uint32_t>(address + offsetof(perf_event_attr, size));
   if (!given) return -EFAULT;
   const size_t size = *given == 0 ? PERF_ATTR_SIZE_VER0 : *given;
-  std::array<char, kPageSize> bytes{};
+  AttributeBytes& bytes = request.bytes;
   const bool fits = size >= PERF_ATTR_SIZE_VER0 && size <= bytes.size();
   if (fits && !x86::read_guest(address, bytes.data(), size)) return -EFAULT;
-  std::memcpy(&attr, bytes.data(), sizeof attr);
-  return fits && std::all_of(bytes.begin() + kAttributesSize, bytes.end(),
-                             [](char byte) { return byte == 0; })
-             ? 0
-             : -E2BIG;
+  std::memcpy(&request.attr, bytes.data(), sizeof request.attr);
+  return fits && request.has_only_zeros_from(kAttributesSize) ? 0 : -E2BIG;
 }
 
 // What the kernel says to the most harmless event: 0 or an error.
@@ -86,7 +87,8 @@ long open_outside_the_run(const Caller& caller, const Call& call, const Request&
 Task* find_target(Visit& visit, const Request& request) {
   if (!request.names_a_task()) return nullptr;
   if (request.pid == 0) return &visit.own;
-  Task* task = find_or_null(visit.world.living, TaskName{visit.context.self.pid_space, request.pid});
+  Task* task = visit.world.living.find(TaskName{visit.context.self.pid_space, request.pid});
+  if (task == nullptr && request.pid > 0) task = visit.world.living.find(sched::own_name_of(request.pid));
   return task != nullptr && !bury_if_gone(visit, *task) ? task : nullptr;
 }
 
@@ -141,8 +143,11 @@ long open_ours(Visit& visit, const Request& request, Task& target, Event* group)
   if (const auto refusal = perf::check_attributes(request.attr)) return refuse(visit, *refusal);
   if (request.cpu < -1 || request.cpu >= static_cast<int>(settings.cpus)) return -EINVAL;
   if (request.group_fd != -1 && group == nullptr) return -EBADF;
-  const auto spec = perf::counter_for(request.attr, request.cpu, settings.shown.vendor, settings.pmu.bug);
+  const auto spec = perf::counter_for(request.attr, request.cpu, settings.shown, settings.pmu.bug);
   if (!spec) return refuse(visit, spec.error());
+  if (!request.has_only_zeros_from(PERF_ATTR_SIZE_VER7))
+    return refuse(visit,
+                  {EOPNOTSUPP, "an event with config3 or config4", "they mean nothing to the served PMU"});
   Event* leader = request.joins_group() ? group : nullptr;
   if (const auto refusal =
           leader != nullptr ? check_group(visit, request, *spec, false, target, *leader) : std::nullopt) {
@@ -150,12 +155,9 @@ long open_ours(Visit& visit, const Request& request, Task& target, Event* group)
   }
 
   const uint64_t id = ++visit.world.last_id;
-  Fd fd(doorbell::open(id, (request.flags & PERF_FLAG_FD_CLOEXEC) != 0));
+  Fd fd(doorbell::open(visit.thread, id, (request.flags & PERF_FLAG_FD_CLOEXEC) != 0));
   if (!fd) return fd.get();
   Event& event = add_event(visit, id, request.attr, *spec, target, leader);
-  struct stat socket {};
-  sys::call(SYS_fstat, fd.get(), &socket);
-  event.inode = socket.st_ino;
   hold_descriptor(visit, fd.get(), event);
   if (const long error = request.shares_output() ? set_output(event, group) : 0; error < 0) {
     drop_descriptors(visit, fd.get(), fd.get());
@@ -181,15 +183,16 @@ long open_kernels(Visit& visit, Call call, const Request& request, Task& target,
           leader != nullptr ? check_group(visit, request, spec, true, target, *leader) : std::nullopt) {
     return refuse(visit, *refusal);
   }
-  perf_event_attr apart = request.attr;
+  AttributeBytes bytes = request.bytes;
   if (group != nullptr && !group->is_kernels) {
     if (request.shares_output()) return -EINVAL;
-    apart.size = sizeof apart;
+    perf_event_attr apart = request.attr;
     if (leader != nullptr && !leader->first->enabled) {
       apart.enable_on_exec = leader->first->enables_on_exec && (!apart.disabled || apart.enable_on_exec);
       apart.disabled = 1;
     }
-    call.args[0] = sys::word(&apart);
+    std::memcpy(bytes.data(), &apart, sizeof apart);
+    call.args[0] = sys::word(bytes.data());
     call.args[3] = sys::word(-1);
   }
   const long fd = visit.forward_now(call);
@@ -218,7 +221,7 @@ long open_event_call(const Caller& caller, const Call& call) {
                   .flags = call.args[4]};
   if ((request.flags & ~kKnownFlags) != 0) return -EINVAL;
   const GuestAddr address{call.args[0]};
-  if (const long error = read_attributes(address, request.attr); error < 0) {
+  if (const long error = read_attributes(address, request); error < 0) {
     if (error != -E2BIG) return error;
     // The kernel may know more of the structure than we do.
     if (!is_ours_to_serve(request.attr, nullptr)) return caller.forward(call);

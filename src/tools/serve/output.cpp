@@ -3,7 +3,6 @@
 #include <cstring>
 
 #include "tools/serve/context.h"
-#include "tools/serve/doorbell.h"
 
 namespace skidless::serve {
 namespace {
@@ -43,13 +42,12 @@ void write_record(const Counter& counter, const Task& task, std::span<const std:
 }
 
 void flush_pebs_buffer(Counter& counter, const Task& task) {
-  for (std::span<const std::byte> rest = counter.pebs_buffer; !rest.empty();) {
+  for (std::span<const std::byte> rest = counter.pebs_buffer.take(); !rest.empty();) {
     perf_event_header header{};
     std::memcpy(&header, rest.data(), sizeof header);
     write_record(counter, task, rest.first(header.size));
     rest = rest.subspan(header.size);
   }
-  counter.pebs_buffer.clear();
 }
 
 void report_loss(const Counter& counter, const Task& task) {
@@ -59,11 +57,11 @@ void report_loss(const Counter& counter, const Task& task) {
 }
 
 void wake_pollers(const Event& event) {
-  if (event.is_polled) doorbell::ring(event.id);
+  if (event.is_polled) shared_root().world->must_ring_doorbell = true;
 }
 
 void send_output_to(Event& event, Ring* ring) {
-  if (event.ring != nullptr) std::erase(event.ring->writers, &event);
+  if (event.ring != nullptr) event.ring->writers.erase(&event);
   event.ring = ring;
   if (ring != nullptr) ring->writers.push_back(&event);
 }

@@ -23,11 +23,22 @@ Needs needs_of(const Task& task) {
   task.for_each_counter([&](const Counter& counter) {
     needs.per_cpu |= counter.spec.cpu >= 0;
     if (counter.spec.source != pmu::CounterSpec::Source::Hardware) return;
-    needs.events.add(counter.spec.event);
+    needs.events.bits |= counter.spec.events().bits;
     if (const auto filter = perf::branch_filter_of(counter.event->attr))
       needs.branch_filters.push_back(*filter);
   });
   return needs;
+}
+
+void refuse_outer_ids(const Visit& visit) {
+  visit.own.for_each_counter([&](const Counter& counter) {
+    const Event& event = *counter.event;
+    if (event.is_kernels || event.pid_space == visit.own.pid_space() ||
+        (event.attr.sample_type & PERF_SAMPLE_TID) == 0)
+      return;
+    visit.thread.machine.refuse("the outer ids of a thread in an inner pid namespace",
+                                "its samples and records have the ids that it sees itself");
+  });
 }
 
 void synchronize(const Caller& caller) {
@@ -44,15 +55,16 @@ void synchronize(const Caller& caller) {
     if (std::exchange(context.suspects_a_death, false)) bury_all_that_are_gone(visit);
     if (own.seen != own.changes || context.next_look == InsnCount{}) {
       needs = needs_of(own);
+      refuse_outer_ids(visit);
       context.has_per_cpu_events = needs->per_cpu;
     }
-    context.has_counters = !own.pmu.empty();
+    context.has_counters = !own.pmu().empty();
     visit.catch_up(false);
-    own.pmu.schedule();
+    own.edit_pmu().schedule();
     own.for_each_counter([](const Counter& counter) {
       if (&counter == counter.event->first) update_page(*counter.event, false);
     });
-    context.plan = own.pmu.plan();
+    context.plan = own.pmu().plan();
     own.seen = own.changes.load();
   }
   context.next_look = caller.thread.cpu.retired() + kBetweenLooks;

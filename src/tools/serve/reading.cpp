@@ -73,7 +73,7 @@ bool read_counter_instruction(const Caller& caller) {
   uint64_t value = 0;
   visit.own.for_each_counter([&](const Counter& counter) {
     if (counter.rdpmc_index == static_cast<uint32_t>(registers[x86::Reg::Rcx]))
-      value = rdpmc_value(visit.own.pmu.project(counter, now).count);
+      value = rdpmc_value(visit.own.pmu().project(counter, now).count);
   });
   registers[x86::Reg::Rax] = value & UINT32_MAX;
   registers[x86::Reg::Rdx] = value >> 32;

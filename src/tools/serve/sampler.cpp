@@ -93,21 +93,25 @@ void Sampler::write_pebs_record(pmu::Counter& overflowed) {
     sample.exact_ip = trap.has_value();
   }
   const perf::Record record = perf::sample_record(event.attr, origin_of(counter, visit_.own), sample);
-  counter.pebs_buffer.insert(counter.pebs_buffer.end(), record.begin(), record.end());
+  counter.pebs_buffer.append(record);
   if (counter.pebs_buffer.size() > kPebsBufferSize) flush_pebs_buffer(counter, visit_.own);
 }
 
 bool Sampler::notify(Counter& counter) {
   Event& event = *counter.event;
-  const bool spent = event.overflows_allowed != 0 && --event.overflows_allowed == 0;
+  const bool spent = event.overflows_allowed != 0 && --event.overflows_allowed.edit() == 0;
   if (event.attr.sigtrap) {
     const GuestAddr address = counter.spec.precise ? visit_.context.before.addresses.loaded : GuestAddr{};
     visit_.send(trap_notice(visit_.own, event.attr, address, visit_.thread.signals.mask.has(SIGTRAP)));
   }
   if (const auto notice = notice_for_owner(visit_.world, visit_.own, event.route, spent ? POLL_HUP : POLL_IN))
     visit_.send(*notice);
+  if (const SignalRoute& route = event.route;
+      route.enabled && route.owner.pid > 0 && route.pid_space != visit_.own.pid_space())
+    visit_.thread.machine.refuse("an overflow signal to another pid namespace",
+                                 "the counted thread sends it, and has no id for its receiver; use poll");
   if (!spent) return true;
-  visit_.own.pmu.disable(counter);
+  visit_.own.edit_pmu().disable(counter);
   gate_kernel_members(visit_, *event.leader);
   return false;
 }

@@ -27,7 +27,7 @@ Caller Server::caller_for(guest::Thread& thread) const {
 std::unique_ptr<guest::ToolData> Server::child_planned(guest::Thread& parent,
                                                        const guest::CloneRequest& request) {
   Visit visit(caller_for(parent));
-  const guest::FaultsAllowed for_a_sample(!visit.own.pmu.empty());
+  const guest::FaultsAllowed for_a_sample(!visit.own.pmu().empty());
   visit.catch_up(true);
   visit.context.planned_child = &plan_child(visit, request);
   auto context = std::make_unique<Context>(*visit.context.planned_child);
@@ -51,7 +51,7 @@ void Server::thread_started(guest::Thread& thread) {
 
 void Server::thread_ending(guest::Thread& thread, bool whole_process) {
   Visit visit(caller_for(thread));
-  const guest::FaultsAllowed for_a_sample(!visit.own.pmu.empty());
+  const guest::FaultsAllowed for_a_sample(!visit.own.pmu().empty());
   end_own_task(visit, whole_process);
 }
 

@@ -6,40 +6,42 @@
 
 #include "base/fatal.h"
 #include "counts/ledger.h"
+#include "tools/serve/undo_log.h"
 #include "x86/layout.h"
 
 namespace skidless::serve {
 namespace {
 
+using undo_log::edit;
+
 constexpr uint64_t kStart = x86::layout::kToolMemory;
 constexpr uint64_t kSize = perf::ServiceSettings::kMemorySize;
 constexpr uint64_t kHeapSize = kSize / 4;
+constexpr uint64_t kUndoSize = kSize / 8;
+constexpr uint64_t kRingsStart = kHeapSize + kUndoSize;
 constexpr size_t kLeastBlock = 32;
 static_assert(kStart + kSize <= x86::layout::kReserved.end.raw);
 
-// Hands out a stretch of addresses, and keeps what comes back by its class of size. Each change is
-// one store, so a process that is killed in the middle only leaks.
+// Hands out a stretch of addresses, and keeps what comes back by its class of size.
 struct Pool {
   struct Free {
     Free* next;
   };
 
   uint64_t used;
-  std::array<Free*, 64> free;
+  std::array<Free, 64> free;
 
   void* take(size_t size_class, size_t size, uint64_t start, uint64_t capacity) {
-    if (Free* block = free[size_class]) {
-      free[size_class] = block->next;
-      block->next = nullptr;
+    if (Free* block = free[size_class].next) {
+      edit(free[size_class]) = std::exchange(edit(*block), {});
       return block;
     }
     if (size > capacity - used) return nullptr;
-    return reinterpret_cast<void*>(start + std::exchange(used, used + size));
+    return reinterpret_cast<void*>(start + std::exchange(edit(used), used + size));
   }
   void give(size_t size_class, void* block) {
-    static_cast<Free*>(block)->next = free[size_class];
-    std::atomic_signal_fence(std::memory_order_release);
-    free[size_class] = static_cast<Free*>(block);
+    edit(*static_cast<Free*>(block)) = free[size_class];
+    edit(free[size_class]) = {static_cast<Free*>(block)};
   }
 };
 
@@ -71,6 +73,8 @@ Result<> map_shared_memory(int ledger_fd) {
 
 SharedRoot& shared_root() { return head().root; }
 
+std::span<std::byte> undo_memory() { return {reinterpret_cast<std::byte*>(kStart + kHeapSize), kUndoSize}; }
+
 void* allocate_shared(size_t size) {
   size = block_size(size);
   void* block = head().heap.take(std::bit_width(size), size, kStart + kPageSize, kHeapSize - kPageSize);
@@ -79,12 +83,16 @@ void* allocate_shared(size_t size) {
   return block;
 }
 
-void release_shared(void* block, size_t size) { head().heap.give(std::bit_width(block_size(size)), block); }
+void release_shared(void* block, size_t size) {
+  // This same transaction may use it again.
+  undo_log::save(block, size);
+  head().heap.give(std::bit_width(block_size(size)), block);
+}
 
 std::span<std::byte> allocate_ring(size_t data_pages) {
   if (data_pages >= kSize / kPageSize) return {};
   const size_t size = (data_pages + 1) * kPageSize;
-  void* ring = head().rings.take(std::bit_width(data_pages), size, kStart + kHeapSize, kSize - kHeapSize);
+  void* ring = head().rings.take(std::bit_width(data_pages), size, kStart + kRingsStart, kSize - kRingsStart);
   return {static_cast<std::byte*>(ring), ring != nullptr ? size : 0};
 }
 

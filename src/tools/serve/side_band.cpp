@@ -6,6 +6,7 @@
 
 #include "guest/files.h"
 #include "guest/memory/maps_text.h"
+#include "tools/serve/build_id.h"
 #include "tools/serve/output.h"
 
 namespace skidless::serve {
@@ -15,7 +16,7 @@ namespace {
 template <typename Make>
 void report(const Task& task, Make make) {
   task.for_each_counter([&](const Counter& counter) {
-    const bool here = counter.spec.cpu < 0 || counter.spec.cpu == task.pmu.last_reading().cpu;
+    const bool here = counter.spec.cpu < 0 || counter.spec.cpu == task.pmu().last_reading().cpu;
     if (counter.event->ring == nullptr || !counter.enabled || !counter.leader->enabled || !here) return;
     const perf::Record record = make(counter.event->attr, origin_of(counter, task));
     if (!record.empty()) write_record(counter, task, record);
@@ -60,6 +61,18 @@ perf::MappedFile describe(guest::Thread& thread, const guest::MappingChange& cha
   return file;
 }
 
+std::vector<uint8_t> build_id_for(guest::Thread& thread, int fd, const perf::MappedFile& file) {
+  if (file.inode == 0) return {};
+  // Reading a device could have an effect, and so could opening one.
+  struct stat status {};
+  const long error =
+      fd >= 0 ? sys::call(SYS_fstat, fd, &status) : sys::call(SYS_stat, file.name.c_str(), &status);
+  if (error < 0 || !S_ISREG(status.st_mode) || status.st_ino != file.inode) return {};
+  if (fd >= 0) return build_id_of(fd);
+  return build_id_of(
+      guest::ThreadFd(thread, thread.call(SYS_open, file.name.c_str(), O_RDONLY | O_CLOEXEC)).get());
+}
+
 }  // namespace
 
 void report_fork(const Task& parent, const Task& child) { report_task(parent, PERF_RECORD_FORK, child); }
@@ -76,10 +89,13 @@ void report_name(const Visit& visit, bool by_exec) {
 
 void report_mapping(const Visit& visit, const guest::MappingChange& change) {
   std::optional<perf::MappedFile> file;
+  std::vector<uint8_t> build_id;
   report(visit.own, [&](const perf_event_attr& attr, const perf::Origin& origin) {
     const bool wanted = (change.protection & PROT_EXEC) != 0 ? attr.mmap || attr.mmap2 : attr.mmap_data;
-    if (wanted && !file) file = describe(visit.thread, change);
-    return wanted ? perf::mapping_record(attr, origin, *file) : perf::Record{};
+    if (!wanted) return perf::Record{};
+    if (!file) file = describe(visit.thread, change);
+    if (attr.build_id && build_id.empty()) build_id = build_id_for(visit.thread, change.fd, *file);
+    return perf::mapping_record(attr, origin, *file, build_id);
   });
 }
 

@@ -9,7 +9,7 @@ namespace {
 uint64_t filter_bit(int fd) { return uint64_t{1} << (fd & 63); }
 
 void drop(Visit& visit, const MappingTable::Entry& entry) {
-  entry.ring->mappings--;
+  entry.ring->mappings.edit()--;
   drop_if_unmapped(*entry.ring);
   release(visit, *entry.event);
 }
@@ -18,9 +18,10 @@ void drop(Visit& visit, const MappingTable::Entry& entry) {
 
 void hold_descriptor(Visit& visit, int fd, Event& event) {
   FdTable& table = *visit.own.fds;
-  event.references++;
-  table.filter |= filter_bit(fd);
-  if (Event* before = std::exchange(table.events[fd], &event)) release(visit, *before);
+  event.references.edit()++;
+  drop_descriptors(visit, fd, fd);
+  undo_log::edit(table.filter) |= filter_bit(fd);
+  table.events.insert(fd, &event);
 }
 
 void drop_descriptors(Visit& visit, uint32_t first, uint32_t last) {
@@ -28,51 +29,53 @@ void drop_descriptors(Visit& visit, uint32_t first, uint32_t last) {
   const auto closes = [&](int fd) {
     return static_cast<uint32_t>(fd) >= first && static_cast<uint32_t>(fd) <= last;
   };
-  std::erase_if(table.watches,
-                [&](const FdTable::EpollWatch& watch) { return closes(watch.fd) || closes(watch.epoll_fd); });
-  auto entry = table.events.lower_bound(static_cast<int>(std::min<uint32_t>(first, INT32_MAX)));
-  while (entry != table.events.end() && closes(entry->first)) {
-    Event& event = *entry->second;
-    entry = table.events.erase(entry);
+  table.watches.erase_if(
+      [&](const FdTable::EpollWatch& watch) { return closes(watch.fd) || closes(watch.epoll_fd); });
+  const auto next = [&] {
+    return table.events.lower_bound(static_cast<int>(std::min<uint32_t>(first, INT32_MAX)));
+  };
+  for (const auto* entry = next(); entry != table.events.end() && closes(entry->key); entry = next()) {
+    Event& event = *entry->value;
+    table.events.erase(entry->key);
     release(visit, event);
   }
   // A stale bit only costs a lookup.
-  if (table.events.empty()) table.filter = 0;
+  if (table.events.empty()) undo_log::edit(table.filter) = 0;
 }
 
 FdTable* copy_of(const FdTable& table) {
-  for (const auto& [fd, event] : table.events) event->references++;
+  for (const auto& [fd, event] : table.events) event->references.edit()++;
   return new FdTable{.events = table.events, .watches = table.watches, .filter = table.filter.load()};
 }
 
 void leave(Visit& visit, FdTable* table) {
-  if (--table->users != 0) return;
+  if (--table->users.edit() != 0) return;
   for (const auto& [fd, event] : table->events) release(visit, *event);
   delete table;
 }
 
 void hold_mapping(Visit& visit, GuestRange range, Event& event) {
   MappingTable& table = *visit.own.mappings;
-  event.references++;
-  event.ring->mappings++;
+  event.references.edit()++;
+  event.ring->mappings.edit()++;
   table.entries.push_back({range, &event, event.ring});
-  table.in_use = true;
+  undo_log::edit(table.in_use) = true;
 }
 
 void drop_mappings(Visit& visit, GuestRange unmapped) {
   MappingTable& table = *visit.own.mappings;
-  std::erase_if(table.entries, [&](MappingTable::Entry& entry) {
+  for (MappingTable::Entry& entry : table.entries.edit()) {
     GuestRange& range = entry.range;
     if (unmapped.contains(range.start)) range.start = unmapped.end;
     if (unmapped.contains(range.end - 1)) range.end = unmapped.start;
     if (range.empty()) drop(visit, entry);
-    return range.empty();
-  });
-  table.in_use = !table.entries.empty();
+  }
+  table.entries.erase_if([](const MappingTable::Entry& entry) { return entry.range.empty(); });
+  undo_log::edit(table.in_use) = !table.entries.empty();
 }
 
 void leave(Visit& visit, MappingTable* table) {
-  if (--table->users != 0) return;
+  if (--table->users.edit() != 0) return;
   for (const MappingTable::Entry& entry : table->entries) drop(visit, entry);
   delete table;
 }

@@ -1,5 +1,7 @@
 #include "tools/serve/tasks.h"
 
+#include "base/fatal.h"
+#include "tools/serve/doorbell.h"
 #include "tools/serve/events.h"
 #include "tools/serve/side_band.h"
 #include "tools/serve/tables.h"
@@ -12,12 +14,12 @@ constexpr size_t kTasksBetweenSweeps = 64;
 Task& add_task(World& world) {
   auto* task = new Task(shared_root().settings.pmu);
   task->serial = ++world.last_serial;
-  world.tasks.emplace(task->serial, task);
+  world.tasks.insert(task->serial, task);
   return *task;
 }
 
 void forget_key(World& world, const Task& task) {
-  if (find_or_null(world.living, task.key) == &task) world.living.erase(task.key);
+  if (world.living.find(task.key) == &task) world.living.erase(task.key);
 }
 
 template <typename Keep>
@@ -31,15 +33,15 @@ void end_counters(Task& task, Keep keep) {
 }
 
 void end_task(Visit& visit, Task& task) {
-  if (std::exchange(task.has_ended, true)) return;
-  if (&task != &visit.own && !task.pmu.empty()) task.pmu.count(visit.reading_of(task));
-  if (task.key.tid != 0) report_exit(task);
+  if (std::exchange(task.has_ended.edit(), true)) return;
+  if (&task != &visit.own && !task.pmu().empty()) task.edit_pmu().count(visit.reading_of(task));
+  if (task.tid() != 0) report_exit(task);
   end_counters(task, [](const Counter& /*counter*/) { return false; });
   forget_key(visit.world, task);
   leave(visit, task.mappings.load());
   leave(visit, task.fds.load());
-  task.fds = nullptr;
-  task.mappings = nullptr;
+  undo_log::edit(task.fds) = nullptr;
+  undo_log::edit(task.mappings) = nullptr;
 }
 
 // For a task whose thread will never look at it again.
@@ -62,35 +64,36 @@ std::vector<Task*> other_tasks(const Visit& visit, Predicate predicate) {
 
 std::vector<Task*> siblings(const Visit& visit) {
   return other_tasks(visit, [&](const Task& task) {
-    return task.pid == visit.own.pid && task.key.pid_space == visit.own.key.pid_space;
+    return task.pid == visit.own.pid && task.pid_space() == visit.own.pid_space();
   });
 }
 
 // The parent and the child both do this, and the first is the one that reports the fork.
 void identify(Visit& visit, Task& task, TaskName key, int pid) {
   World& world = visit.world;
-  const bool is_new = task.key.tid == 0;
+  const bool is_new = task.tid() == 0;
   forget_key(world, task);
   // An id is only reused once its thread is gone.
-  if (Task* before = find_or_null(world.living, key)) bury(visit, *before);
+  if (Task* before = world.living.find(key)) bury(visit, *before);
   task.key = key;
   task.pid = pid;
-  world.living.emplace(key, &task);
-  if (const Task* parent = find_or_null(world.tasks, task.parent); is_new && parent != nullptr)
+  world.living.insert(key, &task);
+  if (const Task* parent = world.tasks.find(task.parent); is_new && parent != nullptr)
     report_fork(*parent, task);
 }
 
 bool is_gone(const sched::Self& self, const Task& task) {
+  if (task.lifeline == self.serial) return false;
   // Its id says more than its lifeline, which also ends if it starts a program that runs natively.
-  const bool knows_id = task.key.pid_space == self.pid_space && (self.pid_space != 0 || task.lifeline == 0);
+  const bool knows_id = task.pid_space() == self.pid_space && (self.pid_space != 0 || task.lifeline == 0);
   if (!knows_id) return task.lifeline != 0 && sched::has_ended(self, {task.lifeline});
   // A thread that is not the leader changes its id in an exec, and then goes on in the same slot.
-  return sched::liveness_of(task.key.tid) == sched::Liveness::Gone &&
-         (task.key.tid == task.pid || sched::liveness_of(task.pid) == sched::Liveness::Gone);
+  return sched::liveness_of(task.tid()) == sched::Liveness::Gone &&
+         (task.tid() == task.pid || sched::liveness_of(task.pid) == sched::Liveness::Gone);
 }
 
 void drop_descriptors_closed_by_exec(Visit& visit) {
-  FdTable* shared = visit.own.fds.exchange(copy_of(*visit.own.fds));
+  FdTable* shared = undo_log::edit(visit.own.fds).exchange(copy_of(*visit.own.fds));
   leave(visit, shared);
   std::vector<int> closed;
   for (const auto& [fd, event] : visit.own.fds.load()->events) {
@@ -102,25 +105,33 @@ void drop_descriptors_closed_by_exec(Visit& visit) {
 }  // namespace
 
 Task& add_first_task(guest::Thread& thread, uint32_t pid_space) {
+  if (!doorbell::create_bell(thread)) {
+    exit_with({.what = "cannot serve events",
+               .cause = "the program has no descriptor to spare",
+               .remedy = "raise the limit on open files (ulimit -n)"});
+  }
   shared_root().world = new World;
   Task& task = add_task(*shared_root().world);
   task.fds = new FdTable;
   task.mappings = new MappingTable;
-  task.key.pid_space = pid_space;
+  task.key = {pid_space};
   task.parent_id.pid = task.parent_id.tid = static_cast<uint32_t>(thread.call(SYS_getppid));
+  undo_log::commit();
   return task;
 }
 
 Task* find_task_after_exec(const guest::Thread& thread, const sched::Self& self) {
   SharedRoot& root = shared_root();
   const sched::BriefTurn held(root.lock, self);
+  undo_log::begin();
   const auto is_ours = [&](const Task* task) {
-    return task != nullptr && !task->has_ended && task->slot == thread.cpu.slot_index();
+    return task != nullptr && !task->has_ended && task->slot.get() == thread.cpu.slot_index();
   };
-  Task* found = find_or_null(root.world->living, TaskName{self.pid_space, thread.tid});
+  Task* found = root.world->living.find(TaskName{self.pid_space, thread.tid});
   // If it was not the leader, it has had another id until now.
-  for (auto each = root.world->tasks.begin(); !is_ours(found) && each != root.world->tasks.end(); ++each)
-    found = each->second;
+  for (const auto* each = root.world->tasks.begin(); !is_ours(found) && each != root.world->tasks.end();
+       ++each)
+    found = each->value;
   return is_ours(found) ? found : nullptr;
 }
 
@@ -130,12 +141,12 @@ Task& plan_child(Visit& visit, const guest::CloneRequest& request) {
   Task& child = add_task(visit.world);
   child.parent = parent.serial;
   child.parent_id = parent.id();
-  child.key.pid_space = parent.key.pid_space;
-  child.pid = request.has(CLONE_THREAD) ? parent.pid : 0;
+  child.key = {parent.pid_space()};
+  child.pid = request.has(CLONE_THREAD) ? parent.pid.get() : 0;
   child.is_awaited = true;
-  if (request.has(CLONE_FILES)) parent.fds.load()->users++;
+  if (request.has(CLONE_FILES)) parent.fds.load()->users.edit()++;
   child.fds = request.has(CLONE_FILES) ? parent.fds.load() : copy_of(*parent.fds);
-  if (request.has(CLONE_VM)) parent.mappings.load()->users++;
+  if (request.has(CLONE_VM)) parent.mappings.load()->users.edit()++;
   child.mappings = request.has(CLONE_VM) ? parent.mappings.load() : new MappingTable;
   inherit_counters(visit, parent, child, request.has(CLONE_THREAD));
   return child;
@@ -145,8 +156,8 @@ void child_was_made(Visit& visit, Task& child, long result) {
   child.is_awaited = false;
   if (result < 0 || child.is_gone) return bury(visit, child);
   const auto tid = static_cast<int>(result);
-  if (child.key.tid == 0)
-    identify(visit, child, {visit.own.key.pid_space, tid}, child.pid != 0 ? child.pid : tid);
+  if (child.tid() == 0)
+    identify(visit, child, {visit.own.pid_space(), tid}, child.pid != 0 ? child.pid.get() : tid);
 }
 
 void begin_running(Visit& visit) {
@@ -159,15 +170,16 @@ void begin_image(Visit& visit) {
   Task& own = visit.own;
   own.for_each_counter(
       [&](const Counter& counter) { visit.context.has_per_cpu_events |= counter.spec.cpu >= 0; });
-  visit.context.cpu = own.pmu.last_reading().cpu;
+  visit.context.cpu = own.pmu().last_reading().cpu;
   visit.catch_up(true);
   for (Task* sibling : siblings(visit)) bury(visit, *sibling);
   begin_running(visit);
-  leave(visit, own.mappings.exchange(new MappingTable));
+  leave(visit, undo_log::edit(own.mappings).exchange(new MappingTable));
   drop_descriptors_closed_by_exec(visit);
   end_counters(own, [](const Counter& counter) { return !counter.event->attr.remove_on_exec; });
+  pmu::Pmu& pmu = own.edit_pmu();
   own.for_each_counter([&](Counter& counter) {
-    if (std::exchange(counter.enables_on_exec, false)) own.pmu.enable(counter);
+    if (std::exchange(counter.enables_on_exec, false)) pmu.enable(counter);
   });
   report_name(visit, true);
 }
@@ -181,7 +193,7 @@ void end_own_task(Visit& visit, bool whole_process) {
 }
 
 bool bury_if_gone(Visit& visit, Task& task) {
-  if (&task == &visit.own || task.key.tid == 0 || !is_gone(visit.context.self, task)) return false;
+  if (&task == &visit.own || task.tid() == 0 || !is_gone(visit.context.self, task)) return false;
   bury(visit, task);
   return true;
 }

@@ -1,5 +1,6 @@
 #include "tools/serve/visit.h"
 
+#include "tools/serve/doorbell.h"
 #include "tools/serve/sampler.h"
 
 namespace skidless::serve {
@@ -21,12 +22,17 @@ void await_answer(const Task& task, uint32_t change) {
 
 }  // namespace
 
+bool Caller::is_served(uint64_t fd) const {
+  return may_be_event(fd) && Visit(*this, Visit::Purpose::Read).served_event_at(fd) != nullptr;
+}
+
 Visit::Visit(const Caller& caller, Purpose purpose)
     : Caller(caller), world(*shared_root().world), own(*context.task) {
   TurnLock& lock = shared_root().lock;
   TurnLock::Wait how = TurnLock::kBriefly;
   if (purpose == Purpose::Read) how.if_stopped = TurnLock::IfStopped::GiveUp;
   holds_lock_ = lock.lock(context.self, how) != TurnLock::Outcome::GaveUp;
+  if (holds_lock_) undo_log::begin();
   if (!own.has_ended) return;
   // Another thread is ending the process.
   if (holds_lock_) lock.unlock(context.self);
@@ -34,7 +40,12 @@ Visit::Visit(const Caller& caller, Purpose purpose)
 }
 
 Visit::~Visit() {
-  if (holds_lock_) shared_root().lock.unlock(context.self);
+  if (holds_lock_) {
+    undo_log::commit();
+    const bool rings = std::exchange(world.must_ring_doorbell, false);
+    shared_root().lock.unlock(context.self);
+    if (rings) doorbell::ring(thread);
+  }
   // The first is caught at once, so it must be the one that the kernel would take first.
   if (notices_.size() > 1)
     std::ranges::stable_sort(notices_, {}, [](const Notice& notice) { return notice.info.si_signo; });
@@ -43,32 +54,33 @@ Visit::~Visit() {
 }
 
 void Visit::catch_up(bool hurry) {
-  if (own.pmu.empty() || !holds_lock_) return;
-  own.pmu.count(reading_of(own));
+  if (own.pmu().empty() || !holds_lock_) return;
+  own.edit_pmu().count(reading_of(own));
   Sampler sampler(*this);
-  own.pmu.react(sampler, hurry);
+  own.edit_pmu().react(sampler, hurry);
   // That may have ended a skid, or emptied a PEBS buffer, ahead of the plan.
   if (hurry && sampler.has_acted()) touch(own);
 }
 
 pmu::Reading Visit::reading_of(const Task& task) const {
   if (&task == &own) return {thread.cpu.slot().counts(), context.clock.now(), context.counting_cpu()};
-  pmu::Reading reading = task.pmu.last_reading();
-  if (!task.slot) return reading;
-  reading.counts = counts::Ledger::read_counts(thread.own_fds->get(guest::OwnFd::Ledger), *task.slot)
+  pmu::Reading reading = task.pmu().last_reading();
+  if (!task.slot.get()) return reading;
+  reading.counts = counts::Ledger::read_counts(thread.own_fds->get(guest::OwnFd::Ledger), *task.slot.get())
                        .value_or(reading.counts);
-  if (reading.counts != task.pmu.last_reading().counts && task.key.pid_space == context.self.pid_space) {
-    reading.cpu_time = std::max(reading.cpu_time, sched::cpu_time_of(task.key.tid));
+  if (reading.counts != task.pmu().last_reading().counts && task.pid_space() == context.self.pid_space) {
+    reading.cpu_time = std::max(reading.cpu_time, sched::cpu_time_of(task.tid()));
   }
   return reading;
 }
 
 void Visit::touch(Task& task) {
   const uint32_t change = ++task.changes;
+  task.edit_pmu();
   if (&task == &own) return;
   // Once is enough, and would otherwise be done for each member of a group.
   if (!touched_.empty() && touched_.back().first == &task) return;
-  task.pmu.count(reading_of(task));
+  task.edit_pmu().count(reading_of(task));
   touched_.emplace_back(&task, change);
 }
 

@@ -30,6 +30,8 @@ struct Caller {
     const FdTable* table = context.task->fds.load(std::memory_order_relaxed);
     return table != nullptr && (table->filter.load(std::memory_order_relaxed) >> (fd & 63) & 1) != 0;
   }
+  // Whether it is an event, and not one of the kernel's. This may take the lock.
+  bool is_served(uint64_t fd) const;
   bool holds_events() const {
     const FdTable* table = context.task->fds.load(std::memory_order_relaxed);
     return table != nullptr && table->filter.load(std::memory_order_relaxed) != 0;
@@ -44,10 +46,15 @@ class Visit : public Caller {
   explicit Visit(const Caller& caller, Purpose purpose = Purpose::Change);
   Visit(const Visit&) = delete;
   Visit& operator=(const Visit&) = delete;
-  // Gives up the lock, sends the signals, and waits until running threads have seen their changes.
+  // Commits, gives up the lock, wakes pollers, sends the signals, and waits until running threads have seen
+  // their changes.
   ~Visit();
 
-  Event* event_at(uint64_t fd) const { return find_or_null(own.fds.load()->events, static_cast<int>(fd)); }
+  Event* event_at(uint64_t fd) const { return own.fds.load()->events.find(static_cast<int>(fd)); }
+  Event* served_event_at(uint64_t fd) const {
+    Event* event = event_at(fd);
+    return event != nullptr && !event->is_kernels ? event : nullptr;
+  }
 
   // Brings the thread's own PMU up to date, and handles its interrupts. See Pmu::react for `hurry`.
   void catch_up(bool hurry);

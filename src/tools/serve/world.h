@@ -1,5 +1,8 @@
 // What the kernel would know of a run's events. It is in shared memory, since an event can watch
 // another process, and outlasts exec and SIGKILL. The shared lock guards all that is not atomic.
+//
+// A change must go through the undo log: see logged.h. A plain field is set only when its object is made,
+// unless its comment says otherwise.
 #pragma once
 
 #include <fcntl.h>
@@ -9,43 +12,41 @@
 #include "counts/ledger.h"
 #include "perf/ring_buffer.h"
 #include "pmu/pmu.h"
-#include "tools/serve/shared_memory.h"
+#include "tools/serve/logged.h"
+#include "tools/serve/pebs_buffer.h"
 
 namespace skidless::serve {
 
 struct Event;
 struct Task;
 
-// How the guest names a thread: an id means something only within a pid namespace.
-struct TaskName {
-  uint32_t pid_space = 0;
-  int tid = 0;
+using sched::TaskName;
 
-  auto operator<=>(const TaskName&) const = default;
-};
-
-// An event on one thread.
+// An event on one thread. Task::edit_pmu logs all of it.
 struct Counter : pmu::Counter, Shared {
   Event* event = nullptr;
   Task* task = nullptr;  // null once the thread has ended
   uint64_t stream_id = 0;
-  uint64_t reset_at = 0;
+  Logged<uint64_t> reset_at;  // also once the thread has ended
   uint32_t rdpmc_index = 0;
   bool enables_on_exec = false;  // at the next one only
   uint64_t time_of_last_sample = 0;
-  SharedVector<std::byte> pebs_buffer;
+  PebsBuffer pebs_buffer;
 
   pmu::Totals since_reset(pmu::Totals all) const {
-    all.count -= std::min(reset_at, all.count);
+    // See events_between in the PMU for how a count can be below zero for a while.
+    all.count = std::max<int64_t>(static_cast<int64_t>(all.count - reset_at), 0);
     return all;
   }
 };
 
 struct Ring : Shared {
+  // What a reader may have seen is never taken back, so these two are not logged.
   perf::RingBuffer buffer;
-  Event* owner;  // whose first page it is
-  uint32_t mappings = 0;
   bool readable = false;  // until the next poll
+
+  Event* owner;  // whose first page it is
+  Logged<uint32_t> mappings;
   SharedVector<Event*> writers;
 };
 
@@ -62,26 +63,26 @@ struct SignalRoute {
 // groups with ours, but their descriptors are real, and the kernel counts them.
 struct Event : Shared {
   uint64_t id = 0;
-  perf_event_attr attr{};
+  perf_event_attr attr{};  // set_period logs the one field that changes
   bool is_kernels = false;
-  uint64_t inode = 0;       // of the socket that stands for it
-  uint32_t references = 0;  // descriptors, mappings, and messages on their way
-  uint32_t in_messages = 0;
+  Logged<uint32_t> references;  // descriptors, mappings, and messages on their way
+  Logged<uint32_t> in_messages;
   uint64_t opener = 0;  // a task's serial number
   uint64_t target = 0;
-  uint64_t mapper = 0;
+  uint32_t pid_space = 0;  // the opener's
+  Logged<uint64_t> mapper;
 
   Counter* first = nullptr;
   SharedVector<Counter*> inherited;
-  pmu::Totals of_ended_heirs;
-  Event* leader = nullptr;  // a leader is its own
+  Logged<pmu::Totals> of_ended_heirs;
+  Logged<Event*> leader;  // a leader is its own
   SharedVector<Event*> siblings;
 
-  Ring* ring = nullptr;
-  uint64_t lost = 0;
-  int64_t overflows_allowed = 0;  // 0 for any number
-  SignalRoute route;
-  bool is_polled = false;
+  Logged<Ring*> ring;
+  uint64_t lost = 0;                  // not logged, as the ring is not
+  Logged<int64_t> overflows_allowed;  // 0 for any number
+  Logged<SignalRoute> route;
+  bool is_polled = false;  // not logged: too often true does no harm
 
   bool samples() const { return attr.sample_period != 0; }
   bool has_ended() const { return first->task == nullptr && inherited.empty(); }
@@ -103,10 +104,11 @@ struct FdTable : Shared {
     int epoll_fd;
     int fd;
     uint64_t data;
+    uint32_t events;
   };
 
-  uint32_t users = 1;
-  SharedMap<int, Event*> events;
+  Logged<uint32_t> users{1};
+  SharedMap<int, Event> events;
   SharedVector<EpollWatch> watches;
   // A bit for each descriptor here, by its low six bits, so that most others need no lock.
   std::atomic<uint64_t> filter = 0;
@@ -119,27 +121,27 @@ struct MappingTable : Shared {
     Ring* ring;
   };
 
-  uint32_t users = 1;
+  Logged<uint32_t> users{1};
   SharedVector<Entry> entries;
   std::atomic<bool> in_use = false;
 };
 
 struct Task : Shared {
-  explicit Task(const pmu::Options& options) : pmu(options) {}
+  explicit Task(const pmu::Options& options) : pmu_(options) {}
 
   uint64_t serial = 0;
-  TaskName key;           // the tid is 0 until the clone has been made
-  uint32_t lifeline = 0;  // its serial number, once it runs
-  int pid = 0;
+  Logged<TaskName> key;       // the tid is 0 until the clone has been made
+  Logged<uint32_t> lifeline;  // its serial number, once it runs
+  Logged<int> pid;
   uint64_t parent = 0;
   perf::TaskId parent_id;
-  std::optional<counts::SlotIndex> slot;  // once it runs
-  bool is_awaited = false;                // its parent is still in the clone
-  bool has_ended = false;
-  bool is_gone = false;
+  Logged<std::optional<counts::SlotIndex>> slot;  // once it runs
+  Logged<bool> is_awaited;                        // its parent is still in the clone
+  Logged<bool> has_ended;
+  Logged<bool> is_gone;
 
-  pmu::Pmu pmu;
-  uint32_t rdpmc_indexes = 0;
+  Logged<uint32_t> rdpmc_indexes;
+  // These, and the atomics in them, are changed through undo_log::edit.
   std::atomic<FdTable*> fds = nullptr;
   std::atomic<MappingTable*> mappings = nullptr;
 
@@ -148,29 +150,41 @@ struct Task : Shared {
   std::atomic<uint32_t> seen = 0;
   std::atomic<bool> is_in_guest_code = false;
 
-  perf::TaskId id() const { return {static_cast<uint32_t>(pid), static_cast<uint32_t>(key.tid)}; }
+  perf::TaskId id() const { return {static_cast<uint32_t>(pid), static_cast<uint32_t>(tid())}; }
+  int tid() const { return key.get().tid; }
+  uint32_t pid_space() const { return key.get().pid_space; }
+
+  const pmu::Pmu& pmu() const { return pmu_; }
+  // Call it before changing the PMU or one of its counters.
+  pmu::Pmu& edit_pmu() {
+    if (saved_in_ == undo_log::transaction()) return pmu_;
+    saved_in_ = undo_log::transaction();
+    for_each_counter([](Counter& counter) { undo_log::edit(counter); });
+    return undo_log::edit(pmu_);
+  }
   template <typename Visit>
   void for_each_counter(Visit visit) const {
-    pmu.for_each([&](pmu::Counter& counter) { visit(static_cast<Counter&>(counter)); });
+    pmu_.for_each([&](pmu::Counter& counter) { visit(static_cast<Counter&>(counter)); });
   }
+
+ private:
+  pmu::Pmu pmu_;
+  uint64_t saved_in_ = 0;
 };
 
 struct World : Shared {
   // The kernel's ids start at 1, and perf must be able to tell all apart.
   static constexpr uint64_t kFirstId = uint64_t{1} << 40;
 
+  // These four need no logging: they are right whatever a killed thread has left in them.
   uint64_t last_id = kFirstId;
   uint64_t last_serial = 0;
-  SharedMap<uint64_t, Event*> events;
-  SharedMap<uint64_t, Task*> tasks;
-  SharedMap<TaskName, Task*> living;
   size_t tasks_at_next_sweep = 0;
-};
+  bool must_ring_doorbell = false;
 
-template <typename Map, typename Key>
-typename Map::mapped_type find_or_null(const Map& map, const Key& key) {
-  const auto found = map.find(key);
-  return found != map.end() ? found->second : nullptr;
-}
+  SharedMap<uint64_t, Event> events;
+  SharedMap<uint64_t, Task> tasks;
+  SharedMap<TaskName, Task> living;
+};
 
 }  // namespace skidless::serve

@@ -93,6 +93,17 @@ static __attribute__((noinline, unused)) uint64_t measure(int fd, long laps) {
   return loop;
 }
 
+// Of each lap's five branches, a jump and two conditional ones are taken, and two are not. The last lap's
+// last is not taken either. Returns the address of the first that is not.
+static __attribute__((noinline, unused)) uint64_t branch_both_ways(long laps) {
+  uint64_t first_not_taken = 0;
+  __asm__ volatile(
+      "lea 1f(%%rip), %1\n"
+      "0: test %0, %0; 1: jz 2f; 2: jz 3f; 3: jnz 4f; 4: jmp 5f; 5: dec %0; jnz 0b"
+      : "+r"(laps), "=&r"(first_not_taken));
+  return first_not_taken;
+}
+
 typedef struct perf_event_mmap_page* Ring;
 
 static inline Ring map_ring(int fd, int pages) {

@@ -35,6 +35,10 @@ CASE(refusals) {
   FAILS(try_open(EVENT(PERF_TYPE_HARDWARE, PERF_COUNT_HW_CACHE_MISSES), 0, -1), ENOENT);
   FAILS(try_open(EVENT(PERF_TYPE_RAW, 0x77ee), 0, -1), ENOENT);
   FAILS(try_open(INSTRUCTIONS(.exclude_user = 1), 0, -1), ENOENT);
+  FAILS(try_open(INSTRUCTIONS(.config1 = 30), 0, -1), EOPNOTSUPP);
+  uint64_t with_config3[PERF_ATTR_SIZE_VER7 / 8 + 2] = {[PERF_ATTR_SIZE_VER7 / 8] = 1};
+  memcpy(with_config3, INSTRUCTIONS(.size = sizeof with_config3), PERF_ATTR_SIZE_VER7);
+  FAILS(try_open((Attr*)with_config3, 0, -1), EOPNOTSUPP);
   FAILS(try_open(INSTRUCTIONS(), getppid(), -1), ENOENT);
   FAILS(try_open(INSTRUCTIONS(), 0x7ffffff0, -1), ESRCH);
   FAILS(try_open(INSTRUCTIONS(), 0, 1), EBADF);
@@ -58,6 +62,12 @@ CASE(refusals) {
   EQUAL(fd, 3);
   readlink("/proc/self/fd/3", link, sizeof link);
   EQUAL(strcmp(link, "anon_inode:[perf_event]"), 0);
+}
+
+CASE(print_model) {
+  unsigned signature = 1;
+  __asm__("cpuid" : "+a"(signature) : : "rbx", "rcx", "rdx");
+  printf("%#x\n", signature);
 }
 
 static uint64_t read_by_rdpmc(Ring page) {

@@ -38,7 +38,7 @@ static int open_something(int pid) {
                .size = any() % 8 ? sizeof attr : any() % 5000,
                .config = configs[any() % 8],
                .sample_period = any() % 2 ? 50 + any() % 5000 : odd_number(),
-               .sample_type = few_bits(any() % 8 ? 25 : 64),
+               .sample_type = few_bits(any() % 8 ? 19 : 64),
                .read_format = any() % 8 ? any() % 32 : any(),
                .wakeup_events = odd_number(),
                .config2 = any() % 2,
@@ -47,7 +47,7 @@ static int open_something(int pid) {
                .sample_regs_intr = odd_number(),
                .sample_stack_user = any() % 8200 * 8,
                .sample_max_stack = any() % 140};
-  (&attr.read_format)[1] = few_bits(any() % 8 ? 25 : 37);  // the flags, short of sigtrap
+  (&attr.read_format)[1] = few_bits(any() % 8 ? 19 : 37);  // the flags, short of sigtrap
   memcpy(guarded, &attr, sizeof attr);
   return syscall(SYS_perf_event_open, any() % 8 ? guarded : odd_pointer(), any() % 2 ? pid : 0,
                  any() % 4 ? -1 : odd_number(), any() % 3 ? -1 : fds[any() % 16], any() % 4 ? 0 : any() % 20);

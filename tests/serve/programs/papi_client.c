@@ -24,6 +24,22 @@ CASE(counts) {
   EQUAL(values[2][1] - values[1][1], 1000000);
 }
 
+CASE(branch_outcomes) {
+  int set = PAPI_NULL;
+  EQUAL(PAPI_library_init(PAPI_VER_CURRENT), PAPI_VER_CURRENT);
+  EQUAL(PAPI_create_eventset(&set), PAPI_OK);
+  EQUAL(PAPI_add_events(set, (int[]){PAPI_BR_TKN, PAPI_BR_NTK, PAPI_BR_CN}, 3), PAPI_OK);
+  long long values[3][3];
+  for (int i = 0; i < 3; i++) {
+    PAPI_start(set);
+    branch_both_ways(1 + 1000000 * i);
+    PAPI_stop(set, values[i]);
+  }
+  EQUAL(values[2][0] - values[1][0], 2000000);
+  EQUAL(values[2][1] - values[1][1], 2000000);
+  EQUAL(values[2][2] - values[1][2], 4000000);
+}
+
 static int overflows;
 
 static void on_overflow(int set, void* address, long long vector, void* context) { overflows++; }

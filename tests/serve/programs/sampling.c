@@ -79,12 +79,11 @@ CASE(pinned_group_of_one_shots) {
 
 // It prints the conditional branches of a million laps, plain and with the opt-out, and the overflows.
 CASE(beside_a_sampler) {
-  unsigned vendor;
-  __asm__("cpuid" : "=b"(vendor), "+a"((int){0}) : : "ecx", "edx");
-  const int conditional = vendor == 0x756e6547 ? 0x5101c4 : 0x5100d1;
+  const int conditional = 3 << 8;  // skidless_event, which is the same on every model
   const int sampler = open_own(INSTRUCTIONS(.sample_period = 1000, .config2 = 1));
-  const int plain = open_on(EVENT(PERF_TYPE_RAW, conditional, .disabled = 0), 0, sampler);
-  const int opted_out = open_on(EVENT(PERF_TYPE_RAW, conditional, .disabled = 0, .config2 = 1), 0, sampler);
+  const int plain = open_on(EVENT(PERF_TYPE_RAW, 0, .disabled = 0, .config2 = conditional), 0, sampler);
+  const int opted_out =
+      open_on(EVENT(PERF_TYPE_RAW, 0, .disabled = 0, .config2 = conditional | 1), 0, sampler);
   measure(sampler, 1000100);
   printf("%lu %lu %lu\n", count_of(plain), count_of(opted_out), count_of(sampler) / 1000);
 }
@@ -227,6 +226,44 @@ CASE(every_event_overflows_on_time) {
   }
 }
 
+// Ice Lake's taken and not taken conditional branches.
+CASE(a_branch_outcome_overflows_on_time) {
+  enum { PERIOD = 1001, LAPS = 50000 };
+  for (int kind = 0; kind < 3; kind++) {
+    const int precise = kind == 2;
+    const int fd = open_own(EVENT(PERF_TYPE_RAW, kind == 0 ? 0x01c4 : 0x10c4, .sample_period = PERIOD,
+                                  .precise_ip = precise, .sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_READ));
+    const Ring ring = map_ring(fd, 16);
+    enable(fd);
+    const uint64_t not_taken = branch_both_ways(LAPS);
+    disable(fd);
+    WITHIN(count_of(fd), 2 * LAPS - 1, 2 * LAPS + 10);
+    uint64_t samples = 0;
+    while (take_record(ring, PERF_RECORD_SAMPLE, &record)) {
+      samples++;
+      EQUAL(record.words[1], samples * PERIOD + precise);
+      if (precise) WITHIN(record.words[0], not_taken, not_taken + 2);
+    }
+    EQUAL(samples, 2 * LAPS / PERIOD);
+  }
+}
+
+CASE(a_build_id_follows_mprotect) {
+  const Ring ring = map_ring(open_own(INSTRUCTIONS(.disabled = 0, .mmap = 1, .mmap2 = 1, .build_id = 1)), 4);
+  const int file = open("/proc/self/exe", O_RDONLY);
+  mmap(NULL, PAGE, PROT_READ | PROT_EXEC, MAP_PRIVATE, file, 0);
+  static Record mapped;
+  CHECK(take_record(ring, PERF_RECORD_MMAP2, &mapped) &&
+        (mapped.header.misc & PERF_RECORD_MISC_MMAP_BUILD_ID));
+  mprotect(mmap(NULL, PAGE, PROT_READ, MAP_PRIVATE, file, 0), PAGE, PROT_READ | PROT_EXEC);
+  CHECK(take_record(ring, PERF_RECORD_MMAP2, &record) && record.header.misc == mapped.header.misc);
+  EQUAL(memcmp(&record.words[4], &mapped.words[4], 24), 0);
+  // Whatever has none keeps its inode.
+  mmap(NULL, PAGE, PROT_READ | PROT_EXEC, MAP_PRIVATE, memfd_create("empty", 0), 0);
+  CHECK(take_record(ring, PERF_RECORD_MMAP2, &record) && record.header.misc == PERF_RECORD_MISC_USER);
+  CHECK(record.words[5] != 0);
+}
+
 CASE(a_frequency_is_kept) {
   const int fd = open_own(INSTRUCTIONS(.freq = 1, .sample_freq = 1000, .sample_type = PERF_SAMPLE_PERIOD,
                                        .read_format = PERF_FORMAT_TOTAL_TIME_RUNNING));
@@ -307,7 +344,8 @@ CASE(another_process_wakes_and_signals_us) {
 }
 
 static void call_with_a_wild_frame_pointer(long number) {
-  map_ring(open_own(INSTRUCTIONS(.disabled = 0, .sample_period = 1, .sample_type = PERF_SAMPLE_CALLCHAIN)), 1);
+  map_ring(open_own(INSTRUCTIONS(.disabled = 0, .sample_period = 1, .sample_type = PERF_SAMPLE_CALLCHAIN)),
+           1);
   __asm__ volatile("mov %%rbp, %%rbx; mov $0x2000, %%ebp; syscall; mov %%rbx, %%rbp"
                    : "+a"(number)
                    : "D"(0)
