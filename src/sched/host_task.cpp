@@ -63,7 +63,7 @@ Self self_of(const guest::Thread& thread) {
 }
 
 Liveness liveness_of(const Self& self, TaskKey other) {
-  if (other.serial == self.serial) return liveness_of(other.tid);
+  if (other.serial == 0 || other.serial == self.serial) return liveness_of(other.tid);
   const auto holder = holder_of(self, other.serial);
   // If it is our own process's, our exec has ended the thread.
   if (!holder || holder->pid == sys::call(SYS_getpid)) return Liveness::Gone;

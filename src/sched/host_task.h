@@ -13,7 +13,7 @@ namespace skidless::sched {
 
 // Names a thread to the whole run. See guest/lifeline.h.
 struct TaskKey {
-  uint32_t serial = 0;  // of its process's lifeline
+  uint32_t serial = 0;  // of its process's lifeline; 0 for one in our pid namespace that has none yet
   int tid = 0;          // in its own pid namespace
 
   bool operator==(const TaskKey&) const = default;

@@ -37,7 +37,7 @@ char state_of(int tid) {
 // Takes the baton from a holder who could not use it at two looks in a row, or who sleeps on in a call.
 class Watch {
  public:
-  bool takes_over(World& world, Task& self) {
+  bool takes_over(World& world, Task& self, const sched::Self& host) {
     uint32_t runner = world.runner;
     if (runner == World::kNobody) return false;
     Task& holder = world.task_slots[runner];
@@ -47,7 +47,7 @@ class Watch {
     }
     // An exec gives the thread its leader's id.
     const int tid = holder.is_in_exec ? holder.pid : holder.tid;
-    const Liveness liveness = tid != 0 ? sched::liveness_of(tid) : Liveness::Alive;
+    const Liveness liveness = tid != 0 ? sched::liveness_of(host, {holder.lifeline, tid}) : Liveness::Alive;
     const int suspect = liveness == Liveness::Alive ? 0 : tid;
     if (std::exchange(suspect_, suspect) != suspect || suspect == 0) return false;
     if (!world.runner.compare_exchange_strong(runner, world.index_of(self))) return false;
@@ -97,7 +97,7 @@ void hand_baton_to(World& world, Task* next) {
   sys::call(SYS_futex, &next->bell, FUTEX_WAKE, 1);
 }
 
-void await_baton(World& world, Task& self) {
+void await_baton(World& world, Task& self, const guest::Thread& thread) {
   Watch watch;
   for (int looks = 0;;) {
     const uint32_t bell = self.bell;
@@ -107,7 +107,7 @@ void await_baton(World& world, Task& self) {
     if (self.is_live() && world.runner.compare_exchange_strong(nobody, world.index_of(self))) break;
     if (sys::call(SYS_futex, &self.bell, FUTEX_WAIT, bell, &kBetweenLooks) != -ETIMEDOUT) continue;
     if (self.id == self.process || ++looks % kLooksLeftToTheLeader == 0) look_for_outside_signals(self);
-    if (self.is_live() && watch.takes_over(world, self)) break;
+    if (self.is_live() && watch.takes_over(world, self, sched::self_of(thread))) break;
   }
   self.is_away = self.is_stopped = false;
 }

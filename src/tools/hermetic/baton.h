@@ -2,6 +2,7 @@
 // killed or stopped from outside, so the others keep an eye on it.
 #pragma once
 
+#include "guest/thread.h"
 #include "tools/hermetic/world.h"
 
 namespace skidless::hermetic {
@@ -25,7 +26,7 @@ inline bool holds_baton(const World& world, const Task& self) {
 
 // `next` may be null: then whoever comes back first takes it.
 void hand_baton_to(World& world, Task* next);
-void await_baton(World& world, Task& self);
+void await_baton(World& world, Task& self, const guest::Thread& thread);
 
 // Asks for a turn if a signal waits for the thread. One from inside the run has brought a turn already.
 void look_for_outside_signals(Task& self);

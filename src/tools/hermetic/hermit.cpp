@@ -18,7 +18,8 @@
 namespace skidless::hermetic {
 namespace {
 
-void show_ids(guest::Thread& thread, const Task& task) {
+void show_ids(guest::Thread& thread, Task& task) {
+  task.lifeline = thread.process->lifeline.serial;
   thread.cpu.slot().shown_pid = task.process;
   thread.cpu.slot().shown_tid = task.id;
 }
@@ -92,7 +93,7 @@ void Hermit::thread_ending(guest::Thread& thread, bool whole_process) {
 }
 
 void Hermit::image_started(guest::Thread& thread, bool is_first) {
-  Task& task = is_first ? start_world(world_, settings_) : resume_after_exec(world_);
+  Task& task = is_first ? start_world(world_, settings_) : resume_after_exec(world_, thread);
   thread.tool_data[index_] = std::make_unique<Context>(&task);
   show_ids(thread, task);
   context_of(thread)->accounted = thread.cpu.retired();

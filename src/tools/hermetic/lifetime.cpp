@@ -154,13 +154,13 @@ long exec_call(const Caller& caller, Call call) {
   return call.result;
 }
 
-Task& resume_after_exec(World& world) {
+Task& resume_after_exec(World& world, const guest::Thread& thread) {
   const auto pid = static_cast<int>(sys::call(SYS_getpid));
   const auto found = std::ranges::find_if(
       world.tasks(), [&](const Task& task) { return task.is_in_exec && task.pid == pid; });
   if (found == world.tasks().end()) internal_error("a thread lost its place in the schedule in its exec");
   Task& self = *found;
-  await_baton(world, self);
+  await_baton(world, self, thread);
   for (Task& other : world.tasks()) {
     if (&other == &self || !other.is_live() || other.process != self.process) continue;
     other.state = State::Free;

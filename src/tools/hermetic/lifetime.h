@@ -19,7 +19,7 @@ long refuse_pid_namespace(const Caller& caller);
 
 // Returns only if the exec fails.
 long exec_call(const Caller& caller, Call call);
-Task& resume_after_exec(World& world);
+Task& resume_after_exec(World& world, const guest::Thread& thread);
 
 void end_thread(const Caller& caller, bool whole_process);
 

@@ -165,7 +165,7 @@ void take_turn(const Caller& caller) {
     caller.forward({SYS_gettid, {}, Call::Origin::Runtime});
   }
   while (blocked) {
-    await_baton(world, self);
+    await_baton(world, self, caller.thread);
     bury_the_dying(world);
     fire_timers(world);
     Task* next = next_in_line(world);

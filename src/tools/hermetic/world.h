@@ -78,7 +78,8 @@ struct Task {
   int tid;
   int pid;
   int space;
-  int vfork_parent;  // its id, while it waits
+  uint32_t lifeline;  // the serial number of its process, once it has started
+  int vfork_parent;   // its id, while it waits
   // Of the threads that can run, the one with the lowest goes next.
   uint64_t ticket;
   uint64_t changes_at_last_try;
