@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <linux/fs.h>
+#include <linux/landlock.h>
 #include <sched.h>
 #include <sys/mman.h>
 
@@ -219,6 +220,17 @@ std::optional<FileId> truncated_file(Context& context, const Call& call) {
   return (flags & O_TRUNC) != 0 ? std::optional(context.descriptors->at(call.result).id) : std::nullopt;
 }
 
+// Each right needs a rule of its own, since the ruleset takes only those that it handles.
+void allow_trace_files(int ruleset, int folder) {
+  constexpr uint64_t kTruncate = 1 << 14;
+  for (const uint64_t right : std::initializer_list<uint64_t>{
+           LANDLOCK_ACCESS_FS_READ_FILE, LANDLOCK_ACCESS_FS_WRITE_FILE, LANDLOCK_ACCESS_FS_MAKE_REG,
+           LANDLOCK_ACCESS_FS_REMOVE_FILE, kTruncate}) {
+    const landlock_path_beneath_attr rule{right, folder};
+    sys::call(SYS_landlock_add_rule, ruleset, LANDLOCK_RULE_PATH_BENEATH, &rule, 0);
+  }
+}
+
 void before_call(Recording& recording, Context& context, const Call& call) {
   context.descriptors->before(call);
   switch (call.number) {
@@ -228,6 +240,9 @@ void before_call(Recording& recording, Context& context, const Call& call) {
     case SYS_setfsuid:
       // The new user must add files through our descriptor. The folder above stays closed to everyone.
       sys::call(SYS_fchmod, recording.journal.folder(), 0733);
+      break;
+    case SYS_landlock_restrict_self:
+      allow_trace_files(static_cast<int>(call.args[0]), recording.journal.folder());
       break;
     default: break;
   }

@@ -1,6 +1,10 @@
 #include "tools/record/journal.h"
 
+#include <fcntl.h>
+
 #include <cstring>
+
+#include "trace/file_store.h"
 
 namespace skidless::record {
 namespace {
@@ -38,10 +42,15 @@ void Journal::open(guest::Thread& thread, trace::StreamId id) {
   last_speaker_ = nullptr;
   if (has_failed()) return;
   guest::OwnFds& own_fds = *thread.own_fds;
-  auto file = trace::StreamWriter::create(own_fds.get(OwnFd::TraceFolder), id);
-  if (!file) return fail(file.error());
   const int inherited = own_fds.get(OwnFd::TraceStream);
-  if (inherited < 0 || sys::call(SYS_dup3, file->get(), inherited, 0) < 0) {
+  id_ = id;
+  auto file = trace::StreamWriter::create(own_fds.get(OwnFd::TraceFolder), id);
+  if (!file && file.error() == -EMFILE && sys::call(SYS_close, inherited) == 0)
+    file = trace::StreamWriter::create(own_fds.get(OwnFd::TraceFolder), id);
+  if (!file) return fail(file.error());
+  if (file->get() == inherited) {
+    sys::call(SYS_fcntl, file->release(), F_SETFD, 0);
+  } else if (inherited < 0 || sys::call(SYS_dup3, file->get(), inherited, 0) < 0) {
     if (!own_fds.adopt(thread, OwnFd::TraceStream, file->get())) return fail(-EMFILE);
     file->release();
   }
@@ -63,9 +72,38 @@ void Journal::seal() {
   if (const long error = writer_->seal(files()); error < 0) fail(error);
 }
 
+long Journal::with_spare_descriptor(const auto& attempt) {
+  long error = attempt();
+  if (error != -EMFILE) return error;
+  const auto [folder, stream] = files();
+  sys::call(SYS_close, stream);
+  error = attempt();
+  Fd reopened(sys::call(SYS_openat, folder, trace::events_name(id_).c_str(), O_RDWR | O_NOFOLLOW));
+  if (reopened.get() != stream) reopened = Fd(sys::call(SYS_fcntl, reopened.get(), F_DUPFD, stream));
+  if (reopened.get() == stream) {
+    reopened.release();
+    return error;
+  }
+  // A thread that was in a call has taken the number.
+  runner_->thread->own_fds->forget(OwnFd::TraceStream);
+  return -EMFILE;
+}
+
+Result<trace::FileHash, long> Journal::store_file(int fd, uint64_t offset, uint64_t size) {
+  trace::FileHash hash;
+  const long error = with_spare_descriptor([&] {
+    const auto stored = trace::store_file(folder(), fd, offset, size, ++run_.last_unique);
+    if (stored) hash = *stored;
+    return stored ? 0 : stored.error();
+  });
+  if (error < 0) return error;
+  return hash;
+}
+
 void Journal::append(const trace::Record& record) {
   if (!writer_ || has_failed()) return;
-  if (const long error = writer_->append(files(), record); error < 0) fail(error);
+  if (const long error = with_spare_descriptor([&] { return writer_->append(files(), record); }); error < 0)
+    fail(error);
 }
 
 void Journal::set_runner(Context* runner) {

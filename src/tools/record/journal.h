@@ -38,6 +38,7 @@ class Journal final : public x86::WriteObserver {
   void add_bytes(GuestAddr address, trace::Bytes bytes);
   // What these bytes are now, if they are the guest's.
   void add_memory(GuestRange range);
+  Result<trace::FileHash, long> store_file(int fd, uint64_t offset, uint64_t size);
   // Room for one record's data.
   std::span<std::byte> buffer() { return buffer_; }
 
@@ -45,12 +46,15 @@ class Journal final : public x86::WriteObserver {
 
  private:
   trace::StreamWriter::Files files() const;
+  // Repeats `attempt` if it returns EMFILE, with the stream's own descriptor closed meanwhile.
+  long with_spare_descriptor(const auto& attempt);
   void append(const trace::Record& record);
   void append_event(trace::Event event);
   bool is_guests(GuestAddr address) const;
 
   RunState& run_;
   std::optional<trace::StreamWriter> writer_;
+  trace::StreamId id_ = 0;
   Context* runner_ = nullptr;
   const Context* last_speaker_ = nullptr;
   alignas(64) std::array<std::byte, trace::kMostBytes> buffer_;

@@ -14,7 +14,6 @@
 #include "tools/record/calls.h"
 #include "tools/record/outside_writers.h"
 #include "tools/record/sparse_files.h"
-#include "trace/file_store.h"
 
 namespace skidless::record {
 namespace {
@@ -106,8 +105,7 @@ void MappingCall::store(trace::Map& map, Object& object, const struct stat& stat
   // A debugger needs all of a program.
   const bool whole = size <= kAlwaysWhole || map.range.size() >= size / 4 || is_elf(fd);
   const uint64_t from = whole ? 0 : std::exchange(map.offset, 0);
-  const auto stored =
-      trace::store_file(journal_.folder(), fd, from, whole ? size : map.range.size(), ++run.last_unique);
+  const auto stored = journal_.store_file(fd, from, whole ? size : map.range.size());
   if (!stored) return journal_.fail(stored.error());
   map.file = *stored;
   if (whole) Objects(run, context_.key).note_stored(object, status, *stored);
@@ -115,9 +113,8 @@ void MappingCall::store(trace::Map& map, Object& object, const struct stat& stat
 
 void MappingCall::store_pieces(const trace::Map& map, const std::vector<GuestRange>& holes) {
   for (const GuestRange range : without(map.range, holes)) {
-    const auto stored = trace::store_file(journal_.folder(), static_cast<int>(call_.args[4]),
-                                          map.offset + (range.start - map.range.start), range.size(),
-                                          ++recording_.run.last_unique);
+    const auto stored = journal_.store_file(static_cast<int>(call_.args[4]),
+                                            map.offset + (range.start - map.range.start), range.size());
     if (!stored) return journal_.fail(stored.error());
     journal_.add(trace::Map{.range = range,
                             .protection = map.protection,

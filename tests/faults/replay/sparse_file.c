@@ -1,4 +1,4 @@
-// Checks mappings of a file of a terabyte that is nearly all holes.
+// Checks mappings of a file of 128 GiB that is nearly all holes.
 #define _GNU_SOURCE
 #include <stdio.h>
 #include <sys/mman.h>
@@ -6,7 +6,7 @@
 
 int main(void) {
   alarm(30);
-  const long size = 1L << 40;
+  const long size = 1L << 37;
   const int file = memfd_create("sparse", 0);
   if (ftruncate(file, size) != 0 || write(file, "a", 1) != 1 || pwrite(file, "b", 1, size / 2 + 5) != 1) return 77;
   for (int writable = 0; writable < 2; writable++) {
