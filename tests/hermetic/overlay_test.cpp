@@ -24,7 +24,7 @@ TEST_F(Overlay, HiddenFilesAreHiddenFromEveryCall) {
 import os
 os.symlink("/sys/devices/system/node", "nodes")
 os.chdir("/sys/devices/system")
-for path in "node", "cpu/cpu0", "../../fs/cgroup", "/proc/thread-self/cgroup", "//proc/1/stat", os.environ["HERE"] + "/nodes":
+for path in "node", "cpu/cpu0", "../../fs/cgroup", "/proc/thread-self/cgroup", "//proc/2/stat", os.environ["HERE"] + "/nodes":
     for call in os.stat, os.statvfs, os.chdir, os.listxattr, lambda path: os.open(path, os.O_PATH):
         try: print(path, call(path))
         except FileNotFoundError: pass

@@ -14,9 +14,10 @@ class HermeticRefusals : public HermeticTest {
 TEST_F(HermeticRefusals, EachHasItsErrorAndItsLine) {
   const Outcome outcome = run(shell(R"("$@" | cat)", hermetic({program("refused")})));
   EXPECT_EQ(outcome.out, "ok\n");
-  for (const char* what : {"io_uring_setup", "io_setup", "vmsplice", "userfaultfd", "futex_waitv", "requeueing", "sendfile",
-                           "sleeping on a CPU clock", "another pid namespace", "another time namespace", "a chosen id",
-                           "fanotify", "a timer descriptor from another process", "another timer\""})
+  for (const char* what :
+       {"io_uring_setup", "io_setup", "vmsplice", "userfaultfd", "futex_waitv", "requeueing", "sendfile",
+        "sleeping on a CPU clock", "another pid namespace", "another time namespace", "a chosen id",
+        "fanotify", "a tracee's children", "a timer descriptor from another process", "another timer\""})
     EXPECT_THAT(refusals(), HasSubstr(what));
 }
 
@@ -47,7 +48,10 @@ TEST_F(HermeticRefusals, ARobustMutexThatIsLostFromOutsideIsNamed) {
     })");
   Process process(hermetic({holder}));
   ASSERT_EQ(process.read_line(), "ready");
-  const auto child_of = [](int pid) { return std::stoi(run(shell(R"(grep -ls "^PPid:.$1$" /proc/[0-9]*/status | cut -d/ -f3)", {std::to_string(pid)})).out); };
+  const auto child_of = [](int pid) {
+    return std::stoi(
+        run(shell(R"(grep -ls "^PPid:.$1$" /proc/[0-9]*/status | cut -d/ -f3)", {std::to_string(pid)})).out);
+  };
   kill(child_of(child_of(process.pid())), SIGKILL);
   EXPECT_EQ(process.finish().exit_status, 0);
   EXPECT_THAT(refusals(), HasSubstr("EOWNERDEAD"));

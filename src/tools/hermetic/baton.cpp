@@ -16,12 +16,17 @@ namespace {
 
 using sched::Liveness;
 
-constexpr timespec kBetweenLooks = timespec_of(50 * kMillisecond);
 // Linux offers a process's signal to its first thread, so the others look later.
 constexpr int kLooksLeftToTheLeader = 3;
 
 // Far longer than any call sleeps that needs no help from another thread.
-constexpr int kLooksAtASleeper = 40;
+constexpr Nanos kPatienceWithASleeper = 2 * kSecond;
+
+// Each thread that waits looks, so many must look seldom. Under ptrace, a stopped holder is the usual case.
+Nanos between_looks(const World& world) {
+  constexpr uint32_t kFewTasks = 64;
+  return (world.is_traced ? 5 : 50) * kMillisecond * std::clamp(world.task_count / kFewTasks, 1U, 20U);
+}
 
 // The letter of proc(5). A wait for the disk is not an S.
 char state_of(int tid) {
@@ -41,7 +46,7 @@ class Watch {
     uint32_t runner = world.runner;
     if (runner == World::kNobody) return false;
     Task& holder = world.task_slots[runner];
-    if (has_evicted(holder)) {
+    if (has_evicted(holder, between_looks(world))) {
       world.runner = world.index_of(self);
       return true;
     }
@@ -64,18 +69,18 @@ class Watch {
   }
 
  private:
-  bool has_evicted(Task& holder) {
+  bool has_evicted(Task& holder, Nanos since_last_look) {
     uint32_t call = holder.calls;
     const bool is_same_call = std::exchange(call_, {holder.tid, call}) == std::pair(holder.tid, call);
-    looks_at_call_ = call % 2 != 0 && is_same_call && state_of(holder.tid) == 'S' ? looks_at_call_ + 1 : 0;
-    if (looks_at_call_ < kLooksAtASleeper || !holder.calls.compare_exchange_strong(call, call + 1))
+    asleep_ = call % 2 != 0 && is_same_call && state_of(holder.tid) == 'S' ? asleep_ + since_last_look : 0;
+    if (asleep_ < kPatienceWithASleeper || !holder.calls.compare_exchange_strong(call, call + 1))
       return false;
     holder.is_away = true;
     return true;
   }
 
   std::pair<int, uint32_t> call_;
-  int looks_at_call_ = 0;
+  Nanos asleep_ = 0;
   int suspect_ = 0;
 };
 
@@ -105,7 +110,8 @@ void await_baton(World& world, Task& self, const guest::Thread& thread) {
     if (self.is_away) self.wants_turn = true;
     uint32_t nobody = World::kNobody;
     if (self.is_live() && world.runner.compare_exchange_strong(nobody, world.index_of(self))) break;
-    if (sys::call(SYS_futex, &self.bell, FUTEX_WAIT, bell, &kBetweenLooks) != -ETIMEDOUT) continue;
+    const timespec patience = timespec_of(between_looks(world));
+    if (sys::call(SYS_futex, &self.bell, FUTEX_WAIT, bell, &patience) != -ETIMEDOUT) continue;
     if (self.id == self.process || ++looks % kLooksLeftToTheLeader == 0) look_for_outside_signals(self);
     if (self.is_live() && watch.takes_over(world, self, sched::self_of(thread))) break;
   }

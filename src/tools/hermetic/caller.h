@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -46,8 +47,9 @@ struct Context final : guest::ToolData {
   InsnCount accounted;
   // When the scheduler must next look.
   Nanos stop_at = 0;
-  // The last instruction was a pause.
+  // The last instruction was a pause, or this system call.
   bool spins = false;
+  std::optional<long> call;
 
   // From a clone until its result is in the registers.
   Task* child = nullptr;

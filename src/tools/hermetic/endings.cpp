@@ -17,7 +17,9 @@ constexpr timespec kNap = timespec_of(20 * kMicrosecond);
 constexpr int kMostNaps = 100'000;
 
 // A leader stays as a zombie. Any other thread tells the parent only as it vanishes.
-bool is_gone(const Task& task) {
+bool is_gone(const World& world, const Task& task) {
+  // A tracer can hold it on its way out, and is the one to reap it.
+  if (world.is_traced) return sched::liveness_of(task.tid) != sched::Liveness::Alive;
   if (task.tid != task.pid) return sys::call(SYS_tgkill, task.pid, task.tid, 0) == -ESRCH;
   return sched::liveness_of(task.tid) == sched::Liveness::Gone;
 }
@@ -60,8 +62,9 @@ void notice_deaths(World& world, bool only_those_away) {
 void bury_the_dying(World& world) {
   for (Task& task : world.tasks()) {
     if (task.state != Task::State::Dying) continue;
-    await([&] { return is_gone(task); });
+    await([&] { return is_gone(world, task); });
     task.state = Task::State::Free;
+    world.endings++;
     world.has_lost_robust_futex |= task.holds_robust_futex;
     world.changes++;
     release_vfork_parent(world, task);

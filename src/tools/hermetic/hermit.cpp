@@ -109,7 +109,10 @@ void Hermit::image_loaded(guest::Thread& thread) {
 }
 
 void Hermit::stopped(guest::Thread& thread, const x86::Stop& stop) {
-  look_at_robust_list(*context_of(thread)->task);
+  Context& context = *context_of(thread);
+  look_at_robust_list(*context.task);
+  if (stop.reason == x86::Stop::Reason::Trap && stop.trap.kind == TrapKind::Syscall)
+    context.call = thread.cpu.registers[Reg::Rax];
   if (stop.reason == x86::Stop::Reason::Interrupted) pass_outside_signal_to_leader(visit(thread));
 }
 
@@ -117,6 +120,7 @@ void Hermit::stop_handled(guest::Thread& thread) {
   const Caller caller = visit(thread);
   if (const int child = std::exchange(caller.context.child_id, 0); child != 0)
     thread.cpu.registers[Reg::Rax] = child;
+  if (const auto call = std::exchange(caller.context.call, {})) charge_call(caller, *call);
   if (std::exchange(caller.context.spins, false)) {
     yield(caller);
   } else if (world_.now >= caller.context.stop_at) {

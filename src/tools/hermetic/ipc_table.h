@@ -9,7 +9,7 @@
 namespace skidless::hermetic {
 
 struct IpcObject {
-  enum class Kind : uint8_t { None, Queue, Semaphores, Segment, PosixQueue };
+  enum class Kind : uint8_t { None, Queue, Semaphores, Segment, PosixQueue, RecordLocks };
 
   Kind kind = Kind::None;
   uint64_t id = 0;  // a POSIX queue's inode

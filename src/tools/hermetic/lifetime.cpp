@@ -143,6 +143,7 @@ long exec_call(const Caller& caller, Call call) {
     if (Task* parent = task.vfork_parent != 0 ? caller.world.task(task.vfork_parent) : nullptr)
       parent->is_away = true;
     release_vfork_parent(caller.world, task);
+    caller.world.endings++;
     go_away(caller);
   }
   task.is_in_exec = stays_translated;
@@ -177,6 +178,7 @@ Task& resume_after_exec(World& world, const guest::Thread& thread) {
   self.space = -static_cast<int>(++world.last_ticket % INT32_MAX);
   release_vfork_parent(world, self);
   world.changes++;
+  world.endings++;
   return self;
 }
 

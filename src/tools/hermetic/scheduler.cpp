@@ -20,6 +20,9 @@ constexpr Nanos kQuantum = 1 << 22;
 // Where nobody else can run, the scheduler still looks this often for what it cannot foresee.
 constexpr Nanos kLongQuantum = 64 * kQuantum;
 constexpr Nanos kCostOfYielding = 10 * kMicrosecond;
+// About what they take here in real time. Otherwise a second of system calls would last for minutes.
+constexpr Nanos kCostOfCall = 10 * kMicrosecond;
+constexpr Nanos kCostOfReadingClock = kMicrosecond;
 constexpr Nanos kShortestNap = 50 * kMicrosecond;
 constexpr Nanos kLongestNap = 10 * kMillisecond;
 constexpr Nanos kIdleTimeLeftToTheLeader = 150 * kMillisecond;
@@ -28,6 +31,7 @@ bool can_run(const World& world, const Task& task) {
   if (!task.is_live() || task.state == State::Vforking) return false;
   if (task.is_away) return task.wants_turn;
   return task.state == State::Ready || task.was_signalled || task.wants_turn ||
+         (task.wait.futex.is_shared && task.endings_at_last_try != world.endings) ||
          task.wait.until <= world.now ||
          ((task.wait.retries || world.kernel_sends_signals) && task.changes_at_last_try != world.changes);
 }
@@ -69,6 +73,7 @@ void idle(World& world, Task& self) {
   const timespec time = timespec_of(nap);
   sys::call(SYS_nanosleep, &time, nullptr);
   world.idle_time += nap;
+  world.endings++;
   world.changes++;
   notice_deaths(world, true);
   if (self.id == self.process || world.idle_time > kIdleTimeLeftToTheLeader) look_for_outside_signals(self);
@@ -81,10 +86,14 @@ long result_of_signal(const Caller& caller, OnSignal on_signal) {
   return restarts ? guest::kRestart : -EINTR;
 }
 
-// A call such as ppoll lets other signals in for as long as it waits.
+// A call such as ppoll lets other signals in for as long as it waits, and sigtimedwait keeps its own out.
 class WaitingMask {
  public:
-  explicit WaitingMask(guest::Thread& thread) : thread_(thread) { mirror(thread.signals.blocked()); }
+  WaitingMask(guest::Thread& thread, abi::SigSet awaited)
+      : thread_(thread),
+        differs_(thread.signals.waiting_mask || awaited.without(thread.signals.mask).bits != 0) {
+    mirror(thread.signals.blocked() | awaited);
+  }
   WaitingMask(const WaitingMask&) = delete;
   WaitingMask& operator=(const WaitingMask&) = delete;
   ~WaitingMask() { mirror(thread_.signals.mask); }
@@ -92,18 +101,20 @@ class WaitingMask {
  private:
   // It does not start once the thread holds a signal.
   void mirror(abi::SigSet mask) const {
-    if (!thread_.signals.waiting_mask) return;
+    if (!differs_) return;
     mask = mask.without(guest::kFaultSignals);
     thread_.perform({SYS_rt_sigprocmask, {SIG_SETMASK, sys::word(&mask), 0, sizeof mask}});
   }
 
   guest::Thread& thread_;
+  bool differs_;
 };
 
 long wait_until_settled(const Caller& caller, const Blocked& blocked, const Attempt& attempt) {
-  const WaitingMask mask(caller.thread);
+  const WaitingMask mask(caller.thread, blocked.wait.awaited);
   while (!caller.holds_signal()) {
     caller.task.changes_at_last_try = caller.world.changes;
+    caller.task.endings_at_last_try = caller.world.endings;
     take_turn(caller);
     if (caller.task.state == State::Ready) return 0;
     if (const auto result = attempt ? attempt() : std::nullopt) return *result;
@@ -125,6 +136,13 @@ void account(const Caller& caller) {
   caller.world.ids.entry(caller.task.process).cpu_time += passed;
 }
 
+void charge_call(const Caller& caller, long number) {
+  const bool reads_clock = number == SYS_clock_gettime || number == SYS_gettimeofday || number == SYS_time;
+  const Nanos cost = reads_clock ? kCostOfReadingClock : kCostOfCall;
+  // A fast timer must leave the program some instructions between its signals.
+  if (time_to_next_timer(caller.world, nullptr) > cost) caller.world.now += cost;
+}
+
 void plan(const Caller& caller) {
   World& world = caller.world;
   const bool is_contended = std::ranges::any_of(world.tasks(), [&](const Task& other) {
@@ -141,6 +159,7 @@ void end_slice(const Caller& caller) {
   World& world = caller.world;
   if (caller.context.stop_at % kLongQuantum == 0 || std::ranges::any_of(world.tasks(), depends_on_outside))
     world.changes++;
+  if (caller.context.stop_at % kLongQuantum == 0) world.endings++;
   caller.task.ticket = ++world.last_ticket;
   take_turn(caller);
 }
@@ -208,10 +227,11 @@ void pass_outside_signal_to_leader(const Caller& caller) {
 }
 
 void give_turn_away(World& world) {
-  // Whoever gets it decides again, once the dying are gone, and waits if nobody can run.
+  // Whoever gets it decides again, once the dying are gone, and waits if nobody can run. The kernel
+  // still holds the parent of a vfork.
   Task* next = next_in_line(world);
   for (Task& task : world.tasks()) {
-    if (next == nullptr && task.is_live() && !task.is_away) next = &task;
+    if (next == nullptr && task.is_live() && !task.is_away && task.state != State::Vforking) next = &task;
   }
   hand_baton_to(world, next);
 }
@@ -227,6 +247,16 @@ long wait_and_retry(const Caller& caller, const Blocked& blocked, const Attempt&
   self.state = State::Ready;
   self.wait = {};
   return result;
+}
+
+void serve_waiters(const Caller& caller, IpcObject object) {
+  bool has_waiters = false;
+  for (Task& task : caller.world.tasks()) {
+    if (task.state == State::Waiting && task.wait.object == object) has_waiters = task.is_urgent = true;
+  }
+  if (!has_waiters) return;
+  caller.world.changes++;
+  take_turn(caller);
 }
 
 void go_away(const Caller& caller) {

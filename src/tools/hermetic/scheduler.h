@@ -15,6 +15,8 @@ namespace skidless::hermetic {
 
 // Turns the instructions that the thread has retired into time.
 void account(const Caller& caller);
+// Lets the time of a system call pass. The CPU clocks count instructions only.
+void charge_call(const Caller& caller, long number);
 // Decides when the scheduler must next look.
 void plan(const Caller& caller);
 // That time has come.
@@ -43,6 +45,9 @@ using Attempt = std::function<std::optional<long>()>;
 
 // For a call that has been tried once. A futex's wake gives 0.
 long wait_and_retry(const Caller& caller, const Blocked& blocked, const Attempt& attempt = {});
+// The kernel serves those who wait for the object as part of the call that makes that possible. So they try
+// again now, before anybody else can undo it.
+void serve_waiters(const Caller& caller, IpcObject object);
 
 // The last resort: the call really blocks, and the thread comes back when it happens to.
 long perform_away(const Caller& caller, Call call);

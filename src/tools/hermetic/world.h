@@ -71,7 +71,9 @@ struct Task {
   // It tries its call again before any other thread runs.
   bool is_urgent;
   bool holds_robust_futex;
+  // What held it up at its last try: a semaphore, or the process with a record lock.
   AwaitedSemaphore awaited_semaphore;
+  int awaited_pid;
   // The ids that the guest sees, and the kernel's.
   int id;
   int process;
@@ -83,6 +85,7 @@ struct Task {
   // Of the threads that can run, the one with the lowest goes next.
   uint64_t ticket;
   uint64_t changes_at_last_try;
+  uint64_t endings_at_last_try;
   Nanos cpu_time;
   Wait wait;
   abi::SigSet blocked;
@@ -155,6 +158,9 @@ struct World {
   Nanos now;
   // Counts the calls that may have ended another thread's wait.
   uint64_t changes;
+  // Counts the moments at which a shared futex may have changed without a wake that the scheduler saw: a
+  // thread has ended or exec'd, or the outside has had time.
+  uint64_t endings;
   uint64_t last_ticket;
   // The real time that the run has waited for the outside since it last got anywhere.
   Nanos idle_time;
@@ -165,6 +171,8 @@ struct World {
   // The run has asked for signals that the kernel sends in the course of another thread's call, such as
   // SIGIO. From then on, every thread that waits looks for one after each change.
   bool kernel_sends_signals;
+  // A thread of the run has used ptrace, so any may be stopped at any time.
+  std::atomic<bool> is_traced;
   // A thread has died unannounced with a robust mutex, and the user has yet to hear of it.
   bool has_lost_robust_futex;
 

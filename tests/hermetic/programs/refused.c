@@ -3,6 +3,7 @@
 #include <linux/sched.h>
 #include <sys/eventfd.h>
 #include <sys/fanotify.h>
+#include <sys/ptrace.h>
 #include <sys/sendfile.h>
 #include <sys/timerfd.h>
 #include <time.h>
@@ -25,6 +26,7 @@ int main(int argc, char** argv) {
   FAILS(syscall(SYS_setns, open("/proc/self/ns/pid", O_RDONLY), 0), EINVAL);
   FAILS(syscall(SYS_unshare, CLONE_NEWTIME), EINVAL);
   FAILS(syscall(SYS_clone3, &(struct clone_args){.set_tid = (long)&argc, .set_tid_size = 1}, CLONE_ARGS_SIZE_VER1), EPERM);
+  FAILS(ptrace(PTRACE_SEIZE, getpid(), 0, PTRACE_O_TRACEFORK), EINVAL);
   FAILS(fanotify_init(FAN_CLASS_CONTENT, 0), EINVAL);
   FAILS(timerfd_gettime(eventfd(0, 0), &(struct itimerspec){0}), EINVAL);
   for (int i = 0; i < 4096; i++) syscall(SYS_timer_create, CLOCK_MONOTONIC, NULL, &word);

@@ -7,6 +7,7 @@
 #include <cstring>
 
 #include "tools/hermetic/calls/groups.h"
+#include "tools/hermetic/files/virtual_files.h"
 #include "tools/hermetic/scheduler.h"
 #include "x86/guest_memory.h"
 
@@ -64,8 +65,7 @@ long usage(const Caller& caller, int who, uint64_t address) {
   if (who != RUSAGE_SELF && who != RUSAGE_CHILDREN && who != RUSAGE_THREAD) return -EINVAL;
   const IdTable::Entry& process = caller.world.ids.entry(caller.task.process);
   const Nanos own = who == RUSAGE_THREAD ? caller.task.cpu_time : process.cpu_time;
-  return store(address,
-               rusage{.ru_utime = timeval_of(who == RUSAGE_CHILDREN ? process.childrens_cpu_time : own)});
+  return store(address, usage_of(who == RUSAGE_CHILDREN ? process.childrens_cpu_time : own));
 }
 
 long ticks(const Caller& caller, uint64_t address) {
@@ -76,6 +76,12 @@ long ticks(const Caller& caller, uint64_t address) {
 }
 
 }  // namespace
+
+rusage usage_of(Nanos cpu_time) {
+  rusage used{.ru_utime = timeval_of(cpu_time)};
+  used.ru_maxrss = cpu_time != 0 ? kProcessSize / kKiB : 0;
+  return used;
+}
 
 std::optional<Clock> clock_of(const Caller& caller, clockid_t id) {
   switch (id) {

@@ -71,22 +71,24 @@ long wait(const Caller& caller, const Futex& futex, uint32_t expected, Nanos unt
   if (*word != expected) return -EAGAIN;
   const FutexKey& key = futex.key;
   // Only a shared word is written and woken by the kernel, as when a thread ends, or by the outside.
-  const Blocked blocked{{.until = until, .retries = key.is_shared, .futex = key, .futex_bits = bits},
+  const Blocked blocked{{.until = until, .futex = key, .futex_bits = bits},
                         until == kNever ? OnSignal::MayRestart : OnSignal::Fails,
                         -ETIMEDOUT};
   return wait_and_retry(caller, blocked, [&] {
-    return caller.task.wait.retries && futex.word() != expected ? Answer{0} : std::nullopt;
+    return key.is_shared && caller.task.wait.futex == key && futex.word() != expected ? Answer{0}
+                                                                                      : std::nullopt;
   });
 }
 
-long requeue(const Caller& caller, const Futex& from, const FutexKey& to, int to_wake, int to_move) {
+long requeue(const Caller& caller, const Futex& from, const Futex& to, int to_wake, int to_move) {
   if (to_wake < 0 || to_move < 0) return -EINVAL;
+  if (to.address.raw % sizeof(uint32_t) != 0) return -EINVAL;
+  if (to.key.is_shared && !to.word()) return -EFAULT;
   long count = wake(caller, from, to_wake);
-  for (; count >= 0 && to_move > 0 && from.key != to; to_move--, count++) {
+  for (; count >= 0 && to_move > 0 && from.key != to.key; to_move--, count++) {
     Task* waiter = longest_waiter(caller.world, from.key, FUTEX_BITSET_MATCH_ANY);
     if (waiter == nullptr) break;
-    waiter->wait.futex = to;
-    waiter->wait.retries = false;
+    waiter->wait.futex = to.key;
   }
   return count;
 }
@@ -191,7 +193,7 @@ Answer futex_call(const Caller& caller, const Call& call) {
     case FUTEX_CMP_REQUEUE:
       if (const auto word = futex.word(); word != last) return word ? -EAGAIN : -EFAULT;
       [[fallthrough]];
-    case FUTEX_REQUEUE: return requeue(caller, futex, second().key, count, static_cast<int>(args[3]));
+    case FUTEX_REQUEUE: return requeue(caller, futex, second(), count, static_cast<int>(args[3]));
     case FUTEX_WAKE_OP: return wake_and_operate(caller, call, futex, second());
     case FUTEX_LOCK_PI:
     case FUTEX_LOCK_PI2: return lock(caller, futex, *until, false);

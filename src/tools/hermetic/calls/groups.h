@@ -33,6 +33,8 @@ uint32_t current_cpu(const Caller& caller);
 // Turns the ids among a call's arguments into the kernel's.
 void reveal_ids(const World& world, Call& call);
 
+rusage usage_of(Nanos cpu_time);
+
 // Empty for a clock that does not exist.
 std::optional<Clock> clock_of(const Caller& caller, clockid_t id);
 // The kernel has no timers on some.

@@ -17,18 +17,6 @@ using Kind = IpcObject::Kind;
 
 IpcObject object_of(Kind kind, uint64_t id) { return {kind, static_cast<uint32_t>(id)}; }
 
-// The kernel serves those who wait as part of the call that makes that possible. So they try again before
-// anybody else can undo it.
-void serve_waiters(const Caller& caller, IpcObject object) {
-  bool has_waiters = false;
-  for (Task& task : caller.world.tasks()) {
-    if (task.state == Task::State::Waiting && task.wait.object == object) has_waiters = task.is_urgent = true;
-  }
-  if (!has_waiters) return;
-  caller.world.changes++;
-  take_turn(caller);
-}
-
 // Only an object with a key can be found from outside the run.
 bool has_key(IpcObject object) {
   msqid_ds queue{};

@@ -164,7 +164,7 @@ long report_usage(const Caller& caller, int child, bool is_reaped, uint64_t addr
   const Nanos used =
       IdTable::is_virtual(child) ? ids.entry(child).cpu_time + ids.entry(child).childrens_cpu_time : 0;
   if (is_reaped) ids.entry(caller.task.process).childrens_cpu_time += used;
-  return store_if_asked(address, rusage{.ru_utime = timeval_of(used)});
+  return store_if_asked(address, usage_of(used));
 }
 
 long wait4(const Caller& caller, const sys::Args& args) {

@@ -9,6 +9,12 @@ namespace skidless::hermetic {
 Answer ptrace_call(const Caller& caller, const Call& call) {
   if (call.number != SYS_ptrace) return std::nullopt;
   World& world = caller.world;
+  constexpr uint64_t kFollowsChildren = PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACECLONE;
+  if ((call.args[0] == PTRACE_SEIZE || call.args[0] == PTRACE_SETOPTIONS) &&
+      (call.args[3] & kFollowsChildren) != 0)
+    return caller.refuse("ptrace of a tracee's children",
+                         "a thread cannot leave the hermetic schedule in the middle of a clone", EINVAL);
+  world.is_traced = true;
   // A tracee also stops for each signal, and its tracer gets SIGCHLD.
   world.kernel_sends_signals = true;
   Task* tracee = world.task(world.ids.shown(static_cast<int>(call.args[1])));

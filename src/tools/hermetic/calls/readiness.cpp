@@ -17,6 +17,8 @@ using Watched = std::function<std::vector<int>()>;
 // The kernel cannot have more descriptors than the limit that the front end sets.
 constexpr uint32_t kMostDescriptors = 1 << 20;
 
+constexpr IpcObject kRecordLocks{IpcObject::Kind::RecordLocks};
+
 Timeout milliseconds(uint64_t argument) {
   const auto count = static_cast<int>(argument);
   return count < 0 ? kNever : count * kMillisecond;
@@ -118,21 +120,61 @@ long with_remainder(const Caller& caller, const sys::Args& args, uint64_t addres
   return result;
 }
 
+// Whether the process that holds up the caller is in turn held up by it, through however many others.
+bool is_deadlocked(const Caller& caller) {
+  constexpr int kMaxChain = 10;
+  int pid = caller.task.awaited_pid;
+  for (int i = 0; i < kMaxChain && pid > 0 && pid != caller.task.pid; i++) {
+    const auto next = std::ranges::find_if(caller.world.tasks(), [&](const Task& task) {
+      return task.state == Task::State::Waiting && task.pid == pid && task.wait.object == kRecordLocks;
+    });
+    pid = next != caller.world.tasks().end() ? next->awaited_pid : 0;
+  }
+  return pid == caller.task.pid;
+}
+
 // Any other process may hold the lock.
 long await_lock(const Caller& caller, Call call, uint64_t command) {
   call.args[1] = command;
+  const bool is_record_lock = call.number == SYS_fcntl && command == F_SETLK;
   const auto attempt = [&]() -> Answer {
     const long result = caller.forward(call);
-    return result == -EAGAIN || result == -EACCES ? std::nullopt : Answer{result};
+    if (result != -EAGAIN && result != -EACCES) return result;
+    auto lock = is_record_lock ? x86::read_guest<struct flock>({call.args[2]}) : std::nullopt;
+    caller.task.awaited_pid =
+        lock && sys::call(SYS_fcntl, call.args[0], F_GETLK, &*lock) == 0 && lock->l_type != F_UNLCK
+            ? lock->l_pid
+            : 0;
+    return std::nullopt;
   };
   if (const Answer answer = attempt()) return *answer;
-  return wait_and_retry(caller, {{.retries = true, .is_outside = true}, OnSignal::MayRestart}, attempt);
+  if (is_deadlocked(caller)) {
+    // The others may not have tried since a lock was released.
+    serve_waiters(caller, kRecordLocks);
+    if (const Answer answer = attempt()) return *answer;
+    if (is_deadlocked(caller)) return -EDEADLK;
+  }
+  const Wait wait{.retries = true, .is_outside = true, .object = is_record_lock ? kRecordLocks : IpcObject{}};
+  return wait_and_retry(caller, {wait, OnSignal::MayRestart}, attempt);
+}
+
+// The kernel's error for the signal mask of ppoll and its kin, or 0.
+long check_mask(const Caller& caller, const Call& call) {
+  std::array<uint64_t, 2> mask{};
+  if (call.number == SYS_ppoll) mask = {call.args[3], call.args[4]};
+  if (call.number == SYS_epoll_pwait || call.number == SYS_epoll_pwait2) mask = {call.args[4], call.args[5]};
+  if (call.number == SYS_pselect6 && call.args[5] != 0 &&
+      !x86::read_guest({call.args[5]}, &mask, sizeof mask))
+    return -EFAULT;
+  if (mask[0] == 0) return 0;
+  return mask[1] != sizeof(abi::SigSet) ? -EINVAL : caller.thread.signals.waiting_mask ? 0 : -EFAULT;
 }
 
 }  // namespace
 
 Answer readiness_call(const Caller& caller, const Call& call) {
   const sys::Args& args = call.args;
+  if (const long error = check_mask(caller, call); error < 0) return error;
   switch (call.number) {
     case SYS_poll: return poll(caller, args, milliseconds(args[2]));
     case SYS_ppoll: return with_remainder<timespec>(caller, args, args[2], poll);

@@ -28,7 +28,7 @@ constexpr std::pair<std::string_view, std::string_view> kFixed[] = {
     {"/proc/version", "Linux version 6.1.0 #1 SMP\n"},
     {"/proc/vmstat", "pgpgin 0\npgpgout 0\npswpin 0\npswpout 0\npgfault 0\npgmajfault 0\n"},
     {"/proc/sys/kernel/osrelease", "6.1.0\n"},
-    {"/proc/sys/kernel/pid_max", "4194304\n"},
+    {"/proc/sys/kernel/pid_max", "6000000\n"},
     {"/proc/sys/kernel/random/boot_id", "00000000-0000-4000-8000-000000000000\n"},
     {"/proc/sys/kernel/random/entropy_avail", "256\n"},
     {"/proc/sys/kernel/threads-max", "16384\n"},

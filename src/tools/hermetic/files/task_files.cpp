@@ -17,12 +17,13 @@ namespace {
 
 namespace overlay = guest::overlay;
 
-// What a process is said to occupy.
-constexpr uint64_t kProcessSize = 64 * kMiB;
 // They tell of the host's scheduler, memory or control groups, and a kernel can be built without each.
 constexpr std::string_view kHidden[] = {"autogroup", "cgroup", "cpuset",    "io",           "latency",
                                         "numa_maps", "sched",  "schedstat", "smaps_rollup", "stack",
                                         "syscall",   "timers", "wchan"};
+
+// The parent of orphans, and of the caller.
+constexpr int kInit = 1;
 
 // Whom a file is about, by the ids that the guest sees.
 struct Subject {
@@ -33,7 +34,9 @@ struct Subject {
   // Null for one that has ended, and for the caller of the run.
   const Task* task() const { return caller.world.task(id); }
   int process() const { return task() != nullptr ? task()->process : id; }
-  IdTable::Entry& account() const { return caller.world.ids.entry(process()); }
+  IdTable::Entry& account() const {
+    return caller.world.ids.entry(id == kInit ? IdTable::kCaller : process());
+  }
   long thread_count() const {
     return std::max<long>(1, std::ranges::count_if(caller.world.tasks(), [&](const Task& other) {
                             return other.is_live() && other.process == process();
@@ -55,7 +58,7 @@ int number_in(std::string_view text) { return parse_number<int>(trimmed(text)).v
 // Whoever is outside the run goes by the name of init.
 int shown_parent(const IdTable& ids, std::string_view real) {
   const int parent = ids.shown(number_in(real));
-  return IdTable::is_virtual(parent) ? parent : 1;
+  return IdTable::is_virtual(parent) ? parent : kInit;
 }
 
 std::string statistics(const Subject& subject, std::string_view host) {
@@ -254,8 +257,9 @@ guest::VirtualFile task_file(const Caller& caller, const guest::SystemPath& path
     return overlay::Renamed{std::to_string(ids.real(given))};
   }
   int id = ids.shown(given);
-  if (!IdTable::is_virtual(id) && !path.is_own) return overlay::Hidden{};
-  if (!IdTable::is_virtual(id)) id = path.tid != 0 ? caller.task.id : caller.task.process;
+  const bool is_known = IdTable::is_virtual(id) || (id == kInit && !path.is_own);
+  if (!is_known && !path.is_own) return overlay::Hidden{};
+  if (!is_known) id = path.tid != 0 ? caller.task.id : caller.task.process;
   if (std::ranges::find(kHidden, entry) != std::end(kHidden)) return overlay::Hidden{};
   if (entry == "oom_score") return overlay::Text{[](int /*fd*/) { return "0\n"; }};
 

@@ -9,6 +9,8 @@ namespace skidless::hermetic {
 
 inline constexpr uint64_t kMemorySize = 8 * kGiB;
 inline constexpr uint64_t kFreeMemory = 6 * kGiB;
+// What a process is said to occupy.
+inline constexpr uint64_t kProcessSize = 64 * kMiB;
 
 // Outside the directories of processes, and inside them.
 guest::VirtualFile machine_file(const Caller& caller, const guest::SystemPath& path);
