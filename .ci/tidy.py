@@ -28,6 +28,8 @@ DEFINITION = re.compile(
     r"^(?!TEST|INSTANTIATE|template|static_assert)[A-Za-z\[][^=({;\n]*?(\w+)(?: final)?(?: ?[=({;\[]| : )", re.MULTILINE
 )
 CLASH = re.compile(r"error: .*(redefinition|ambiguous|conflicts|overloaded|shadows).*\[clang-diagnostic-")
+# clang cannot read what g++ has precompiled. Without it, a missing include shows too.
+PRECOMPILED = re.compile(r' -Winvalid-pch -include ("[^"]*"|\S+)')
 USING_DECLARATION = re.compile(r"^using (namespace )?[\w:]+;$", re.MULTILINE)
 
 
@@ -41,7 +43,7 @@ class Batch:
 
 def flags_by_file() -> dict[Path, list[str]]:
     entries = json.loads((BUILD / "compile_commands.json").read_text())
-    words = {Path(entry["file"]): shlex.split(entry["command"]) for entry in entries}
+    words = {Path(entry["file"]): shlex.split(PRECOMPILED.sub("", entry["command"])) for entry in entries}
     return {file: command[1 : command.index("-o")] for file, command in words.items()}
 
 

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/fatal.h"
+#include "base/own_memory.h"
 #include "base/units.h"
 
 namespace skidless::heap {
@@ -31,8 +32,7 @@ constinit std::byte* chunk = nullptr;
 constinit size_t chunk_left = 0;
 
 std::byte* map(size_t size) {
-  const long address =
-      sys::call(SYS_mmap, nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  const long address = own_memory::map({size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS});
   if (sys::failed(address)) exit_without_allocating("out of memory: raise the limits (ulimit -v, ulimit -d)");
   return reinterpret_cast<std::byte*>(address);
 }
@@ -65,7 +65,7 @@ void release(void* block) {
   if (block == nullptr) return;
   const Header header = static_cast<Header*>(block)[-1];
   if (header.size > kLargestSmall) {
-    sys::call(SYS_munmap, header.block, header.size);
+    own_memory::unmap(header.block, header.size);
     return;
   }
   const Lock held(lock);
@@ -73,6 +73,6 @@ void release(void* block) {
   freed->next = std::exchange(free_blocks[std::bit_width(header.size)], freed);
 }
 
-Mutex& mutex() { return lock; }
+Frozen::Frozen() : heap_(lock), mappings_(own_memory::mutex()) {}
 
 }  // namespace skidless::heap

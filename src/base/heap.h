@@ -11,7 +11,14 @@ namespace skidless::heap {
 void* allocate(size_t size, size_t alignment);
 void release(void* block);
 
-// Held around fork.
-Mutex& mutex();
+// While one exists, no thread is within the heap or own_memory.h, and its own thread must not enter them.
+class Frozen {
+ public:
+  Frozen();
+
+ private:
+  Lock heap_;
+  Lock mappings_;
+};
 
 }  // namespace skidless::heap

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <sys/mman.h>
 
+#include "base/own_memory.h"
 #include "base/sys.h"
 #include "base/units.h"
 
@@ -24,7 +25,8 @@ bool populate(const void* start, size_t size) {
 }  // namespace
 
 Mapping::~Mapping() {
-  if (size_ != 0) sys::call(SYS_munmap, data_, size_);
+  if (size_ != 0)
+    own_memory::unmap(data_, size_, is_shared_ ? own_memory::Sharing::Shared : own_memory::Sharing::Private);
 }
 
 Result<Mapping> Mapping::anonymous(size_t size) {
@@ -44,7 +46,7 @@ std::optional<Mapping> Mapping::of_file(int fd, size_t size, bool read_now) {
 }
 
 Result<Mapping> Mapping::map(size_t size, int flags, int fd, uint64_t offset) {
-  const long address = sys::call(SYS_mmap, nullptr, size, PROT_READ | PROT_WRITE, flags, fd, offset);
+  const long address = own_memory::map({size, PROT_READ | PROT_WRITE, flags, fd, offset});
   if (sys::failed(address)) {
     return Error{.what = fmt::format("cannot map {} bytes", size),
                  .cause = describe_errno(address),
@@ -53,23 +55,24 @@ Result<Mapping> Mapping::map(size_t size, int flags, int fd, uint64_t offset) {
   Mapping mapping;
   mapping.data_ = reinterpret_cast<std::byte*>(address);
   mapping.size_ = size;
+  mapping.is_shared_ = (flags & MAP_SHARED) != 0;
   return mapping;
 }
 
 Arena::~Arena() {
-  if (mapped_ != 0) sys::call(SYS_munmap, address_, mapped_);
+  if (mapped_ != 0) own_memory::unmap(data(), mapped_);
 }
 
 bool Arena::start_from(int fd, uint64_t offset, size_t size, bool read_now) {
   if (size > capacity_) return false;
   const bool is_mapped =
-      size >= kLeastMappedFromFile && !sys::failed(sys::call(SYS_mmap, address_, size, protection_,
-                                                             MAP_PRIVATE | MAP_FIXED_NOREPLACE, fd, offset));
+      size >= kLeastMappedFromFile &&
+      !sys::failed(own_memory::map_at(address_, {size, protection_, MAP_PRIVATE, fd, offset}));
   if (is_mapped && (!read_now || populate(data(), size))) {
     mapped_ = from_file_ = align_up(size, kPageSize);
   } else {
     // The file system may forbid executable mappings, too.
-    if (is_mapped) sys::call(SYS_munmap, address_, size);
+    if (is_mapped) own_memory::unmap(data(), size);
     if (!make_room(size) || !read_whole(fd, offset, data(), size)) return false;
   }
   used_ = size;
@@ -81,8 +84,8 @@ bool Arena::grow(size_t size) {
   const size_t target =
       std::min(align_up(address_ + size, kHugePageSize) - address_, align_up(capacity_, kPageSize));
   const uint64_t start = address_ + mapped_;
-  const int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE;
-  if (sys::failed(sys::call(SYS_mmap, start, target - mapped_, protection_, flags, -1, 0))) return false;
+  const int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+  if (sys::failed(own_memory::map_at(start, {target - mapped_, protection_, flags}))) return false;
   // Most processes never leave the first stretch, and clearing a huge page would be much of their cost.
   if (mapped_ != from_file_) sys::call(SYS_madvise, start, target - mapped_, MADV_HUGEPAGE);
   mapped_ = target;

@@ -35,10 +35,12 @@ class Mapping {
   void swap(Mapping& other) {
     std::swap(data_, other.data_);
     std::swap(size_, other.size_);
+    std::swap(is_shared_, other.is_shared_);
   }
 
   std::byte* data_ = nullptr;
   size_t size_ = 0;
+  bool is_shared_ = false;
 };
 
 // A bump allocator at an agreed address. It maps memory only as it fills, so it costs an address

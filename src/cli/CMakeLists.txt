@@ -2,7 +2,7 @@ skidless_room(cli
   USES abi compare counts debugger doctor hotspots listing perf pmu report samples saved symbols trace x86
   LINKS CLI11::CLI11 nlohmann_json::nlohmann_json
   SOURCES
-    census.cpp code_cache_option.cpp command_line.cpp descriptors.cpp doctor.cpp launch.cpp list.cpp
+    census.cpp code_cache_option.cpp command_line.cpp descriptors.cpp doctor.cpp init.cpp launch.cpp list.cpp
     output.cpp path_search.cpp pmu_options.cpp run.cpp signals.cpp stand_in_folder.cpp
     cache.cpp cache_place.cpp
     compare.cpp hermetic_options.cpp rehearsal.cpp

@@ -1,5 +1,6 @@
 #include "cli/launch.h"
 
+#include <fmt/core.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -14,15 +15,13 @@
 namespace skidless::cli {
 namespace {
 
-// The program's environment travels as arguments, so that its LD_PRELOAD and the like never act on the
-// runtime.
+// See guest/image/handoff.h.
 [[noreturn]] void start_program(int runtime_fd, int ledger_fd, const std::string& path,
                                 std::span<const std::string> command) {
-  std::vector<std::string> words{"start", std::to_string(ledger_fd), std::to_string(runtime_fd), path,
-                                 std::to_string(command.size())};
-  words.insert(words.end(), command.begin(), command.end());
-  for (char** entry = environ; *entry != nullptr; entry++) words.emplace_back(*entry);
-  exec_runtime(runtime_fd, ledger_fd, words);
+  std::vector<std::string> environment;
+  for (char** entry = environ; *entry != nullptr; entry++) environment.emplace_back(*entry);
+  environment.push_back(fmt::format("SKIDLESS_START={},{},{}", ledger_fd, runtime_fd, path));
+  exec_runtime(runtime_fd, ledger_fd, command, environment);
 }
 
 std::chrono::nanoseconds duration_of(timeval time) {

@@ -5,12 +5,14 @@
 #include "base/fatal.h"
 #include "cli/command_line.h"
 #include "cli/descriptors.h"
+#include "cli/init.h"
 #include "cli/signals.h"
 
 namespace cli = skidless::cli;
 
 int main(int argc, char** argv) {
   cli::reserve_standard_descriptors();
+  cli::act_as_init_if_first();
 
   const auto subcommands = cli::all_subcommands();
   const std::vector<std::string> arguments(argv + std::min(argc, 1), argv + argc);
@@ -21,6 +23,6 @@ int main(int argc, char** argv) {
   // A core dump of ours would overwrite the program's.
   prctl(PR_SET_DUMPABLE, 0);
   cli::take_default_action(ending->signal);
-  // The first process of a pid namespace cannot kill itself. This is how a shell would put it.
+  // A signal that stops or is ignored by default leaves us here. This is how a shell would put it.
   return 128 + ending->signal;
 }

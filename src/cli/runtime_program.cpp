@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <filesystem>
 
 #include "base/fatal.h"
@@ -15,6 +16,12 @@ namespace {
 constexpr const char* kRuntimeFromPrefix = "libexec/skidless/skidless-runtime";
 constexpr const char* kReinstall = "build or install skidless again, and keep its bin and libexec together";
 
+std::vector<const char*> pointers_to(std::span<const std::string> strings) {
+  std::vector<const char*> pointers(strings.size() + 1);
+  std::ranges::transform(strings, pointers.begin(), &std::string::c_str);
+  return pointers;
+}
+
 }  // namespace
 
 Result<Fd> open_runtime() {
@@ -26,18 +33,20 @@ Result<Fd> open_runtime() {
                  .remedy = "mount /proc"};
   }
   const std::string path = self.parent_path().parent_path() / kRuntimeFromPrefix;
-  Fd runtime(sys::call(SYS_open, path.c_str(), O_PATH | O_CLOEXEC));
+  Fd runtime(sys::call(SYS_open, path.c_str(), O_RDONLY | O_CLOEXEC));
   if (runtime) return runtime;
   return Error{.what = fmt::format("cannot open the runtime {}", path),
                .cause = describe_errno(runtime.get()),
                .remedy = kReinstall};
 }
 
-void exec_runtime(int runtime_fd, int ledger_fd, const std::vector<std::string>& words) {
-  std::vector<const char*> argv{"skidless-runtime"};
-  for (const std::string& word : words) argv.push_back(word.c_str());
-  argv.push_back(nullptr);
+void exec_runtime(int runtime_fd, int ledger_fd, std::vector<std::string> words) {
+  words.insert(words.begin(), "skidless-runtime");
+  exec_runtime(runtime_fd, ledger_fd, words, {});
+}
 
+void exec_runtime(int runtime_fd, int ledger_fd, std::span<const std::string> arguments,
+                  std::span<const std::string> environment) {
   const auto ledger = counts::Ledger::attach(ledger_fd);
   if (!ledger) exit_with(ledger.error());
   const counts::Tracing& tracing = ledger->settings().tracing;
@@ -45,8 +54,8 @@ void exec_runtime(int runtime_fd, int ledger_fd, const std::vector<std::string>&
   if (const auto place = CachePlace::from_environment(); place && ledger->settings().code_cache.is_saved)
     ledger->saved_translations() = place->prepare(tracing.mode == counts::Tracing::Mode::Replay);
   for (const int fd : {runtime_fd, ledger_fd, tracing.folder_fd, tracing.state_fd}) fcntl(fd, F_SETFD, 0);
-  const char* const no_environment = nullptr;
-  const long error = sys::call(SYS_execveat, runtime_fd, "", argv.data(), &no_environment, AT_EMPTY_PATH);
+  const long error = sys::call(SYS_execveat, runtime_fd, "", pointers_to(arguments).data(),
+                               pointers_to(environment).data(), AT_EMPTY_PATH);
   exit_with({.what = "cannot start the runtime",
              .cause = describe_errno(error),
              .remedy = error == -E2BIG ? "shorten the arguments or the environment" : kReinstall});

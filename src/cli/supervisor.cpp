@@ -51,6 +51,10 @@ WaitResult supervise(pid_t program, Witness& witness) {
     // All signals come before the program's state, since a SIGCONT among them undoes a stop.
     while (const auto info = take_pending_signal(kAllSignals)) route(*info, program, witness);
     WaitResult result;
+    // The first process of a pid namespace has the orphans for children, too.
+    for (pid_t ended = 0; getpid() == 1 && (ended = wait4(-1, &result.status, WNOHANG, &result.usage)) > 0;) {
+      if (ended == program) return result;
+    }
     const pid_t changed = wait4(program, &result.status, WNOHANG | WUNTRACED, &result.usage);
     if (changed < 0) internal_error("the program is no longer a child of the front end");
     if (changed == 0) continue;

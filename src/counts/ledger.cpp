@@ -13,7 +13,7 @@ namespace skidless::counts {
 namespace {
 
 // Changes with the layout, so that a front end and a runtime of different builds refuse each other.
-constexpr uint64_t kMagic = 0x02'72'65'67'64'65'6c'73;
+constexpr uint64_t kMagic = 0x03'72'65'67'64'65'6c'73;
 constexpr SlotIndex kMostSlots = 16 << 20;
 constexpr SlotIndex kReusableSlots = 32 << 10;
 constexpr NoteIndex kMostNotes = 256;
@@ -47,6 +47,7 @@ struct Ledger::Header {
   std::array<std::atomic<uint32_t>, kReusableSlots> next_free;
   std::array<NoteCell, kMostNotes> notes;
   RegionTable regions;
+  FileSet programs;
 };
 
 uint64_t Ledger::offset_of(SlotIndex index) {
@@ -58,6 +59,8 @@ Ledger::Header& Ledger::header() const { return *reinterpret_cast<Header*>(mappi
 uint64_t Ledger::tool_memory_offset() { return offset_of(kMostSlots); }
 
 RegionTable& Ledger::regions() const { return header().regions; }
+
+FileSet& Ledger::programs() const { return header().programs; }
 
 const Settings& Ledger::settings() const { return header().settings; }
 

@@ -12,6 +12,7 @@
 #include "base/mapping.h"
 #include "base/result.h"
 #include "counts/event.h"
+#include "counts/file_set.h"
 #include "counts/slot.h"
 #include "saved/location.h"
 
@@ -22,11 +23,14 @@ enum class ToolKind : uint8_t { None, Serve };
 // Recording and replay lie under any other tool.
 struct Tracing {
   enum class Mode : uint8_t { Off, Record, Replay };
+  static constexpr uint32_t kInstructionRules = 2;
 
   Mode mode = Mode::Off;
   // The first process inherits these: the trace's data folder, and the memory that its processes share.
   int folder_fd = -1;
   int state_fd = -1;
+  // Which instructions have events. Under rules 1, those of x86::DecodeOptions::trap_system_state have none.
+  uint32_t instruction_rules = kInstructionRules;
 };
 
 inline constexpr uint64_t kBlockCountersSize = 16 * kMiB;
@@ -131,6 +135,8 @@ class Ledger {
   uint64_t hermetic_memory_offset() const { return profile_memory_offset() + settings().profile_memory_size; }
 
   RegionTable& regions() const;
+  // The files that have been a program of the run.
+  FileSet& programs() const;
 
   NoteIndex add_note(NoteKind kind, std::string_view subject, std::string_view reason);
   void retract_note(NoteIndex index);

@@ -48,16 +48,17 @@ std::shared_ptr<T> shared_or_copied(const std::shared_ptr<T>& original, bool sha
   return shared ? original : std::make_shared<T>(*original);
 }
 
-std::shared_ptr<Process> new_process(const Thread& first) {
+std::shared_ptr<Process> new_process(const Thread& first, const Process& parent) {
   auto process = std::make_shared<Process>();
   process->first_slot = first.cpu.slot_index();
+  process->limits = parent.limits;
   return process;
 }
 
 Thread& add_child(Thread& parent, const CloneRequest& request, counts::MappedSlot slot) {
   const Lock lock(parent.machine.mutex);
   Thread& child = parent.machine.add_thread(std::move(slot));
-  child.process = request.has(CLONE_THREAD) ? parent.process : new_process(child);
+  child.process = request.has(CLONE_THREAD) ? parent.process : new_process(child, *parent.process);
   child.actions = shared_or_copied(parent.actions, request.has(CLONE_SIGHAND));
   child.own_fds = shared_or_copied(parent.own_fds, request.has(CLONE_FILES));
   child.cpu.registers = parent.cpu.registers;
@@ -65,6 +66,7 @@ Thread& add_child(Thread& parent, const CloneRequest& request, counts::MappedSlo
   child.cpu.slot().name = parent.cpu.slot().name;
   child.signals.mask = parent.signals.mask;
   if (request.has(CLONE_VFORK)) child.signals.stack = parent.signals.stack;
+  child.rdtsc_faults = parent.rdtsc_faults;
   child.seccomp = parent.seccomp.load();
   // So that it looks whether the process was parked before it joined.
   child.cpu.interrupt();
@@ -99,14 +101,16 @@ void become_forked_child(Thread& thread) {
   for (const Thread* other : others) machine.remove_thread(*other);
   auto slot = take_slot(machine.ledger, thread.own_fds->get(OwnFd::Ledger));
   if (!slot) exit_with(slot.error());
+  machine.space.stop_locking();
   thread.cpu.replace_slot(std::move(*slot));
-  thread.process = new_process(thread);
+  thread.process = new_process(thread, *thread.process);
 }
 
 long fork(Thread& thread, const CloneRequest& request, AllToolData tool_data) {
   Machine& machine = thread.machine;
   // The parent may be gone, and its slot reused, by the time that the child looks.
   const auto name = thread.cpu.slot().name;
+  const bool was_first = thread.process->pid == 1;
   long result = 0;
   {
     const Lock threads(machine.mutex);
@@ -118,6 +122,8 @@ long fork(Thread& thread, const CloneRequest& request, AllToolData tool_data) {
   thread.cpu.slot().name = name;
   thread.tool_data = std::move(tool_data);
   begin_child(thread, request);
+  // The actions of a pid namespace's first process differ from all others'.
+  if (was_first || thread.process->pid == 1) catch_fatal_signals(thread);
   return 0;
 }
 

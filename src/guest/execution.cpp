@@ -6,7 +6,7 @@
 #include "guest/machine.h"
 #include "guest/outside_results.h"
 #include "guest/signals/delivery.h"
-#include "x86/portable_state.h"
+#include "x86/portability.h"
 
 namespace skidless::guest {
 namespace {
@@ -75,30 +75,44 @@ void perform_trap(Thread& thread, const Stop& stop) {
     case x86::TrapKind::FarBranch:
       thread.machine.refuse("a far branch, iret or sysenter",
                             "it could leave 64-bit mode, so it gets SIGILL");
-      return deliver_fault(thread,
-                           {SIGILL, ILL_ILLOPN, thread.cpu.registers.pc, x86::exception::kInvalidOpcode});
-    default:
-      if (supply_outside_result(thread, stop.trap)) return thread.cpu.retire(stop);
-      if (stop.trap.kind == x86::TrapKind::Fxsave || stop.trap.kind == x86::TrapKind::Xsave)
-        return deliver_fault(thread, x86::fault_of_saving(stop.trap, thread.cpu.registers));
-      return deliver_fault(
-          thread, {.signal = SIGSEGV, .code = SI_KERNEL, .vector = x86::exception::kGeneralProtection});
+      return deliver_fault(thread, x86::invalid_opcode_at(thread.cpu.registers.pc));
+    default: {
+      const x86::Performed performed = supply_outside_result(thread, stop.trap);
+      return performed ? thread.cpu.retire(stop) : deliver_fault(thread, performed.error());
+    }
   }
+}
+
+void raise_fault(Thread& thread, const x86::Fault& fault) {
+  Machine& machine = thread.machine;
+  if (fault.signal == SIGILL) {
+    if (const auto refusal = x86::refusal_at(thread.cpu.registers.pc, machine.ledger.settings().portable_cpu))
+      machine.refuse(refusal->what, refusal->reason);
+  }
+  deliver_fault(thread, fault);
+}
+
+void warn_of_instruction_from_host(Machine& machine, const Stop& stop) {
+  const std::optional<GuestAddr> pc = machine.space.cache().take_instruction_from_host();
+  if (!pc || (stop.reason == Stop::Reason::Fault && stop.fault.signal == SIGILL)) return;
+  machine.ledger.add_note(counts::NoteKind::Warning, x86::describe_instruction_at(*pc),
+                          "the portable CPU lacks it, so the program runs only on hosts that have it");
 }
 
 }  // namespace
 
 void advance(Thread& thread, InsnCount limit) {
-  const Machine& machine = thread.machine;
+  Machine& machine = thread.machine;
   for (Tool* tool : machine.tools_unwinding()) limit = std::min(limit, tool->deadline(thread));
   if (machine.makes_direct_calls) thread.cpu.direct_calls = direct_policy(thread);
   const Stop stop = thread.cpu.run_toward(limit);
+  warn_of_instruction_from_host(machine, stop);
   for (Tool* tool : machine.tools) tool->stopped(thread, stop);
   switch (stop.reason) {
     case Stop::Reason::Deadline:
     case Stop::Reason::Tripwire: break;
     case Stop::Reason::Trap: perform_trap(thread, stop); break;
-    case Stop::Reason::Fault: deliver_fault(thread, stop.fault); break;
+    case Stop::Reason::Fault: raise_fault(thread, stop.fault); break;
     case Stop::Reason::Interrupted:
       thread.cpu.take_interrupt();
       wait_while_parked(thread);

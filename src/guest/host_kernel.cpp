@@ -5,6 +5,7 @@
 
 #include <ctime>
 
+#include "guest/calls/attach.h"
 #include "guest/thread.h"
 #include "x86/guest_memory.h"
 
@@ -66,6 +67,11 @@ void cancel_between(ucontext_t& context, const std::byte* check, const std::byte
 }  // namespace
 
 void HostKernel::perform(Thread& thread, Call& call) {
+  if (call.number == SYS_ptrace) {
+    call.result = perform_ptrace(thread, call);
+    return;
+  }
+  const MemoryLimitsInForce limits(thread, call.number);
   if (call.origin == Call::Origin::Guest) {
     call.result = skidless_guarded_syscall(call.number, call.args.data(), &thread.signals.holding);
     return;

@@ -20,15 +20,20 @@ using counts::Slot;
 constexpr int kMostParkingNaps = 10'000;
 constexpr timespec kParkingNap{.tv_nsec = 50'000};
 
-bool is_sibling(const Thread& other, const Thread& thread) {
-  return &other != &thread && other.process == thread.process;
+bool is_other_of(const Process& process, const Thread& other, const Thread& thread) {
+  return &other != &thread && other.process.get() == &process;
 }
 
-bool siblings_are_running(Thread& thread) {
+bool others_are_running(Thread& thread, const Process& process) {
   const Lock lock(thread.machine.mutex);
   return std::ranges::any_of(thread.machine.threads(), [&](const auto& entry) {
-    return is_sibling(*entry.first, thread) && entry.first->cpu.running();
+    return is_other_of(process, *entry.first, thread) && entry.first->cpu.running();
   });
+}
+
+void wait_until_released(Process& process) {
+  while (const int parker = process.parked_by)
+    sys::call(SYS_futex, &process.parked_by, FUTEX_WAIT_PRIVATE, parker, nullptr);
 }
 
 void close_slot(Thread& thread) {
@@ -103,44 +108,40 @@ void prepare_process_end(Thread& thread) {
   // The handler writes to the slot, which is about to be another thread's.
   const auto all = abi::SigSet::all();
   thread.call(SYS_rt_sigprocmask, SIG_SETMASK, &all, nullptr, sizeof all);
-  park_other_threads(thread);
+  park_threads(thread, *thread.process);
   // A program that crashes may have written anywhere, even over its translations.
   if (thread.ending.signal == 0) save_translations_at_exit(thread);
   for (Tool* tool : thread.machine.tools_unwinding()) tool->thread_ending(thread, true);
   const Lock lock(thread.machine.mutex);
   // Their slots are not reused: a sibling can still be charging the system call that it is entering.
   for (const auto& [other, owner] : thread.machine.threads()) {
-    if (!is_sibling(*other, thread) || other->exit_status) continue;
+    if (!is_other_of(*thread.process, *other, thread) || other->exit_status) continue;
     Slot::State settled = Slot::State::Settled;
     other->cpu.slot().state.compare_exchange_strong(settled, Slot::State::Ended);
   }
   close_slot(thread);
 }
 
-void park_other_threads(Thread& thread) {
-  for (int none = 0; !thread.process->parked_by.compare_exchange_strong(none, thread.tid); none = 0) {
-    wait_while_parked(thread);
+void park_threads(Thread& thread, Process& process) {
+  for (int none = 0; !process.parked_by.compare_exchange_strong(none, thread.tid); none = 0) {
+    wait_until_released(process);
   }
   {
     const Lock lock(thread.machine.mutex);
     for (const auto& [key, other] : thread.machine.threads()) {
-      if (is_sibling(*other, thread)) other->cpu.interrupt();
+      if (is_other_of(process, *other, thread)) other->cpu.interrupt();
     }
   }
-  for (int nap = 0; nap < kMostParkingNaps && siblings_are_running(thread); nap++) {
+  for (int nap = 0; nap < kMostParkingNaps && others_are_running(thread, process); nap++) {
     sys::call(SYS_nanosleep, &kParkingNap, nullptr);
   }
 }
 
-void release_other_threads(Thread& thread) {
-  thread.process->parked_by = 0;
-  sys::call(SYS_futex, &thread.process->parked_by, FUTEX_WAKE_PRIVATE, INT_MAX);
+void release_threads(Process& process) {
+  process.parked_by = 0;
+  sys::call(SYS_futex, &process.parked_by, FUTEX_WAKE_PRIVATE, INT_MAX);
 }
 
-void wait_while_parked(Thread& thread) {
-  while (const int parker = thread.process->parked_by) {
-    sys::call(SYS_futex, &thread.process->parked_by, FUTEX_WAIT_PRIVATE, parker, nullptr);
-  }
-}
+void wait_while_parked(Thread& thread) { wait_until_released(*thread.process); }
 
 }  // namespace skidless::guest

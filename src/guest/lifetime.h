@@ -21,9 +21,9 @@ long exit_call(Thread& thread, int status);
 // Settles the counts of a process that is about to end.
 void prepare_process_end(Thread& thread);
 
-// Stops the process's other threads outside translated code, where their counts are exact.
-void park_other_threads(Thread& thread);
-void release_other_threads(Thread& thread);
+// Stops the process's threads, but for the caller, outside translated code, where their counts are exact.
+void park_threads(Thread& thread, Process& process);
+void release_threads(Process& process);
 void wait_while_parked(Thread& thread);
 
 }  // namespace skidless::guest

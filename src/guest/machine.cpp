@@ -29,6 +29,7 @@ Machine::Machine(counts::Ledger& run_ledger, const x86::HostCpu& cpu, Kernel& ho
              .amd = cpu.amd,
              .trap_outside_results = is_traced(ledger.settings()) || ledger.settings().hermetic.is_on,
              .trap_rdpmc = is_traced(ledger.settings()) || ledger.settings().tool == counts::ToolKind::Serve,
+             .trap_system_state = ledger.settings().tracing.instruction_rules >= 2,
              .portable_cpu = ledger.settings().portable_cpu,
              .count_blocks = ledger.settings().counts_blocks,
              .trap_markers = ledger.settings().counts_regions,

@@ -3,8 +3,10 @@
 #include <x86intrin.h>
 
 #include "guest/machine.h"
+#include "x86/descriptor_tables.h"
 #include "x86/portable_cpu.h"
 #include "x86/portable_state.h"
+#include "x86/protection_keys.h"
 
 namespace skidless::guest {
 namespace {
@@ -12,20 +14,66 @@ namespace {
 using x86::Reg;
 using x86::TrapKind;
 
+// The host may lack the instruction that the portable CPU is asked for.
 void store_host_random(x86::Registers& registers, const x86::Trap& trap) {
   uint64_t value = 0;
-  bool valid = false;
-  if (trap.kind == TrapKind::Rdrand) {
-    asm volatile("rdrand %0" : "=r"(value), "=@ccc"(valid));
-  } else {
-    asm volatile("rdseed %0" : "=r"(value), "=@ccc"(valid));
-  }
+  const bool valid = sys::call(SYS_getrandom, &value, sizeof value, 0) == sizeof value;
   store_random(registers, trap, value, valid);
+}
+
+// In the form of rdpid. It goes through the machine's kernel, so it is what getcpu says.
+uint32_t core_and_node(Thread& thread) {
+  uint32_t core = 0;
+  uint32_t node = 0;
+  thread.call(SYS_getcpu, &core, &node, nullptr);
+  return node << 12 | core;
+}
+
+// The portable CPU's decoder has turned away what that lacks.
+bool cpu_has(const Machine& machine, TrapKind kind) {
+  const x86::HostCpu& host = machine.host_cpu;
+  const bool portable = machine.ledger.settings().portable_cpu;
+  switch (kind) {
+    case TrapKind::Rdrand: return portable || host.has_rdrand;
+    case TrapKind::Rdseed: return portable || host.has_rdseed;
+    case TrapKind::Rdpid: return host.has_rdpid;
+    case TrapKind::Rdpru: return host.has_rdpru;
+    case TrapKind::TimedWait: return host.has_waitpkg;
+    case TrapKind::Rdpkru:
+    case TrapKind::Wrpkru: return host.pkru_offset != 0;
+    default: return true;
+  }
 }
 
 void store_halves(x86::Registers& registers, uint64_t value) {
   registers[Reg::Rax] = value & UINT32_MAX;
   registers[Reg::Rdx] = value >> 32;
+}
+
+x86::Performed exchange_key_rights(Thread& thread, bool writes) {
+  x86::Registers& registers = thread.cpu.registers;
+  if (static_cast<uint32_t>(registers[Reg::Rcx] | (writes ? registers[Reg::Rdx] : 0)) != 0)
+    return x86::kGeneralProtectionFault;
+  if (!writes) {
+    store_halves(registers, x86::read_pkru());
+    return {};
+  }
+  constexpr uint32_t kRightsOfDefaultKey = 3;
+  if ((registers[Reg::Rax] & kRightsOfDefaultKey) != 0) {
+    thread.machine.refuse("closing protection key 0",
+                          "skidless's own memory has that key, so wrpkru gets SIGSEGV");
+    return x86::kGeneralProtectionFault;
+  }
+  x86::write_pkru(static_cast<uint32_t>(registers[Reg::Rax]));
+  return {};
+}
+
+void store_processor_register(x86::Registers& registers) {
+  bool valid = false;
+  asm volatile("rdpru"
+               : "=a"(registers[Reg::Rax]), "=d"(registers[Reg::Rdx]), "=@ccc"(valid)
+               : "c"(registers[Reg::Rcx]));
+  registers.flags = (registers.flags & ~x86::flag::kArithmetic) | (valid ? 1 : 0);
 }
 
 bool store_control_register(Thread& thread, bool portable) {
@@ -52,16 +100,20 @@ void store_random(x86::Registers& registers, const x86::Trap& trap, uint64_t val
   registers.flags = (registers.flags & ~x86::flag::kArithmetic) | (valid ? 1 : 0);
 }
 
-bool supply_outside_result(Thread& thread, const x86::Trap& trap) {
+x86::Performed supply_outside_result(Thread& thread, const x86::Trap& trap) {
+  if (!cpu_has(thread.machine, trap.kind)) return x86::invalid_opcode_at(thread.cpu.registers.pc);
+  if (thread.rdtsc_faults && (trap.kind == TrapKind::Rdtsc || trap.kind == TrapKind::Rdtscp))
+    return x86::kGeneralProtectionFault;
   for (Tool* tool : thread.machine.tools) {
-    if (tool->supply_result(thread, trap)) return true;
+    if (tool->supply_result(thread, trap)) return {};
   }
   x86::Registers& registers = thread.cpu.registers;
   const bool portable = thread.machine.ledger.settings().portable_cpu;
   switch (trap.kind) {
-    case TrapKind::Xgetbv: return store_control_register(thread, portable);
+    case TrapKind::Xgetbv:
+      return store_control_register(thread, portable) ? x86::Performed() : x86::kGeneralProtectionFault;
     case TrapKind::Fxsave:
-    case TrapKind::Xsave: return x86::save_portable_state(trap, registers, thread.cpu.vectors);
+    case TrapKind::Xsave: return x86::save_portable_state(trap, thread.cpu);
     case TrapKind::Cpuid: {
       const auto cpuid = portable ? x86::portable_cpuid : x86::guest_cpuid;
       const auto result =
@@ -70,19 +122,26 @@ bool supply_outside_result(Thread& thread, const x86::Trap& trap) {
       registers[Reg::Rbx] = result.ebx;
       registers[Reg::Rcx] = result.ecx;
       registers[Reg::Rdx] = result.edx;
-      return true;
+      return {};
     }
-    case TrapKind::Rdtsc: store_halves(registers, __rdtsc()); return true;
+    case TrapKind::Rdtsc: store_halves(registers, __rdtsc()); return {};
     case TrapKind::Rdtscp: {
       unsigned processor = 0;
       store_halves(registers, __rdtscp(&processor));
       registers[Reg::Rcx] = processor;
-      return true;
+      return {};
     }
     case TrapKind::Rdrand:
-    case TrapKind::Rdseed: store_host_random(registers, trap); return true;
-    case TrapKind::Rdpid: asm volatile("rdpid %0" : "=r"(registers[Reg{trap.operand}])); return true;
-    default: return false;
+    case TrapKind::Rdseed: store_host_random(registers, trap); return {};
+    case TrapKind::Rdpid: registers[Reg{trap.operand}] = core_and_node(thread); return {};
+    case TrapKind::SegmentLimit: return x86::load_segment_limit(thread.cpu, core_and_node(thread));
+    case TrapKind::SystemRegister: return x86::store_system_register(thread.cpu);
+    case TrapKind::Rdpkru:
+    case TrapKind::Wrpkru: return exchange_key_rights(thread, trap.kind == TrapKind::Wrpkru);
+    case TrapKind::Rdpru: store_processor_register(registers); return {};
+    // The CPU may end such a wait at any time.
+    case TrapKind::TimedWait: registers.flags &= ~x86::flag::kArithmetic; return {};
+    default: return x86::kGeneralProtectionFault;
   }
 }
 

@@ -3,9 +3,11 @@
 #include <sys/prctl.h>
 
 #include "base/fatal.h"
+#include "guest/calls/controls.h"
 #include "guest/calls/seccomp.h"
 #include "guest/image/first_program.h"
 #include "guest/image/loader.h"
+#include "guest/image/text_busy.h"
 #include "guest/lifetime.h"
 #include "guest/signals/delivery.h"
 #include "guest/signals/settings.h"
@@ -40,6 +42,7 @@ Result<Thread*> add_first_thread(Machine& machine, const Handoff& handoff) {
   Thread& thread = machine.add_thread(std::move(*slot));
   thread.process = std::make_shared<Process>();
   thread.process->first_slot = handoff.is_first ? thread.cpu.slot_index() : thread.cpu.slot().process;
+  thread.process->limits = handoff.inheritance.limits;
   thread.actions = std::make_shared<SignalActions>();
   thread.own_fds = std::move(own_fds);
   return &thread;
@@ -50,6 +53,7 @@ Result<> start_image(Thread& thread, Handoff handoff, const uint64_t* host_auxv)
   adopt_signal_settings(thread);
   std::vector<std::string> script_arguments;
   if (handoff.is_first) {
+    adopt_limits(thread);
     for (const OwnFd which : {OwnFd::Ledger, OwnFd::Runtime}) {
       if (!own_fds.adopt(thread, which, own_fds.get(which))) return no_descriptor();
     }
@@ -57,6 +61,8 @@ Result<> start_image(Thread& thread, Handoff handoff, const uint64_t* host_auxv)
     if (auto found = find_first_program(thread, handoff, script_arguments); !found) return found;
   }
   if (!own_fds.adopt(thread, OwnFd::Program, handoff.inheritance.program_fd)) exit_with(no_descriptor());
+  mark_as_running(thread, own_fds.get(OwnFd::Program));
+  if (handoff.inheritance.rdtsc_faults) make_rdtsc_fault(thread);
   for (std::vector<sock_filter>& filter : handoff.filters) add_filter(thread, std::move(filter));
   thread.call(SYS_prctl, PR_SET_NAME, handoff.inheritance.name.data());
   open_slot(thread, handoff.inheritance.name.data());

@@ -10,6 +10,7 @@
 #include "guest/image/handoff.h"
 #include "guest/kernel.h"
 #include "guest/lifeline.h"
+#include "guest/limits.h"
 #include "guest/signals/state.h"
 #include "guest/tool.h"
 #include "x86/cpu.h"
@@ -24,9 +25,10 @@ struct SeccompFilter;
 struct Process {
   int pid = 0;
   counts::SlotIndex first_slot = 0;
-  // Nonzero while one thread ends or replaces the process. The others wait on it.
+  // Nonzero while one thread ends, replaces or attaches to the process. The others wait on it.
   std::atomic<int> parked_by = 0;
   GuardedLifeline lifeline;
+  Limits limits;
 };
 
 struct Ending {
@@ -58,6 +60,8 @@ struct Thread {
 
   int tid = 0;
   SignalState signals;
+  bool rdtsc_faults = false;  // PR_SET_TSC
+  bool has_tried_rseq = false;
   std::atomic<const SeccompFilter*> seccomp = nullptr;
   // A vfork child's exec leaves the parent's heap behind, so what it needs is freed with the thread.
   std::unique_ptr<PendingExec> exec;

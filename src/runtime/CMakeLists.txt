@@ -1,9 +1,12 @@
 skidless_room(runtime
   USES counts guest hermetic inspect profile record regions replay sched serve x86
-  SOURCES main.cpp)
+  SOURCES entry.S main.cpp startup.cpp)
+# It runs before libc has set up thread-local memory and chosen its string functions.
+set_source_files_properties(startup.cpp PROPERTIES
+  COMPILE_OPTIONS "-fno-stack-protector;-fno-builtin" SKIP_PRECOMPILE_HEADERS ON)
 
-# As an object of the executable, so that it replaces libstdc++'s.
-add_executable(skidless-runtime allocation.cpp)
-target_link_libraries(skidless-runtime PRIVATE runtime)
-set_target_properties(skidless-runtime PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/libexec/skidless")
+add_executable(rebase-runtime rebase.cpp)
+target_link_libraries(rebase-runtime PRIVATE base)
+
+skidless_runtime(skidless-runtime "${PROJECT_BINARY_DIR}")
 install(TARGETS skidless-runtime DESTINATION libexec/skidless)

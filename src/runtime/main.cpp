@@ -5,6 +5,7 @@
 #include "base/fatal.h"
 #include "guest/host_kernel.h"
 #include "guest/start.h"
+#include "runtime/startup.h"
 #include "sched/parallel_driver.h"
 #include "tools/hermetic/hermit.h"
 #include "tools/inspect/inspector.h"
@@ -17,22 +18,12 @@
 namespace skidless {
 namespace {
 
-struct Launch {
-  guest::Handoff handoff;
-  const uint64_t* auxv;
-};
-
 counts::Ledger* run_ledger = nullptr;
 
 template <typename T>
 T or_exit(Result<T> result) {
   if (!result) exit_with(result.error());
   return std::move(*result);
-}
-
-const uint64_t* auxv_behind(char** environment) {
-  while (*environment != nullptr) environment++;
-  return reinterpret_cast<const uint64_t*>(environment + 1);
 }
 
 // From here on, an error of ours leaves the counts incomplete, and the report must say so.
@@ -43,8 +34,9 @@ void report_failures_in(counts::Ledger& ledger) {
 }
 
 void start(guest::Thread& thread, void* argument) {
-  Launch& launch = *static_cast<Launch*>(argument);
-  or_exit(guest::start_image(thread, std::move(launch.handoff), launch.auxv));
+  or_exit(guest::start_image(thread, std::move(*static_cast<guest::Handoff*>(argument)), startup::auxv()));
+  // Otherwise /proc still reads the command line from there.
+  if (thread.machine.image.known_to_kernel) startup::release_kernel_stack();
   report_failures_in(thread.machine.ledger);
 }
 
@@ -57,6 +49,7 @@ void install_tools(guest::Machine& machine, int ledger_fd) {
 }
 
 [[noreturn]] void run_replay(const replay::Launch& launch) {
+  startup::release_kernel_stack();
   counts::Ledger ledger = or_exit(counts::Ledger::attach(launch.ledger_fd));
   guest::HostKernel kernel;
   replay::NoDriver driver;
@@ -67,14 +60,14 @@ void install_tools(guest::Machine& machine, int ledger_fd) {
 }
 
 [[noreturn]] void run_inspected(int ledger_fd) {
+  startup::release_kernel_stack();
   counts::Ledger ledger = or_exit(counts::Ledger::attach(ledger_fd));
   guest::HostKernel kernel;
   replay::NoDriver driver;
   inspect::obey(*std::make_unique<guest::Machine>(ledger, or_exit(x86::HostCpu::probe()), kernel, driver));
 }
 
-[[noreturn]] void run(Launch launch) {
-  const guest::Handoff& handoff = launch.handoff;
+[[noreturn]] void run(guest::Handoff handoff) {
   const int ledger_fd = handoff.inheritance.own_fds[static_cast<size_t>(guest::OwnFd::Ledger)];
   counts::Ledger ledger = or_exit(counts::Ledger::attach(ledger_fd));
   if (!handoff.is_first) report_failures_in(ledger);
@@ -91,22 +84,20 @@ void install_tools(guest::Machine& machine, int ledger_fd) {
   install_tools(*machine, ledger_fd);
   machine->makes_direct_calls = machine->tools.size() == (ledger.settings().counts_regions ? 1 : 0);
   machine->has_shared_locks = !machine->makes_direct_calls;
-  driver.run_first(*or_exit(guest::add_first_thread(*machine, handoff)), start, &launch);
+  driver.run_first(*or_exit(guest::add_first_thread(*machine, handoff)), start, &handoff);
 }
 
 }  // namespace
 }  // namespace skidless
 
-int main(int argc, char** argv, char** environment) {
-  const std::span<char*> command_line(argv, argc);
+int main() {
+  const std::span<char*> command_line = skidless::startup::arguments();
+  if (auto handoff = skidless::guest::Handoff::parse(command_line, skidless::startup::environment()))
+    skidless::run(std::move(*handoff));
   if (const auto replay = skidless::replay::Launch::parse(command_line)) skidless::run_replay(*replay);
   if (const auto ledger_fd = skidless::inspect::parse_launch(command_line))
     skidless::run_inspected(*ledger_fd);
-  auto handoff = skidless::guest::Handoff::parse(command_line);
-  if (!handoff) {
-    skidless::exit_with({.what = "skidless-runtime is not a command",
-                         .cause = "only skidless itself starts it",
-                         .remedy = "run `skidless stat -- COMMAND`"});
-  }
-  skidless::run({std::move(*handoff), skidless::auxv_behind(environment)});
+  skidless::exit_with({.what = "skidless-runtime is not a command",
+                       .cause = "only skidless itself starts it",
+                       .remedy = "run `skidless stat -- COMMAND`"});
 }

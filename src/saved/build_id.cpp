@@ -3,17 +3,16 @@
 #include <elf.h>
 #include <sys/auxv.h>
 
-#include <algorithm>
-
 #include "base/units.h"
+
+// NOLINTNEXTLINE(bugprone-reserved-identifier, readability-identifier-naming): the linker's name
+extern "C" const Elf64_Ehdr __ehdr_start;
 
 namespace skidless::saved {
 
 std::span<const std::byte> build_id() {
   const std::span segments(reinterpret_cast<const Elf64_Phdr*>(getauxval(AT_PHDR)), getauxval(AT_PHNUM));
-  const auto table = std::ranges::find(segments, Elf64_Word{PT_PHDR}, &Elf64_Phdr::p_type);
-  if (table == segments.end()) return {};
-  const auto* base = reinterpret_cast<const std::byte*>(segments.data()) - table->p_vaddr;
+  const auto* base = reinterpret_cast<const std::byte*>(&__ehdr_start);
   for (const Elf64_Phdr& segment : segments) {
     if (segment.p_type != PT_NOTE) continue;
     for (uint64_t at = segment.p_vaddr; at < segment.p_vaddr + segment.p_memsz;) {

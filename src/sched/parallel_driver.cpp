@@ -2,6 +2,7 @@
 
 #include "base/fatal.h"
 #include "base/heap.h"
+#include "base/own_memory.h"
 #include "guest/execution.h"
 #include "guest/lifetime.h"
 #include "guest/signals/catcher.h"
@@ -62,6 +63,7 @@ void ParallelDriver::run(Host& host) {
   // A vfork parent is waiting to clean up.
   if (host.request.has(CLONE_VFORK)) sys::call(SYS_exit, status);
   host.driver->forget(host);
+  own_memory::add_to_usage(-static_cast<int64_t>(align_up(sizeof host, kPageSize)));
   skidless_unmap_and_exit(&host, sizeof host, status);
 }
 
@@ -103,21 +105,26 @@ long ParallelDriver::spawn(guest::Thread& child, const guest::CloneRequest& requ
   } else {
     return result;
   }
-  sys::call(SYS_munmap, host, sizeof *host);
+  own_memory::unmap(host, sizeof *host);
   return result;
 }
 
 long ParallelDriver::fork(guest::Thread& thread, const guest::CloneRequest& request) {
   clone_args args{};
   const guest::Call call = clone_call(request, args, {});
-  heap::mutex().lock();
-  const long result = sys::invoke(call.number, call.args);
-  heap::mutex().unlock();
+  const long result = [&] {
+    const heap::Frozen frozen;
+    return sys::invoke(call.number, call.args);
+  }();
   if (result != 0) return result;
   std::erase_if(hosts_, [&](Host* host) {
-    if (host->thread != &thread) return sys::call(SYS_munmap, host, sizeof *host) == 0;
-    host->request = {};
-    return false;
+    const bool is_own = host->thread == &thread;
+    if (is_own) {
+      host->request = {};
+    } else {
+      own_memory::unmap(host, sizeof *host);
+    }
+    return !is_own;
   });
   return 0;
 }

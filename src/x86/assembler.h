@@ -26,26 +26,28 @@ struct Memory {
 
 class Assembler {
  public:
-  // No region comes near it: see the test of the longest translation.
   static constexpr size_t kCapacity = 48 * 1024;
 
-  void clear() { size_ = 0; }
+  void clear() {
+    size_ = 0;
+    has_overflowed_ = false;
+  }
+  // Then something was left out, and the code is of no use.
+  bool has_overflowed() const { return has_overflowed_; }
   uint16_t size() const { return static_cast<uint16_t>(size_); }
   std::span<const uint8_t> code() const { return {code_.data(), size_}; }
 
   void bytes(std::span<const uint8_t> bytes) {
-    std::memcpy(&code_[size_], bytes.data(), bytes.size());
-    size_ += bytes.size();
+    if (write(size_, bytes.data(), bytes.size())) size_ += bytes.size();
   }
   void bytes(std::initializer_list<uint8_t> bytes) { this->bytes({bytes.begin(), bytes.size()}); }
   template <typename T>
   void value(T value) {
-    patch(size_, value);
-    size_ += sizeof value;
+    if (write(size_, &value, sizeof value)) size_ += sizeof value;
   }
   template <typename T>
   void patch(size_t offset, T value) {
-    std::memcpy(&code_[offset], &value, sizeof value);
+    write(offset, &value, sizeof value);
   }
 
   void mov(Reg to, Reg from) { registers(true, 0x89, from, to); }
@@ -133,6 +135,14 @@ class Assembler {
     return static_cast<uint8_t>(mod << 6 | low(reg) << 3 | low(rm));
   }
 
+  bool write(size_t offset, const void* bytes, size_t size) {
+    if (size > kCapacity || offset > kCapacity - size) {
+      has_overflowed_ = true;
+      return false;
+    }
+    std::memcpy(code_.data() + offset, bytes, size);
+    return true;
+  }
   void rex(bool wide, Reg reg, Reg index, Reg base) {
     const unsigned bits = (wide ? 8 : 0) | high(reg) << 2 | high(index) << 1 | high(base);
     if (bits != 0) value(static_cast<uint8_t>(0x40 | bits));
@@ -167,6 +177,7 @@ class Assembler {
   }
 
   size_t size_ = 0;
+  bool has_overflowed_ = false;
   std::array<uint8_t, kCapacity> code_;
 };
 

@@ -89,6 +89,10 @@ std::optional<GuestAddr> CodeCache::forward(ExitId exit) {
 
 std::optional<Instruction> CodeCache::instruction_at(GuestAddr pc) { return store_->instruction_at(pc); }
 
+std::optional<GuestAddr> CodeCache::take_instruction_from_host() {
+  return store_->take_instruction_from_host();
+}
+
 bool CodeCache::has_work_to_save(GuestRange range) {
   const Lock lock(mutex_);
   return store_->has_work_to_save(range);
@@ -144,6 +148,13 @@ void CodeCache::log_calls() {
   DecodeOptions options = options_;
   options.log_calls = true;
   start_afresh(options);
+}
+
+void CodeCache::trap_outside_results() {
+  const Lock gate(gate_);
+  DecodeOptions options = options_;
+  options.trap_outside_results = true;
+  if (options != options_) start_afresh(options);
 }
 
 void CodeCache::heed(const Tripwires* tripwires) {

@@ -63,6 +63,9 @@ class CodeCache {
   // The instruction at `pc`, without its bytes.
   std::optional<Instruction> instruction_at(GuestAddr pc);
 
+  // One that the guest has reached since the last call: see Portability::FromHost.
+  std::optional<GuestAddr> take_instruction_from_host();
+
   // Saving and loading take descriptors for a moment, which another thread of the guest's could notice. So
   // both happen only while there is none.
   bool has_one_thread() const { return threads_ <= 1; }
@@ -72,6 +75,7 @@ class CodeCache {
   // From now on, code does these too. That empties the cache, so the caller must not be present.
   void widen_options(counts::TallySet tallies, bool log_branches);
   void log_calls();
+  void trap_outside_results();
   // Whoever adds an address to the tripwires later must invalidate it.
   void heed(const Tripwires* tripwires);
   bool has_tripwires() const { return tripwires_ != nullptr; }

@@ -5,7 +5,10 @@
 #include <bit>
 
 #include "base/fatal.h"
+#include "x86/data_address.h"
 #include "x86/guest_memory.h"
+#include "x86/portable_state.h"
+#include "x86/protection_keys.h"
 
 namespace skidless::x86 {
 namespace {
@@ -105,10 +108,38 @@ Stop Cpu::run_while_present(InsnCount deadline, bool all_the_way) {
       presence_.enter();
       arrival = {};
     }
-    const auto stop = (registers.flags & flag::kTrap) != 0 ? step_with_trap_flag(deadline)
-                                                           : run_once(deadline, most_weight, arrival);
+    auto stop = std::exchange(code_is_hidden_by_key_, false) ? step_with_keys_open(deadline)
+                                                             : run_or_step(deadline, most_weight, arrival);
+    if (stop && stop->reason == Stop::Reason::Trap && stop->trap.kind == TrapKind::Xrstor)
+      stop = perform_xrstor(*stop);
     if (stop) return *stop;
   }
+}
+
+std::optional<Stop> Cpu::run_or_step(InsnCount deadline, uint64_t most_weight, Arrival& arrival) {
+  return (registers.flags & flag::kTrap) != 0 ? step_with_trap_flag(deadline)
+                                              : run_once(deadline, most_weight, arrival);
+}
+
+// Code that may change reads its own bytes, which a protection key can forbid. The guest's own load must
+// still fail.
+std::optional<Stop> Cpu::step_with_keys_open(InsnCount deadline) {
+  if (const GuestAddr loaded = data_addresses(registers).loaded;
+      loaded.raw != 0 && !read_guest<std::byte>(loaded) && fault_.code == SEGV_PKUERR) {
+    return stop_for(fault_);
+  }
+  const KeysOpenForReading open;
+  Arrival arrival;
+  return run_or_step(std::min(deadline, retired() + 1), UINT64_MAX, arrival);
+}
+
+// Its result depends on the guest's state alone, so no tool needs to hear of it.
+std::optional<Stop> Cpu::perform_xrstor(const Stop& trap) {
+  if (weight_allowed() == 0) return Stop{.reason = Stop::Reason::Deadline};
+  if (const Performed performed = restore_portable_state(*this); !performed)
+    return stop_for(performed.error());
+  retire(trap);
+  return std::nullopt;
 }
 
 // The real trap flag would trap inside our own code, so the guest's is played out here.
@@ -212,7 +243,7 @@ void Cpu::enter(HostAddr code, EntryKind kind) {
   words.syscall =
       reinterpret_cast<const void*>(direct_calls.rules != nullptr ? &skidless_direct_call : &skidless_leave);
   words.leave = reinterpret_cast<const void*>(&skidless_leave);
-  skidless_enter(slot_.slot, vectors.area(), vector_mask_);
+  skidless_enter(slot_.slot, vectors.area().data(), vector_mask_);
   registers.gs_base = words.guest_gs;
 }
 
@@ -257,7 +288,7 @@ std::optional<Stop> Cpu::after_exit(InsnCount deadline, Arrival& arrival) {
       }
       registers[Reg::Rsp] -= static_cast<uint64_t>(int64_t{exit.stack_change});
       take_back(exit.place.ahead, id);
-      return stop_for({.signal = SIGSEGV, .code = SI_KERNEL, .vector = exception::kGeneralProtection});
+      return stop_for(kGeneralProtectionFault);
     case ExitKind::Tripwire: take_back(exit.place.ahead, id); return Stop{.reason = Stop::Reason::Tripwire};
     case ExitKind::Forward:
       if (const auto callee = cache_.forward(id)) {
@@ -287,6 +318,10 @@ std::optional<Stop> Cpu::after_fault() {
 
   if (fault_.signal == SIGTRAP && fault_.code == TRAP_TRACE) {
     registers.flags |= flag::kTrap;  // popf set it: see Translator::emit_instruction
+    return std::nullopt;
+  }
+  if (position->place.verifying && fault_.signal == SIGSEGV && fault_.code == SEGV_PKUERR) {
+    code_is_hidden_by_key_ = true;
     return std::nullopt;
   }
   if (position->place.verifying) {
@@ -349,14 +384,14 @@ void Cpu::interrupt_from_handler(ucontext_t& context) {
 bool Cpu::take_fault(const siginfo_t& info, ucontext_t& context) {
   greg_t* saved = context.uc_mcontext.gregs;
   const HostAddr pc{static_cast<uint64_t>(saved[REG_RIP])};
-  if (!CodeCache::contains(pc)) return false;
-  faulted_at_ = pc;
   fault_ = {.signal = info.si_signo,
             .code = info.si_code,
             .address = {reinterpret_cast<uint64_t>(info.si_addr)},
             .vector = static_cast<uint64_t>(saved[REG_TRAPNO]),
             .error_code = static_cast<uint64_t>(saved[REG_ERR]),
             .protection_key = info.si_pkey};
+  if (!CodeCache::contains(pc)) return fail_guest_access(info, context);
+  faulted_at_ = pc;
   saved[REG_RIP] = reinterpret_cast<greg_t>(&skidless_leave);
   saved[REG_EFL] &= ~static_cast<greg_t>(flag::kTrap);
   // The instruction may have been running with the guest's GS.

@@ -38,6 +38,9 @@ struct Stop {
   bool is_probe() const { return reason == Reason::Deadline && trap.kind == TrapKind::Probe; }
 };
 
+// An instruction that the runtime has performed, or else its exception.
+using Performed = Result<std::monostate, Fault>;
+
 class Cpu {
  public:
   Cpu(CodeCache& cache, const HostCpu& host, counts::MappedSlot slot);
@@ -78,8 +81,11 @@ class Cpu {
   // For signal handlers on the host thread that runs this Cpu.
   // Interrupts, and spends the budget so that the very next check leaves.
   void interrupt_from_handler(ucontext_t& context);
-  // If translated code faulted, makes run_until return with the fault once the handler returns.
+  // If translated code faulted, makes run_until return with the fault once the handler returns. If
+  // guest_memory.h did, makes that fail.
   bool take_fault(const siginfo_t& info, ucontext_t& context);
+  // The fault of the access that has just failed in that way.
+  const Fault& access_fault() const { return fault_; }
 
   Registers registers;
   VectorState vectors;
@@ -108,6 +114,9 @@ class Cpu {
   uint64_t weight_allowed() const;
   Stop run(InsnCount deadline, bool all_the_way);
   Stop run_while_present(InsnCount deadline, bool all_the_way);
+  std::optional<Stop> run_or_step(InsnCount deadline, uint64_t most_weight, Arrival& arrival);
+  std::optional<Stop> step_with_keys_open(InsnCount deadline);
+  std::optional<Stop> perform_xrstor(const Stop& trap);
   std::optional<Stop> step_with_trap_flag(InsnCount deadline);
   void after_one_repetition(const Instruction& string, uint64_t left);
   std::optional<Stop> run_once(InsnCount deadline, uint64_t most_weight, Arrival& arrival);
@@ -129,6 +138,7 @@ class Cpu {
   std::atomic<uint32_t> interrupted_ = 0;
   bool trace_trap_due_ = false;
   bool heeds_tripwires_ = false;
+  bool code_is_hidden_by_key_ = false;
   std::optional<Hold> hold_;
   // Left by take_fault.
   HostAddr faulted_at_;

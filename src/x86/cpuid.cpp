@@ -1,10 +1,10 @@
 #include "x86/cpuid.h"
 
-#include <asm/hwcap2.h>
 #include <cpuid.h>
-#include <sys/auxv.h>
 
 #include <initializer_list>
+
+#include "x86/host_check.h"
 
 namespace skidless::x86 {
 namespace {
@@ -20,6 +20,7 @@ constexpr uint32_t kXsaveLeaf = 0xd;
 constexpr uint32_t kAmxLeaf = 0x1e;
 constexpr uint32_t kAvx10Leaf = 0x24;
 constexpr uint32_t kApxLeaf = 0x29;
+constexpr uint32_t kAmdFeatures = 0x8000'0008;
 constexpr uint32_t kAmdFeatures2 = 0x8000'0021;
 
 // Transactions (HLE, RTM) could roll back the counter; shadow stacks and user interrupts would see
@@ -36,6 +37,9 @@ constexpr uint32_t kHiddenAmdEax = bits({23});
 // x87, SSE, AVX, MPX and AVX-512. The runtime never touches AMX tiles or PKRU, so they stay live.
 constexpr uint64_t kSwitchedState = 0xff;
 constexpr int kPkruComponent = 9;
+constexpr int kTileDataComponent = 18;
+constexpr uint32_t kTileState = bits({17, kTileDataComponent});
+constexpr uint32_t kRdpru = bits({4});
 
 }  // namespace
 
@@ -62,11 +66,7 @@ CpuidResult guest_cpuid(uint32_t leaf, uint32_t subleaf) {
 }
 
 Result<HostCpu> HostCpu::probe() {
-  if ((getauxval(AT_HWCAP2) & HWCAP2_FSGSBASE) == 0 || (host_cpuid(1).ecx & bit_OSXSAVE) == 0) {
-    return Error{.what = "skidless cannot run on this machine",
-                 .cause = "programs cannot use the FSGSBASE and XSAVE instructions here",
-                 .remedy = "use Linux 5.9 or later on a CPU from 2013 or later, booted without nofsgsbase"};
-  }
+  if (const Result<> fit = check_host(HostFacts::of_this_machine()); !fit) return fit.error();
   uint32_t enabled = 0;
   asm("xgetbv" : "=a"(enabled) : "c"(0) : "edx");
 
@@ -82,6 +82,17 @@ Result<HostCpu> HostCpu::probe() {
     cpu.xsave_size = std::max(cpu.xsave_size, place.ebx + place.eax);
     if (component == kPkruComponent) cpu.pkru_offset = place.ebx;
   }
+  if ((enabled & kTileState) == kTileState) {
+    const CpuidResult data = host_cpuid(kXsaveLeaf, kTileDataComponent);
+    cpu.tile_mask = kTileState;
+    cpu.size_with_tiles = data.ebx + data.eax;
+  }
+  const CpuidResult structured = host_cpuid(kStructuredFeatures);
+  cpu.has_rdrand = (host_cpuid(1).ecx & bit_RDRND) != 0;
+  cpu.has_rdseed = (structured.ebx & bit_RDSEED) != 0;
+  cpu.has_rdpid = (structured.ecx & bit_RDPID) != 0;
+  cpu.has_waitpkg = (structured.ecx & bit_WAITPKG) != 0;
+  cpu.has_rdpru = cpu.amd && (host_cpuid(kAmdFeatures).ebx & kRdpru) != 0;
   return cpu;
 }
 

@@ -25,6 +25,15 @@ struct HostCpu {
   uint32_t xsave_size = 0;
   uint64_t xsave_mask = 0;
   uint32_t pkru_offset = 0;  // in an XSAVE area; 0 without protection keys
+  // AMX's components, and the size of an XSAVE area with them.
+  uint64_t tile_mask = 0;
+  uint32_t size_with_tiles = 0;
+  // Instructions that the runtime performs for the guest.
+  bool has_rdrand = false;
+  bool has_rdseed = false;
+  bool has_rdpid = false;
+  bool has_rdpru = false;
+  bool has_waitpkg = false;
 
   static Result<HostCpu> probe();
 };

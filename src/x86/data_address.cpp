@@ -1,7 +1,5 @@
 #include "x86/data_address.h"
 
-#include <Zydis/Register.h>
-
 #include "x86/guest_memory.h"
 #include "x86/instruction.h"
 
@@ -10,10 +8,8 @@ namespace {
 
 uint64_t value_of(ZydisRegister reg, const Registers& registers, GuestAddr next) {
   if (reg == ZYDIS_REGISTER_RIP || reg == ZYDIS_REGISTER_EIP) return next.raw;
-  const ZydisRegister whole = ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, reg);
-  return whole >= ZYDIS_REGISTER_RAX && whole <= ZYDIS_REGISTER_R15
-             ? registers[Reg(whole - ZYDIS_REGISTER_RAX)]
-             : 0;
+  const Reg general = general_of(reg);
+  return general != Reg::None ? registers[general] : 0;
 }
 
 GuestAddr address_of(const ZydisDecodedInstruction& instruction, const ZydisDecodedOperand& operand,
@@ -35,18 +31,25 @@ GuestAddr address_of(const ZydisDecodedInstruction& instruction, const ZydisDeco
 
 }  // namespace
 
-DataAddresses data_addresses(const Registers& registers) {
+std::optional<DecodedInFull> decode_at(GuestAddr pc) {
   std::array<uint8_t, kLongestInstruction> bytes{};
-  const size_t size = read_guest_prefix(registers.pc, bytes.data(), bytes.size());
+  const size_t size = read_code_prefix(pc, bytes.data(), bytes.size());
   ZydisDecoder decoder;
   ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
-  ZydisDecodedInstruction instruction;
-  ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
+  std::optional<DecodedInFull> decoded(std::in_place);
+  if (!ZYAN_SUCCESS(ZydisDecoderDecodeFull(&decoder, bytes.data(), size, &decoded->instruction,
+                                           decoded->operands.data())))
+    decoded.reset();
+  return decoded;
+}
+
+DataAddresses data_addresses(const Registers& registers) {
   DataAddresses found;
-  if (!ZYAN_SUCCESS(ZydisDecoderDecodeFull(&decoder, bytes.data(), size, &instruction, operands)))
-    return found;
+  const auto decoded = decode_at(registers.pc);
+  if (!decoded) return found;
+  const auto& [instruction, operands] = *decoded;
   if (instruction.meta.category == ZYDIS_CATEGORY_WIDENOP) return found;
-  for (const ZydisDecodedOperand& operand : std::span(operands, instruction.operand_count)) {
+  for (const ZydisDecodedOperand& operand : std::span(operands).first(instruction.operand_count)) {
     if (operand.type != ZYDIS_OPERAND_TYPE_MEMORY || operand.mem.type != ZYDIS_MEMOP_TYPE_MEM) continue;
     const GuestAddr address = address_of(instruction, operand, registers);
     if ((operand.actions & ZYDIS_OPERAND_ACTION_MASK_READ) != 0 && found.loaded.raw == 0)

@@ -53,25 +53,16 @@ SYMBOL(skidless_direct_call_inside)
     dec %eax
     jnz 1b
 
-2:  test $DIRECT_PATH_FIRST | DIRECT_PATH_SECOND, %bl
+2:  test $DIRECT_FLAGS_R10 | DIRECT_FLAGS_RDX, %bl
     jz .Lallowed
-    mov %rdi, %rcx
-    test $DIRECT_PATH_FIRST, %bl
-    cmovz %rsi, %rcx
-    xor %eax, %eax
-3:  shl $8, %eax
+    mov %r10d, %eax
+    test $DIRECT_FLAGS_RDX, %bl
+    cmovnz %edx, %eax
+    test $DIRECT_NO_FOLLOW, %eax
+    jnz .Lallowed
 SYMBOL(skidless_direct_call_access)
-    or (%rcx), %al
-    lea 1(%rcx), %rcx
-    jnz 3b
-    mov FIELD(DIRECT_ENDINGS), %rcx
-    shr $8, %eax
-4:  mov (%rcx), %ebx
-    test %ebx, %ebx
-    jz .Lallowed
-    add $4, %rcx
-    cmp %ebx, %eax
-    jne 4b
+    cmpb $0, (%rsi)
+    je .Lallowed
 SYMBOL(skidless_direct_call_decline)
 .Ldecline:
     leave_frame

@@ -7,20 +7,21 @@
 
 #define DIRECT_ALLOWED     1
 #define DIRECT_FD_FIRST    2
-#define DIRECT_PATH_FIRST  4
-#define DIRECT_PATH_SECOND 8
+// A stat call goes direct only if its path is empty, or its flags say not to follow a link.
+#define DIRECT_FLAGS_R10   4
+#define DIRECT_FLAGS_RDX   8
+#define DIRECT_NO_FOLLOW   0x100
 
 #define DIRECT_RULES       0
 #define DIRECT_OWN_FDS     8
 #define DIRECT_OWN_COUNT   16
-#define DIRECT_ENDINGS     24
-#define DIRECT_FILTER      32
-#define DIRECT_HOLDING     40
-#define DIRECT_PRESENT     48
-#define DIRECT_INTERRUPTED 56
-#define DIRECT_CLOSED      64
-#define DIRECT_FLUSHES     72
-#define DIRECT_SEEN        80
+#define DIRECT_FILTER      24
+#define DIRECT_HOLDING     32
+#define DIRECT_PRESENT     40
+#define DIRECT_INTERRUPTED 48
+#define DIRECT_CLOSED      56
+#define DIRECT_FLUSHES     64
+#define DIRECT_SEEN        72
 
 #define DIRECT_RESTART     (-512)
 #define DIRECT_NOT_STARTED (-513)
@@ -43,8 +44,6 @@ struct DirectPolicy {
   // A call goes to the runtime if its descriptor is one of these,
   const std::atomic<int>* own_fds = nullptr;
   uint64_t own_fd_count = 0;
-  // if the last three characters of its path are in this list, which ends with zero,
-  const uint32_t* endings = nullptr;
   // or if the pointer here is not null.
   const void* filter = nullptr;
   // Nonzero keeps a call from starting, as for the runtime's own.

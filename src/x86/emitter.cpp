@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/fatal.h"
 #include "x86/layout.h"
 #include "x86/opcodes.h"
 
@@ -10,6 +11,12 @@ namespace skidless::x86 {
 namespace {
 
 constexpr uint8_t kIgnoredPrefix = 0x2e;
+
+Reg& cell_of(Place& place, Reg reg) {
+  Reg* const cell = std::ranges::find(place.spilled, reg);
+  if (cell == place.spilled.end()) internal_error("the translator has lost track of its spilled registers");
+  return *cell;
+}
 
 ThreadWord spill_word(const Place& place, const Reg& cell) {
   return {static_cast<int32_t>(SCRATCH_SPILLS + 8 * (&cell - place.spilled.data()))};
@@ -35,9 +42,10 @@ void Emitter::begin(GuestAddr pc) {
   out_.block_lengths.clear();
 }
 
-const Translation& Emitter::finish(GuestRange guest, bool verifies) {
+const Translation& Emitter::finish(GuestRange guest, bool verifies, bool is_from_host) {
   out_.guest = guest;
   out_.verifies = verifies;
+  out_.is_from_host = is_from_host;
   out_.hot = hot_.code();
   out_.cold = cold_.code();
   return out_;
@@ -64,19 +72,19 @@ void Emitter::arrive(Reg first, Reg second) {
 }
 
 void Emitter::spill(Reg reg) {
-  Reg& cell = *std::ranges::find(place_.spilled, Reg::None);
+  Reg& cell = cell_of(place_, Reg::None);
   cell = reg;
   hot_.mov(spill_word(place_, cell), reg);
 }
 
 void Emitter::restore(Reg reg) {
-  Reg& cell = *std::ranges::find(place_.spilled, reg);
+  Reg& cell = cell_of(place_, reg);
   cell = Reg::None;
   hot_.mov(reg, spill_word(place_, cell));
 }
 
 void Emitter::drop_spill(Reg reg) {
-  *std::ranges::find(place_.spilled, reg) = Reg::None;
+  cell_of(place_, reg) = Reg::None;
   row_can_grow_ = false;
 }
 
@@ -113,7 +121,8 @@ void Emitter::displacement_to_stub(uint16_t exit) {
 }
 
 void Emitter::begin_patchable(std::initializer_list<uint8_t> opcode) {
-  while ((hot_.size() + opcode.size()) % Translation::kAlignment > Translation::kAlignment - 4) {
+  while ((hot_.size() + opcode.size()) % Translation::kAlignment > Translation::kAlignment - 4 &&
+         !has_overflowed()) {
     hot_.value(kIgnoredPrefix);
   }
   hot_.bytes(opcode);

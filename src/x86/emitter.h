@@ -27,7 +27,8 @@ HostAddr routine_address(const std::byte* routine);
 class Emitter {
  public:
   void begin(GuestAddr pc);
-  const Translation& finish(GuestRange guest, bool verifies);
+  const Translation& finish(GuestRange guest, bool verifies, bool is_from_host);
+  bool has_overflowed() const { return hot_.has_overflowed() || cold_.has_overflowed(); }
 
   Assembler& hot() { return hot_; }
   Place& place() { return place_; }

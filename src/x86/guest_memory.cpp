@@ -1,13 +1,17 @@
 #include "x86/guest_memory.h"
 
+#include <atomic>
 #include <cstring>
 
+#include "x86/protection_keys.h"
 #include "x86/scratch.h"
 
 namespace skidless::x86 {
 namespace {
 
 WriteObserver* write_observer = nullptr;
+// Only then is it known that the CPU has keys.
+std::atomic<bool> has_met_protection_key = false;
 
 }  // namespace
 
@@ -34,6 +38,14 @@ size_t read_guest_prefix(GuestAddr from, void* to, size_t size) {
   return done;
 }
 
+size_t read_code_prefix(GuestAddr from, void* to, size_t size) {
+  if (!has_met_protection_key) {
+    if (const size_t done = read_guest_prefix(from, to, size); !has_met_protection_key) return done;
+  }
+  const KeysOpenForReading open;
+  return read_guest_prefix(from, to, size);
+}
+
 std::optional<std::string> read_guest_string(GuestAddr from, size_t limit) {
   std::string text;
   while (text.size() < limit) {
@@ -48,7 +60,8 @@ std::optional<std::string> read_guest_string(GuestAddr from, size_t limit) {
   return text;
 }
 
-bool fail_guest_access(ucontext_t& context) {
+bool fail_guest_access(const siginfo_t& info, ucontext_t& context) {
+  if (info.si_signo == SIGSEGV && info.si_code == SEGV_PKUERR) has_met_protection_key = true;
   greg_t& pc = context.uc_mcontext.gregs[REG_RIP];
   for (const auto& [access, resume] : {std::pair<const std::byte*, const std::byte*>{
                                            skidless_guarded_copy_access, skidless_guarded_copy_resume},

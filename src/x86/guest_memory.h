@@ -3,6 +3,7 @@
 
 #include <ucontext.h>
 
+#include <csignal>
 #include <cstddef>
 #include <optional>
 #include <span>
@@ -14,6 +15,8 @@ namespace skidless::x86 {
 
 // Returns how many bytes it read before the first that it could not.
 size_t read_guest_prefix(GuestAddr from, void* to, size_t size);
+// The same, but protection keys do not stop it, as they do not stop execution.
+size_t read_code_prefix(GuestAddr from, void* to, size_t size);
 [[nodiscard]] bool read_guest(GuestAddr from, void* to, size_t size);
 [[nodiscard]] bool write_guest(GuestAddr to, const void* from, size_t size);
 
@@ -44,6 +47,6 @@ void observe_guest_writes(WriteObserver* observer);
 std::optional<std::string> read_guest_string(GuestAddr from, size_t limit);
 
 // For the fault handler. If one of the above faulted, makes it fail and returns true.
-bool fail_guest_access(ucontext_t& context);
+bool fail_guest_access(const siginfo_t& info, ucontext_t& context);
 
 }  // namespace skidless::x86

@@ -8,6 +8,7 @@
 
 #include "x86/cycle_model.h"
 #include "x86/pace.h"
+#include "x86/portability.h"
 
 namespace skidless::x86 {
 namespace {
@@ -96,12 +97,6 @@ bool is_common(const Decoded& decoded) {
       return is_nop(decoded) || decoded.mnemonic == ZYDIS_MNEMONIC_LEA ||
              decoded.mnemonic == ZYDIS_MNEMONIC_LEAVE;
   }
-}
-
-Reg general_of(ZydisRegister reg) {
-  const ZydisRegister whole = ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, reg);
-  return whole >= ZYDIS_REGISTER_RAX && whole <= ZYDIS_REGISTER_R15 ? Reg(whole - ZYDIS_REGISTER_RAX)
-                                                                    : Reg::None;
 }
 
 void add_general(counts::EnumSet<Reg>& set, ZydisRegister reg) {
@@ -229,6 +224,9 @@ std::optional<TrapKind> trap_kind(const Decoded& decoded, const DecodeOptions& o
   const auto portable = [&](TrapKind kind) {
     return options.portable_cpu ? std::optional(kind) : std::nullopt;
   };
+  const auto system = [&](std::optional<TrapKind> kind) {
+    return options.trap_system_state ? kind : std::nullopt;
+  };
   switch (decoded.mnemonic) {
     case ZYDIS_MNEMONIC_SYSCALL: return TrapKind::Syscall;
     case ZYDIS_MNEMONIC_INT1:
@@ -255,6 +253,17 @@ std::optional<TrapKind> trap_kind(const Decoded& decoded, const DecodeOptions& o
     case ZYDIS_MNEMONIC_RDPID: return outside(TrapKind::Rdpid);
     case ZYDIS_MNEMONIC_RDPMC: return options.trap_rdpmc ? TrapKind::Rdpmc : outside(TrapKind::Rdpmc);
     case ZYDIS_MNEMONIC_XGETBV: return options.portable_cpu ? TrapKind::Xgetbv : outside(TrapKind::Xgetbv);
+    case ZYDIS_MNEMONIC_RDPKRU: return system(TrapKind::Rdpkru);
+    case ZYDIS_MNEMONIC_WRPKRU: return system(TrapKind::Wrpkru);
+    case ZYDIS_MNEMONIC_RDPRU: return system(outside(TrapKind::Rdpru));
+    case ZYDIS_MNEMONIC_TPAUSE:
+    case ZYDIS_MNEMONIC_UMWAIT: return system(outside(TrapKind::TimedWait));
+    case ZYDIS_MNEMONIC_LSL: return system(outside(TrapKind::SegmentLimit));
+    case ZYDIS_MNEMONIC_SGDT:
+    case ZYDIS_MNEMONIC_SIDT:
+    case ZYDIS_MNEMONIC_SLDT:
+    case ZYDIS_MNEMONIC_STR:
+    case ZYDIS_MNEMONIC_SMSW: return system(outside(TrapKind::SystemRegister));
     case ZYDIS_MNEMONIC_PAUSE: return options.trap_pause ? std::optional(TrapKind::Pause) : std::nullopt;
     case ZYDIS_MNEMONIC_FXSAVE:
     case ZYDIS_MNEMONIC_FXSAVE64: return portable(TrapKind::Fxsave);
@@ -262,6 +271,8 @@ std::optional<TrapKind> trap_kind(const Decoded& decoded, const DecodeOptions& o
     case ZYDIS_MNEMONIC_XSAVE64:
     case ZYDIS_MNEMONIC_XSAVEOPT:
     case ZYDIS_MNEMONIC_XSAVEOPT64: return portable(TrapKind::Xsave);
+    case ZYDIS_MNEMONIC_XRSTOR:
+    case ZYDIS_MNEMONIC_XRSTOR64: return portable(TrapKind::Xrstor);
     default: break;
   }
   const ZydisBranchType branch = decoded.meta.branch_type;
@@ -269,11 +280,6 @@ std::optional<TrapKind> trap_kind(const Decoded& decoded, const DecodeOptions& o
     return TrapKind::FarBranch;
   }
   return std::nullopt;
-}
-
-bool has_unportable_state(const Decoded& decoded) {
-  return decoded.meta.isa_ext == ZYDIS_ISA_EXT_AVX512EVEX ||
-         decoded.meta.isa_ext == ZYDIS_ISA_EXT_AVX512VEX || decoded.meta.isa_ext == ZYDIS_ISA_EXT_XSAVEC;
 }
 
 uint8_t trap_operand(const Decoded& decoded, const Extensions& extended) {
@@ -332,6 +338,21 @@ counts::Charge charge_of(const Decoded& decoded, Flow flow, const OperandUse& us
 
 }  // namespace
 
+Reg general_of(ZydisRegister reg) {
+  const ZydisRegister whole = ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, reg);
+  return whole >= ZYDIS_REGISTER_RAX && whole <= ZYDIS_REGISTER_R15 ? Reg(whole - ZYDIS_REGISTER_RAX)
+                                                                    : Reg::None;
+}
+
+bool is_of_transaction(const Decoded& decoded) {
+  return decoded.meta.isa_ext == ZYDIS_ISA_EXT_RTM && decoded.mnemonic != ZYDIS_MNEMONIC_XTEST;
+}
+
+bool is_of_xeon_phi(const Decoded& decoded) {
+  return decoded.meta.isa_ext == ZYDIS_ISA_EXT_KNC || decoded.meta.isa_ext == ZYDIS_ISA_EXT_KNCV ||
+         decoded.encoding == ZYDIS_INSTRUCTION_ENCODING_MVEX;
+}
+
 Decoder::Decoder(const DecodeOptions& options) : options_(options) {
   ZydisDecoderInit(&zydis_, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
   ZydisDecoderEnableMode(&zydis_, ZYDIS_DECODER_MODE_AMD_BRANCHES, options.amd ? ZYAN_TRUE : ZYAN_FALSE);
@@ -347,13 +368,12 @@ Result<Instruction, DecodeError> Decoder::decode(std::span<const uint8_t> bytes,
       ZydisDecoderDecodeInstruction(&zydis_, &context, bytes.data(), bytes.size(), &decoded);
   if (status == ZYDIS_STATUS_NO_MORE_DATA) return DecodeError::Truncated;
   if (status == ZYDIS_STATUS_INSTRUCTION_TOO_LONG) return DecodeError::TooLong;
-  // CPUID denies RTM, and no x86-64 CPU has the Xeon Phi's encodings.
-  if (!ZYAN_SUCCESS(status) || decoded.meta.isa_ext == ZYDIS_ISA_EXT_RTM ||
-      decoded.meta.isa_ext == ZYDIS_ISA_EXT_KNC || decoded.meta.isa_ext == ZYDIS_ISA_EXT_KNCV ||
-      decoded.encoding == ZYDIS_INSTRUCTION_ENCODING_MVEX) {
+  if (!ZYAN_SUCCESS(status) || is_of_transaction(decoded) || is_of_xeon_phi(decoded))
     return DecodeError::Invalid;
-  }
-  if (options_.portable_cpu && has_unportable_state(decoded)) return DecodeError::Invalid;
+  // A recording of rules 1 ran what the host had, but for AVX-512 and xsavec, whose faults are in its trace.
+  const Portability portability =
+      options_.portable_cpu && options_.trap_system_state ? portability_of(decoded) : Portability::Portable;
+  if (portability == Portability::Absent) return DecodeError::Invalid;
 
   const Extensions extended = extensions_of(decoded);
   const counts::TallySet tallies = options_.tallies;
@@ -371,7 +391,7 @@ Result<Instruction, DecodeError> Decoder::decode(std::span<const uint8_t> bytes,
     instruction.trap = {*trap, decoded.length, trap_operand(decoded, extended),
                         static_cast<uint8_t>(decoded.operand_width / 8)};
     instruction.charge =
-        charge_of(decoded, Flow::Trap, *trap >= TrapKind::Fxsave ? use : OperandUse{}, tallies);
+        charge_of(decoded, Flow::Trap, *trap >= TrapKind::SegmentLimit ? use : OperandUse{}, tallies);
     return instruction;
   }
   instruction.flow = flow_of(decoded);
@@ -393,6 +413,7 @@ Result<Instruction, DecodeError> Decoder::decode(std::span<const uint8_t> bytes,
   instruction.is_nop = is_nop(decoded);
   instruction.loads_stack_pointer = options_.log_calls && loads_stack_pointer(decoded, extended);
   instruction.stores = use.stores;
+  instruction.is_from_host = portability == Portability::FromHost;
 
   if (decoded.raw.imm[0].is_relative != 0) {
     instruction.target = instruction.next() + decoded.raw.imm[0].value.u;

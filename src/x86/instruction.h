@@ -43,9 +43,17 @@ enum class TrapKind : uint8_t {
   Rdpid,
   Rdpmc,
   Xgetbv,
+  // With DecodeOptions::trap_system_state.
+  Rdpkru,
+  Wrpkru,
+  Rdpru,
+  TimedWait,  // tpause and umwait
+  SegmentLimit,
+  SystemRegister,  // sgdt, sidt, sldt, str and smsw
   // Only on the portable CPU.
   Fxsave,
   Xsave,
+  Xrstor,  // Cpu performs it, and never stops for it
   Marker,  // a nop of skidless.h
   Pause,
 };
@@ -92,7 +100,8 @@ struct Instruction {
   bool is_nop : 1 = false;
   // It may put %rsp on another stack.
   bool loads_stack_pointer : 1 = false;
-  bool stores : 1 = false;  // known only if the decoder was asked for it
+  bool is_from_host : 1 = false;  // see Portability
+  bool stores : 1 = false;        // known only if the decoder was asked for it
 
   GuestAddr next() const { return pc + length; }
   std::span<const uint8_t> encoding() const { return {bytes, length}; }
@@ -106,7 +115,9 @@ struct DecodeOptions {
   // Otherwise only cpuid traps, and rdtsc and its kin run as they are.
   bool trap_outside_results = false;
   bool trap_rdpmc = false;
-  // See portable_state.h. AVX-512 is invalid, since nothing would save its registers.
+  // The instructions of protection keys and, among outside results, the rarer ones.
+  bool trap_system_state = false;
+  // See portability.h and portable_state.h.
   bool portable_cpu = false;
   bool count_blocks = false;
   bool trap_markers = false;
@@ -118,6 +129,13 @@ struct DecodeOptions {
 
   bool operator==(const DecodeOptions&) const = default;
 };
+
+// The general register of which this is a part, if any.
+Reg general_of(ZydisRegister reg);
+// xbegin, xend or xabort. CPUID denies them.
+bool is_of_transaction(const ZydisDecodedInstruction& decoded);
+// No x86-64 CPU has these encodings.
+bool is_of_xeon_phi(const ZydisDecodedInstruction& decoded);
 
 enum class DecodeError : uint8_t { Invalid, TooLong, Truncated };
 

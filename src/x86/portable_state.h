@@ -2,17 +2,16 @@
 // they call one unused, and in what they keep of the last x87 instruction.
 #pragma once
 
-#include "x86/instruction.h"
-#include "x86/vector_state.h"
+#include "x86/cpu.h"
 
 namespace skidless::x86 {
 
 // Turns the host's XSAVE image into the portable CPU's.
-void make_portable(VectorState::Image& image);
+void make_portable(std::span<std::byte> image);
 
-// Performs the fxsave or xsave at pc. Returns false if that faults.
-bool save_portable_state(const Trap& trap, const Registers& registers, const VectorState& vectors);
-// The fault, then.
-Fault fault_of_saving(const Trap& trap, const Registers& registers);
+// Performs the fxsave or xsave at pc.
+Performed save_portable_state(const Trap& trap, Cpu& cpu);
+// Performs the xrstor at pc. The host's could touch the bytes of its own further components.
+Performed restore_portable_state(Cpu& cpu);
 
 }  // namespace skidless::x86

@@ -50,6 +50,10 @@ Result<std::monostate, DecodeError> decode_region(const Decoder& decoder, const 
     const auto instruction = decoder.decode(request.bytes.subspan(pc - request.pc), pc, request.may_change);
     if (!instruction && region.instructions.empty()) return instruction.error();
     if (!instruction) break;
+    // It starts a region, whose translation then shows that the guest has reached one.
+    if (instruction->is_from_host && !region.instructions.empty() &&
+        !region.instructions.front().is_from_host)
+      break;
     weight += instruction->weight;
     if (weight > limit && !region.instructions.empty()) break;
     const Instruction& taken = region.instructions.emplace_back(with_probe(*instruction, request));

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <csignal>
 #include <cstdint>
 
 #include "base/units.h"
@@ -72,5 +73,12 @@ inline constexpr uint64_t kInvalidOpcode = 6;
 inline constexpr uint64_t kGeneralProtection = 13;
 inline constexpr uint64_t kPageFault = 14;
 }  // namespace exception
+
+inline constexpr Fault kGeneralProtectionFault{
+    .signal = SIGSEGV, .code = SI_KERNEL, .vector = exception::kGeneralProtection};
+
+constexpr Fault invalid_opcode_at(GuestAddr pc) {
+  return {SIGILL, ILL_ILLOPN, pc, exception::kInvalidOpcode};
+}
 
 }  // namespace skidless::x86

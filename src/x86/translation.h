@@ -135,7 +135,8 @@ struct Translation {
   static constexpr size_t kAlignment = 16;
 
   GuestRange guest;
-  bool verifies = false;  // it compares the guest's bytes as it runs
+  bool verifies = false;      // it compares the guest's bytes as it runs
+  bool is_from_host = false;  // so is its first instruction: see Portability
   std::span<const uint8_t> hot;
   std::span<const uint8_t> cold;
   std::vector<Relocation> relocations;

@@ -4,6 +4,7 @@
 
 #include <bit>
 
+#include "base/fatal.h"
 #include "x86/call_log.h"
 #include "x86/opcodes.h"
 #include "x86/operand_rewriter.h"
@@ -13,19 +14,31 @@ namespace skidless::x86 {
 
 using counts::Charge;
 
+// Tripwires can make the code too long. Then the region is made from fewer of the guest's bytes.
 Result<const Translation*, DecodeError> Translator::translate(const RegionRequest& request) {
-  if (const auto planned = plan_region(decoder_, options_, request, region_); !planned)
-    return planned.error();
   request_ = request;
+  while (true) {
+    if (const auto planned = plan_region(decoder_, options_, request_, region_); !planned)
+      return planned.error();
+    emit_region();
+    if (!out_.has_overflowed()) break;
+    if (region_.instructions.size() == 1) internal_error("the translation of one instruction is too long");
+    request_.bytes =
+        request.bytes.first(region_.instructions[region_.instructions.size() / 2].pc - request.pc);
+  }
+  return &out_.finish({request.pc, region_.end}, request.may_change,
+                      region_.instructions.front().is_from_host);
+}
+
+void Translator::emit_region() {
   forward_branches_.clear();
   pending_calls_.clear();
   replacements_.clear();
-  stripe_ = request.pc.raw ^ request.pc.raw >> 4;
-  out_.begin(request.pc);
+  stripe_ = request_.pc.raw ^ request_.pc.raw >> 4;
+  out_.begin(request_.pc);
   emit_head(region_.blocks.front());
   for (size_t block = 0; block < region_.blocks.size(); block++) emit_block(block);
   emit_tail();
-  return &out_.finish({request.pc, region_.end}, request.may_change);
 }
 
 void Translator::emit_block(size_t index) {

@@ -32,6 +32,7 @@ class Translator {
     const Instruction* call;
   };
 
+  void emit_region();
   void emit_head(Block& first);
   void emit_table_entry(EntryKind kind, Block& block);
   void emit_restore_unless_spared(Reg reg, const Block& block);

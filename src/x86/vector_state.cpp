@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <atomic>
-#include <cstring>
+
+#include "x86/protection_keys.h"
+#include "x86/xsave_fields.h"
 
 namespace skidless::x86 {
 namespace {
@@ -16,25 +18,22 @@ constexpr uint64_t kPkru = 1 << 9;
 // Linux starts a handler with access to the default protection key alone.
 constexpr uint32_t kHandlerPkru = 0x5555'5554;
 
-template <typename T>
-T get(const VectorState::Image& image, size_t offset) {
-  T value;
-  std::memcpy(&value, &image[offset], sizeof value);
-  return value;
+void save_live(VectorState::Frame& frame, uint64_t components) {
+  asm volatile("xsave64 %0" : "+m"(frame.bytes) : "a"(components), "d"(0));
 }
 
-template <typename T>
-void put(VectorState::Image& image, size_t offset, T value) {
-  std::memcpy(&image[offset], &value, sizeof value);
+// Those that the header does not name are reset.
+void load_live(const VectorState::Frame& frame, uint64_t components) {
+  asm volatile("xrstor64 %0" : : "m"(frame.bytes), "a"(components), "d"(0) : "memory");
 }
 
-uint32_t read_pkru() {
-  uint32_t value = 0;
-  asm volatile("rdpkru" : "=a"(value) : "c"(0) : "edx");
-  return value;
+uint64_t tiles_in_use(const HostCpu& host) {
+  uint32_t in_use = 0;
+  if (host.tile_mask != 0) asm volatile("xgetbv" : "=a"(in_use) : "c"(1) : "edx");
+  return in_use & host.tile_mask;
 }
 
-void write_pkru(uint32_t value) { asm volatile("wrpkru" : : "a"(value), "c"(0), "d"(0) : "memory"); }
+void release_tiles() { asm volatile("tilerelease"); }
 
 struct Component {
   int number;
@@ -60,10 +59,6 @@ uint32_t valid_mxcsr_bits() {
 
 }  // namespace
 
-uint64_t VectorState::frame_features() const {
-  return host_.xsave_mask | (host_.pkru_offset != 0 ? kPkru : 0);
-}
-
 void VectorState::reset() {
   generation_++;
   area_ = {};
@@ -71,33 +66,51 @@ void VectorState::reset() {
   put<uint32_t>(area_, kMxcsr, 0x1f80);
 }
 
-VectorState::Image VectorState::enter_handler() {
-  Image image = area_;
-  // As the kernel does, so that a handler's changes to the legacy area take effect.
-  uint64_t in_use = get<uint64_t>(image, kInUse) | kX87AndSse;
+void VectorState::enter_handler(Frame& frame) {
+  const uint64_t tiles = tiles_in_use(host_);
+  const uint64_t live = tiles | (host_.pkru_offset != 0 ? kPkru : 0);
+  frame.size = tiles != 0 ? host_.size_with_tiles : host_.xsave_size;
+  frame.features = host_.xsave_mask | live;
+  std::ranges::copy(area_, frame.bytes.begin());
+  if (frame.size > area_.size())
+    std::fill_n(&frame.bytes[area_.size()], frame.size - area_.size(), std::byte{});
+  if (live != 0) save_live(frame, live);
+  // As the kernel does, so that a handler's changes to these take effect.
+  put(frame.bytes, kInUse, get<uint64_t>(frame.bytes, kInUse) | kX87AndSse | (live & kPkru));
   if (host_.pkru_offset != 0) {
-    in_use |= kPkru;
-    put(image, host_.pkru_offset, read_pkru());
-    write_pkru(kHandlerPkru);
+    put(frame.bytes, host_.pkru_offset, read_pkru());
+    write_pkru(0);
   }
-  put(image, kInUse, in_use);
+  if (tiles != 0) release_tiles();
   reset();
-  return image;
 }
 
-bool VectorState::leave_handler(const Image& image, uint64_t features) {
+void VectorState::set_handler_keys() const {
+  if (host_.pkru_offset != 0) write_pkru(kHandlerPkru);
+}
+
+bool VectorState::leave_handler(Frame& frame) {
+  if (frame.size < area_.size()) std::fill(&frame.bytes[frame.size], &frame.bytes[area_.size()], std::byte{});
+  if (!load(frame.bytes, frame.features)) return false;
+  if (tiles_in_use(host_) != 0) release_tiles();
+  uint64_t live = host_.pkru_offset != 0 ? kPkru : 0;
+  if (frame.size >= host_.size_with_tiles) live |= host_.tile_mask;
+  live &= frame.features;
+  put(frame.bytes, kInUse, get<uint64_t>(frame.bytes, kInUse) & live);
+  if (live != 0) load_live(frame, live);
+  return true;
+}
+
+bool VectorState::load(std::span<const std::byte> image, uint64_t features) {
   const auto in_use = get<uint64_t>(image, kInUse);
-  const auto reserved = std::span(image).subspan(kInUse + sizeof in_use, kHeaderSize - sizeof in_use);
+  const auto reserved = image.subspan(kInUse + sizeof in_use, kHeaderSize - sizeof in_use);
   if ((get<uint32_t>(image, kMxcsr) & ~valid_mxcsr_bits()) != 0 ||
       std::ranges::any_of(reserved, [](std::byte byte) { return byte != std::byte{}; })) {
     return false;
   }
   generation_++;
-  area_ = image;
+  std::ranges::copy(image.first(area_.size()), area_.begin());
   put(area_, kInUse, in_use & features & host_.xsave_mask);
-  if ((features & frame_features() & kPkru) != 0) {
-    write_pkru((in_use & kPkru) != 0 ? get<uint32_t>(image, host_.pkru_offset) : 0);
-  }
   return true;
 }
 
@@ -128,7 +141,7 @@ bool VectorState::unpack(std::span<const std::byte> packed) {
   for (const Component& component : kPackedComponents) {
     if ((in_use >> component.number & 1) != 0 && !take(component.size, offset_of(component))) return false;
   }
-  return packed.empty() && leave_handler(image, kPackedFeatures);
+  return packed.empty() && load(image, kPackedFeatures);
 }
 
 }  // namespace skidless::x86

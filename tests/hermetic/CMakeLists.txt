@@ -2,11 +2,8 @@ include(../support/Suite.cmake)
 
 # A runtime that finds another CPU under it. It lies where a copy of the front end looks for its runtime.
 set(other_host "${CMAKE_CURRENT_BINARY_DIR}/other_host")
-add_executable(runtime_on_other_host other_host.cpp "${PROJECT_SOURCE_DIR}/src/runtime/allocation.cpp")
-target_link_libraries(runtime_on_other_host PRIVATE runtime)
+skidless_runtime(runtime_on_other_host "${other_host}" other_host.cpp)
 target_link_options(runtime_on_other_host PRIVATE LINKER:--wrap=_ZN8skidless3x8611guest_cpuidEjj)
-set_target_properties(runtime_on_other_host PROPERTIES
-  OUTPUT_NAME skidless-runtime RUNTIME_OUTPUT_DIRECTORY "${other_host}/libexec/skidless")
 
 skidless_test(hermetic_test
   NEEDS skidless runtime_on_other_host

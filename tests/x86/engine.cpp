@@ -37,7 +37,7 @@ __attribute__((no_stack_protector)) void on_signal(int signal, siginfo_t* info, 
   asm volatile("rdfsbase %0; wrfsbase %1" : "=&r"(interrupted_fs) : "r"(state->fs_base) : "memory");
   if (signal == GuestThread::kInterruptSignal) {
     state->cpu->interrupt_from_handler(context);
-  } else if (!fail_guest_access(context) && !state->cpu->take_fault(*info, context)) {
+  } else if (!state->cpu->take_fault(*info, context)) {
     std::ignore = std::signal(signal, SIG_DFL);
     std::ignore = raise(signal);
   }

@@ -12,6 +12,7 @@
 #include "guest/calls/seccomp.h"
 #include "guest/machine.h"
 #include "x86/guest_memory.h"
+#include "x86/portable_cpu.h"
 
 namespace skidless::guest {
 namespace {
@@ -19,6 +20,8 @@ namespace {
 using x86::Reg;
 
 constexpr int kArchEnableShadowStack = 0x5001;
+constexpr int kArchEnableTaggedAddresses = 0x4002;
+constexpr int kArchGetMaxTagBits = 0x4003;
 constexpr int kPrSetMdwe = 65;
 
 long refuse(Thread& thread, std::string_view what, std::string_view reason, int error) {
@@ -26,9 +29,20 @@ long refuse(Thread& thread, std::string_view what, std::string_view reason, int 
   return -error;
 }
 
+constexpr std::string_view kNotPortable = "the portable CPU has none";
+
+bool is_portable(const Thread& thread) { return thread.machine.ledger.settings().portable_cpu; }
+
 long set_segment_base(uint64_t& base, uint64_t value) {
   if (value >= layout::kUserEnd.raw) return -EPERM;
   base = value;
+  return 0;
+}
+
+long set_tsc_mode(Thread& thread, int mode) {
+  if (mode != PR_TSC_ENABLE && mode != PR_TSC_SIGSEGV) return -EINVAL;
+  thread.rdtsc_faults = false;
+  if (mode == PR_TSC_SIGSEGV) make_rdtsc_fault(thread);
   return 0;
 }
 
@@ -88,6 +102,11 @@ long read_registers(Thread& thread, const Call& call) {
 
 }  // namespace
 
+void make_rdtsc_fault(Thread& thread) {
+  thread.rdtsc_faults = true;
+  thread.machine.space.cache().trap_outside_results();
+}
+
 long arch_prctl_call(Thread& thread, const Call& call) {
   x86::Registers& registers = thread.cpu.registers;
   switch (static_cast<int>(call.args[0])) {
@@ -96,8 +115,17 @@ long arch_prctl_call(Thread& thread, const Call& call) {
     case ARCH_GET_FS: return x86::write_guest({call.args[1]}, registers.fs_base) ? 0 : -EFAULT;
     case ARCH_GET_GS: return x86::write_guest({call.args[1]}, registers.gs_base) ? 0 : -EFAULT;
     case ARCH_SET_CPUID: return refuse(thread, "CPUID faulting", "the runtime performs cpuid itself", ENODEV);
-    case kArchEnableShadowStack:
-      return refuse(thread, "a shadow stack", "it would hold the cache's addresses", EOPNOTSUPP);
+    case kArchEnableShadowStack: return refuse_shadow_stack(thread, EOPNOTSUPP);
+    case kArchGetMaxTagBits: return x86::write_guest({call.args[1]}, uint64_t{0}) ? 0 : -EFAULT;
+    case kArchEnableTaggedAddresses: return refuse(thread, "tagged addresses", "CPUID hides LAM", ENODEV);
+    case ARCH_GET_XCOMP_SUPP:
+    case ARCH_GET_XCOMP_PERM:
+    case ARCH_GET_XCOMP_GUEST_PERM:
+      if (!is_portable(thread)) return thread.perform(call);
+      return x86::write_guest({call.args[1]}, x86::kPortableComponents) ? 0 : -EFAULT;
+    case ARCH_REQ_XCOMP_PERM:
+    case ARCH_REQ_XCOMP_GUEST_PERM:
+      return is_portable(thread) ? refuse(thread, "AMX", kNotPortable, EOPNOTSUPP) : thread.perform(call);
     case ARCH_MAP_VDSO_X32:
     case ARCH_MAP_VDSO_32:
     case ARCH_MAP_VDSO_64: return -EEXIST;
@@ -112,6 +140,10 @@ long prctl_call(Thread& thread, const Call& call) {
       if (result == 0) thread.call(SYS_prctl, PR_GET_NAME, thread.cpu.slot().name.data());
       return result;
     }
+    case PR_GET_TSC:
+      return x86::write_guest({call.args[1]}, thread.rdtsc_faults ? PR_TSC_SIGSEGV : PR_TSC_ENABLE) ? 0
+                                                                                                    : -EFAULT;
+    case PR_SET_TSC: return set_tsc_mode(thread, static_cast<int>(call.args[1]));
     case PR_GET_SECCOMP: return thread.seccomp != nullptr ? SECCOMP_MODE_FILTER : thread.perform(call);
     case PR_SET_SECCOMP:
       if (call.args[1] == SECCOMP_MODE_STRICT)
@@ -124,6 +156,24 @@ long prctl_call(Thread& thread, const Call& call) {
       return refuse(thread, "syscall user dispatch", "it would catch the runtime's own calls", EINVAL);
     default: return thread.perform(call);
   }
+}
+
+long pkey_alloc_call(Thread& thread, const Call& call) {
+  return is_portable(thread) ? refuse(thread, "a protection key", kNotPortable, ENOSPC)
+                             : thread.perform(call);
+}
+
+// glibc offers an area in each thread's control block, and does without. That is not worth a line in every
+// report.
+long rseq_call(Thread& thread, const Call& call) {
+  const bool is_near_thread_pointer = call.args[0] - thread.cpu.registers.fs_base + kPageSize < 2 * kPageSize;
+  if (!std::exchange(thread.has_tried_rseq, true) && is_near_thread_pointer) return -ENOSYS;
+  return refuse(thread, "rseq", "the kernel would look for critical sections at the cache's addresses",
+                ENOSYS);
+}
+
+long refuse_shadow_stack(Thread& thread, int error) {
+  return refuse(thread, "a shadow stack", "it would hold the cache's addresses", error);
 }
 
 long personality_call(Thread& thread, const Call& call) {

@@ -29,16 +29,20 @@ bool lists_own_fds(Thread& thread, int folder) {
 }
 
 // Returns the new size.
-size_t remove_own_fds(const Thread& thread, GuestAddr buffer, size_t size) {
+size_t remove_own_fds(const Thread& thread, const Call& call, size_t size) {
+  const GuestAddr buffer{call.args[1]};
+  // The older call has the type behind the name.
+  const size_t name_offset =
+      call.number == SYS_getdents ? offsetof(dirent64, d_type) : offsetof(dirent64, d_name);
   std::vector<char> entries(size);
   if (!x86::read_guest(buffer, entries.data(), size)) return size;
   size_t kept = 0;
-  for (size_t at = 0; at + offsetof(dirent64, d_name) < size;) {
+  for (size_t at = 0; at + name_offset < size;) {
     uint16_t length = 0;
     std::memcpy(&length, &entries[at + offsetof(dirent64, d_reclen)], sizeof length);
-    if (length <= offsetof(dirent64, d_name) || length > size - at) return size;
-    const char* name = &entries[at + offsetof(dirent64, d_name)];
-    if (!names_own_fd(thread, {name, strnlen(name, length - offsetof(dirent64, d_name))})) {
+    if (length <= name_offset || length > size - at) return size;
+    const char* name = &entries[at + name_offset];
+    if (!names_own_fd(thread, {name, strnlen(name, length - name_offset)})) {
       std::memmove(&entries[kept], &entries[at], length);
       kept += length;
     }
@@ -84,13 +88,24 @@ long close_range_call(Thread& thread, Call call) {
   return close_up_to(last + 1);
 }
 
+bool give_way_to_guest(Thread& thread) {
+  OwnFds& own = *thread.own_fds;
+  const Lock lock(thread.machine.mutex);
+  const size_t before = own.count_within_limit();
+  if (before == 0) return false;
+  own.move_beyond_limit(thread);
+  if (own.count_within_limit() < before) return true;
+  thread.machine.refuse("the last few descriptors",
+                        "skidless holds them, since the hard limit on open files leaves no others");
+  return false;
+}
+
 long getdents_call(Thread& thread, const Call& call) {
   long size = thread.perform(call);
   if (size <= 0 || !lists_own_fds(thread, static_cast<int>(call.args[0]))) return size;
   // An empty answer would mean the end of the folder.
   while (size > 0) {
-    if (const size_t kept = remove_own_fds(thread, {call.args[1]}, size); kept != 0)
-      return static_cast<long>(kept);
+    if (const size_t kept = remove_own_fds(thread, call, size); kept != 0) return static_cast<long>(kept);
     size = thread.call(call.number, call.args[0], call.args[1], call.args[2]);
   }
   return size;

@@ -10,6 +10,8 @@ void hide_own_fds(const Thread& thread, Call& call);
 
 long dup_onto_call(Thread& thread, const Call& call);
 long close_range_call(Thread& thread, Call call);
+// The guest has run out of descriptors. Returns whether some of the runtime's have moved beyond its limit.
+bool give_way_to_guest(Thread& thread);
 long getdents_call(Thread& thread, const Call& call);
 
 }  // namespace skidless::guest

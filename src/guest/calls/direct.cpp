@@ -1,5 +1,7 @@
 #include "guest/calls/direct.h"
 
+#include <fcntl.h>
+
 #include "abi/syscalls.h"
 #include "guest/thread.h"
 
@@ -7,6 +9,7 @@ namespace skidless::guest {
 namespace {
 
 static_assert(kRestart == DIRECT_RESTART && kNotStarted == DIRECT_NOT_STARTED);
+static_assert(AT_SYMLINK_NOFOLLOW == DIRECT_NO_FOLLOW);
 
 using Rules = std::array<uint8_t, DIRECT_NUMBERS>;
 
@@ -25,6 +28,8 @@ Rules make_rules() {
     const uint8_t descriptors = abi::descriptor_arguments(number);
     if (descriptors <= 1) rules[number] = DIRECT_ALLOWED | (descriptors != 0 ? DIRECT_FD_FIRST : 0);
   }
+  rules[SYS_newfstatat] = DIRECT_ALLOWED | DIRECT_FD_FIRST | DIRECT_FLAGS_R10;
+  rules[SYS_statx] = DIRECT_ALLOWED | DIRECT_FD_FIRST | DIRECT_FLAGS_RDX;
   return rules;
 }
 
@@ -33,8 +38,7 @@ Rules make_rules() {
 x86::DirectPolicy direct_policy(const Thread& thread) {
   // The first thread gets here before there is another.
   static const Rules kRules = make_rules();
-  return {kRules.data(), thread.own_fds->cells(), OwnFds::kCount,
-          nullptr,       &thread.seccomp,         &thread.signals.holding};
+  return {kRules.data(), thread.own_fds->cells(), OwnFds::kCount, &thread.seccomp, &thread.signals.holding};
 }
 
 }  // namespace skidless::guest

@@ -8,6 +8,7 @@
 #include "guest/calls/descriptors.h"
 #include "guest/calls/seccomp.h"
 #include "guest/image/exec.h"
+#include "guest/image/text_busy.h"
 #include "guest/lifetime.h"
 #include "guest/machine.h"
 #include "guest/overlay/path_calls.h"
@@ -38,6 +39,8 @@ long emulate_or_perform(Thread& thread, const Call& call) {
     case SYS_madvise: return space.advise(thread, call);
     case SYS_shmat: return space.attach_segment(thread, call);
     case SYS_shmdt: return space.detach_segment(thread, call);
+    case SYS_mlockall: return space.lock_all(thread, integer(0));
+    case SYS_munlockall: space.stop_locking(); return thread.perform(call);
     case SYS_brk: return space.move_break(thread, {args[0]});
 
     case SYS_rt_sigaction: return sigaction_call(thread, call);
@@ -71,20 +74,25 @@ long emulate_or_perform(Thread& thread, const Call& call) {
       const LifelineGuard guard(thread);
       return thread.perform(call);
     }
+    case SYS_getdents:
     case SYS_getdents64: return getdents_call(thread, call);
     case SYS_open:
     case SYS_creat:
     case SYS_openat:
     case SYS_openat2: return open_call(thread, call);
 
+    case SYS_getrlimit:
+    case SYS_setrlimit:
+    case SYS_prlimit64: return limit_call(thread, call);
+
     case SYS_arch_prctl: return arch_prctl_call(thread, call);
     case SYS_prctl: return prctl_call(thread, call);
+    case SYS_pkey_alloc: return pkey_alloc_call(thread, call);
     case SYS_personality: return personality_call(thread, call);
     case SYS_ptrace: return ptrace_call(thread, call);
     case SYS_seccomp: return seccomp_call(thread, call);
-    // The kernel would look for the guest's critical sections at the cache's addresses. libc does without.
-    case SYS_rseq:
-    case abi::kSysMapShadowStack: return -ENOSYS;
+    case SYS_rseq: return rseq_call(thread, call);
+    case abi::kSysMapShadowStack: return refuse_shadow_stack(thread, ENOSYS);
     default: return path_call(thread, call);
   }
 }
@@ -109,7 +117,9 @@ std::optional<long> dispatch(Thread& thread, Call call, const Entrance& entrance
     return sigreturn_call(thread) == kNotStarted ? std::optional(kNotStarted) : std::nullopt;
   }
   hide_own_fds(thread, call);
-  return emulate_or_perform(thread, call);
+  if (writes_to_running_program(thread, call)) return -ETXTBSY;
+  const long result = emulate_or_perform(thread, call);
+  return result == -EMFILE && give_way_to_guest(thread) ? emulate_or_perform(thread, call) : result;
 }
 
 }  // namespace skidless::guest

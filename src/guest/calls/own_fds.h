@@ -37,11 +37,16 @@ class OwnFds {
   const std::atomic<int>* cells() const { return fds_.data(); }
 
   // Moves `fd` out of the guest's way, in place of the one before. False if no number is free.
-  bool adopt(Thread& thread, OwnFd which, int fd);
+  bool adopt(Thread& thread, OwnFd which, int fd, bool at_any_height = false);
   // Leaves the descriptor open, and no longer ours.
   void forget(OwnFd which) { fds_[static_cast<size_t>(which)] = -1; }
   // The guest wants this number for itself.
   bool vacate(Thread& thread, int fd);
+  // The limit on open files has changed.
+  void follow_limit(Thread& thread);
+  // Those that take a number which the guest could have had.
+  size_t count_within_limit() const;
+  void move_beyond_limit(Thread& thread);
   void set_close_on_exec(Thread& thread, bool closes) const;
 
  private:

@@ -6,7 +6,9 @@
 
 #include <algorithm>
 
+#include "base/own_memory.h"
 #include "guest/calls/bpf.h"
+#include "guest/calls/controls.h"
 #include "guest/lifetime.h"
 #include "guest/machine.h"
 #include "guest/signals/delivery.h"
@@ -66,6 +68,27 @@ int diverged_sibling(const Thread& thread) {
   return 0;
 }
 
+// Lets through what the runtime's executable and its vDSO call. They lie within one aligned 4 GiB.
+constexpr std::array<sock_filter, 4> kRuntimeExemption{{
+    BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, instruction_pointer) + 4),
+    BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, own_memory::kRange.start.raw >> 32, 0, 1),
+    BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    BPF_STMT(BPF_LD | BPF_IMM, 0),
+}};
+
+bool fits_the_kernel(std::span<const sock_filter> program) {
+  return program.size() + kRuntimeExemption.size() <= BPF_MAXINSNS;
+}
+
+// There it judges a program that is later run natively, and shows in /proc.
+long give_to_kernel(Thread& thread, uint32_t flags, std::span<const sock_filter> program) {
+  if (!fits_the_kernel(program)) return 0;
+  std::vector<sock_filter> whole(kRuntimeExemption.begin(), kRuntimeExemption.end());
+  whole.insert(whole.end(), program.begin(), program.end());
+  const sock_fprog header{static_cast<uint16_t>(whole.size()), whole.data()};
+  return thread.call(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &header);
+}
+
 long set_filter(Thread& thread, uint32_t flags, GuestAddr address) {
   constexpr uint32_t kServed = SECCOMP_FILTER_FLAG_TSYNC | SECCOMP_FILTER_FLAG_LOG |
                                SECCOMP_FILTER_FLAG_SPEC_ALLOW | SECCOMP_FILTER_FLAG_TSYNC_ESRCH;
@@ -89,6 +112,7 @@ long set_filter(Thread& thread, uint32_t flags, GuestAddr address) {
   if (const int other = all_threads ? diverged_sibling(thread) : 0; other != 0) {
     return (flags & SECCOMP_FILTER_FLAG_TSYNC_ESRCH) != 0 ? -ESRCH : other;
   }
+  if (const long error = give_to_kernel(thread, flags, program); error != 0) return error;
   add_filter(thread, std::move(program));
   for (const auto& [key, other] : thread.machine.threads()) {
     if (all_threads && other->process == thread.process) other->seccomp = thread.seccomp.load();
@@ -135,6 +159,7 @@ long seccomp_call(Thread& thread, const Call& call) {
     case SECCOMP_SET_MODE_STRICT:
       if (flags != 0 || call.args[2] != 0 || thread.seccomp != nullptr) return -EINVAL;
       add_filter(thread, {});
+      make_rdtsc_fault(thread);
       return 0;
     default: return thread.perform(call);
   }
@@ -142,6 +167,11 @@ long seccomp_call(Thread& thread, const Call& call) {
 
 void add_filter(Thread& thread, std::vector<sock_filter> program) {
   thread.seccomp = new SeccompFilter{std::move(program), thread.seccomp};
+}
+
+bool kernel_has_all_filters(const Thread& thread) {
+  return std::ranges::all_of(filters_of(thread),
+                             [](const SeccompFilter* filter) { return fits_the_kernel(filter->program); });
 }
 
 std::vector<const SeccompFilter*> filters_of(const Thread& thread) {

@@ -25,6 +25,8 @@ SeccompVerdict apply_seccomp(Thread& thread, const Call& call, bool is_i386);
 long seccomp_call(Thread& thread, const Call& call);
 
 void add_filter(Thread& thread, std::vector<sock_filter> program);
+// False if one was too long for the kernel, with the few instructions that exempt the runtime.
+bool kernel_has_all_filters(const Thread& thread);
 // Oldest first.
 std::vector<const SeccompFilter*> filters_of(const Thread& thread);
 

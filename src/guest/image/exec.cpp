@@ -1,11 +1,12 @@
 #include "guest/image/exec.h"
 
 #include <fcntl.h>
-#include <linux/seccomp.h>
+#include <sys/mman.h>
 
 #include <climits>
 
 #include "abi/syscalls.h"
+#include "base/lifted_limit.h"
 #include "guest/calls/seccomp.h"
 #include "guest/files.h"
 #include "guest/image/handoff.h"
@@ -36,100 +37,137 @@ long append_pointers(GuestAddr array, std::vector<const char*>& pointers) {
 long replace_image(Thread& thread, const Call& call) {
   if (x86::CodeCache& cache = thread.machine.space.cache(); cache.has_one_thread())
     cache.save(layout::kEverywhere);
-  park_other_threads(thread);
+  park_threads(thread, *thread.process);
   for (Tool* tool : thread.machine.tools_unwinding()) tool->image_ending(thread);
   const long result = expose_signal_settings(thread) ? thread.perform(call) : kNotStarted;
   catch_faults(thread);
-  release_other_threads(thread);
+  release_threads(*thread.process);
   return result;
-}
-
-// Outside the runtime, only the kernel can go on applying them.
-long give_filters_to_kernel(Thread& thread) {
-  for (const SeccompFilter* filter : filters_of(thread)) {
-    const sock_fprog program{static_cast<uint16_t>(filter->program.size()),
-                             const_cast<sock_filter*>(filter->program.data())};
-    if (const long error = thread.call(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &program); error < 0)
-      return error;
-  }
-  thread.seccomp = nullptr;
-  return 0;
 }
 
 Inheritance inheritance_of(Thread& thread, const ProgramPath& where, int program_fd) {
   Inheritance inheritance{thread.own_fds->numbers(), program_fd, thread.cpu.slot_index(),
                           thread.machine.host_cpu};
   inheritance.heirloom = thread.heirloom;
+  inheritance.limits = thread.process->limits;
+  inheritance.rdtsc_faults = thread.rdtsc_faults;
   const std::string path = where.path.empty() ? path_of(thread, program_fd) : where.path;
   base_name(path).copy(inheritance.name.data(), inheritance.name.size() - 1);
   return inheritance;
 }
 
-long build_command_line(Thread& thread, const ExecRequest& request, const Program& program,
-                        PendingExec& exec) {
-  std::vector<const char*> given;
-  if (const long error = append_pointers(request.arguments, given); error < 0) return error;
-  if (given.empty()) given.push_back("");
-  if (!program.leading_arguments.empty()) given.erase(given.begin());
+long build_strings(Thread& thread, const ExecRequest& request, int program_fd, PendingExec& exec) {
+  exec.arguments.clear();
+  exec.environment.clear();
+  if (const long error = append_pointers(request.arguments, exec.arguments); error < 0) return error;
+  if (const long error = append_pointers(request.environment, exec.environment); error < 0) return error;
+  if (exec.arguments.empty()) exec.arguments.push_back("");
 
   std::vector<std::span<const sock_filter>> filters;
   for (const SeccompFilter* filter : filters_of(thread)) filters.emplace_back(filter->program);
-  exec.words = handoff_words(inheritance_of(thread, exec.where, program.file.get()), filters,
-                             exec.where.shown(), program.leading_arguments.size() + given.size());
-  exec.words.insert(exec.words.end(), program.leading_arguments.begin(), program.leading_arguments.end());
-  for (const std::string& word : exec.words) exec.command_line.push_back(word.c_str());
-  exec.command_line.insert(exec.command_line.end(), given.begin(), given.end());
-  if (const long error = append_pointers(request.environment, exec.command_line); error < 0) return error;
-  exec.command_line.push_back(nullptr);
+  exec.variables =
+      handoff_variables(inheritance_of(thread, exec.where, program_fd), filters, exec.where.shown());
+  for (const std::string& variable : exec.variables) exec.environment.push_back(variable.c_str());
+
+  const std::vector<std::string>& leading = exec.program.leading_arguments;
+  if (!leading.empty()) exec.arguments.erase(exec.arguments.begin());
+  std::ranges::transform(leading, std::inserter(exec.arguments, exec.arguments.begin()), &std::string::c_str);
+  exec.arguments.push_back(nullptr);
+  exec.environment.push_back(nullptr);
   return 0;
 }
 
-// One of the two is set.
-struct Route {
-  ThreadFd translated;
-  std::optional<counts::NoteIndex> uncounted;
-};
-
-Result<Route, long> choose_route(Thread& thread, const ExecRequest& request, PendingExec& exec) {
-  auto program = find_program(thread, exec.where);
-  if (!program) return program.error().error;
-  if (!program->reason_to_run_natively.empty()) {
-    return Route{.uncounted = thread.machine.ledger.add_note(counts::NoteKind::Uncounted, program->path,
-                                                             program->reason_to_run_natively)};
+// The kernel needs no descriptor to exec, so the guest may have none left.
+Result<Program, ExecFailure> find_with_spare_descriptors(Thread& thread, const ProgramPath& where) {
+  if (auto program = find_program(thread, where); program || program.error().error != -EMFILE) return program;
+  const LiftedLimit spare(RLIMIT_NOFILE);
+  auto program = find_program(thread, where);
+  if (!program && program.error().error == -EMFILE) {
+    thread.machine.refuse("an exec with no descriptor to spare",
+                          "skidless needs two, within the hard limit that it was started with");
   }
-  if (const long error = build_command_line(thread, request, *program, exec); error < 0) return error;
-  return Route{.translated = std::move(program->file)};
+  return program;
 }
 
-long attempt(Thread& thread, const ExecRequest& request, PendingExec& exec) {
-  const auto route = choose_route(thread, request, exec);
-  if (!route) return route.error();
-  if (route->uncounted) {
-    const long error = exec_natively(thread, exec.where, reinterpret_cast<const void*>(request.arguments.raw),
-                                     reinterpret_cast<const void*>(request.environment.raw));
-    thread.machine.ledger.retract_note(*route->uncounted);
-    return error;
+// Landlock, a change of user or of mounts may have put the runtime's file out of reach, but not a copy in
+// memory.
+bool switch_to_copy_of_runtime(Thread& thread) {
+  ThreadFd copy;
+  {
+    const LiftedLimit spare_descriptors(RLIMIT_NOFILE);
+    const LiftedLimit spare_size(RLIMIT_FSIZE);
+    const int runtime = thread.own_fds->get(OwnFd::Runtime);
+    struct stat file {};
+    rlimit most{};
+    thread.call(SYS_fstat, runtime, &file);
+    thread.call(SYS_getrlimit, RLIMIT_FSIZE, &most);
+    const auto size = static_cast<size_t>(file.st_size);
+    const auto contents = size <= most.rlim_cur ? Mapping::of_file(runtime, size, false) : std::nullopt;
+    if (!contents) return false;
+    copy = memory_file(thread, "skidless-runtime", {reinterpret_cast<const char*>(contents->data()), size});
   }
-  thread.call(SYS_fcntl, route->translated.get(), F_SETFD, 0);
-  const std::array<const char*, 1> no_environment{};
+  const Lock lock(thread.machine.mutex);
+  if (!copy || !thread.own_fds->adopt(thread, OwnFd::Runtime, copy.get())) return false;
+  copy.release();
+  return true;
+}
+
+long exec_runtime(Thread& thread, const ExecRequest& request, PendingExec& exec, int program_fd) {
+  if (const long error = build_strings(thread, request, program_fd, exec); error < 0) return error;
   return replace_image(
       thread, {SYS_execveat,
                {sys::word(thread.own_fds->get(OwnFd::Runtime)), sys::word(""),
-                sys::word(exec.command_line.data()), sys::word(no_environment.data()), AT_EMPTY_PATH}});
+                sys::word(exec.arguments.data()), sys::word(exec.environment.data()), AT_EMPTY_PATH}});
+}
+
+// Returns the program's file apart, since a vfork parent must not close it: see Thread::exec.
+Result<ThreadFd, long> find(Thread& thread, PendingExec& exec) {
+  auto program = find_with_spare_descriptors(thread, exec.where);
+  if (!program) return program.error().error;
+  exec.program = std::move(*program);
+  return std::move(exec.program.file);
+}
+
+long attempt(Thread& thread, const ExecRequest& request, PendingExec& exec) {
+  const auto file = find(thread, exec);
+  if (!file) return file.error();
+  if (!exec.program.reason_to_run_natively.empty()) {
+    return exec_natively(thread, exec.where, exec.program,
+                         reinterpret_cast<const void*>(request.arguments.raw),
+                         reinterpret_cast<const void*>(request.environment.raw));
+  }
+  thread.call(SYS_fcntl, file->get(), F_SETFD, 0);
+  long error = exec_runtime(thread, request, exec, file->get());
+  if (error == -EACCES && switch_to_copy_of_runtime(thread))
+    error = exec_runtime(thread, request, exec, file->get());
+  if (error == -EACCES || error == -EPERM)
+    thread.machine.refuse("an exec",
+                          "the process may no longer execute skidless-runtime, or a copy in memory");
+  return error;
 }
 
 }  // namespace
 
-long exec_natively(Thread& thread, const ProgramPath& where, const void* arguments, const void* environment) {
-  if (const long error = give_filters_to_kernel(thread); error < 0) return error;
+long exec_natively(Thread& thread, const ProgramPath& where, const Program& program, const void* arguments,
+                   const void* environment) {
+  if (!kernel_has_all_filters(thread)) {
+    thread.machine.refuse(program.path, "it must run natively, and a seccomp filter is too long to hand on");
+    return -EPERM;
+  }
+  counts::Ledger& ledger = thread.machine.ledger;
+  const auto note =
+      ledger.add_note(counts::NoteKind::Uncounted, program.path, program.reason_to_run_natively);
+  // Only binfmt_misc can run what is no x86 program.
+  const ExposedLimits limits(thread, program.problem.value_or(ElfProblem::Is32Bit) == ElfProblem::Is32Bit);
   thread.own_fds->set_close_on_exec(thread, true);
   const sys::Args at{sys::word(where.folder), sys::word(where.path.c_str()), sys::word(arguments),
                      sys::word(environment), sys::word(where.flags)};
-  // A filter may allow execve alone.
+  // A filter from outside the run may allow execve alone.
   const bool plain = where.folder == AT_FDCWD && where.flags == 0;
   const long error =
       replace_image(thread, plain ? Call{SYS_execve, {at[1], at[2], at[3]}} : Call{SYS_execveat, at});
   thread.own_fds->set_close_on_exec(thread, false);
+  ledger.retract_note(note);
   return error;
 }
 

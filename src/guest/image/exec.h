@@ -19,14 +19,17 @@ struct ExecRequest {
 // All that an exec allocates: see Thread::exec.
 struct PendingExec {
   ProgramPath where;
-  std::vector<std::string> words;
-  std::vector<const char*> command_line;
+  Program program;
+  std::vector<std::string> variables;
+  std::vector<const char*> arguments;
+  std::vector<const char*> environment;
 };
 
 // Returns only if it fails.
 long exec_call(Thread& thread, const ExecRequest& request);
 
-// Has the kernel run `where` itself. The caller has noted that it goes uncounted.
-long exec_natively(Thread& thread, const ProgramPath& where, const void* arguments, const void* environment);
+// Has the kernel run `where` itself, which leads to `program`, and notes that it goes uncounted.
+long exec_natively(Thread& thread, const ProgramPath& where, const Program& program, const void* arguments,
+                   const void* environment);
 
 }  // namespace skidless::guest

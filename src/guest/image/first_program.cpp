@@ -58,14 +58,8 @@ std::vector<const char*> pointers_to(const std::vector<std::string_view>& string
 }
 
 long run_natively(Thread& thread, const Handoff& handoff, const Program& program) {
-  counts::Ledger& ledger = thread.machine.ledger;
-  const auto note =
-      ledger.add_note(counts::NoteKind::Uncounted, program.path, program.reason_to_run_natively);
-  const long error =
-      exec_natively(thread, {AT_FDCWD, std::string(handoff.path)}, pointers_to(handoff.arguments).data(),
-                    pointers_to(handoff.environment).data());
-  ledger.retract_note(note);
-  return error;
+  return exec_natively(thread, {AT_FDCWD, std::string(handoff.path)}, program,
+                       pointers_to(handoff.arguments).data(), pointers_to(handoff.environment).data());
 }
 
 }  // namespace

@@ -5,11 +5,14 @@
 #include <charconv>
 
 #include "base/number.h"
+#include "base/text.h"
 
 namespace skidless::guest {
 namespace {
 
-constexpr size_t kFixedWords = 6;
+constexpr std::string_view kStart = "SKIDLESS_START=";
+constexpr std::string_view kExec = "SKIDLESS_EXEC=";
+constexpr std::string_view kFilter = "SKIDLESS_FILTER=";
 
 template <typename T>
 std::string to_hex(std::span<T> items) {
@@ -27,54 +30,61 @@ bool from_hex(std::string_view text, std::span<T> items) {
   return true;
 }
 
-// Each filter ends with a comma.
-bool parse_filters(std::string_view text, std::vector<std::vector<sock_filter>>& filters) {
-  for (size_t comma = 0; (comma = text.find(',')) != std::string_view::npos; text.remove_prefix(comma + 1)) {
-    if (!from_hex(text.substr(0, comma), std::span(filters.emplace_back(comma / 2 / sizeof(sock_filter)))))
+bool take_prefix(std::string_view& text, std::string_view prefix) {
+  if (!text.starts_with(prefix)) return false;
+  text.remove_prefix(prefix.size());
+  return true;
+}
+
+bool parse_start(std::string_view& text, Handoff& handoff) {
+  const std::optional<int> ledger = parse_number<int>(take_until(text, ','));
+  const std::optional<int> runtime = parse_number<int>(take_until(text, ','));
+  if (!ledger || !runtime) return false;
+  OwnFds::Numbers& fds = handoff.inheritance.own_fds;
+  fds.fill(-1);
+  fds[static_cast<size_t>(OwnFd::Ledger)] = *ledger;
+  fds[static_cast<size_t>(OwnFd::Runtime)] = *runtime;
+  handoff.is_first = true;
+  return true;
+}
+
+// Takes the filters off the end of the environment.
+bool parse_exec(std::string_view& text, Handoff& handoff) {
+  if (!from_hex(take_until(text, ','), std::span(&handoff.inheritance, 1))) return false;
+  const std::optional<size_t> count = parse_number<size_t>(take_until(text, ','));
+  if (!count || *count > handoff.environment.size()) return false;
+  for (std::string_view filter : std::span(handoff.environment).last(*count)) {
+    if (!take_prefix(filter, kFilter) ||
+        !from_hex(filter, std::span(handoff.filters.emplace_back(filter.size() / 2 / sizeof(sock_filter)))))
       return false;
   }
-  return text.empty();
+  handoff.environment.resize(handoff.environment.size() - *count);
+  return true;
 }
 
 }  // namespace
 
-std::optional<Handoff> Handoff::parse(std::span<char*> command_line) {
-  if (command_line.size() < kFixedWords) return std::nullopt;
-  Handoff handoff;
-  const std::string_view mode = command_line[1];
-  handoff.is_first = mode == "start";
-  if (handoff.is_first) {
-    OwnFds::Numbers& fds = handoff.inheritance.own_fds;
-    fds.fill(-1);
-    const std::optional<int> ledger = parse_number<int>(command_line[2]);
-    const std::optional<int> runtime = parse_number<int>(command_line[3]);
-    if (!ledger || !runtime) return std::nullopt;
-    fds[static_cast<size_t>(OwnFd::Ledger)] = *ledger;
-    fds[static_cast<size_t>(OwnFd::Runtime)] = *runtime;
-  } else if (mode != "exec" || !from_hex(command_line[2], std::span(&handoff.inheritance, 1)) ||
-             !parse_filters(command_line[3], handoff.filters)) {
-    return std::nullopt;
-  }
-  handoff.path = command_line[4];
-  const std::span<char*> rest = command_line.subspan(kFixedWords);
-  const long count = parse_number<long>(command_line[5]).value_or(0);
-  if (count < 1 || count > std::ssize(rest)) return std::nullopt;
-  handoff.arguments.assign(rest.begin(), rest.begin() + count);
-  handoff.environment.assign(rest.begin() + count, rest.end());
+std::optional<Handoff> Handoff::parse(std::span<char*> arguments, std::span<char*> environment) {
+  if (arguments.empty() || environment.empty()) return std::nullopt;
+  Handoff handoff{.arguments = {arguments.begin(), arguments.end()},
+                  .environment = {environment.begin(), environment.end() - 1}};
+  std::string_view text = environment.back();
+  const bool is_valid = take_prefix(text, kStart) ? parse_start(text, handoff)
+                                                  : take_prefix(text, kExec) && parse_exec(text, handoff);
+  if (!is_valid) return std::nullopt;
+  handoff.path = text;
   return handoff;
 }
 
-std::vector<std::string> handoff_words(const Inheritance& inheritance,
-                                       std::span<const std::span<const sock_filter>> filters,
-                                       std::string_view path, size_t argument_count) {
-  std::string filter_text;
-  for (const std::span<const sock_filter> filter : filters) filter_text += to_hex(filter) + ',';
-  return {"skidless-runtime",
-          "exec",
-          to_hex(std::span(&inheritance, 1)),
-          filter_text,
-          std::string(path),
-          fmt::to_string(argument_count)};
+std::vector<std::string> handoff_variables(const Inheritance& inheritance,
+                                           std::span<const std::span<const sock_filter>> filters,
+                                           std::string_view path) {
+  std::vector<std::string> variables;
+  for (const std::span<const sock_filter> filter : filters)
+    variables.push_back(fmt::format("{}{}", kFilter, to_hex(filter)));
+  variables.push_back(
+      fmt::format("{}{},{},{}", kExec, to_hex(std::span(&inheritance, 1)), filters.size(), path));
+  return variables;
 }
 
 }  // namespace skidless::guest

@@ -1,8 +1,8 @@
-// The runtime's command line. The guest's environment travels in it, so that LD_PRELOAD and the like
-// never reach the runtime.
+// What the runtime is started with. Its arguments and environment are the guest's, so /proc shows the right
+// ones, to the right users, from the exec on. It adds variables of its own at the environment's end:
 //
-//     skidless-runtime start LEDGER_FD RUNTIME_FD PATH ARGC ARGV... ENV...     from the front end
-//     skidless-runtime exec  STATE     FILTERS    PATH ARGC ARGV... ENV...     from the image before
+//     SKIDLESS_START=LEDGER_FD,RUNTIME_FD,PATH                         from the front end
+//     SKIDLESS_FILTER=HEX ... SKIDLESS_EXEC=STATE,FILTER_COUNT,PATH    from the image before
 #pragma once
 
 #include <linux/filter.h>
@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "guest/calls/own_fds.h"
+#include "guest/limits.h"
 #include "x86/cpuid.h"
 
 namespace skidless::guest {
@@ -28,6 +29,8 @@ struct Inheritance {
   x86::HostCpu host_cpu;
   std::array<char, 16> name{};
   Heirloom heirloom{};
+  Limits limits;
+  bool rdtsc_faults = false;
 };
 
 struct Handoff {
@@ -38,12 +41,12 @@ struct Handoff {
   std::vector<std::string_view> arguments;
   std::vector<std::string_view> environment;
 
-  static std::optional<Handoff> parse(std::span<char*> command_line);
+  static std::optional<Handoff> parse(std::span<char*> arguments, std::span<char*> environment);
 };
 
-// The words of an exec's command line that come before ARGV.
-std::vector<std::string> handoff_words(const Inheritance& inheritance,
-                                       std::span<const std::span<const sock_filter>> filters,
-                                       std::string_view path, size_t argument_count);
+// The variables that an exec adds.
+std::vector<std::string> handoff_variables(const Inheritance& inheritance,
+                                           std::span<const std::span<const sock_filter>> filters,
+                                           std::string_view path);
 
 }  // namespace skidless::guest

@@ -7,6 +7,7 @@
 
 #include <bit>
 
+#include "base/lifted_limit.h"
 #include "guest/image/elf_file.h"
 #include "guest/image/initial_stack.h"
 #include "guest/image/vdso.h"
@@ -95,6 +96,12 @@ Result<Loaded> load_file(Thread& thread, long fd, std::string_view path, bool is
   return Loaded{std::move(*elf), bias};
 }
 
+// The kernel needs no descriptor for it, so the guest may have none left.
+ThreadFd open_interpreter(Thread& thread, const std::string& path) {
+  const LiftedLimit spare(RLIMIT_NOFILE);
+  return {thread, thread.call(SYS_open, path.c_str(), O_RDONLY | O_CLOEXEC)};
+}
+
 GuestAddr address_of_segment_table(const Loaded& program) {
   const uint64_t offset = program.elf.header.e_phoff;
   for (const Elf64_Phdr& segment : program.elf.segments) {
@@ -144,7 +151,7 @@ Result<> load_image(Thread& thread, const Handoff& handoff, const uint64_t* host
                      .segment_count = elf.segments.size()};
   thread.cpu.registers.pc = facts.entry;
   if (!elf.interpreter.empty()) {
-    const ThreadFd file(thread, thread.call(SYS_open, elf.interpreter.c_str(), O_RDONLY | O_CLOEXEC));
+    const ThreadFd file = open_interpreter(thread, elf.interpreter);
     const auto interpreter = load_file(thread, file.get(), elf.interpreter, false);
     if (!interpreter) return interpreter.error();
     facts.interpreter = {interpreter->bias};

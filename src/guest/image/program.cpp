@@ -2,12 +2,13 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
-#include <link.h>
 #include <unistd.h>
 
 #include "abi/syscalls.h"
+#include "base/own_memory.h"
 #include "guest/calls/proc_files.h"
 #include "guest/files.h"
+#include "guest/image/text_busy.h"
 
 namespace skidless::guest {
 namespace {
@@ -16,12 +17,20 @@ constexpr int kMostScripts = 5;
 constexpr size_t kScriptHeadSize = 256;
 constexpr std::string_view kBlanks = " \t";
 
-long check_permission(Thread& thread, const ProgramPath& where) {
-  // From Linux 6.14 on, the kernel can make all of its checks without an exec.
+// From Linux 6.14 on, the kernel can make all of its checks without an exec. Returns EINVAL before that.
+long check_by_kernel(Thread& thread, const ProgramPath& where) {
   const std::array<const char*, 2> arguments{"", nullptr};
-  long result = thread.call(SYS_execveat, where.folder, where.path.c_str(), arguments.data(), nullptr,
-                            where.flags | abi::kAtExecveCheck);
-  if (result != -EINVAL) return result;
+  return thread.call(SYS_execveat, where.folder, where.path.c_str(), arguments.data(), nullptr,
+                     where.flags | abi::kAtExecveCheck);
+}
+
+long check_permission(Thread& thread, const ProgramPath& where) {
+  // From Linux 6.8 on, an exec opens its file, under the security modules' rules, before it reads its
+  // arguments.
+  constexpr uint64_t kBadArguments = UINT64_MAX;
+  long result =
+      thread.call(SYS_execveat, where.folder, where.path.c_str(), kBadArguments, nullptr, where.flags);
+  if (result == -EACCES || result == -ETXTBSY) return result;
   result = thread.call(SYS_faccessat2, where.folder, where.path.c_str(), X_OK, where.flags | AT_EACCESS);
   // Some containers' filters do not know that call.
   if (result != -ENOSYS && result != -EPERM) return result;
@@ -34,13 +43,17 @@ Result<ThreadFd, long> open_executable(Thread& thread, const ProgramPath& where,
       error < 0)
     return error;
   if (!S_ISREG(status.st_mode)) return long{S_ISLNK(status.st_mode) ? -ELOOP : -EACCES};
-  if (const long error = check_permission(thread, where); error < 0) return error;
+  const long verdict = check_by_kernel(thread, where);
+  const bool is_old_kernel = verdict == -EINVAL;
+  if (const long error = is_old_kernel ? check_permission(thread, where) : verdict; error < 0) return error;
   const std::string path =
       where.path.empty() ? fmt::format("/proc/thread-self/fd/{}", where.folder) : where.path;
   long fd = thread.call(SYS_openat, where.folder, path.c_str(), O_RDONLY | O_CLOEXEC);
   if (fd == -ENOENT && where.path.empty()) fd = thread.call(SYS_fcntl, where.folder, F_DUPFD_CLOEXEC, 0);
   if (fd < 0 && fd != -EACCES) return fd;
-  return ThreadFd(thread, fd);
+  ThreadFd file(thread, fd);
+  if (is_old_kernel && file && is_open_for_writing(thread, file.get())) return long{-ETXTBSY};
+  return file;
 }
 
 // The interpreter of a #! line, and its one argument if there is any.
@@ -49,36 +62,35 @@ std::vector<std::string> script_command(Thread& thread, int fd) {
   thread.call(SYS_pread64, fd, head.data(), head.size(), 0);
   std::string_view line(head.data(), head.size());
   if (!line.starts_with("#!")) return {};
+  // The kernel drops blanks before a newline, but not before the zeros that pad a short file.
   const size_t end = line.find_first_of(std::string_view("\n\0", 2));
-  line = line.substr(2, std::min(end, head.size() - 1) - 2);
+  const bool is_cut = end == std::string_view::npos;
+  const bool keeps_blanks = end < head.size() - 1 && line[end] == '\0';
+  line = line.substr(2, end - 2);
   line.remove_prefix(std::min(line.find_first_not_of(kBlanks), line.size()));
-  const size_t name_end = line.find_first_of(kBlanks);
-  if (line.empty() || (end == std::string_view::npos && name_end == std::string_view::npos)) return {};
+  if (is_cut && line.find_first_of(kBlanks) == std::string_view::npos) return {};
+  if (is_cut) line.remove_suffix(1);
+  if (!keeps_blanks) line = line.substr(0, line.find_last_not_of(kBlanks) + 1);
+  if (line.empty()) return {};
 
+  const size_t name_end = line.find_first_of(kBlanks);
   std::vector<std::string> command{std::string(line.substr(0, name_end))};
-  if (const size_t start = line.find_first_not_of(kBlanks, name_end); start != std::string_view::npos) {
-    command.emplace_back(line.substr(start, line.find_last_not_of(kBlanks) + 1 - start));
-  }
+  if (name_end != std::string_view::npos)
+    command.emplace_back(line.substr(std::min(line.find_first_not_of(kBlanks, name_end), line.size())));
   return command;
 }
 
-// After chroot or a change of mounts, the runtime may be unable to start.
-bool runtime_libraries_are_in_reach(Thread& thread) {
-  for (const link_map* library = _r_debug.r_map; library != nullptr; library = library->l_next) {
-    if (library->l_name[0] == '/' && thread.call(SYS_access, library->l_name, F_OK) < 0) return false;
-  }
-  return true;
+bool is_a_runtime(const ElfFile& elf) {
+  return elf.header.e_type == ET_EXEC && own_memory::kRange.contains({elf.header.e_entry});
 }
 
-std::string_view reason_to_run_natively(Thread& thread, int fd, const struct stat& status) {
+std::string_view reason_to_run_natively(Thread& thread, int fd, const ElfFile& elf,
+                                        const struct stat& status) {
   if ((status.st_mode & S_ISUID) != 0) return "it is setuid";
   if ((status.st_mode & (S_ISGID | S_IXGRP)) == (S_ISGID | S_IXGRP)) return "it is setgid";
   if (thread.call(SYS_fgetxattr, fd, "security.capability", nullptr, 0) > 0)
     return "it has file capabilities";
-  if (is_same_file(thread, thread.own_fds->get(OwnFd::Runtime), status))
-    return "it is another run of skidless";
-  if (!runtime_libraries_are_in_reach(thread))
-    return "skidless's libraries are missing under its root folder";
+  if (is_a_runtime(elf)) return "it is another run of skidless";
   return {};
 }
 
@@ -101,7 +113,7 @@ Result<Program, ExecFailure> inspect(Thread& thread, Program program, const stru
     return program;
   }
   program.truncated = elf->truncated;
-  program.reason_to_run_natively = reason_to_run_natively(thread, program.file.get(), status);
+  program.reason_to_run_natively = reason_to_run_natively(thread, program.file.get(), *elf, status);
   if (!elf->interpreter.empty() && program.reason_to_run_natively.empty()) {
     if (auto failure = check_elf_interpreter(thread, elf->interpreter)) return *failure;
   }

@@ -6,6 +6,7 @@
 
 #include "abi/syscalls.h"
 #include "guest/machine.h"
+#include "guest/memory/locking.h"
 #include "guest/memory/partial_effects.h"
 #include "x86/layout.h"
 
@@ -38,12 +39,11 @@ std::vector<GuestRange> merged(const std::vector<Areas::Entry>& entries) {
   return ranges;
 }
 
-bool is_unmapped(GuestRange range) {
-  if (range.empty() || range.clipped_to(x86::layout::kNear) == range) return true;
-  const long probe = sys::call(SYS_mmap, range.start, range.size(), PROT_NONE,
-                               kAnonymous | MAP_NORESERVE | MAP_FIXED_NOREPLACE, -1, 0);
-  if (!sys::failed(probe)) sys::call(SYS_munmap, probe, range.size());
-  return probe != -EEXIST;
+bool may_overwrite(Thread& thread, GuestRange range) {
+  if (std::ranges::none_of(layout::kRuntimeRanges, [&](GuestRange own) { return own.overlaps(range); }))
+    return true;
+  thread.machine.refuse("a fixed mapping", "skidless itself lies at that address");
+  return false;
 }
 
 Origin origin_of(Thread& thread, const MapRequest& request) {
@@ -65,26 +65,17 @@ void tell_tools(Thread& thread, const MappingChange& change) {
 
 }  // namespace
 
-// The translator must be able to read what the guest can execute.
-int AddressSpace::usable(int protection) const {
+// Where the CPU has protection keys, the kernel uses one to make PROT_EXEC alone unreadable. The portable CPU
+// has none, and a recorder must read the pages.
+int AddressSpace::usable(const Thread& thread, int protection) const {
   if (read_implies_exec_ && (protection & PROT_READ) != 0) protection |= PROT_EXEC;
-  return (protection & PROT_EXEC) != 0 ? protection | PROT_READ : protection;
+  const counts::Settings& settings = thread.machine.ledger.settings();
+  const bool exec_implies_read = settings.portable_cpu || settings.tracing.mode != counts::Tracing::Mode::Off;
+  return exec_implies_read && (protection & PROT_EXEC) != 0 ? protection | PROT_READ : protection;
 }
 
 int AddressSpace::host_protection(int protection) const {
   return hides_exec_ ? protection & ~PROT_EXEC : protection;
-}
-
-bool AddressSpace::may_overwrite(Thread& thread, GuestRange range) {
-  bool allowed = !range.overlaps(x86::layout::kReserved);
-  GuestAddr from = range.start;
-  for (const GuestRange own : merged(areas_.within(range))) {
-    allowed = allowed && is_unmapped({from, own.start});
-    from = own.end;
-  }
-  if (allowed && is_unmapped({from, range.end})) return true;
-  thread.machine.refuse("a fixed mapping", "skidless itself lies at that address");
-  return false;
 }
 
 void AddressSpace::note_mapped(Thread& thread, const MappingChange& change, Origin origin) {
@@ -131,10 +122,10 @@ long AddressSpace::map_locked(Thread& thread, MapRequest request) {
   const uint64_t size = align_up(request.size, kPageSize);
   const GuestRange wanted = pages_of(request.address.page_down(), request.size);
   const bool is_file = (request.flags & MAP_ANONYMOUS) == 0;
-  request.protection = usable(request.protection);
+  request.protection = usable(thread, request.protection);
   GuestAddr chosen;
   if ((request.flags & MAP_FIXED_NOREPLACE) != 0) {
-    if (wanted.overlaps(x86::layout::kReserved)) return -EEXIST;
+    if (!may_overwrite(thread, wanted)) return -EEXIST;
   } else if ((request.flags & MAP_FIXED) != 0) {
     if (!may_overwrite(thread, wanted)) return -ENOMEM;
   } else {
@@ -145,7 +136,7 @@ long AddressSpace::map_locked(Thread& thread, MapRequest request) {
                        request.offset);
   };
   long result = chosen.raw != 0 ? map_at(chosen, request.flags | MAP_FIXED_NOREPLACE) : -EEXIST;
-  // The runtime may lie there, and some files, such as io_uring's, insist on the kernel's choice.
+  // Some files, such as io_uring's, insist on the kernel's choice.
   if (result == -EEXIST || result == -EINVAL) result = map_at(request.address, request.flags);
   if (sys::failed(result)) {
     if ((request.flags & MAP_FIXED) != 0) forget_lost_pages(thread, wanted);
@@ -155,7 +146,10 @@ long AddressSpace::map_locked(Thread& thread, MapRequest request) {
               {MappingChange::Kind::Mapped, GuestRange::sized({sys::word(result)}, size), request.protection,
                request.flags, is_file ? request.fd : -1, request.offset, request.recorded_path},
               origin_of(thread, request));
-  return result;
+  const GuestRange mapped = GuestRange::sized({sys::word(result)}, size);
+  if (future_locking_ == 0 || lock_pages(thread, mapped, future_locking_) == 0) return result;
+  unmap_locked(thread, mapped);
+  return -EAGAIN;
 }
 
 long AddressSpace::unmap(Thread& thread, GuestAddr address, uint64_t size) {
@@ -185,7 +179,7 @@ void AddressSpace::note_protected(Thread& thread, GuestRange range, int protecti
 long AddressSpace::protect(Thread& thread, Call call) {
   GuestRange range = pages_of({call.args[0]}, call.args[1]);
   if (range.empty()) return thread.perform(call);
-  const int protection = usable(static_cast<int>(call.args[2]));
+  const int protection = usable(thread, static_cast<int>(call.args[2]));
   const Lock lock(changing_);
   // Like the kernel, goes as far as the first hole.
   const std::vector<GuestRange> own = merged(areas_.within(range));
@@ -346,6 +340,17 @@ long AddressSpace::move_break(Thread& thread, GuestAddr wanted) {
     if (!sys::failed(result)) break_.end = wanted;
   }
   return static_cast<long>(break_.end.raw);
+}
+
+long AddressSpace::lock_all(Thread& thread, int flags) {
+  if ((flags & (MCL_CURRENT | MCL_FUTURE)) == 0 || (flags & ~(MCL_CURRENT | MCL_FUTURE | MCL_ONFAULT)) != 0)
+    return -EINVAL;
+  const Lock lock(changing_);
+  // Locking nothing asks whether the guest may lock at all.
+  const long result =
+      (flags & MCL_CURRENT) != 0 ? lock_all_pages(thread, areas_, flags) : lock_pages(thread, {}, flags);
+  if (result == 0) future_locking_ = (flags & MCL_FUTURE) != 0 ? flags : 0;
+  return result;
 }
 
 void AddressSpace::distrust_all_code() {

@@ -32,6 +32,9 @@ class AddressSpace {
   long attach_segment(Thread& thread, Call call);
   long detach_segment(Thread& thread, Call call);
   long move_break(Thread& thread, GuestAddr wanted);
+  long lock_all(Thread& thread, int flags);
+  // For munlockall, and in a forked child.
+  void stop_locking() { future_locking_ = 0; }
 
   void start_break(GuestAddr start) { break_ = {start, start}; }
   void set_read_implies_exec(bool on) { read_implies_exec_ = on; }
@@ -55,8 +58,7 @@ class AddressSpace {
   GuestAddr choose_address(const MapRequest& request);
   void protect_up_to_failure(Thread& thread, const Call& failed, int protection);
   long move_to_a_free_place(Thread& thread, Call call);
-  bool may_overwrite(Thread& thread, GuestRange range);
-  int usable(int protection) const;
+  int usable(const Thread& thread, int protection) const;
   void note_mapped(Thread& thread, const MappingChange& change, Origin origin);
   void note_unmapped(Thread& thread, GuestRange range);
   void note_protected(Thread& thread, GuestRange range, int protection);
@@ -68,6 +70,7 @@ class AddressSpace {
   x86::CodeCache cache_;
   GuestRange break_;
   bool hides_exec_ = false;
+  int future_locking_ = 0;  // mlockall's flags, if they have MCL_FUTURE
   std::atomic<bool> read_implies_exec_ = false;
 };
 

@@ -22,7 +22,9 @@ bool may_change(const Area& area) {
 
 bool can_be_relied_on(const Area& area) { return is_code(area) || area.protection == PROT_READ; }
 
-Areas::Areas() { taken_.set(x86::layout::kReserved, {}); }
+Areas::Areas() {
+  for (const GuestRange range : layout::kRuntimeRanges) taken_.set(range, {});
+}
 
 x86::CodeSource::Fetched Areas::fetch(GuestAddr pc, std::span<uint8_t> buffer) {
   const Lock lock(mutex_);
@@ -34,7 +36,7 @@ x86::CodeSource::Fetched Areas::fetch(GuestAddr pc, std::span<uint8_t> buffer) {
     fetched.may_change |= may_change(entry->value);
     executable = std::min(buffer.size(), entry->range.end - pc);
   }
-  fetched.size = x86::read_guest_prefix(pc, buffer.data(), executable);
+  fetched.size = x86::read_code_prefix(pc, buffer.data(), executable);
   if (fetched.size < buffer.size()) fetched.beyond = fetch_fault(pc + fetched.size);
   return fetched;
 }
@@ -55,7 +57,7 @@ std::optional<GuestAddr> Areas::constant_at(GuestAddr address) {
 
 x86::Fault Areas::fetch_fault(GuestAddr address) const {
   if (const int64_t high = static_cast<int64_t>(address.raw) >> 47; high != 0 && high != -1) {
-    return {.signal = SIGSEGV, .code = SI_KERNEL, .vector = x86::exception::kGeneralProtection};
+    return x86::kGeneralProtectionFault;
   }
   x86::Fault fault{SIGSEGV, SEGV_MAPERR, address, x86::exception::kPageFault, kUserFetch};
   const Entry* entry = areas_.find(address);

@@ -4,8 +4,10 @@
 #include <vector>
 
 #include "base/mutex.h"
+#include "base/own_memory.h"
 #include "guest/memory/range_map.h"
 #include "x86/code_cache.h"
+#include "x86/layout.h"
 
 namespace skidless::guest {
 
@@ -17,6 +19,8 @@ inline constexpr GuestAddr kStackTop{0x7ef0'0000'0000};
 inline constexpr GuestRange kData{{0x5700'0000'0000}, kStackTop};
 inline constexpr GuestAddr kPieBreak{0x5512'0000'0000};
 inline constexpr GuestRange kMap32Bit{{kGiB}, {2 * kGiB}};
+// All that is not the guest's lies in these.
+inline constexpr std::array kRuntimeRanges{x86::layout::kReserved, own_memory::kRange};
 }  // namespace layout
 
 enum class Origin : uint8_t {

@@ -24,7 +24,7 @@ CpuidResult shown_cpuid(Thread& thread, uint32_t leaf, uint32_t subleaf) {
   const x86::Registers saved = registers;
   registers[Reg::Rax] = leaf;
   registers[Reg::Rcx] = subleaf;
-  supply_outside_result(thread, {x86::TrapKind::Cpuid});
+  std::ignore = supply_outside_result(thread, {x86::TrapKind::Cpuid});
   const auto word = [&](Reg reg) { return static_cast<uint32_t>(registers[reg]); };
   const CpuidResult result{word(Reg::Rax), word(Reg::Rbx), word(Reg::Rcx), word(Reg::Rdx)};
   registers = saved;

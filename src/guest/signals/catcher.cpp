@@ -49,7 +49,7 @@ void block_on_return(ucontext_t& context, abi::SigSet signals) {
 void skidless_catch_signal(int signal, siginfo_t* info, ucontext_t* context) {
   Thread& thread = **static_cast<Thread**>(context->uc_stack.ss_sp);
   if (is_exception(*info, *context)) {
-    if (thread.cpu.take_fault(*info, *context) || x86::fail_guest_access(*context)) return;
+    if (thread.cpu.take_fault(*info, *context)) return;
     crash(thread, *info, *context);
   }
   SignalState& state = thread.signals;

@@ -63,7 +63,8 @@ void deliver_held_signal(Thread& thread) {
     // The mask or the action has changed since the signal was caught. The kernel knows what to do.
     queue_to_self(thread, info);
   } else if (action.handler == Sigaction::kDefault) {
-    die_by_signal(thread, info);
+    // The first process of a pid namespace dies of a fault, but not of a signal that is sent.
+    if (thread.process->pid != 1) die_by_signal(thread, info);
   } else if (action.has_handler() && !enter_handler(thread, info, action)) {
     raise_for_bad_frame(thread, signal);
   }

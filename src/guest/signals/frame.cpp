@@ -58,48 +58,44 @@ abi::Ucontext context_of(const Thread& thread, GuestAddr vectors) {
   return context;
 }
 
-uint32_t vectors_size(const Thread& thread) {
-  return thread.machine.ledger.settings().portable_cpu ? x86::kPortableStateSize
-                                                       : thread.cpu.vectors.bytes().size();
-}
-
-bool save_vectors(Thread& thread, GuestAddr to) {
-  VectorState& vectors = thread.cpu.vectors;
-  const uint32_t size = vectors_size(thread);
-  XsaveDescription description{XsaveDescription::kMagic, size + 4, vectors.frame_features(), size};
-  VectorState::Image image = vectors.enter_handler();
+// The thread's state is then the one that a handler starts with.
+void take_vectors(Thread& thread, VectorState::Frame& frame) {
+  thread.cpu.vectors.enter_handler(frame);
   if (thread.machine.ledger.settings().portable_cpu) {
-    x86::make_portable(image);
-    description.features = x86::kPortableComponents;
+    x86::make_portable(frame.bytes);
+    frame.size = x86::kPortableStateSize;
+    frame.features = x86::kPortableComponents;
   }
-  std::memcpy(&image[XsaveDescription::kOffset], &description, sizeof description);
-  if (x86::write_guest(to, image.data(), size) && x86::write_guest(to + size, XsaveDescription::kEndMagic))
-    return true;
-  vectors.leave_handler(image, description.features);
-  return false;
+  const XsaveDescription description{XsaveDescription::kMagic, frame.size + 4, frame.features, frame.size};
+  std::memcpy(&frame.bytes[XsaveDescription::kOffset], &description, sizeof description);
 }
 
-bool restore_vectors(VectorState& vectors, GuestAddr from) {
+bool restore_vectors(Thread& thread, GuestAddr from) {
+  VectorState& vectors = thread.cpu.vectors;
   if (from.raw == 0) {
     vectors.reset();
     return true;
   }
   const auto description = x86::read_guest<XsaveDescription>(from + XsaveDescription::kOffset);
   if (!description) return false;
-  alignas(VectorState::kAlignment) VectorState::Image image{};
-  const bool extended = description->magic == XsaveDescription::kMagic &&
-                        description->size >= VectorState::kLegacySize + VectorState::kHeaderSize &&
-                        description->size <= vectors.bytes().size() &&
-                        x86::read_guest<uint32_t>(from + description->size) == XsaveDescription::kEndMagic;
+  const bool portable = thread.machine.ledger.settings().portable_cpu;
+  const bool extended =
+      description->magic == XsaveDescription::kMagic &&
+      description->size >= VectorState::kLegacySize + VectorState::kHeaderSize &&
+      description->size <= (portable ? x86::kPortableStateSize : vectors.most_frame_size()) &&
+      x86::read_guest<uint32_t>(from + description->size) == XsaveDescription::kEndMagic;
+  VectorState::Frame frame;
   if (extended) {
-    return from.raw % VectorState::kAlignment == 0 &&
-           x86::read_guest(from, image.data(), description->size) &&
-           vectors.leave_handler(image, description->features);
+    frame.size = description->size;
+    frame.features = description->features & (portable ? x86::kPortableComponents : UINT64_MAX);
+    return from.raw % VectorState::kAlignment == 0 && x86::read_guest(from, frame.bytes.data(), frame.size) &&
+           vectors.leave_handler(frame);
   }
   constexpr uint8_t kX87AndSse = 3;
-  image[VectorState::kLegacySize] = std::byte{kX87AndSse};
-  return x86::read_guest(from, image.data(), VectorState::kLegacySize) &&
-         vectors.leave_handler(image, kX87AndSse);
+  frame.size = VectorState::kLegacySize + 1;
+  frame.features = kX87AndSse;
+  frame.bytes[VectorState::kLegacySize] = std::byte{kX87AndSse};
+  return x86::read_guest(from, frame.bytes.data(), VectorState::kLegacySize) && vectors.leave_handler(frame);
 }
 
 }  // namespace
@@ -111,12 +107,19 @@ bool push_frame(Thread& thread, const siginfo_t& info, const abi::Sigaction& act
   const bool switches = (action.flags & SA_ONSTACK) != 0 && stack.size != 0 && !is_running_on(stack, sp);
   const bool bounded = switches || is_running_on(stack, registers[Reg::Rsp]);
   if (switches) sp = stack.start + stack.size;
-  const GuestAddr vectors{align_down(sp - vectors_size(thread) - 4, VectorState::kAlignment)};
+  VectorState::Frame state;
+  take_vectors(thread, state);
+  const GuestAddr vectors{align_down(sp - state.size - 4, VectorState::kAlignment)};
   const GuestAddr frame{align_down(vectors.raw - sizeof(abi::SignalFrame), 16) - 8};
-  if ((action.flags & abi::kSaRestorer) == 0 || (bounded && !lies_in(stack, frame.raw))) return false;
-
-  const abi::SignalFrame contents{action.restorer, context_of(thread, vectors), info};
-  if (!x86::write_guest(frame, contents) || !save_vectors(thread, vectors)) return false;
+  if ((action.flags & abi::kSaRestorer) == 0 || (bounded && !lies_in(stack, frame.raw)) ||
+      !x86::write_guest(frame, abi::SignalFrame{action.restorer, context_of(thread, vectors), info}) ||
+      !x86::write_guest(vectors, state.bytes.data(), state.size) ||
+      !x86::write_guest(vectors + state.size, XsaveDescription::kEndMagic)) {
+    thread.cpu.vectors.set_handler_keys();
+    thread.cpu.vectors.leave_handler(state);
+    return false;
+  }
+  thread.cpu.vectors.set_handler_keys();
   if ((stack.flags & SignalStack::kAutoDisarm) != 0) stack = {};
 
   registers.pc = {action.handler};
@@ -142,7 +145,7 @@ bool pop_frame(Thread& thread, const abi::Ucontext& context) {
   for (size_t i = 0; i < kFrameOrder.size(); i++) registers[kFrameOrder[i]] = context.machine.general[i];
   registers.pc = {context.machine.pc};
   registers.flags = (registers.flags & ~kRestoredFlags) | (context.machine.flags & kRestoredFlags);
-  if (!restore_vectors(thread.cpu.vectors, {context.machine.vector_state})) return false;
+  if (!restore_vectors(thread, {context.machine.vector_state})) return false;
   set_stack(thread, context.stack);
   return true;
 }

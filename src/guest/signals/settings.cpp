@@ -32,7 +32,7 @@ void adopt_signal_settings(Thread& thread) {
 void catch_fatal_signals(Thread& thread) {
   if (!thread.machine.catches_fatal_signals) return;
   for (int signal = 1; signal <= abi::kLastSignal; signal++) {
-    if (kFaultSignals.has(signal) || !is_caught_to_die(thread, signal)) continue;
+    if (kFaultSignals.has(signal) || abi::kUnblockable.has(signal)) continue;
     const Sigaction action = action_for(thread, signal);
     if (action.handler != Sigaction::kDefault) continue;
     const Sigaction catcher = host_action(thread, signal, action);

@@ -5,4 +5,4 @@ skidless_room(record
     outside_writers.cpp printing.cpp recorder.cpp run_state.cpp sigkill.cpp sparse_files.cpp
     task_states.cpp turns.cpp views.cpp wakefulness.cpp)
 # Otherwise one square root makes every exec load libm.
-set_source_files_properties(access_sites.cpp PROPERTIES COMPILE_OPTIONS -fno-math-errno)
+set_source_files_properties(access_sites.cpp PROPERTIES COMPILE_OPTIONS -fno-math-errno SKIP_PRECOMPILE_HEADERS ON)

@@ -16,11 +16,10 @@ namespace {
 Fault fault_for(DecodeError error, GuestAddr pc, const CodeSource::Fetched& fetched) {
   switch (error) {
     case DecodeError::Truncated: return fetched.beyond;
-    case DecodeError::TooLong:
-      return {.signal = SIGSEGV, .code = SI_KERNEL, .vector = exception::kGeneralProtection};
+    case DecodeError::TooLong: return kGeneralProtectionFault;
     case DecodeError::Invalid: break;
   }
-  return {.signal = SIGILL, .code = ILL_ILLOPN, .address = pc, .vector = exception::kInvalidOpcode};
+  return invalid_opcode_at(pc);
 }
 
 // A module's code relies on nothing that is not saved with it.
@@ -103,12 +102,10 @@ void CodeStore::adopt_module_at(GuestAddr pc) {
 
 Result<const Translation*, Fault> CodeStore::translation_of(GuestAddr pc, EntryKind kind, Module* module) {
   GuestRange wanted = GuestRange::sized(pc, kMostRegionBytes);
-  if (module != nullptr) {
-    wanted = wanted.clipped_to(module->guest());
-    module->depend_on(wanted);
-  }
+  if (module != nullptr) wanted = wanted.clipped_to(module->guest());
   std::array<uint8_t, kMostRegionBytes> bytes;
   const CodeSource::Fetched fetched = source_.fetch(pc, std::span(bytes).first(wanted.size()));
+  if (module != nullptr) module->depend_on(pc, std::span(bytes).first(fetched.size));
   const Known known(*this, module != nullptr);
   const auto translation = translator_.translate(
       {pc, kind, std::span(bytes).first(fetched.size), fetched.may_change, &known, tripwires_, probes_});
@@ -119,12 +116,15 @@ Result<const Translation*, Fault> CodeStore::translation_of(GuestAddr pc, EntryK
 Result<std::optional<CodeStore::Found>, Fault> CodeStore::translate(GuestAddr pc, EntryKind kind) {
   if (Module* module = is_step(kind) ? nullptr : modules_.at(pc)) {
     const auto translation = translation_of(pc, kind, module);
-    if (translation && !(*translation)->verifies && module->segment().make_room(**translation))
+    // A process that loaded it would not learn that it runs an instruction from the host.
+    if (translation && !(*translation)->verifies && !(*translation)->is_from_host &&
+        module->segment().make_room(**translation))
       return std::optional(install(**translation, module));
   }
   const auto made = translation_of(pc, kind, nullptr);
   if (!made) return made.error();
   const Translation& translation = **made;
+  if (translation.is_from_host) instruction_from_host_ = pc.raw;
   if (general_.code_size() + translation.hot.size() + translation.cold.size() <= size_ &&
       blocks_.size() + translation.block_lengths.size() <= BlockCounts::kMostBlocks &&
       general_.make_room(translation)) {
@@ -188,7 +188,11 @@ std::optional<GuestAddr> CodeStore::forward(ExitId id) {
     return callee;
   }
   constexpr uint8_t kMoveToEax = 0xb8;
-  *reinterpret_cast<volatile uint8_t*>(exit.site.raw - 1) = kMoveToEax;
+  const HostAddr opcode = exit.site - 1;
+  Module* module = modules_.at(opcode);
+  (module != nullptr ? module->segment() : general_).amend(opcode, 1, [&] {
+    *reinterpret_cast<volatile uint8_t*>(opcode.raw) = kMoveToEax;
+  });
   return std::nullopt;
 }
 
@@ -213,6 +217,9 @@ void CodeStore::aim(const PlacedExit& exit, Found target, uint8_t skipped) {
     links_.add(general_.regions()[target.region].first_link, exit);
   } else if (Module& module = *modules_.at(code); !module.segment().holds(exit.site)) {
     links_.add(module.first_link, exit);
+  } else if (exit.exit.kind == ExitKind::Link) {
+    // Only this kind of link is still there when the module is saved.
+    return module.segment().amend(exit.site, sizeof(uint32_t), [&] { store_displacement(exit.site, code); });
   }
   store_displacement(exit.site, code + skipped);
 }
@@ -278,6 +285,12 @@ void CodeStore::save(GuestRange range) {
   for (Module* module : modules_.within(range)) {
     if (module->is_worth_saving()) links_.while_cut_from(module->segment(), [&] { module->save(*folder); });
   }
+}
+
+std::optional<GuestAddr> CodeStore::take_instruction_from_host() {
+  if (instruction_from_host_.load(std::memory_order_relaxed) == 0) return std::nullopt;
+  const uint64_t pc = instruction_from_host_.exchange(0);
+  return pc != 0 ? std::optional(GuestAddr{pc}) : std::nullopt;
 }
 
 RegionId CodeStore::id_of(const CachedRegion& region) const {

@@ -47,6 +47,7 @@ class CodeStore {
   const Segment& general() const { return general_; }
   RegionId id_of(const CachedRegion& region) const;
   const Segment* segment_at(HostAddr code) const;
+  std::optional<GuestAddr> take_instruction_from_host();
   BlockTable& blocks() { return blocks_; }
   const Decoder& decoder() const { return translator_.decoder(); }
   void show_to_lookup_routine(Scratch& scratch) const;
@@ -72,6 +73,7 @@ class CodeStore {
   Links links_;
   uint32_t forward_links_ = kEndOfList;
   std::set<GuestAddr> pointer_pages_;  // that those rely on
+  std::atomic<uint64_t> instruction_from_host_ = 0;
   BlockTable blocks_;
   std::map<GuestAddr, RegionId> regions_by_page_;  // the general segment's, by the page of the first byte
 };

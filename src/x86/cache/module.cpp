@@ -24,6 +24,7 @@ struct Header {
   uint64_t format;
   saved::Key key;
   std::array<uint64_t, kSections> sizes;
+  uint64_t seal;
   uint64_t checksum;  // of the sections
 
   // The last is the size of the file.
@@ -45,11 +46,18 @@ uint64_t checksum_of(const Sections& sections) {
   return hash_of(std::as_bytes(std::span(hashes)));
 }
 
-// Never zero. A page past the end of its file cannot be read.
-uint64_t hash_of_page(GuestAddr page) {
+struct Page {
+  explicit Page(GuestAddr start)
+      : is_readable(read_code_prefix(start, bytes.data(), kPageSize) == kPageSize) {}
+
+  // Never zero.
+  uint64_t hash() const { return is_readable ? hash_of(bytes) | 1 : 2; }
+
   alignas(64) std::array<std::byte, kPageSize> bytes;
-  return read_guest(page, bytes.data(), bytes.size()) ? hash_of(bytes) | 1 : 2;
-}
+  bool is_readable;  // one past the end of its file is not
+};
+
+uint64_t hash_of_page(GuestAddr start) { return Page(start).hash(); }
 
 // A few pages tell most files apart. Two that they do not tell apart only replace each other's entry.
 saved::Key key_of(GuestRange guest, uint32_t offset, uint64_t context) {
@@ -104,15 +112,22 @@ bool Module::adopt(const saved::Folder& folder, const saved::OpenEntry& entry) {
   if (!guest_is_unchanged()) return false;
 
   saved_index_ = SavedIndex(sections[kIndex], guest_.size());
-  segment_.publish_regions();
+  segment_.adopt(header.seal);
   loaded_regions_ = saved_regions_ = segment_.regions().size();
   return true;
 }
 
-void Module::depend_on(GuestRange bytes) {
-  for (GuestAddr page = bytes.start.page_down(); page < bytes.end; page = page + kPageSize) {
-    uint64_t& hash = page_hashes_[(page - guest_.start) / kPageSize];
-    if (hash == 0) hash = hash_of_page(page);
+void Module::depend_on(GuestAddr start, std::span<const uint8_t> bytes) {
+  const GuestRange fetched = GuestRange::sized(start, bytes.size());
+  for (GuestAddr at = start.page_down(); at < fetched.end; at = at + kPageSize) {
+    const Page page(at);
+    const uint64_t hash = page.hash();
+    uint64_t& known = page_hashes_[(at - guest_.start) / kPageSize];
+    if (known == 0) known = hash;
+    const GuestRange part = fetched.clipped_to(GuestRange::sized(at, kPageSize));
+    has_seen_change_ |=
+        known != hash || !page.is_readable ||
+        std::memcmp(&page.bytes[part.start - at], &bytes[part.start - start], part.size()) != 0;
   }
 }
 
@@ -144,11 +159,12 @@ void Module::save(const saved::Folder& folder) {
   Sections sections{std::as_bytes(std::span(page_hashes_)), index};
   std::ranges::transform(segment_.arenas(), sections.begin() + kFirstArena,
                          [](const Arena* arena) { return std::span(arena->data(), arena->used()); });
-  Header header{.format = kFormat, .key = key_};
+  Header header{.format = kFormat, .key = key_, .seal = segment_.seal()};
   std::ranges::transform(sections, header.sizes.begin(), [](auto bytes) { return bytes.size(); });
   const auto offsets = header.offsets();
-  // Another process may have got further meanwhile. And a write to the file shows through its mappings.
-  if (folder.size_of(key_) >= offsets.back() || !guest_is_unchanged()) return;
+  // Another process may have got further meanwhile.
+  if (folder.size_of(key_) >= offsets.back()) return;
+  if (has_seen_change_ || !guest_is_unchanged() || !segment_.is_intact()) return;
 
   header.checksum = checksum_of(sections);
   std::vector<saved::Part> parts{{0, std::as_bytes(std::span(&header, 1))}};

@@ -27,8 +27,8 @@ class Module {
   // Takes the saved segment if it is whole and was made from the guest's bytes as they are now. After a
   // failure, the module must not be used.
   bool load(const saved::Folder& folder);
-  // Call it before these bytes are fetched for a translation.
-  void depend_on(GuestRange bytes);
+  // These bytes have been fetched for a translation.
+  void depend_on(GuestAddr start, std::span<const uint8_t> bytes);
   bool is_worth_saving() const;
   // No exit may be linked to another segment.
   void save(const saved::Folder& folder);
@@ -46,6 +46,8 @@ class Module {
   saved::Key key_;
   // For each page of the guest's, its hash, or zero if no translation depends on it.
   std::vector<uint64_t> page_hashes_;
+  // A write to the file shows through its mappings. Even if it is undone, translations may have seen it.
+  bool has_seen_change_ = false;
   Mapping file_;
   SavedIndex saved_index_;
   size_t loaded_regions_ = 0;

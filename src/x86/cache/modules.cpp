@@ -23,10 +23,10 @@ uint32_t capacity_for(GuestRange guest) {
 
 // Naming every member makes a new one a compile error here.
 uint64_t context_of(const DecodeOptions& options) {
-  const auto& [tallies, amd, trap_outside_results, trap_rdpmc, portable_cpu, count_blocks, trap_markers,
-               trap_pause, log_branches, log_calls, pace] = options;
-  const std::array flags{amd,          trap_outside_results, trap_rdpmc,   portable_cpu, count_blocks,
-                         trap_markers, trap_pause,           log_branches, log_calls};
+  const auto& [tallies, amd, trap_outside_results, trap_rdpmc, trap_system_state, portable_cpu, count_blocks,
+               trap_markers, trap_pause, log_branches, log_calls, pace] = options;
+  const std::array flags{amd,          trap_outside_results, trap_rdpmc, trap_system_state, portable_cpu,
+                         count_blocks, trap_markers,         trap_pause, log_branches,      log_calls};
   const std::array<uint64_t, 5> facts{hash_of(saved::build_id()), ZydisGetVersion(), tallies.bits,
                                       hash_of(std::as_bytes(std::span(flags))), static_cast<uint64_t>(pace)};
   return hash_of(std::as_bytes(std::span(facts)));

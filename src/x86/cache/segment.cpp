@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/sys.h"
 #include "x86/layout.h"
 
 namespace skidless::x86 {
@@ -12,6 +13,7 @@ namespace {
 
 constexpr int kData = PROT_READ | PROT_WRITE;
 constexpr int kCode = kData | PROT_EXEC;
+constexpr uint64_t kWeightFactor = 0x9e37'79b9'7f4a'7c15;
 
 std::byte* pointer_to(HostAddr address) { return reinterpret_cast<std::byte*>(address.raw); }
 HostAddr address_of(const std::byte* pointer) { return {reinterpret_cast<uint64_t>(pointer)}; }
@@ -101,8 +103,36 @@ CachedRegion& Segment::install(const Translation& translation, size_t first_bloc
         break;
     }
   }
+  seal_ += sum_of(hot, hot_size(translation)) + sum_of(cold, cold_size(translation)) +
+           sum_of({sys::word(&region)}, sizeof region);
   publish_regions();
   return region;
+}
+
+// Each word has an odd weight of its own, so a change to any one shows. The sums of parts add up to the
+// whole's.
+uint64_t Segment::sum_of(HostAddr start, size_t size) {
+  const uint64_t end = start.raw + size;
+  uint64_t sum = 0;
+  for (uint64_t at = align_down(start.raw, sizeof sum); at < end && size != 0; at += sizeof sum) {
+    uint64_t word = 0;
+    std::memcpy(&word, pointer_to({at}), sizeof word);
+    if (at < start.raw) word &= UINT64_MAX << 8 * (start.raw - at);
+    if (end - at < sizeof word) word &= UINT64_MAX >> 8 * (sizeof word - (end - at));
+    sum += word * (at * kWeightFactor | 1);
+  }
+  return sum;
+}
+
+bool Segment::is_intact() {
+  uint64_t sum = 0;
+  for (const Arena* arena : arenas()) sum += sum_of(address_of(arena->data()), arena->used());
+  return sum == seal_;
+}
+
+void Segment::adopt(uint64_t seal) {
+  seal_ = seal;
+  publish_regions();
 }
 
 void Segment::publish_regions() {

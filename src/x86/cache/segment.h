@@ -66,9 +66,22 @@ class Segment {
 
   std::array<Arena*, kArenas> arenas() { return {&hot_, &cold_, &regions_}; }
   // Call it once the arenas have been given a saved segment.
-  void publish_regions();
+  void adopt(uint64_t seal);
+
+  // The guest can write to a segment too. The seal is a sum of only what the runtime has put there.
+  uint64_t seal() const { return seal_; }
+  bool is_intact();
+  // Has `write` change some bytes for good.
+  template <typename Write>
+  void amend(HostAddr start, size_t size, Write write) {
+    seal_ -= sum_of(start, size);
+    write();
+    seal_ += sum_of(start, size);
+  }
 
  private:
+  static uint64_t sum_of(HostAddr start, size_t size);
+  void publish_regions();
   size_t cold_size(const Translation& translation) const;
   const std::byte* rows_of(const CachedRegion& region) const;
 
@@ -80,6 +93,7 @@ class Segment {
   Arena regions_;
   std::atomic<size_t> region_count_ = 0;
   uint64_t code_size_ = 0;
+  uint64_t seal_ = 0;
 };
 
 // Other threads may be running the code. They fetch either the old value or the new.
