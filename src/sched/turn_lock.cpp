@@ -12,6 +12,8 @@ namespace {
 constexpr timespec kNap{.tv_nsec = 20'000'000};
 constexpr timespec kBriefNap{.tv_nsec = 2'000'000};
 constexpr int kSpins = 200;
+constexpr timespec kClosedNap{.tv_nsec = 200'000};
+constexpr int kNapsWhileClosed = 100;
 // The processes of a stopped job do not all continue at once.
 constexpr int kNapsForTheStopped = 10;
 
@@ -23,6 +25,30 @@ bool TurnLock::unlock(TaskKey self) {
     if ((word & ~kWanted) != word_of(self)) return false;
   } while (!word_.compare_exchange_weak(word, 0));
   return (word & kWanted) != 0 && sys::call(SYS_futex, &word_, FUTEX_WAKE, 1) > 0;
+}
+
+void TurnLock::close(const Self& self) {
+  is_closed_ = true;
+  if (word_ != 0 && wait(self, {.if_stopped = IfStopped::GiveUp, .is_brief = true}) != Outcome::GaveUp)
+    unlock(self);
+}
+
+void TurnLock::await_reopening() {
+  for (int naps = 0; is_closed_; naps++) {
+    if (naps == kNapsWhileClosed) return reopen();
+    sys::call(SYS_nanosleep, &kClosedNap, nullptr);
+  }
+}
+
+// It was closed while we waited.
+TurnLock::Outcome TurnLock::step_back(const Self& self, const Wait& how) {
+  Outcome outcome = Outcome::Taken;
+  while (outcome != Outcome::GaveUp && is_closed_) {
+    unlock(self);
+    await_reopening();
+    outcome = wait(self, how);
+  }
+  return outcome;
 }
 
 bool TurnLock::spin(TaskKey self) {

@@ -34,11 +34,18 @@ class TurnLock {
 
   Outcome lock(const Self& self, const Wait& how) {
     uint64_t free = 0;
-    return !how.defers && word_.compare_exchange_strong(free, word_of(self)) ? Outcome::Taken
-                                                                             : wait(self, how);
+    if (is_closed_.load(std::memory_order_relaxed)) await_reopening();
+    const Outcome outcome =
+        !how.defers && word_.compare_exchange_strong(free, word_of(self)) ? Outcome::Taken : wait(self, how);
+    return outcome != Outcome::GaveUp && is_closed_ ? step_back(self, how) : outcome;
   }
   // Returns whether it has woken a waiter. Does nothing if the lock was taken from `self`.
   bool unlock(TaskKey self);
+
+  // Waits until nobody holds it, and keeps all out until `reopen`. The caller may be killed or stopped before
+  // that, so they wait for only so long. For a lock whose holders all use kBriefly, or give up.
+  void close(const Self& self);
+  void reopen() { is_closed_ = false; }
 
   bool is_held() const { return word_.load(std::memory_order_relaxed) != 0; }
   bool is_wanted() const { return (word_.load(std::memory_order_relaxed) & kWanted) != 0; }
@@ -48,6 +55,8 @@ class TurnLock {
   static constexpr uint64_t kWanted = 1U << 31;
 
   static uint64_t word_of(TaskKey key) { return uint64_t{key.serial} << 32 | static_cast<uint32_t>(key.tid); }
+  void await_reopening();
+  Outcome step_back(const Self& self, const Wait& how);
   bool spin(TaskKey self);
   Outcome wait(const Self& self, const Wait& how);
   std::optional<Outcome> look_at_holder(const Self& self, const Wait& how, uint64_t word, int naps);
@@ -55,6 +64,7 @@ class TurnLock {
   // The holder's key, and kWanted. Its lower half is the futex.
   std::atomic<uint64_t> word_ = 0;
   std::atomic<bool> urgent_ = false;
+  std::atomic<bool> is_closed_ = false;
 };
 
 inline constexpr TurnLock::Wait TurnLock::kBriefly{.if_stopped = IfStopped::Wait, .is_brief = true};

@@ -7,6 +7,7 @@
 #include <sys/mman.h>
 
 #include "abi/call_policy.h"
+#include "sched/stop_guard.h"
 #include "tools/record/mappings.h"
 #include "tools/record/printing.h"
 #include "tools/record/sigkill.h"
@@ -200,6 +201,7 @@ void perform_writing(Recording& recording, Context& context, Call& call, const D
   } else if (target.kind == Descriptor::Kind::File) {
     change_file(recording, context, call, target.id);
   } else {
+    const sched::StopGuard guard(recording.run.objects_lock, context.key, call);
     perform_described(recording, context, call, gives_up_turn(recording, context, call));
   }
 }
@@ -290,6 +292,7 @@ void perform_call(Recording& recording, Context& context, Call& call) {
   if (const auto argument = call.origin == Call::Origin::Guest ? written_descriptor(call) : std::nullopt) {
     perform_writing(recording, context, call, context.descriptors->at(call.args[*argument]));
   } else {
+    const sched::StopGuard guard(recording.run.objects_lock, context.key, call);
     perform_described(recording, context, call, gives_up_turn(recording, context, call));
   }
   if (!sys::failed(call.result)) after_success(recording, context, call);

@@ -47,7 +47,6 @@ class Context final : public guest::ToolData, public x86::BranchObserver {
 
   Task* task;        // null once it has ended
   sched::Self self;  // once it runs
-  Task* planned_child = nullptr;
   pmu::Plan plan;
   InsnCount next_look;
   CpuClock clock;

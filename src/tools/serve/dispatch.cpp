@@ -1,5 +1,6 @@
 #include "tools/serve/dispatch.h"
 
+#include "sched/stop_guard.h"
 #include "tools/serve/calls.h"
 #include "x86/guest_memory.h"
 
@@ -58,8 +59,10 @@ long serve_guests_call(const Caller& caller, const Call& call) {
     case SYS_waitid: return wait_call(caller, call);
     case SYS_rt_sigtimedwait: return sigtimedwait_call(caller, call);
     case SYS_sched_setaffinity: caller.context.next_look = {}; return caller.forward(call);
-    default: return caller.forward(call);
+    default: break;
   }
+  const sched::StopGuard guard(shared_root().lock, caller.context.self, call);
+  return caller.forward(call);
 }
 
 }  // namespace

@@ -10,6 +10,16 @@
 #include "tools/serve/tasks.h"
 
 namespace skidless::serve {
+namespace {
+
+// If /proc does not name the pid namespace, it is still the task's, or else one that gets a number of ours.
+sched::Self self_of(const guest::Thread& thread, const Task* task) {
+  sched::Self self = sched::self_of(thread);
+  if (self.pid_space == 0) self.pid_space = task != nullptr ? task->pid_space() : self.serial;
+  return self;
+}
+
+}  // namespace
 
 Result<> Server::install(guest::Machine& machine, int ledger_fd) {
   if (auto mapped = map_shared_memory(ledger_fd); !mapped) return mapped;
@@ -29,8 +39,7 @@ std::unique_ptr<guest::ToolData> Server::child_planned(guest::Thread& parent,
   Visit visit(caller_for(parent));
   const guest::FaultsAllowed for_a_sample(!visit.own.pmu().empty());
   visit.catch_up(true);
-  visit.context.planned_child = &plan_child(visit, request);
-  auto context = std::make_unique<Context>(*visit.context.planned_child);
+  auto context = std::make_unique<Context>(plan_child(visit, request));
   // A child on its parent's stack is in the same calls.
   if (request.stack_top == 0) context->branch_stacks = visit.context.branch_stacks;
   return context;
@@ -38,12 +47,14 @@ std::unique_ptr<guest::ToolData> Server::child_planned(guest::Thread& parent,
 
 void Server::child_made(guest::Thread& parent, long result) {
   Visit visit(caller_for(parent));
-  child_was_made(visit, *visit.context.planned_child, result);
+  child_was_made(visit, result);
 }
 
 void Server::thread_started(guest::Thread& thread) {
   const Caller caller = caller_for(thread);
-  caller.context.self = sched::self_of(thread);
+  // Only a new process can be in another namespace, and there its parent has no id.
+  const bool has_moved = thread.tid == thread.process->pid && sys::call(SYS_getppid) == 0;
+  caller.context.self = self_of(thread, has_moved ? nullptr : caller.context.task);
   thread.cpu.branch_observer = &caller.context;
   Visit visit(caller);
   begin_running(visit);
@@ -56,11 +67,11 @@ void Server::thread_ending(guest::Thread& thread, bool whole_process) {
 }
 
 void Server::image_started(guest::Thread& thread, bool is_first) {
-  const sched::Self self = sched::self_of(thread);
+  const sched::Self self = self_of(thread, nullptr);
   Task* task = is_first ? &add_first_task(thread, self.pid_space) : find_task_after_exec(thread, self);
   if (task == nullptr) internal_error("a thread's events were lost in its exec");
   auto context = std::make_unique<Context>(*task);
-  context->self = self;
+  context->self = self_of(thread, task);
   thread.cpu.branch_observer = context.get();
   thread.tool_data[index_] = std::move(context);
   Visit visit(caller_for(thread));

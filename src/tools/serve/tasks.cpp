@@ -3,6 +3,7 @@
 #include "base/fatal.h"
 #include "tools/serve/doorbell.h"
 #include "tools/serve/events.h"
+#include "tools/serve/output.h"
 #include "tools/serve/side_band.h"
 #include "tools/serve/tables.h"
 
@@ -32,8 +33,25 @@ void end_counters(Task& task, Keep keep) {
   std::for_each(ending.rbegin(), ending.rend(), [](Counter* counter) { end_counter(*counter); });
 }
 
+void remove_task(World& world, Task& task) {
+  world.tasks.erase(task.serial);
+  delete &task;
+}
+
+// Returns the child, unless it has come and gone.
+Task* stop_awaiting_child(World& world, Task& parent) {
+  Task* child = std::exchange(parent.awaited_child.edit(), nullptr);
+  if (child == nullptr) return nullptr;
+  child->is_awaited = false;
+  if (!child->is_gone) return child;
+  remove_task(world, *child);
+  return nullptr;
+}
+
 void end_task(Visit& visit, Task& task) {
   if (std::exchange(task.has_ended.edit(), true)) return;
+  if (const Task* orphan = stop_awaiting_child(visit.world, task))
+    orphan->for_each_counter([](const Counter& heir) { wake_pollers(*heir.event); });
   if (&task != &visit.own && !task.pmu().empty()) task.edit_pmu().count(visit.reading_of(task));
   if (task.tid() != 0) report_exit(task);
   end_counters(task, [](const Counter& /*counter*/) { return false; });
@@ -48,9 +66,7 @@ void end_task(Visit& visit, Task& task) {
 void bury(Visit& visit, Task& task) {
   end_task(visit, task);
   task.is_gone = true;
-  if (task.is_awaited) return;
-  visit.world.tasks.erase(task.serial);
-  delete &task;
+  if (!task.is_awaited) remove_task(visit.world, task);
 }
 
 template <typename Predicate>
@@ -85,8 +101,8 @@ void identify(Visit& visit, Task& task, TaskName key, int pid) {
 bool is_gone(const sched::Self& self, const Task& task) {
   if (task.lifeline == self.serial) return false;
   // Its id says more than its lifeline, which also ends if it starts a program that runs natively.
-  const bool knows_id = task.pid_space() == self.pid_space && (self.pid_space != 0 || task.lifeline == 0);
-  if (!knows_id) return task.lifeline != 0 && sched::has_ended(self, {task.lifeline});
+  if (task.pid_space() != self.pid_space)
+    return task.lifeline != 0 && sched::has_ended(self, {task.lifeline});
   // A thread that is not the leader changes its id in an exec, and then goes on in the same slot.
   return sched::liveness_of(task.tid()) == sched::Liveness::Gone &&
          (task.tid() == task.pid || sched::liveness_of(task.pid) == sched::Liveness::Gone);
@@ -144,6 +160,7 @@ Task& plan_child(Visit& visit, const guest::CloneRequest& request) {
   child.key = {parent.pid_space()};
   child.pid = request.has(CLONE_THREAD) ? parent.pid.get() : 0;
   child.is_awaited = true;
+  visit.own.awaited_child = &child;
   if (request.has(CLONE_FILES)) parent.fds.load()->users.edit()++;
   child.fds = request.has(CLONE_FILES) ? parent.fds.load() : copy_of(*parent.fds);
   if (request.has(CLONE_VM)) parent.mappings.load()->users.edit()++;
@@ -152,9 +169,11 @@ Task& plan_child(Visit& visit, const guest::CloneRequest& request) {
   return child;
 }
 
-void child_was_made(Visit& visit, Task& child, long result) {
-  child.is_awaited = false;
-  if (result < 0 || child.is_gone) return bury(visit, child);
+void child_was_made(Visit& visit, long result) {
+  Task* made = stop_awaiting_child(visit.world, visit.own);
+  if (made == nullptr) return;
+  Task& child = *made;
+  if (result < 0) return bury(visit, child);
   const auto tid = static_cast<int>(result);
   if (child.tid() == 0)
     identify(visit, child, {visit.own.pid_space(), tid}, child.pid != 0 ? child.pid.get() : tid);

@@ -11,7 +11,7 @@ Task* find_task_after_exec(const guest::Thread& thread, const sched::Self& self)
 
 Task& plan_child(Visit& visit, const guest::CloneRequest& request);
 // The parent is back from the clone.
-void child_was_made(Visit& visit, Task& child, long result);
+void child_was_made(Visit& visit, long result);
 // The calling thread takes its place, as a new one or after an exec.
 void begin_running(Visit& visit);
 void begin_image(Visit& visit);

@@ -85,7 +85,7 @@ struct Event : Shared {
   bool is_polled = false;  // not logged: too often true does no harm
 
   bool samples() const { return attr.sample_period != 0; }
-  bool has_ended() const { return first->task == nullptr && inherited.empty(); }
+  bool has_ended() const;
   template <typename Visit>
   void for_each_counter(Visit visit) const {
     visit(*first);
@@ -137,6 +137,7 @@ struct Task : Shared {
   perf::TaskId parent_id;
   Logged<std::optional<counts::SlotIndex>> slot;  // once it runs
   Logged<bool> is_awaited;                        // its parent is still in the clone
+  Logged<Task*> awaited_child;
   Logged<bool> has_ended;
   Logged<bool> is_gone;
 
@@ -151,6 +152,8 @@ struct Task : Shared {
   std::atomic<bool> is_in_guest_code = false;
 
   perf::TaskId id() const { return {static_cast<uint32_t>(pid), static_cast<uint32_t>(tid())}; }
+  // Its parent was killed in the clone, and nobody knows whether that had been made.
+  bool may_never_start() const { return tid() == 0 && !is_awaited; }
   int tid() const { return key.get().tid; }
   uint32_t pid_space() const { return key.get().pid_space; }
 
@@ -171,6 +174,11 @@ struct Task : Shared {
   pmu::Pmu pmu_;
   uint64_t saved_in_ = 0;
 };
+
+inline bool Event::has_ended() const {
+  return first->task == nullptr &&
+         std::ranges::all_of(inherited, [](const Counter* heir) { return heir->task->may_never_start(); });
+}
 
 struct World : Shared {
   // The kernel's ids start at 1, and perf must be able to tell all apart.

@@ -64,6 +64,20 @@ CASE(refusals) {
   EQUAL(strcmp(link, "anon_inode:[perf_event]"), 0);
 }
 
+static void spin_a_little(void) { spin(1000); }
+
+CASE(a_child_is_found_without_proc) {
+  if (syscall(SYS_unshare, CLONE_NEWUSER) != 0 || chroot("/etc") != 0) exit(77);
+  int go;
+  const int child = held_child(&go, spin_a_little);
+  // By then it has looked for its pid namespace.
+  usleep(100000);
+  const int fd = try_open(INSTRUCTIONS(.disabled = 0), child, -1);
+  write(go, "", 1);
+  waitpid(child, NULL, 0);
+  WITHIN(count_of(fd), 2000, 10000);
+}
+
 CASE(print_model) {
   unsigned signature = 1;
   __asm__("cpuid" : "+a"(signature) : : "rbx", "rcx", "rdx");
