@@ -8,14 +8,23 @@
 #include <string>
 
 #include "base/fd.h"
+#include "base/lifted_limit.h"
 #include "guest/lifeline.h"
 #include "guest/thread.h"
 
 namespace skidless::sched {
 namespace {
 
+// The guest may have used up its descriptors.
+template <typename... Words>
+Fd open_with(long number, Words... words) {
+  if (Fd fd(sys::call(number, words...)); fd.get() != -EMFILE) return fd;
+  const LiftedLimit spare(RLIMIT_NOFILE);
+  return Fd(sys::call(number, words...));
+}
+
 std::string start_of_file(const std::string& path) {
-  const Fd file(sys::call(SYS_open, path.c_str(), O_RDONLY | O_CLOEXEC));
+  const Fd file = open_with(SYS_open, path.c_str(), O_RDONLY | O_CLOEXEC);
   std::array<char, kPageSize> text{};
   const long size = file ? sys::call(SYS_read, file.get(), text.data(), text.size()) : 0;
   return {text.data(), static_cast<size_t>(std::max(size, 0L))};
@@ -28,8 +37,8 @@ int id_in_proc(int tid) {
   if (link.data() == fmt::format("{}", sys::call(SYS_getpid))) return tid;
 
   constexpr int kPidfdThread = O_EXCL;  // from Linux 6.9
-  Fd pidfd(sys::call(SYS_pidfd_open, tid, kPidfdThread));
-  if (!pidfd) pidfd = Fd(sys::call(SYS_pidfd_open, tid, 0));
+  Fd pidfd = open_with(SYS_pidfd_open, tid, kPidfdThread);
+  if (!pidfd) pidfd = open_with(SYS_pidfd_open, tid, 0);
   const std::string info =
       pidfd ? start_of_file(fmt::format("/proc/thread-self/fdinfo/{}", pidfd.get())) : "";
   constexpr std::string_view kField = "\nPid:\t";

@@ -60,10 +60,10 @@ INSTANTIATE_TEST_SUITE_P(
         "waiting a_sample_ends_a_wait", "waiting a_killed_target_ends_a_wait",
         "waiting a_wait_keeps_its_mask", "waiting epoll_flags_hold", "waiting an_event_has_no_address",
         "killing in_the_middle_of_a_change", "killing in_another_pid_namespace",
-        "killing in_the_middle_of_a_fork", "counting a_child_is_found_without_proc",
-        "killing a_stopped_target_holds_up_nobody", "killing the_living_are_not_taken_for_dead",
-        "papi_client overflow", "papi_client overflow --cpu-model zen3",
-        "papi_client overflow --cpu-model skylake"),
+        "waiting events_work_at_the_programs_limits", "killing in_the_middle_of_a_fork",
+        "counting a_child_is_found_without_proc", "killing a_stopped_target_holds_up_nobody",
+        "killing the_living_are_not_taken_for_dead", "papi_client overflow",
+        "papi_client overflow --cpu-model zen3", "papi_client overflow --cpu-model skylake"),
     [](const auto& each) {
       std::string name = each.param;
       std::ranges::replace_if(

@@ -5,6 +5,7 @@
 #include <bit>
 
 #include "base/fatal.h"
+#include "base/own_memory.h"
 #include "counts/ledger.h"
 #include "tools/serve/undo_log.h"
 #include "x86/layout.h"
@@ -59,9 +60,8 @@ size_t block_size(size_t size) { return std::bit_ceil(std::max(size, kLeastBlock
 }  // namespace
 
 Result<> map_shared_memory(int ledger_fd) {
-  const long result =
-      sys::call(SYS_mmap, kStart, kSize, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED_NOREPLACE, ledger_fd,
-                counts::Ledger::tool_memory_offset());
+  const long result = own_memory::map_at(
+      kStart, {kSize, PROT_READ | PROT_WRITE, MAP_SHARED, ledger_fd, counts::Ledger::tool_memory_offset()});
   if (sys::failed(result)) {
     return Error{.what = "cannot map the shared memory for the events",
                  .cause = describe_errno(result),

@@ -1,8 +1,8 @@
 // Every call that can wait on an event.
 #include "client.h"
 
-#include <sched.h>
 #include <sys/epoll.h>
+#include <sys/resource.h>
 #include <sys/select.h>
 #include <time.h>
 
@@ -170,4 +170,20 @@ CASE(an_event_has_no_address) {
   const int fd = open_own(INSTRUCTIONS());
   FAILS(syscall(SYS_getsockname, fd, (char[128]){0}, &(int){128}), ENOTSOCK);
   EQUAL(fcntl(fd, F_GETFL), O_RDWR);
+}
+
+CASE(events_work_at_the_programs_limits) {
+  int go;
+  const int dying = sampler_on(held_child(&go, nap_and_die));
+  const int own = sampler_on(0);
+  EQUAL(setrlimit(RLIMIT_NOFILE, &(struct rlimit){32, 32}), 0);
+  EQUAL(setrlimit(RLIMIT_AS, &(struct rlimit){256 << 20, 256 << 20}), 0);
+  int last = own;
+  for (int fd; (fd = dup(0)) >= 0;) last = fd;
+  EQUAL(last, 31);
+  CHECK(mmap(NULL, 64 << 20, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) != MAP_FAILED);
+  write(go, "", 1);
+  measure(own, 1000);
+  EQUAL(wait_on(POLL, own, 0, NULL), 1);
+  EQUAL(wait_on(POLL, dying, 20000, NULL), 1);
 }
