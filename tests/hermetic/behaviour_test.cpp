@@ -69,7 +69,11 @@ TEST_F(Hermetic, SleepingTakesNoRealTime) {
 
 TEST_F(Hermetic, AVirtualDateNeverReachesTheDisk) {
   EXPECT_EQ(run_here(hermetic(shell("sleep 1d; echo > a; cp -p a b; date -r b +%F"))).out, "2036-01-02\n");
-  EXPECT_EQ(run_here(shell("touch now; find b -newer now")).out, "");
+  // 235 is utimes.
+  run_here(
+      hermetic(python("import ctypes, time; open('c', 'w'); ctypes.CDLL(None).syscall(235, b'c', "
+                      "(ctypes.c_long * 4)(*[int(time.time()), 0] * 2))")));
+  EXPECT_EQ(run_here(shell("touch now; find b c -newer now")), (Outcome{0, 0, ""}));
 }
 
 TEST_F(Hermetic, ATimerFallsOnItsInstruction) {

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "base/number.h"
+#include "base/text.h"
 #include "guest/files.h"
 #include "guest/machine.h"
 #include "guest/memory/maps_text.h"
@@ -29,6 +30,15 @@ overlay::Text own_maps(Thread& thread) {
   }};
 }
 
+overlay::Text own_limits(Thread& thread) {
+  return {[&thread](int fd) {
+    return edit_limits(read_to_end(thread, fd), [&](int resource, rlimit real) {
+      const bool is_kept = Limits::index_of(resource) < Limits::kResources.size();
+      return is_kept ? thread.process->limits[resource].value_or(real) : real;
+    });
+  }};
+}
+
 overlay::Text cpu_info(Thread& thread) {
   return {[&thread](int fd) -> std::optional<std::string> {
     const std::string host = fd >= 0 ? read_to_end(thread, fd) : "";
@@ -37,13 +47,20 @@ overlay::Text cpu_info(Thread& thread) {
   }};
 }
 
+// After Landlock, a process may be running a copy in memory.
+bool runs_runtime(Thread& thread, int pid) {
+  const std::string link = fmt::format("/proc/{}/exe", pid);
+  std::array<char, 64> name{};
+  sys::call(SYS_readlink, link.c_str(), name.data(), name.size() - 1);
+  struct stat target {};
+  return std::string_view(name.data()).starts_with("/memfd:skidless-runtime ") ||
+         (sys::call(SYS_stat, link.c_str(), &target) == 0 &&
+          is_same_file(thread, thread.own_fds->get(OwnFd::Runtime), target));
+}
+
 // Every process of the run keeps its program under the same descriptor, unless it has asked for that number.
 VirtualFile exe_link(Thread& thread, const SystemPath& path) {
-  struct stat target {};
-  const bool is_translated =
-      path.is_own || (sys::call(SYS_stat, fmt::format("/proc/{}/exe", path.pid).c_str(), &target) == 0 &&
-                      is_same_file(thread, thread.own_fds->get(OwnFd::Runtime), target));
-  if (!is_translated) return {};
+  if (!path.is_own && !runs_runtime(thread, path.pid)) return {};
   return overlay::Moved{fmt::format("fd/{}", thread.own_fds->get(OwnFd::Program))};
 }
 
@@ -63,6 +80,7 @@ VirtualFile look_up_proc_file(Thread& thread, const SystemPath& path) {
   if (!path.is_own) return {};
   if (names_own_fd(thread, entry)) return overlay::Hidden{};
   if (entry == "maps" || entry == "smaps") return own_maps(thread);
+  if (entry == "limits") return own_limits(thread);
   if (entry == "mem") return overlay::Watched{[&thread] { thread.machine.space.distrust_all_code(); }};
   const Image& image = thread.machine.image;
   if (image.known_to_kernel) return {};
@@ -75,9 +93,33 @@ VirtualFile look_up_proc_file(Thread& thread, const SystemPath& path) {
   }};
 }
 
+std::string edit_limits(std::string_view text, const std::function<rlimit(int resource, rlimit)>& edit) {
+  constexpr size_t kSoftColumn = 26;
+  constexpr size_t kWidth = 21;
+  const auto column = [&](rlim_t value) {
+    return value == RLIM_INFINITY ? fmt::format("{:{}}", "unlimited", kWidth)
+                                  : fmt::format("{:<{}}", value, kWidth);
+  };
+  std::string result;
+  // A heading, and then the resources in order.
+  for (int resource = -1; !text.empty(); resource++) {
+    std::string line(take_until(text, '\n'));
+    if (resource >= 0 && line.size() >= kSoftColumn + 2 * kWidth) {
+      const auto value = [&](size_t at) {
+        return parse_number<rlim_t>(trimmed(std::string_view(line).substr(at, kWidth)))
+            .value_or(RLIM_INFINITY);
+      };
+      const rlimit limit = edit(resource, {value(kSoftColumn), value(kSoftColumn + kWidth)});
+      line.replace(kSoftColumn, 2 * kWidth, column(limit.rlim_cur) + column(limit.rlim_max));
+    }
+    result.append(line) += '\n';
+  }
+  return result;
+}
+
 bool is_proc_file_name(std::string_view name) {
-  constexpr std::string_view kNames[] = {"cpuinfo", "exe",     "maps",    "smaps",
-                                         "mem",     "cmdline", "environ", "auxv"};
+  constexpr std::string_view kNames[] = {"cpuinfo", "exe",     "maps",    "smaps", "mem",
+                                         "limits",  "cmdline", "environ", "auxv"};
   return std::ranges::find(kNames, name) != std::end(kNames) || parse_number<int>(name);
 }
 

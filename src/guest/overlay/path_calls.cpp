@@ -7,6 +7,7 @@
 
 #include <climits>
 
+#include "base/lifted_limit.h"
 #include "guest/calls/proc_files.h"
 #include "guest/files.h"
 #include "guest/machine.h"
@@ -68,10 +69,12 @@ std::optional<long> open_without_links(Thread& thread, const Call& call, OpenReq
   return fd == -ELOOP || fd == -EINVAL || fd == -ENOSYS || fd == -EPERM ? std::nullopt : std::optional(fd);
 }
 
-// Writing more would raise SIGXFSZ.
-bool fits_file_size_limit(size_t size) {
+// Writing past the limit would raise SIGXFSZ.
+ThreadFd snapshot(Thread& thread, const std::string& name, std::string_view text) {
+  const LiftedLimit spare(RLIMIT_FSIZE);
   rlimit limit{};
-  return sys::call(SYS_getrlimit, RLIMIT_FSIZE, &limit) < 0 || size <= limit.rlim_cur;
+  sys::call(SYS_getrlimit, RLIMIT_FSIZE, &limit);
+  return text.size() <= limit.rlim_cur ? memory_file(thread, name.c_str(), text) : ThreadFd(thread, -EFBIG);
 }
 
 long open_text(Thread& thread, const Call& call, uint64_t flags, const Resolution& found) {
@@ -85,8 +88,7 @@ long open_text(Thread& thread, const Call& call, uint64_t flags, const Resolutio
   // The copy takes over its number, so the guest needs no descriptor to spare.
   if (fd >= 0) thread.call(SYS_close, fd);
   const std::string name = found.place.pid == 0 ? found.place.name : std::string(found.place.task_entry());
-  ThreadFd copy = fits_file_size_limit(text->size()) ? memory_file(thread, name.c_str(), *text)
-                                                     : ThreadFd(thread, -EFBIG);
+  ThreadFd copy = snapshot(thread, name, *text);
   if (!copy) {
     thread.machine.refuse(fmt::format("the program's own {}", found.place.name), describe_errno(copy.get()));
     return thread.perform(call);

@@ -44,7 +44,7 @@ FileTable::Entry* FileTable::entry_for(dev_t device, ino_t inode, bool has_links
   } else if (!entry.is_deleted || !has_links) {
     return &entry;
   }
-  entry = {.device = device, .inode = inode, .number = ++last_number_};
+  entry = {.inode = inode, .device = static_cast<uint32_t>(device), .number = ++last_number_};
   return &entry;
 }
 
@@ -63,8 +63,12 @@ uint64_t FileTable::shown_inode(dev_t device, ino_t inode) {
 
 void FileTable::disguise(struct stat& file) {
   const Entry* entry = entry_for(file.st_dev, file.st_ino, file.st_nlink != 0);
+  const bool is_root = file.st_ino == 1;
   file.st_ino = entry != nullptr ? entry->number : file.st_ino + kPlaces;
   file.st_dev = shown_device(file.st_dev);
+
+  // The root of /proc counts the host's processes.
+  if (S_ISDIR(file.st_mode) && file.st_blocks == 0 && file.st_blksize == 1024 && is_root) file.st_nlink = 2;
 
   Nanos changed = S_ISDIR(file.st_mode) ? folders_changed_ : kDateAtStart;
   if (entry != nullptr && entry->written != 0) changed = entry->written;
@@ -76,7 +80,8 @@ void FileTable::disguise(struct stat& file) {
     if (is_made_up) {
       *time = timespec_of(kDateAtStart);
     } else if (nanos_of(*time).value_or(0) >= real_start_ && nanos_of(*time) <= real_date(CLOCK_REALTIME)) {
-      *time = timespec_of(changed);
+      *time = timespec_of(time == &file.st_ctim && entry != nullptr ? std::max(changed, entry->status_changed)
+                                                                    : changed);
     }
   }
 }
@@ -88,6 +93,10 @@ void FileTable::note_written(const struct stat& file, Nanos date) {
 void FileTable::note_times_set(const struct stat& file, Nanos date) {
   note_written(file, date);
   if (Entry& entry = place_of(file.st_dev, file.st_ino); entry.number != 0) entry.has_set_times = true;
+}
+
+void FileTable::note_status_changed(const struct stat& file, Nanos date) {
+  if (Entry* entry = entry_for(file.st_dev, file.st_ino, file.st_nlink != 0)) entry->status_changed = date;
 }
 
 void FileTable::note_deleted(const struct stat& file) {

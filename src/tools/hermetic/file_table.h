@@ -20,11 +20,15 @@ class FileTable {
 
   void disguise(struct stat& file);
   dev_t shown_device(dev_t device);
+  dev_t real_device(dev_t shown) const {
+    return shown - 1 < devices_.size() ? devices_[shown - 1] - 1 : shown;
+  }
   uint64_t shown_inode(dev_t device, ino_t inode);
 
   void note_written(const struct stat& file, Nanos date);
   // Otherwise its time of access, which every run moves, is shown as its time of change.
   void note_times_set(const struct stat& file, Nanos date);
+  void note_status_changed(const struct stat& file, Nanos date);
   // The kernel may now give the inode's number to another file, or may not.
   void note_deleted(const struct stat& file);
   void note_folders_changed(Nanos date) { folders_changed_ = date; }
@@ -37,13 +41,14 @@ class FileTable {
   static constexpr size_t kPlaces = 1 << 21;
 
   struct Entry {
-    dev_t device;
     ino_t inode;
     Nanos written;  // 0 if the run has not
-    uint32_t number;
-    bool is_deleted;
-    bool is_inherited;
-    bool has_set_times;
+    Nanos status_changed;
+    uint32_t device;  // the kernel's numbers fit
+    uint32_t number : 29;
+    bool is_deleted : 1;
+    bool is_inherited : 1;
+    bool has_set_times : 1;
   };
 
   // The empty place where it belongs, if it is not there.

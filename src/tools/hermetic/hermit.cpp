@@ -143,7 +143,6 @@ bool Hermit::supply_result(guest::Thread& thread, const x86::Trap& trap) {
       return true;
     }
     case TrapKind::Pause: return context_of(thread)->spins = true;
-    case TrapKind::Rdpid: registers[Reg{trap.operand}] = current_cpu(caller_for(thread)); return true;
     case TrapKind::Rdrand:
     case TrapKind::Rdseed:
       guest::store_random(registers, trap, visit(thread).world.next_random(), true);

@@ -76,7 +76,15 @@ static void own_settings(void) {
   CHECK(limit.rlim_cur == 77);
 }
 
+static void file_times(void) {
+  int fd = fileno(tmpfile());
+  struct stat before, after;
+  CHECK(fstat(fd, &before) == 0 && usleep(1100000) == 0 && fchmod(fd, 0400) == 0 && fstat(fd, &after) == 0);
+  CHECK(after.st_mtime == before.st_mtime && after.st_ctime > before.st_ctime && IS_NOW(after.st_ctime));
+}
+
 int main(void) {
+  file_times();
   signal_records();
   control_messages();
   own_settings();

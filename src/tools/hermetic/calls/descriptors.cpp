@@ -9,6 +9,7 @@
 
 #include <charconv>
 
+#include "base/lifted_limit.h"
 #include "guest/files.h"
 
 namespace skidless::hermetic {
@@ -62,6 +63,7 @@ bool Descriptor::reaches_outside(const Caller& caller) const {
 }
 
 std::vector<int> descriptor_facts(const Caller& caller, int fd, std::string_view key) {
+  const LiftedLimit room(RLIMIT_NOFILE);
   const guest::ThreadFd info(
       caller.thread, caller.thread.call(SYS_open, fmt::format("/proc/thread-self/fdinfo/{}", fd).c_str(),
                                         O_RDONLY | O_CLOEXEC));

@@ -7,6 +7,8 @@
 #include <climits>
 #include <cstdio>
 
+#include "abi/syscalls.h"
+#include "base/lifted_limit.h"
 #include "tools/hermetic/calls/groups.h"
 #include "tools/hermetic/calls/timer_descriptors.h"
 #include "tools/hermetic/files/virtual_files.h"
@@ -55,6 +57,7 @@ long extended_status(const Caller& caller, Call call) {
   file.stx_dev_major = major(plain.st_dev);
   file.stx_dev_minor = minor(plain.st_dev);
   file.stx_ino = plain.st_ino;
+  file.stx_nlink = plain.st_nlink;
   file.stx_atime = stamp(plain.st_atim);
   file.stx_mtime = stamp(plain.st_mtim);
   file.stx_ctime = stamp(plain.st_ctim);
@@ -65,6 +68,7 @@ long extended_status(const Caller& caller, Call call) {
 
 // One without a name, reached through /dev/fd. Opening that never waits.
 bool is_plain_pipe(const struct stat& fifo) {
+  const LiftedLimit room(RLIMIT_NOFILE);
   std::array<int, 2> sample{};
   if (sys::call(SYS_pipe2, &sample, O_CLOEXEC) < 0) return false;
   const auto file = look_up(sample[0], 0, 0);
@@ -86,6 +90,7 @@ long open_fifo(const Caller& caller, uint64_t folder, uint64_t path, uint64_t fl
   const auto has_met_writer = [&]() -> Answer {
     pollfd entry{static_cast<int>(fd), POLLIN};
     if (sys::call(SYS_poll, &entry, 1, 0) == 1) return 0;
+    const LiftedLimit room(RLIMIT_NOFILE);
     std::array<int, 2> spare{};
     if (sys::call(SYS_pipe2, &spare, O_CLOEXEC) < 0) return 0;
     const long copied = sys::call(SYS_tee, fd, spare[1], 1, SPLICE_F_NONBLOCK);
@@ -135,6 +140,14 @@ long resize(const Caller& caller, const Call& call, uint64_t folder, uint64_t pa
   const long result = caller.forward(call);
   if (const auto file = result == 0 ? look_up(folder, path, 0) : std::nullopt)
     caller.world.files.note_written(*file, caller.date());
+  return result;
+}
+
+long change_status(const Caller& caller, const Call& call, uint64_t folder, uint64_t path,
+                   uint64_t flags = 0) {
+  const long result = caller.forward(call);
+  if (const auto file = result == 0 ? look_up(folder, path, flags) : std::nullopt)
+    caller.world.files.note_status_changed(*file, caller.date());
   return result;
 }
 
@@ -217,6 +230,8 @@ Answer status_call(const Caller& caller, const Call& call) {
     case SYS_lstat:
     case SYS_fstat: return status(caller, call, 1);
     case SYS_newfstatat: return status(caller, call, 2);
+    case SYS_ustat:
+      return caller.forward({SYS_ustat, {caller.world.files.real_device(call.args[0]), call.args[1]}});
     case SYS_getcwd: return working_directory(caller, call.args[0], call.args[1]);
     case SYS_statx: return extended_status(caller, call);
     default: return std::nullopt;
@@ -260,6 +275,14 @@ Answer file_call(const Caller& caller, const Call& call) {
     case SYS_truncate: return resize(caller, call, kHere, args[0]);
     case SYS_ftruncate:
     case SYS_fallocate: return resize(caller, call, args[0], 0);
+    case SYS_chmod:
+    case SYS_chown: return change_status(caller, call, kHere, args[0]);
+    case SYS_lchown: return change_status(caller, call, kHere, args[0], AT_SYMLINK_NOFOLLOW);
+    case SYS_fchmod:
+    case SYS_fchown: return change_status(caller, call, args[0], 0);
+    case SYS_fchmodat: return change_status(caller, call, args[0], args[1]);
+    case abi::kSysFchmodat2: return change_status(caller, call, args[0], args[1], args[3]);
+    case SYS_fchownat: return change_status(caller, call, args[0], args[1], args[4]);
     case SYS_utime: return set_old_times<time_t>(caller, kHere, args[0], args[1]);
     case SYS_utimes: return set_old_times<timeval>(caller, kHere, args[0], args[1]);
     case SYS_futimesat: return set_old_times<timeval>(caller, args[0], args[1], args[2]);

@@ -5,6 +5,7 @@
 
 #include <climits>
 
+#include "base/lifted_limit.h"
 #include "guest/files.h"
 #include "guest/machine.h"
 #include "guest/memory/maps_text.h"
@@ -28,6 +29,7 @@ Futex futex_at(const Caller& caller, GuestAddr address, bool is_shared) {
   if (!area || area->value.origin != guest::Origin::Aliased) return own;
   std::string& maps = caller.caches.maps;
   if (maps.empty()) {
+    const LiftedLimit room(RLIMIT_NOFILE);
     const guest::ThreadFd file(caller.thread,
                                caller.thread.call(SYS_open, "/proc/thread-self/maps", O_RDONLY | O_CLOEXEC));
     maps = guest::read_to_end(caller.thread, file.get());

@@ -56,7 +56,9 @@ uint8_t id_arguments(const Call& call) {
     case SYS_rt_tgsigqueueinfo:
     case SYS_setpgid:
     case SYS_kcmp: return 3;
-    case SYS_prctl: return static_cast<int>(call.args[0]) == PR_SET_PTRACER ? 2 : 0;
+    case SYS_prctl:
+      if (static_cast<int>(call.args[0]) == PR_SCHED_CORE) return 4;
+      return static_cast<int>(call.args[0]) == PR_SET_PTRACER ? 2 : 0;
     case SYS_fcntl: return static_cast<int>(call.args[1]) == F_SETOWN ? 4 : 0;
     default: return 0;
   }

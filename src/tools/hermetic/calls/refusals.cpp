@@ -45,8 +45,6 @@ Answer refused_call(const Caller& caller, const Call& call) {
                            "a thread that waits for permission would hold up the schedule", EINVAL);
     case SYS_unshare: return vet_namespaces(caller, args[0]);
     case SYS_setns: return vet_setns(caller, args);
-    // The kernel's own answer on a CPU without protection keys.
-    case SYS_pkey_alloc: return -ENOSPC;
     default: break;
   }
   if (!abi::call_name(call.number).starts_with("futex_")) return std::nullopt;

@@ -129,26 +129,9 @@ std::string children(const Subject& subject, std::string_view host) {
 }
 
 std::string limits(const Subject& subject, std::string_view host) {
-  std::string text;
-  while (!host.empty()) {
-    std::string line(take_until(host, '\n'));
-    const int resource = line.starts_with("Max processes") ? RLIMIT_NPROC
-                         : line.starts_with("Max pending") ? RLIMIT_SIGPENDING
-                                                           : -1;
-    constexpr size_t kSoftColumn = 26;
-    constexpr size_t kWidth = 21;
-    if (resource >= 0) {
-      const auto value = [&](size_t at) {
-        return parse_number<rlim_t>(trimmed(line.substr(at, kWidth))).value_or(RLIM_INFINITY);
-      };
-      const rlimit limit =
-          subject.caller.world.host.shown_limit(resource, {value(kSoftColumn), value(kSoftColumn + kWidth)});
-      line.replace(kSoftColumn, 2 * kWidth,
-                   fmt::format("{0:<{2}}{1:<{2}}", limit.rlim_cur, limit.rlim_max, kWidth));
-    }
-    text.append(line) += '\n';
-  }
-  return text;
+  return guest::edit_limits(host, [&](int resource, rlimit real) {
+    return HostFacts::is_derived(resource) ? subject.caller.world.host.shown_limit(resource, real) : real;
+  });
 }
 
 // The numbers of inodes and mounts are left out, as on older kernels.
