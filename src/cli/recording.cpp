@@ -31,7 +31,8 @@ trace::Manifest manifest_for(const RecordOptions& options) {
                            .started = time(nullptr),
                            .portable_cpu = options.portable_cpu,
                            .extensions = x86::shown_extensions(options.portable_cpu),
-                           .chaos_seed = options.chaos_seed};
+                           .chaos_seed = options.chaos_seed,
+                           .instruction_rules = counts::Tracing::kInstructionRules};
   for (const std::string& word : options.command) manifest.command.push_back(printable(word));
   return manifest;
 }

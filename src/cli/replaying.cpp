@@ -61,6 +61,14 @@ void pass_signals_on_until_end(pid_t keeper) {
 Result<Replay> Replay::open(const std::optional<std::string>& path) {
   auto folder = trace::Folder::open(path);
   if (!folder) return folder.error();
+  if (const uint32_t rules = folder->manifest().instruction_rules;
+      rules > counts::Tracing::kInstructionRules) {
+    return Error{.what = fmt::format("cannot replay '{}'", folder->path()),
+                 .cause = fmt::format(
+                     "it has a newer format: its instruction rules are {}, and this skidless knows up to {}",
+                     rules, counts::Tracing::kInstructionRules),
+                 .remedy = "use the skidless that recorded it, or a newer one"};
+  }
   if (const auto missing = x86::missing_extensions(folder->manifest().extensions); !missing.empty()) {
     return Error{.what = fmt::format("cannot replay '{}' on this machine", folder->path()),
                  .cause = fmt::format("the program was shown extensions that this CPU lacks: {}",
@@ -74,7 +82,8 @@ Result<Replay> Replay::open(const std::optional<std::string>& path) {
 }
 
 counts::Settings Replay::complete(counts::Settings settings) const {
-  settings.tracing = {counts::Tracing::Mode::Replay, folder_.data(), session_.fd()};
+  settings.tracing = {counts::Tracing::Mode::Replay, folder_.data(), session_.fd(),
+                      folder_.manifest().instruction_rules};
   settings.portable_cpu = folder_.manifest().portable_cpu;
   return settings;
 }

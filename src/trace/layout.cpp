@@ -35,12 +35,8 @@ long create_data_file(int folder, const std::string& name) {
   };
   long fd = create();
   if (fd == -EMFILE) {
-    rlimit limit{};
-    sys::call(SYS_getrlimit, RLIMIT_NOFILE, &limit);
-    const rlimit raised{limit.rlim_max, limit.rlim_max};
-    sys::call(SYS_setrlimit, RLIMIT_NOFILE, &raised);
+    const LiftedLimit spare(RLIMIT_NOFILE);
     fd = create();
-    sys::call(SYS_setrlimit, RLIMIT_NOFILE, &limit);
   }
   // The program's umask may be anything.
   if (fd >= 0) sys::call(SYS_fchmod, fd, kPrivateFile);
@@ -48,16 +44,10 @@ long create_data_file(int folder, const std::string& name) {
 }
 
 FileSizeAllowance::FileSizeAllowance(uint64_t size) {
-  sys::call(SYS_getrlimit, RLIMIT_FSIZE, limit_.data());
-  const auto [soft, hard] = limit_;
-  granted_ = size <= hard;
-  raised_ = granted_ && size > soft;
-  const std::array raised{hard, hard};
-  if (raised_) sys::call(SYS_setrlimit, RLIMIT_FSIZE, raised.data());
-}
-
-FileSizeAllowance::~FileSizeAllowance() {
-  if (raised_) sys::call(SYS_setrlimit, RLIMIT_FSIZE, limit_.data());
+  rlimit limit{};
+  sys::call(SYS_getrlimit, RLIMIT_FSIZE, &limit);
+  granted_ = size <= limit.rlim_max;
+  if (granted_ && size > limit.rlim_cur) lifted_.emplace(RLIMIT_FSIZE);
 }
 
 long write_fully(int fd, Bytes bytes, uint64_t offset) {

@@ -3,10 +3,12 @@
 #pragma once
 
 #include <atomic>
+#include <optional>
 #include <string>
 
 #include "base/fd.h"
 #include "base/hash.h"
+#include "base/lifted_limit.h"
 #include "trace/records.h"
 
 namespace skidless::trace {
@@ -68,16 +70,12 @@ long create_data_file(int folder, const std::string& name);
 class FileSizeAllowance {
  public:
   explicit FileSizeAllowance(uint64_t size);
-  FileSizeAllowance(const FileSizeAllowance&) = delete;
-  FileSizeAllowance& operator=(const FileSizeAllowance&) = delete;
-  ~FileSizeAllowance();
 
   // Otherwise writing that much would raise SIGXFSZ.
   bool granted() const { return granted_; }
 
  private:
-  std::array<uint64_t, 2> limit_{};
-  bool raised_ = false;
+  std::optional<LiftedLimit> lifted_;
   bool granted_ = true;
 };
 

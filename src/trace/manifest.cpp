@@ -86,11 +86,9 @@ Result<std::optional<T>> read_json(int folder, const std::string& path, const ch
 }  // namespace
 
 Result<> write_manifest(int folder, const std::string& path, const Manifest& manifest) {
-  Json json{{"recorder", manifest.recorder},
-            {"command", manifest.command},
-            {"started", manifest.started},
-            {"cpu", manifest.portable_cpu ? "portable" : "host"},
-            {"extensions", manifest.extensions}};
+  Json json{{"recorder", manifest.recorder},     {"command", manifest.command},
+            {"started", manifest.started},       {"cpu", manifest.portable_cpu ? "portable" : "host"},
+            {"extensions", manifest.extensions}, {"instruction_rules", manifest.instruction_rules}};
   if (manifest.chaos_seed) json["chaos_seed"] = *manifest.chaos_seed;
   return write_json(folder, path, kManifestName, std::move(json));
 }
@@ -110,6 +108,7 @@ Result<Manifest> read_manifest(int folder, const std::string& path) {
     Manifest manifest{json.at("recorder"), json.at("command"), json.at("started"),
                       json.at("cpu") == "portable", json.at("extensions")};
     if (json.contains("chaos_seed")) manifest.chaos_seed = json["chaos_seed"].get<uint64_t>();
+    manifest.instruction_rules = json.value("instruction_rules", manifest.instruction_rules);
     return manifest;
   });
   if (!read) return read.error();

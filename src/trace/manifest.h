@@ -18,6 +18,7 @@ struct Manifest {
   bool portable_cpu = false;
   std::vector<std::string> extensions;  // those that the program was shown
   std::optional<uint64_t> chaos_seed;
+  uint32_t instruction_rules = 1;  // as counts::Tracing has them
 };
 
 // end.json, written once the first process has ended. A trace without one ends early.

@@ -137,6 +137,28 @@ TEST_F(Damage, ANewerFormat) {
   expect_refused("trace.json");
 }
 
+// Under rules 1 this instruction has no event, so the replay finds one too many.
+TEST_F(Damage, TheRulesOfTheTraceHoldInItsReplay) {
+  const Argv command{
+      dir.assemble("limit", "mov %ss, %ecx; lsl %ecx, %edx; mov $60, %eax; xor %edi, %edi; syscall")};
+  EXPECT_EQ(expect_replays(command).exit_status, 0);
+  trace::Manifest manifest = trace::Folder::open(trace)->manifest();
+  manifest.instruction_rules = 1;
+  const Fd folder(open(trace.c_str(), O_DIRECTORY | O_CLOEXEC));
+  ASSERT_TRUE(trace::write_manifest(folder.get(), trace, manifest));
+  EXPECT_THAT(replay().err, HasSubstr("diverges"));
+}
+
+TEST_F(Damage, NewerInstructionRules) {
+  trace::Manifest manifest = trace::Folder::open(trace)->manifest();
+  manifest.instruction_rules++;
+  const Fd folder(open(trace.c_str(), O_DIRECTORY | O_CLOEXEC));
+  ASSERT_TRUE(trace::write_manifest(folder.get(), trace, manifest));
+  const Outcome outcome = replay();
+  EXPECT_EQ(outcome.exit_status, 125);
+  EXPECT_THAT(outcome.err, HasSubstr("newer format"));
+}
+
 TEST_F(Damage, ExtensionsThatThisCpuLacksAreNamed) {
   trace::Manifest manifest = trace::Folder::open(trace)->manifest();
   EXPECT_THAT(manifest.extensions, testing::Contains("sse4_2"));

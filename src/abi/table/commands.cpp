@@ -106,7 +106,7 @@ constexpr auto kPrctl = sorted({
     {SKIDLESS_NAMED(PR_SET_MM), {kInt, changed(4) | Arg::InPlace | Arg::Lenient, kSize}},
     {SKIDLESS_NAMED(PR_SCHED_CORE), {kInt, kInt, kInt, changed(8) | Arg::Lenient}},
     {0x4155'5856, "PR_GET_AUXV", {filled(counted_by(2)), kSize}},
-    {SKIDLESS_NAMED(PR_SET_TSC), {kInt}, kNeverWaits, refused(ChangesProcessor, EINVAL)},
+    {SKIDLESS_NAMED(PR_SET_TSC), {kInt}},
 });
 
 constexpr auto kArchPrctl = sorted({

@@ -21,6 +21,12 @@ inline constexpr GuestAddr kPieBreak{0x5512'0000'0000};
 inline constexpr GuestRange kMap32Bit{{kGiB}, {2 * kGiB}};
 // All that is not the guest's lies in these.
 inline constexpr std::array kRuntimeRanges{x86::layout::kReserved, own_memory::kRange};
+
+// A mapping that grows down takes such an address without a call, and so without an area.
+inline bool can_grow_to(GuestAddr address) {
+  return address < kStackTop &&
+         std::ranges::none_of(kRuntimeRanges, [&](GuestRange own) { return own.contains(address); });
+}
 }  // namespace layout
 
 enum class Origin : uint8_t {

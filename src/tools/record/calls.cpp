@@ -38,7 +38,7 @@ uint64_t RecordedMemory::writable_size(GuestRange range) {
   GuestAddr end = range.start;
   while (end < range.end) {
     const auto area = areas.find(end);
-    // It is a hole, or the runtime's own buffer.
+    // It is a hole, the runtime's own buffer, or what a mapping has grown by.
     if (!area && end == range.start) return x86::read_guest<std::byte>(end) ? range.size() : 0;
     if (!area || (area->value.protection & PROT_WRITE) == 0) break;
     end = std::min(area->range.end, range.end);

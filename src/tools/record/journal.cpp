@@ -182,7 +182,7 @@ void Journal::add_bytes(GuestAddr address, trace::Bytes bytes) {
 }
 
 bool Journal::is_guests(GuestAddr address) const {
-  return runner_->thread->machine.space.areas().find(address).has_value();
+  return guest::layout::can_grow_to(address) || runner_->thread->machine.space.areas().find(address);
 }
 
 void Journal::add_memory(GuestRange range) {

@@ -52,7 +52,12 @@ template <typename Change>
 Result<> Memory::with_write_access(GuestRange range, Change change) {
   for (GuestAddr at = range.start; at < range.end;) {
     const auto area = space_.areas().find(at);
-    if (!area) return cannot("write to", range, EFAULT);
+    if (!area) {
+      const GuestRange grown{at, std::min(at.page_down() + kPageSize, range.end)};
+      if (!guest::layout::can_grow_to(at) || !change(grown)) return cannot("write to", range, EFAULT);
+      at = grown.end;
+      continue;
+    }
     const GuestRange part = area->range.clipped_to(range);
     const GuestRange pages{part.start.page_down(), part.end.page_up()};
     const int protection = space_.host_protection(area->value.protection);
