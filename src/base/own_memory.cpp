@@ -57,9 +57,9 @@ void unmap(const void* start, size_t size, Sharing sharing) {
   if (sys::word(start) + whole_pages(size) == next) next = sys::word(start);
 }
 
-void add_to_usage(int64_t bytes) {
+void add_to_usage(int64_t bytes, Sharing sharing) {
   const Lock held(lock);
-  account(bytes, Sharing::Private);
+  account(bytes, sharing);
 }
 
 Usage usage() { return used; }

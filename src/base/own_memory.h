@@ -31,8 +31,8 @@ long map(const Request& request);
 long map_at(uint64_t address, const Request& request);
 
 void unmap(const void* start, size_t size, Sharing sharing = Sharing::Private);
-// For private memory that is mapped or unmapped in another way.
-void add_to_usage(int64_t bytes);
+// For memory that is mapped or unmapped in another way.
+void add_to_usage(int64_t bytes, Sharing sharing = Sharing::Private);
 
 // What RLIMIT_AS and RLIMIT_DATA count of it. It holds while the mutex is held.
 struct Usage {

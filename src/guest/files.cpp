@@ -6,6 +6,8 @@
 
 #include <climits>
 
+#include "base/lifted_limit.h"
+
 namespace skidless::guest {
 
 std::string_view base_name(std::string_view path) { return path.substr(path.rfind('/') + 1); }
@@ -31,6 +33,10 @@ std::string read_to_end(Thread& thread, int fd) {
 }
 
 ThreadFd memory_file(Thread& thread, const char* name, std::string_view contents) {
+  const LiftedLimit spare(RLIMIT_FSIZE);
+  // Writing more would raise SIGXFSZ.
+  if (rlimit limit{}; sys::call(SYS_getrlimit, RLIMIT_FSIZE, &limit) == 0 && contents.size() > limit.rlim_cur)
+    return {thread, -EFBIG};
   ThreadFd file(thread, thread.call(SYS_memfd_create, name, MFD_CLOEXEC | MFD_ALLOW_SEALING));
   if (!file) return file;
   const long written = thread.call(SYS_pwrite64, file.get(), contents.data(), contents.size(), 0);

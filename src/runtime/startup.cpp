@@ -10,6 +10,7 @@
 extern "C" {
 // NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming): the linker's names
 [[gnu::visibility("hidden")]] extern const Elf64_Ehdr __ehdr_start;
+[[gnu::visibility("hidden")]] extern const std::byte __data_start[];
 [[gnu::visibility("hidden")]] extern const std::byte _end[];
 // NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)
 uint64_t* skidless_prepare_start(uint64_t* kernel_stack);
@@ -93,7 +94,9 @@ uint64_t* prepare(uint64_t* kernel_stack) {
     if (copy[i] == AT_SYSINFO_EHDR) copy[i + 1] = move_vdso(copy[i + 1]);
     if (copy[i] == AT_PHDR) copy[i + 1] = sys::word(segments_as_linked());
   }
-  own_memory::add_to_usage(static_cast<int64_t>(sys::word(_end) - sys::word(&__ehdr_start)));
+  own_memory::add_to_usage(static_cast<int64_t>(sys::word(__data_start) - sys::word(&__ehdr_start)),
+                           own_memory::Sharing::Shared);
+  own_memory::add_to_usage(_end - __data_start);
   return stack;
 }
 

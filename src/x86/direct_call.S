@@ -42,6 +42,8 @@ SYMBOL(skidless_direct_call_inside)
     test $DIRECT_ALLOWED, %bl
     jz .Ldecline
 
+    cmp $DIRECT_DECLINED_IOCTL, %esi
+    je .Ldecline
     test $DIRECT_FD_FIRST, %bl
     jz 2f
     test %edi, %edi

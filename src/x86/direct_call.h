@@ -11,6 +11,8 @@
 #define DIRECT_FLAGS_R10   4
 #define DIRECT_FLAGS_RDX   8
 #define DIRECT_NO_FOLLOW   0x100
+// PROCMAP_QUERY. No other call is likely to have it as its second argument, and one that does only goes slower.
+#define DIRECT_DECLINED_IOCTL 0xc0686611
 
 #define DIRECT_RULES       0
 #define DIRECT_OWN_FDS     8

@@ -20,6 +20,7 @@ constexpr std::string_view kPrelude = R"(
 #include <signal.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
 #include <unistd.h>
 typedef int Answer(void);
 static void* library;
@@ -52,6 +53,58 @@ TEST_F(SavedCode, IsMappedByTheNextRun) {
   EXPECT_FALSE(runs_saved_code({"-e", "loads"}));
   set_variable("SKIDLESS_CACHE=off");
   EXPECT_FALSE(runs_saved_code());
+}
+
+// Another process's view of the program's mappings shows the code cache.
+TEST_F(SavedCode, IsNotMadeOfTranslationsThatTheProgramHasOverwritten) {
+  const std::string overwrites = program(dir, R"(
+      #include <string.h>
+      static __attribute__((noipa)) int answer(void) { return 0x1badcafe; }
+      int main(int argc, char** argv) {
+        printf("%x\n", answer());
+        fflush(stdout);
+        char path[64], line[512], *start, *end;
+        if (argc == 1) return 0;
+        sprintf(path, "/proc/%d/maps", getpid());
+        if (fork() == 0) execlp("cp", "cp", path, argv[1], NULL);
+        wait(NULL);
+        int overwritten = 0;
+        for (FILE* maps = fopen(argv[1], "r"); fgets(line, sizeof line, maps);) {
+          if (!strstr(line, " rwxp ") || sscanf(line, "%p-%p", &start, &end) != 2) continue;
+          for (char* at; (at = memmem(start, end - start, "\xb8\xfe\xca\xad\x1b", 5)); overwritten++) at[1] = 0;
+        }
+        if (overwritten > 0 && argc == 3) execlp("true", "true", NULL);
+        return overwritten == 0;
+      })");
+  for (const Argv& ending : {Argv{}, Argv{"exec"}}) {
+    fs::remove_all(folder);
+    ASSERT_EQ(
+        result_of(Argv{overwrites, dir / fmt::format("maps{}", ending.size())} + ending).outcome.exit_status,
+        0);
+    EXPECT_EQ(result_of({overwrites}).outcome.out, "1badcafe\n");
+  }
+}
+
+TEST_F(SavedCode, IsNotMadeOfAChangeToTheFileThatWasUndone) {
+  const std::string path = library(dir, 1);
+  const std::string changes = program(dir, R"(
+      #include <string.h>
+      int main(int argc, char** argv) {
+        Answer* answer = load(argv[1]);
+        if (argc == 2) return answer();
+        Dl_info place;
+        dladdr(answer, &place);
+        // The `ret` alone, so that the page is known as it was.
+        ((Answer*)((char*)answer + 5))();
+        long offset = (char*)answer + 1 - (char*)place.dli_fbase;
+        int file = open(argv[1], O_WRONLY);
+        pwrite(file, "\2", 1, offset);
+        int changed = answer();
+        pwrite(file, "\1", 1, offset);
+        return changed;
+      })");
+  ASSERT_EQ(result_of({changes, path, "change"}).outcome.exit_status, 2);
+  EXPECT_EQ(result_of({changes, path}).outcome.exit_status, 1);
 }
 
 TEST_F(SavedCode, CountsAsFreshCodeDoes) {

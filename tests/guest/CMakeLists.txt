@@ -2,8 +2,8 @@ include(../support/Suite.cmake)
 
 skidless_test(guest_test
   NEEDS skidless
-  LINKS nlohmann_json::nlohmann_json
-  SOURCES as_native_test.cpp limits_test.cpp real_programs_test.cpp)
+  LINKS nlohmann_json::nlohmann_json x86
+  SOURCES any_host_test.cpp as_native_test.cpp limits_test.cpp real_programs_test.cpp)
 
 skidless_test(guest_unit_test
   LINKS guest rapidcheck

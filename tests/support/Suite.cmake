@@ -7,6 +7,7 @@ function(skidless_test name)
   target_link_libraries(${name} PRIVATE test_support GTest::gmock_main ${TEST_LINKS})
   # Optimising GoogleTest's templates takes far longer than running them.
   target_compile_options(${name} PRIVATE -O0)
+  target_precompile_headers(${name} REUSE_FROM test_headers)
   if(TEST_NEEDS)
     add_dependencies(${name} ${TEST_NEEDS})
   endif()

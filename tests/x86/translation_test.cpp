@@ -5,6 +5,7 @@
 #include "assemble.h"
 #include "comparison.h"
 #include "x86/translator.h"
+#include "x86/tripwires.h"
 
 namespace skidless::x86::test {
 namespace {
@@ -150,6 +151,39 @@ size_t longest_section(Translator& translator, std::span<const uint8_t> bytes) {
     }
   }
   return longest;
+}
+
+TEST(Assembler, WritesNothingBeyondItsCapacity) {
+  struct Fenced {
+    Assembler code;
+    std::array<uint8_t, 64> fence{};
+  };
+  const auto fenced = std::make_unique<Fenced>();
+  Assembler& code = fenced->code;
+  for (size_t i = 0; i < Assembler::kCapacity - 1; i++) code.nop();
+  EXPECT_FALSE(code.has_overflowed());
+  code.mov(Reg::Rax, UINT64_MAX);
+  code.patch(Assembler::kCapacity + 8, UINT64_MAX);
+  EXPECT_TRUE(code.has_overflowed());
+  EXPECT_EQ(code.code().size(), Assembler::kCapacity);
+  EXPECT_EQ(fenced->fence, decltype(fenced->fence){});
+}
+
+TEST(Translation, ARegionThatWatchpointsMakeTooLongIsCutShort) {
+  std::vector<GuestRange> ranges;
+  for (uint64_t i = 1; i <= 8; i++) ranges.push_back(GuestRange::sized({i * kGiB}, 8));
+  Tripwires tripwires;
+  tripwires.watch(ranges, ranges);
+  std::vector<uint8_t> bytes;
+  const std::vector<uint8_t> instruction = assemble("fs movsq");
+  for (size_t i = 0; i < kMostRegionInstructions; i++)
+    std::ranges::copy(instruction, std::back_inserter(bytes));
+  const auto translator = std::make_unique<Translator>(DecodeOptions{counts::tallies_for({UINT32_MAX})});
+  const auto translation = translator->translate(
+      {.pc = address_of(Placement::Far), .bytes = bytes, .may_change = true, .tripwires = &tripwires});
+  ASSERT_TRUE(translation);
+  printf("%zu %zu\n", (*translation)->guest.size(), (*translation)->hot.size());
+  EXPECT_LT((*translation)->guest.size(), bytes.size());
 }
 
 TEST(Translation, LongestFitsTheAssemblerAndItsOffsets) {

@@ -188,6 +188,11 @@ long ptrace_call(Thread& thread, const Call& call) {
   switch (call.args[0]) {
     case PTRACE_GETREGS:
     case PTRACE_GETREGSET: return read_registers(thread, call);
+    case PTRACE_ARCH_PRCTL:
+    case PTRACE_GETFPREGS:
+    case PTRACE_SETFPREGS:
+      return refuse(thread, "ptrace of segment bases or vector registers", "they would be the translator's",
+                    EIO);
     case PTRACE_PEEKUSER:
     case PTRACE_POKEUSER:
     case PTRACE_POKETEXT:

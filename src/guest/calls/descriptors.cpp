@@ -10,7 +10,9 @@
 #include "abi/syscalls.h"
 #include "base/number.h"
 #include "guest/calls/proc_files.h"
+#include "guest/files.h"
 #include "guest/machine.h"
+#include "x86/direct_call.h"
 #include "x86/guest_memory.h"
 
 namespace skidless::guest {
@@ -98,6 +100,16 @@ bool give_way_to_guest(Thread& thread) {
   thread.machine.refuse("the last few descriptors",
                         "skidless holds them, since the hard limit on open files leaves no others");
   return false;
+}
+
+long ioctl_call(Thread& thread, const Call& call) {
+  const long result = thread.perform(call);
+  if (result == -ENOTTY && static_cast<uint32_t>(call.args[1]) == DIRECT_DECLINED_IOCTL &&
+      path_of(thread, static_cast<int>(call.args[0])).starts_with("/memfd:maps")) {
+    thread.machine.refuse("PROCMAP_QUERY",
+                          "the program's own /proc/PID/maps is a copy without skidless's mappings");
+  }
+  return result;
 }
 
 long getdents_call(Thread& thread, const Call& call) {

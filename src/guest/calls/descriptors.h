@@ -12,6 +12,7 @@ long dup_onto_call(Thread& thread, const Call& call);
 long close_range_call(Thread& thread, Call call);
 // The guest has run out of descriptors. Returns whether some of the runtime's have moved beyond its limit.
 bool give_way_to_guest(Thread& thread);
+long ioctl_call(Thread& thread, const Call& call);
 long getdents_call(Thread& thread, const Call& call);
 
 }  // namespace skidless::guest

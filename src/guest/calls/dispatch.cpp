@@ -64,6 +64,7 @@ long emulate_or_perform(Thread& thread, const Call& call) {
     case SYS_clone3: return clone_call(thread, call);
     case SYS_execve: return exec_call(thread, {AT_FDCWD, {args[0]}, {args[1]}, {args[2]}, 0});
     case SYS_execveat: return exec_call(thread, {integer(0), {args[1]}, {args[2]}, {args[3]}, integer(4)});
+    case SYS_landlock_restrict_self: return landlock_restrict_call(thread, call);
     case SYS_exit: return exit_call(thread, integer(0));
     case SYS_exit_group: exit_group_call(thread, integer(0));
 
@@ -74,6 +75,7 @@ long emulate_or_perform(Thread& thread, const Call& call) {
       const LifelineGuard guard(thread);
       return thread.perform(call);
     }
+    case SYS_ioctl: return ioctl_call(thread, call);
     case SYS_getdents:
     case SYS_getdents64: return getdents_call(thread, call);
     case SYS_open:

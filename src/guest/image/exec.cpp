@@ -1,7 +1,7 @@
 #include "guest/image/exec.h"
 
 #include <fcntl.h>
-#include <sys/mman.h>
+#include <unistd.h>
 
 #include <climits>
 
@@ -57,8 +57,6 @@ Inheritance inheritance_of(Thread& thread, const ProgramPath& where, int program
 }
 
 long build_strings(Thread& thread, const ExecRequest& request, int program_fd, PendingExec& exec) {
-  exec.arguments.clear();
-  exec.environment.clear();
   if (const long error = append_pointers(request.arguments, exec.arguments); error < 0) return error;
   if (const long error = append_pointers(request.environment, exec.environment); error < 0) return error;
   if (exec.arguments.empty()) exec.arguments.push_back("");
@@ -89,30 +87,29 @@ Result<Program, ExecFailure> find_with_spare_descriptors(Thread& thread, const P
   return program;
 }
 
-// Landlock, a change of user or of mounts may have put the runtime's file out of reach, but not a copy in
-// memory.
-bool switch_to_copy_of_runtime(Thread& thread) {
-  ThreadFd copy;
-  {
-    const LiftedLimit spare_descriptors(RLIMIT_NOFILE);
-    const LiftedLimit spare_size(RLIMIT_FSIZE);
-    const int runtime = thread.own_fds->get(OwnFd::Runtime);
-    struct stat file {};
-    rlimit most{};
-    thread.call(SYS_fstat, runtime, &file);
-    thread.call(SYS_getrlimit, RLIMIT_FSIZE, &most);
-    const auto size = static_cast<size_t>(file.st_size);
-    const auto contents = size <= most.rlim_cur ? Mapping::of_file(runtime, size, false) : std::nullopt;
-    if (!contents) return false;
-    copy = memory_file(thread, "skidless-runtime", {reinterpret_cast<const char*>(contents->data()), size});
-  }
+// Landlock or a change of user may put the runtime's file out of reach, but not a copy in memory.
+void switch_to_copy_of_runtime(Thread& thread) {
+  const int runtime = thread.own_fds->get(OwnFd::Runtime);
+  if (const long seals = thread.call(SYS_fcntl, runtime, F_GET_SEALS);
+      seals > 0 && (seals & F_SEAL_WRITE) != 0)
+    return;
+  struct stat file {};
+  thread.call(SYS_fstat, runtime, &file);
+  const auto size = static_cast<size_t>(file.st_size);
+  const auto contents = Mapping::of_file(runtime, size, false);
+  if (!contents) return;
+  ThreadFd copy = [&] {
+    const LiftedLimit spare(RLIMIT_NOFILE);
+    return memory_file(thread, "skidless-runtime", {reinterpret_cast<const char*>(contents->data()), size});
+  }();
   const Lock lock(thread.machine.mutex);
-  if (!copy || !thread.own_fds->adopt(thread, OwnFd::Runtime, copy.get())) return false;
-  copy.release();
-  return true;
+  if (copy && thread.own_fds->adopt(thread, OwnFd::Runtime, copy.get())) copy.release();
 }
 
 long exec_runtime(Thread& thread, const ExecRequest& request, PendingExec& exec, int program_fd) {
+  if (thread.call(SYS_faccessat2, thread.own_fds->get(OwnFd::Runtime), "", X_OK,
+                  AT_EMPTY_PATH | AT_EACCESS) == -EACCES)
+    switch_to_copy_of_runtime(thread);
   if (const long error = build_strings(thread, request, program_fd, exec); error < 0) return error;
   return replace_image(
       thread, {SYS_execveat,
@@ -137,9 +134,7 @@ long attempt(Thread& thread, const ExecRequest& request, PendingExec& exec) {
                          reinterpret_cast<const void*>(request.environment.raw));
   }
   thread.call(SYS_fcntl, file->get(), F_SETFD, 0);
-  long error = exec_runtime(thread, request, exec, file->get());
-  if (error == -EACCES && switch_to_copy_of_runtime(thread))
-    error = exec_runtime(thread, request, exec, file->get());
+  const long error = exec_runtime(thread, request, exec, file->get());
   if (error == -EACCES || error == -EPERM)
     thread.machine.refuse("an exec",
                           "the process may no longer execute skidless-runtime, or a copy in memory");
@@ -169,6 +164,12 @@ long exec_natively(Thread& thread, const ProgramPath& where, const Program& prog
   thread.own_fds->set_close_on_exec(thread, false);
   ledger.retract_note(note);
   return error;
+}
+
+long landlock_restrict_call(Thread& thread, const Call& call) {
+  const long result = thread.perform(call);
+  if (result == 0) switch_to_copy_of_runtime(thread);
+  return result;
 }
 
 long exec_call(Thread& thread, const ExecRequest& request) {

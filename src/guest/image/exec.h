@@ -28,6 +28,9 @@ struct PendingExec {
 // Returns only if it fails.
 long exec_call(Thread& thread, const ExecRequest& request);
 
+// landlock_restrict_self, after which an exec must still be able to start the runtime.
+long landlock_restrict_call(Thread& thread, const Call& call);
+
 // Has the kernel run `where` itself, which leads to `program`, and notes that it goes uncounted.
 long exec_natively(Thread& thread, const ProgramPath& where, const Program& program, const void* arguments,
                    const void* environment);

@@ -71,7 +71,7 @@ int AddressSpace::usable(const Thread& thread, int protection) const {
   if (read_implies_exec_ && (protection & PROT_READ) != 0) protection |= PROT_EXEC;
   const counts::Settings& settings = thread.machine.ledger.settings();
   const bool exec_implies_read = settings.portable_cpu || settings.tracing.mode != counts::Tracing::Mode::Off;
-  return exec_implies_read && (protection & PROT_EXEC) != 0 ? protection | PROT_READ : protection;
+  return exec_implies_read && (protection & kAccess) == PROT_EXEC ? protection | PROT_READ : protection;
 }
 
 int AddressSpace::host_protection(int protection) const {

@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 #include <linux/openat2.h>
-#include <sys/resource.h>
 #include <sys/sysmacros.h>
 
 #include <climits>
@@ -69,14 +68,6 @@ std::optional<long> open_without_links(Thread& thread, const Call& call, OpenReq
   return fd == -ELOOP || fd == -EINVAL || fd == -ENOSYS || fd == -EPERM ? std::nullopt : std::optional(fd);
 }
 
-// Writing past the limit would raise SIGXFSZ.
-ThreadFd snapshot(Thread& thread, const std::string& name, std::string_view text) {
-  const LiftedLimit spare(RLIMIT_FSIZE);
-  rlimit limit{};
-  sys::call(SYS_getrlimit, RLIMIT_FSIZE, &limit);
-  return text.size() <= limit.rlim_cur ? memory_file(thread, name.c_str(), text) : ThreadFd(thread, -EFBIG);
-}
-
 long open_text(Thread& thread, const Call& call, uint64_t flags, const Resolution& found) {
   const long fd = thread.perform(call);
   if (fd < 0 && (fd != -ENOENT || found.place.pid != 0)) return fd;
@@ -88,7 +79,7 @@ long open_text(Thread& thread, const Call& call, uint64_t flags, const Resolutio
   // The copy takes over its number, so the guest needs no descriptor to spare.
   if (fd >= 0) thread.call(SYS_close, fd);
   const std::string name = found.place.pid == 0 ? found.place.name : std::string(found.place.task_entry());
-  ThreadFd copy = snapshot(thread, name, *text);
+  ThreadFd copy = memory_file(thread, name.c_str(), *text);
   if (!copy) {
     thread.machine.refuse(fmt::format("the program's own {}", found.place.name), describe_errno(copy.get()));
     return thread.perform(call);

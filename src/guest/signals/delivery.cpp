@@ -23,6 +23,19 @@ siginfo_t kernel_segv() {
   return info;
 }
 
+// Returns if no instruction raises that signal.
+void raise_exception(int signal) {
+  constexpr uint64_t kNonCanonical = uint64_t{1} << 63;
+  switch (signal) {
+    case SIGSEGV: asm volatile("hlt"); break;
+    case SIGBUS: asm volatile("movb (%%rsp, %0), %%al" : : "r"(kNonCanonical) : "rax"); break;
+    case SIGILL: asm volatile("ud2"); break;
+    case SIGFPE: asm volatile("divb %b0" : : "q"(0) : "rax"); break;
+    case SIGTRAP: asm volatile("int3"); break;
+    default: break;
+  }
+}
+
 bool enter_handler(Thread& thread, siginfo_t info, Sigaction action) {
   for (Tool* tool : thread.machine.tools) tool->signal_due(thread, info);
   if ((action.flags & SA_RESETHAND) != 0) {
@@ -103,7 +116,8 @@ void die_by_signal(Thread& thread, const siginfo_t& info) {
   thread.call(SYS_rt_sigaction, info.si_signo, &fatal, nullptr, sizeof(SigSet));
   thread.call(SYS_rt_sigprocmask, SIG_SETMASK, &others, nullptr, sizeof(SigSet));
   queue_to_self(thread, info);
-  // The first process of a pid namespace cannot signal itself to death.
+  // The first process of a pid namespace cannot signal itself to death, but it does die of a fault.
+  raise_exception(info.si_signo);
   thread.call(SYS_exit_group, 128 + info.si_signo);
   __builtin_unreachable();
 }
