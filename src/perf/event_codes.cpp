@@ -48,9 +48,6 @@ Result<Counted, Refusal> raw_event(uint64_t config, const CpuModel& cpu) {
   for (const RawCode& code : raw_codes(cpu)) {
     if (code.config == config) return code.counted;
   }
-  for (const NearMiss& miss : near_misses(cpu)) {
-    if (miss.config == config) return Refusal{ENOENT, miss.what, miss.reason};
-  }
   return kUnknownRawCode;
 }
 

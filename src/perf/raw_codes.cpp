@@ -16,6 +16,8 @@ constexpr Counted kNotTaken{Event::ConditionalBranches, pmu::Outcome::NotTaken};
 constexpr Counted kTaken{Event::TakenBranches};
 constexpr Counted kCalls{Event::Calls};
 constexpr Counted kReturns{Event::Returns};
+constexpr Counted kLoads{Event::Loads};
+constexpr Counted kStores{Event::Stores};
 
 // Each is named for the first core that had its event list, as far as our events go.
 enum Core : uint16_t {
@@ -37,18 +39,18 @@ constexpr int kBeforeIceLake = kSandyBridge | kSkylake;
 constexpr int kUpToLionCove = kBeforeIceLake | kIceLake | kLionCove;
 constexpr int kAtom = kSilvermont | kGracemont;
 constexpr int kNewest = kCougarCove | kDarkmont;
-constexpr int kCountsMemoryInstructions = kSkylake | kIceLake | kLionCove | kCougarCove;
+constexpr int kKnownIntel = kIntel & ~kOtherIntel;
+constexpr int kLargeCores = kUpToLionCove | kCougarCove;
 
 constexpr uint64_t kUnitMask2 = uint64_t{1} << 40;
 
-template <typename Row>
-struct ForCores {
+struct ListedCode {
   int cores;
-  Row row;
+  RawCode code;
 };
 
 // The first code for an event is the one that sysfs lists.
-constexpr ForCores<RawCode> kCodes[] = {
+constexpr ListedCode kCodes[] = {
     {kIntel, {0x00c0, kInstructions}},
     {kIntel, {0x003c, kCycles}},
     {kIntel, {0x00c4, kBranches}},
@@ -81,8 +83,13 @@ constexpr ForCores<RawCode> kCodes[] = {
     {kAtom, {0xf9c4, kCalls}},
     {kAtom, {0xf7c4, kReturns}},
 
-    {kCountsMemoryInstructions, {0x81d0, {Event::Loads}}},
-    {kCountsMemoryInstructions, {0x82d0, {Event::Stores}}},
+    // Some cores count the micro-operations that load or store. Ours has one for each such instruction.
+    {kKnownIntel, {0x81d0, kLoads}},
+    {kKnownIntel, {0x82d0, kStores}},
+    {kLargeCores, {0x01cd, kLoads}},
+    {kLargeCores, {0x02cd, kStores}},
+    {kAmd, {0x0129, kLoads}},
+    {kAmd, {0x0229, kStores}},
 
     {kAmd, {0x00c0, kInstructions}},
     {kAmd, {0x0076, kCycles}},
@@ -90,18 +97,6 @@ constexpr ForCores<RawCode> kCodes[] = {
     {kAmd, {0x00c4, kTaken}},
     {kAmd, {0x00c8, kReturns}},
     {kZen, {0x00d1, kConditional}},
-};
-
-constexpr int kCountsMicroOperations = kSandyBridge | kAtom | kDarkmont;
-constexpr std::string_view kUseLoads = "skidless counts instructions that load: use L1-dcache-loads";
-constexpr std::string_view kUseStores = "skidless counts instructions that store: use L1-dcache-stores";
-constexpr ForCores<NearMiss> kNearMisses[] = {
-    {kCountsMicroOperations, {0x81d0, "raw event 0x81d0, load micro-operations", kUseLoads}},
-    {kCountsMicroOperations, {0x82d0, "raw event 0x82d0, store micro-operations", kUseStores}},
-    {kUpToLionCove | kCougarCove, {0x01cd, "raw event 0x1cd, loads by their latency", kUseLoads}},
-    {kUpToLionCove | kCougarCove, {0x02cd, "raw event 0x2cd, stores for sampling", kUseStores}},
-    {kAmd, {0x0129, "raw event 0x129, dispatched load operations", kUseLoads}},
-    {kAmd, {0x0229, "raw event 0x229, dispatched store operations", kUseStores}},
 };
 
 bool is_one_of(const CpuModel& cpu, std::initializer_list<uint32_t> models) {
@@ -129,21 +124,16 @@ Core core_of(const CpuModel& cpu) {
   return is_one_of(cpu, {0xdd}) ? kDarkmont : kOtherIntel;
 }
 
-template <typename Row, size_t N>
-std::vector<Row> rows_for(const CpuModel& cpu, const ForCores<Row> (&table)[N]) {
-  const Core core = core_of(cpu);
-  std::vector<Row> rows;
-  for (const auto& [cores, row] : table) {
-    if ((cores & core) != 0) rows.push_back(row);
-  }
-  return rows;
-}
-
 }  // namespace
 
-std::vector<RawCode> raw_codes(const CpuModel& cpu) { return rows_for(cpu, kCodes); }
-
-std::vector<NearMiss> near_misses(const CpuModel& cpu) { return rows_for(cpu, kNearMisses); }
+std::vector<RawCode> raw_codes(const CpuModel& cpu) {
+  const Core core = core_of(cpu);
+  std::vector<RawCode> codes;
+  for (const auto& [cores, code] : kCodes) {
+    if ((cores & core) != 0) codes.push_back(code);
+  }
+  return codes;
+}
 
 bool has_topdown_metrics(const CpuModel& cpu) {
   return (core_of(cpu) & (kIceLake | kLionCove | kCougarCove)) != 0;

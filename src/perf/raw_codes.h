@@ -4,7 +4,6 @@
 #pragma once
 
 #include <cstdint>
-#include <string_view>
 #include <vector>
 
 #include "counts/event.h"
@@ -25,17 +24,9 @@ struct RawCode {
   Counted counted;
 };
 
-// The codes that we count exactly. Of a hybrid CPU they are those of its P-cores. For a model that
+// The codes that we count. Of a hybrid CPU they are those of its P-cores. For a model that
 // we do not know they are the few that its vendor keeps the same on all.
 std::vector<RawCode> raw_codes(const CpuModel& cpu);
-
-// A code that counts nearly what one of our events does.
-struct NearMiss {
-  uint64_t config;
-  std::string_view what;
-  std::string_view reason;
-};
-std::vector<NearMiss> near_misses(const CpuModel& cpu);
 
 // Whether Linux gives the model topdown events, and separate PMUs for its kinds of core.
 bool has_topdown_metrics(const CpuModel& cpu);

@@ -88,15 +88,15 @@ TEST_F(Hermetic, ATimerFallsOnItsInstruction) {
     return instructions();
   };
   EXPECT_EQ(count_with_timer(7), 5 + 7000);
-  EXPECT_EQ(count_with_timer(12345), 5 + 12'335'000) << "the call itself takes 10 microseconds";
+  EXPECT_EQ(count_with_timer(12345), 5 + 12'345'000);
 }
 
-TEST_F(Hermetic, SystemCallsTakeTime) {
+TEST_F(Hermetic, SystemCallsTakeTimeAfterABurst) {
   run(hermetic({dir.assemble("caller", R"(
         mov $37, %eax; mov $1, %edi; syscall
      1: mov $110, %eax; syscall; jmp 1b)")}));
   EXPECT_EQ(report().at("signal"), SIGALRM);
-  EXPECT_NEAR(instructions(), 3 * 100'000, 10'000);
+  EXPECT_NEAR(instructions(), 3 * (100'000 + 100'000), 10'000);
 }
 
 TEST_F(Hermetic, ASpinningThreadMakesWay) {

@@ -76,8 +76,8 @@ TEST(EventCodes, RawCodesDependOnTheVendor) {
                {0x20c4, Event::TakenBranches, ENOENT},
                {0x81d0, Event::Loads, ENOENT},
                {0x82d0, Event::Stores, ENOENT},
-               {0x129, ENOENT, ENOENT},
-               {0x229, ENOENT, ENOENT},
+               {0x129, ENOENT, Event::Loads},
+               {0x229, ENOENT, Event::Stores},
                // As rr sends them.
                {0x5101c4, Event::ConditionalBranches, ENOENT},
                {0x5100d1, ENOENT, Event::ConditionalBranches},
@@ -110,8 +110,8 @@ TEST(EventCodes, RawCodesDependOnTheModel) {
       {0x100'0000'11c4, {no, no, no, no, conditional, no, no, no}},
       {0x20c4, {taken, taken, taken, taken, taken, no, no, no}},
       {0x7ec4, {no, no, no, no, no, no, conditional, no}},
-      {0x81d0, {no, loads, loads, loads, loads, loads, no, no}},
-      {0x01cd, {no, no, no, no, no, no, no, no}}};
+      {0x81d0, {loads, loads, loads, loads, loads, loads, loads, no}},
+      {0x01cd, {loads, loads, loads, loads, loads, loads, no, no}}};
   for (const auto& [config, answers] : cases) {
     for (size_t i = 0; i < models.size(); i++)
       EXPECT_EQ(decode(PERF_TYPE_RAW, config, models[i]), answers[i]) << std::hex << config << " on " << i;

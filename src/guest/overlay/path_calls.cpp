@@ -6,7 +6,6 @@
 
 #include <climits>
 
-#include "base/lifted_limit.h"
 #include "guest/calls/proc_files.h"
 #include "guest/files.h"
 #include "guest/machine.h"

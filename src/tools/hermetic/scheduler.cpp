@@ -23,6 +23,7 @@ constexpr Nanos kCostOfYielding = 10 * kMicrosecond;
 // About what they take here in real time. Otherwise a second of system calls would last for minutes.
 constexpr Nanos kCostOfCall = 10 * kMicrosecond;
 constexpr Nanos kCostOfReadingClock = kMicrosecond;
+constexpr Nanos kBurstOfCalls = kSecond;
 constexpr Nanos kShortestNap = 50 * kMicrosecond;
 constexpr Nanos kLongestNap = 10 * kMillisecond;
 constexpr Nanos kIdleTimeLeftToTheLeader = 150 * kMillisecond;
@@ -138,9 +139,13 @@ void account(const Caller& caller) {
 
 void charge_call(const Caller& caller, long number) {
   const bool reads_clock = number == SYS_clock_gettime || number == SYS_gettimeofday || number == SYS_time;
+  World& world = caller.world;
   const Nanos cost = reads_clock ? kCostOfReadingClock : kCostOfCall;
+  world.calls_paid_at = std::max(world.calls_paid_at, world.now) + cost;
+  if (world.calls_paid_at - world.now <= kBurstOfCalls) return;
+  world.calls_paid_at = world.now + kBurstOfCalls + cost;
   // A fast timer must leave the program some instructions between its signals.
-  if (time_to_next_timer(caller.world, nullptr) > cost) caller.world.now += cost;
+  if (time_to_next_timer(world, nullptr) > cost) world.now += cost;
 }
 
 void plan(const Caller& caller) {

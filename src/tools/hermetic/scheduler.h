@@ -15,7 +15,8 @@ namespace skidless::hermetic {
 
 // Turns the instructions that the thread has retired into time.
 void account(const Caller& caller);
-// Lets the time of a system call pass. The CPU clocks count instructions only.
+// Limits the rate of system calls, as a token bucket: after a burst, each takes time. The CPU clocks count
+// instructions only.
 void charge_call(const Caller& caller, long number);
 // Decides when the scheduler must next look.
 void plan(const Caller& caller);

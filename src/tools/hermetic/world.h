@@ -164,6 +164,8 @@ struct World {
   uint64_t last_ticket;
   // The real time that the run has waited for the outside since it last got anywhere.
   Nanos idle_time;
+  // What the clock would show if the recent system calls had taken time.
+  Nanos calls_paid_at;
   uint64_t random_state;
   uint32_t task_count;
   uint32_t timer_count;
