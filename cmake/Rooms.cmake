@@ -17,11 +17,16 @@ target_precompile_headers(common_headers PRIVATE
   <unordered_map> <unordered_set> <variant> <vector> <fmt/format.h>)
 
 # A room is the current folder of src/, built as a library. USES names the other rooms that it may
-# include, besides base; .ci/check_rooms.py reads the same line.
+# include, besides base; .ci/check_rooms.py reads the same line. A COLD one has no loop that matters.
 function(skidless_room name)
-  cmake_parse_arguments(PARSE_ARGV 1 ROOM "" "" "USES;SOURCES;LINKS")
+  cmake_parse_arguments(PARSE_ARGV 1 ROOM "COLD" "" "USES;SOURCES;LINKS")
   add_library(${name} STATIC ${ROOM_SOURCES})
   target_link_libraries(${name} PUBLIC skidless_settings ${ROOM_USES} ${ROOM_LINKS})
+  # Most of a file's time goes to its headers. So the private names of a library's files must differ.
+  set_target_properties(${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 16)
+  if(ROOM_COLD)
+    target_compile_options(${name} PRIVATE $<$<CONFIG:Release>:-O1>)
+  endif()
   if(NOT name STREQUAL "base")
     target_link_libraries(${name} PUBLIC base)
   endif()

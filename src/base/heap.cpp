@@ -26,7 +26,7 @@ struct FreeBlock {
   FreeBlock* next;
 };
 
-constinit Mutex lock;
+constinit Mutex heap_lock;
 constinit std::array<FreeBlock*, std::bit_width(kLargestSmall) + 1> free_blocks{};
 constinit std::byte* chunk = nullptr;
 constinit size_t chunk_left = 0;
@@ -38,7 +38,7 @@ std::byte* map(size_t size) {
 }
 
 std::byte* take_small(size_t size) {
-  const Lock held(lock);
+  const Lock held(heap_lock);
   FreeBlock*& first = free_blocks[std::bit_width(size)];
   if (first != nullptr) return reinterpret_cast<std::byte*>(std::exchange(first, first->next));
   if (chunk_left < size) {
@@ -68,11 +68,11 @@ void release(void* block) {
     own_memory::unmap(header.block, header.size);
     return;
   }
-  const Lock held(lock);
+  const Lock held(heap_lock);
   auto* freed = reinterpret_cast<FreeBlock*>(header.block);
   freed->next = std::exchange(free_blocks[std::bit_width(header.size)], freed);
 }
 
-Frozen::Frozen() : heap_(lock), mappings_(own_memory::mutex()) {}
+Frozen::Frozen() : heap_(heap_lock), mappings_(own_memory::mutex()) {}
 
 }  // namespace skidless::heap

@@ -7,7 +7,7 @@
 namespace skidless::own_memory {
 namespace {
 
-constinit Mutex lock;
+constinit Mutex ranges_lock;
 constinit Usage used;
 constinit uint64_t next = kFirstMapping;
 
@@ -34,7 +34,7 @@ long map(const Request& request) {
   constexpr uint64_t kRoom = kRange.end.raw - kFirstMapping;
   if (request.size > kRoom) return -ENOMEM;
   const uint64_t size = whole_pages(request.size);
-  const Lock held(lock);
+  const Lock held(ranges_lock);
   for (uint64_t step = std::max(size / 4, kHugePageSize), passed = 0; passed < kRoom; passed += step) {
     if (next + size > kRange.end.raw) next = kFirstMapping;
     const long result = map_locked(next, request);
@@ -46,24 +46,24 @@ long map(const Request& request) {
 }
 
 long map_at(uint64_t address, const Request& request) {
-  const Lock held(lock);
+  const Lock held(ranges_lock);
   return map_locked(address, request);
 }
 
 void unmap(const void* start, size_t size, Sharing sharing) {
-  const Lock held(lock);
+  const Lock held(ranges_lock);
   sys::call(SYS_munmap, start, size);
   account(-whole_pages(size), sharing);
   if (sys::word(start) + whole_pages(size) == next) next = sys::word(start);
 }
 
 void add_to_usage(int64_t bytes, Sharing sharing) {
-  const Lock held(lock);
+  const Lock held(ranges_lock);
   account(bytes, sharing);
 }
 
 Usage usage() { return used; }
 
-Mutex& mutex() { return lock; }
+Mutex& mutex() { return ranges_lock; }
 
 }  // namespace skidless::own_memory

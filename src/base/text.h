@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <span>
 #include <string_view>
 
 namespace skidless {
@@ -10,6 +11,11 @@ constexpr std::string_view take_until(std::string_view& text, char separator) {
   const std::string_view piece = text.substr(0, text.find(separator));
   text.remove_prefix(std::min(piece.size() + 1, text.size()));
   return piece;
+}
+
+// A field that ends at its first NUL, or has none.
+constexpr std::string_view text_of(std::span<const char> field) {
+  return {field.begin(), std::ranges::find(field, '\0')};
 }
 
 // Without blanks at either end.

@@ -1,4 +1,4 @@
-skidless_room(cli
+skidless_room(cli COLD
   USES abi compare counts debugger doctor hotspots listing perf pmu report samples saved symbols trace x86
   LINKS CLI11::CLI11 nlohmann_json::nlohmann_json
   SOURCES

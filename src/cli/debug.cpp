@@ -15,9 +15,9 @@
 namespace skidless::cli {
 namespace {
 
-volatile std::sig_atomic_t interrupt = 0;
+volatile std::sig_atomic_t sigint_seen = 0;
 
-Error cannot_run(const std::string& gdb, std::string cause) {
+Error cannot_run_gdb(const std::string& gdb, std::string cause) {
   return {.what = fmt::format("cannot run the debugger '{}'", printable(gdb)),
           .cause = std::move(cause),
           .remedy = "install gdb (apt install gdb, or dnf install gdb), or name one with --gdb"};
@@ -57,9 +57,9 @@ class Debug : public Subcommand {
   Result<Ending> run() override {
     const std::string name = gdb_.value_or("gdb");
     if (const auto checked = check_program(name, getenv("PATH")); !checked)
-      return cannot_run(name, checked.error().cause);
-    signal(SIGINT, [](int) { interrupt = 1; });
-    if (const auto begun = debugging_.begin(interrupt); !begun) return begun.error();
+      return cannot_run_gdb(name, checked.error().cause);
+    signal(SIGINT, [](int) { sigint_seen = 1; });
+    if (const auto begun = debugging_.begin(sigint_seen); !begun) return begun.error();
 
     Inheritance files;
     auto listener = Listener::open_nameless(files.socket);
@@ -67,7 +67,7 @@ class Debug : public Subcommand {
     const std::string start = start_script(files);
     if (const long error = trace::write_fully(files.start.get(), std::as_bytes(std::span(start)), 0);
         error < 0)
-      return cannot_run(name, describe_errno(error));
+      return cannot_run_gdb(name, describe_errno(error));
     const pid_t front_end = getpid();
     const auto gdb = fork_process();
     if (!gdb) return gdb.error();
@@ -77,7 +77,7 @@ class Debug : public Subcommand {
     bool is_running = true;
     const Fd socket = listener->accept([&] { return is_running = waitpid(*gdb, &status, WNOHANG) == 0; });
     if (socket) {
-      debugging_.serve({socket.get(), socket.get()}, {files.script.get(), &interrupt});
+      debugging_.serve({socket.get(), socket.get()}, {files.script.get(), &sigint_seen});
       shutdown(socket.get(), SHUT_RDWR);
     }
     while (is_running && waitpid(*gdb, &status, 0) < 0 && errno == EINTR) continue;
@@ -96,7 +96,7 @@ class Debug : public Subcommand {
     for (const std::string& word : gdb_arguments_) words.push_back(word.c_str());
     words.push_back(nullptr);
     execvp(name.c_str(), const_cast<char**>(words.data()));
-    exit_with(cannot_run(name, describe_errno(errno)));
+    exit_with(cannot_run_gdb(name, describe_errno(errno)));
   }
 
   Debugging debugging_;

@@ -14,9 +14,9 @@ using namespace std::chrono_literals;
 
 constexpr uint64_t kEnoughDescriptors = 4096;
 
-class Progress final : public debug::Spectator {
+class ReplayProgress final : public debug::Spectator {
  public:
-  explicit Progress(const volatile std::sig_atomic_t& interrupt) : interrupt_(interrupt) {}
+  explicit ReplayProgress(const volatile std::sig_atomic_t& interrupt) : interrupt_(interrupt) {}
 
   bool lets_go_on(trace::Position position, double fraction) override {
     if (const auto now = std::chrono::steady_clock::now(); now - last_ >= 1s) {
@@ -98,7 +98,7 @@ Result<> Debugging::begin(const volatile std::sig_atomic_t& interrupt) {
   signal(SIGCHLD, SIG_DFL);
   const auto launcher = [this](int socket) { return replay_->start_inspected(socket); };
   timeline_ = std::make_unique<debug::Timeline>(std::move(*life), launcher, *budget);
-  Progress progress(interrupt);
+  ReplayProgress progress(interrupt);
   const auto arrival = timeline_->go_to(*place, progress);
   if (!arrival) return arrival.error();
   arrival_ = *arrival;

@@ -15,8 +15,8 @@ namespace {
 
 constexpr uint64_t kMostCpus = 1024;
 
-Result<uint64_t> read_number(const std::optional<std::string>& text, std::string_view option, uint64_t least,
-                             uint64_t most) {
+Result<uint64_t> number_or_min(const std::optional<std::string>& text, std::string_view option,
+                               uint64_t least, uint64_t most) {
   if (!text) return least;
   const auto number = parse_number<uint64_t>(*text);
   if (number && *number >= least && *number <= most) return *number;
@@ -63,9 +63,9 @@ Result<> HermeticOptions::prepare(counts::Settings& settings) {
                  .cause = "without --hermetic, the program sees the host as it is",
                  .remedy = "add --hermetic"};
   }
-  const auto cpus = read_number(cpus_, "--cpus", 1, kMostCpus);
+  const auto cpus = number_or_min(cpus_, "--cpus", 1, kMostCpus);
   if (!cpus) return cpus.error();
-  const auto seed = read_number(seed_, "--seed", 0, UINT64_MAX);
+  const auto seed = number_or_min(seed_, "--seed", 0, UINT64_MAX);
   if (!seed) return seed.error();
   if (auto read = read_environment(); !read) return read;
   settings.hermetic = {.is_on = true, .cpus = static_cast<uint32_t>(*cpus), .seed = *seed};

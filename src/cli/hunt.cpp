@@ -31,12 +31,12 @@ std::string shell_word(std::string_view word) {
 }
 
 // On a terminal, one line that changes. In a log, a line now and then.
-class Progress {
+class HuntProgress {
  public:
-  explicit Progress(uint64_t total) : total_(total), is_terminal_(isatty(STDERR_FILENO) != 0) {}
-  Progress(const Progress&) = delete;
-  Progress& operator=(const Progress&) = delete;
-  ~Progress() {
+  explicit HuntProgress(uint64_t total) : total_(total), is_terminal_(isatty(STDERR_FILENO) != 0) {}
+  HuntProgress(const HuntProgress&) = delete;
+  HuntProgress& operator=(const HuntProgress&) = delete;
+  ~HuntProgress() {
     if (is_terminal_ && has_shown_) std::fputs("\r\033[K", stderr);
   }
 
@@ -109,7 +109,7 @@ class Hunt : public Subcommand {
 
   Result<> search(const HuntPlan& plan, const std::string& place) {
     const CallerSignals caller_signals = CallerSignals::take_over();
-    Progress progress(plan.seeds.count);
+    HuntProgress progress(plan.seeds.count);
     std::vector<std::unique_ptr<Attempt>> attempts;
     for (uint64_t next = 0; passed_ < plan.seeds.count && found_.empty() && signal_ == 0;) {
       for (; next < plan.seeds.count && attempts.size() < plan.jobs; next++) {

@@ -15,7 +15,7 @@
 namespace skidless::cli {
 namespace {
 
-Error cannot_write(const std::string& path, std::string cause) {
+Error cannot_write_profile(const std::string& path, std::string cause) {
   return {.what = fmt::format("cannot write to '{}'", path),
           .cause = std::move(cause),
           .remedy = "name a file that can be written with -o, or use -o /dev/null"};
@@ -26,18 +26,19 @@ Result<Fd> create_perf_data(const std::string& path) {
   constexpr const char* kNoStream = "perf.data cannot go to a pipe or a terminal";
   struct stat old {};
   const bool exists = stat(path.c_str(), &old) == 0;
-  if (path == "-" || (exists && S_ISFIFO(old.st_mode))) return cannot_write(path, kNoStream);
-  if (exists && access(path.c_str(), W_OK) != 0) return cannot_write(path, describe_errno(errno));
+  if (path == "-" || (exists && S_ISFIFO(old.st_mode))) return cannot_write_profile(path, kNoStream);
+  if (exists && access(path.c_str(), W_OK) != 0) return cannot_write_profile(path, describe_errno(errno));
   if (exists && S_ISREG(old.st_mode) && old.st_size != 0) {
     // A link stays a link.
     std::error_code ignored;
     const std::string file = std::filesystem::canonical(path, ignored);
     if (rename(file.c_str(), (file + ".old").c_str()) != 0)
-      return cannot_write(path, fmt::format("it cannot become '{}.old': {}", file, describe_errno(errno)));
+      return cannot_write_profile(path,
+                                  fmt::format("it cannot become '{}.old': {}", file, describe_errno(errno)));
   }
   Fd fd(sys::call(SYS_open, path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | O_NOCTTY | O_NONBLOCK, 0600));
-  if (!fd) return cannot_write(path, describe_errno(fd.get()));
-  if (lseek(fd.get(), 0, SEEK_CUR) < 0) return cannot_write(path, kNoStream);
+  if (!fd) return cannot_write_profile(path, describe_errno(fd.get()));
+  if (lseek(fd.get(), 0, SEEK_CUR) < 0) return cannot_write_profile(path, kNoStream);
   return fd;
 }
 

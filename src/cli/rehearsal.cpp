@@ -7,6 +7,7 @@
 
 #include "abi/call_text.h"
 #include "base/fatal.h"
+#include "base/text.h"
 #include "cli/census.h"
 #include "cli/fork.h"
 #include "cli/launch.h"
@@ -25,14 +26,10 @@ Entries entries_in(const Mapping& mapping) {
   return Entries(journal.entries).first(std::min<uint64_t>(journal.size, journal.entries.size()));
 }
 
-std::string_view text_in(std::span<const char> field) {
-  return {field.data(), strnlen(field.data(), field.size())};
-}
-
 std::string describe(const CallJournal::Entry& entry) {
-  const std::string_view subject = text_in(entry.subject);
+  const std::string_view subject = text_of(entry.subject);
   return fmt::format("{}{}{} in {} (thread {}, after {} instructions)", abi::call_name(entry.number),
-                     subject.empty() ? "" : " of ", subject, text_in(entry.program), entry.thread,
+                     subject.empty() ? "" : " of ", subject, text_of(entry.program), entry.thread,
                      entry.instructions);
 }
 

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/text.h"
 #include "counts/region_table.h"
 
 namespace skidless::counts {
@@ -18,10 +19,7 @@ constexpr SlotIndex kMostSlots = 16 << 20;
 constexpr SlotIndex kReusableSlots = 32 << 10;
 constexpr NoteIndex kMostNotes = 256;
 
-template <size_t N>
-std::string_view text_of(const std::array<char, N>& field) {
-  return {field.data(), strnlen(field.data(), N)};
-}
+}  // namespace
 
 struct NoteCell {
   std::atomic<uint32_t> times;  // 0 until the rest is written
@@ -29,8 +27,6 @@ struct NoteCell {
   std::array<char, 376> subject;
   std::array<char, 128> reason;
 };
-
-}  // namespace
 
 struct Ledger::Header {
   uint64_t magic;

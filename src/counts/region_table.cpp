@@ -4,14 +4,9 @@
 #include <cstring>
 #include <map>
 
+#include "base/text.h"
+
 namespace skidless::counts {
-namespace {
-
-std::string_view text_of(std::span<const char> field) {
-  return {field.data(), strnlen(field.data(), field.size())};
-}
-
-}  // namespace
 
 std::optional<RegionTable::Index> RegionTable::find_or_add(std::string_view name) {
   for (Index index = 0; index < kMostRegions; index++) {

@@ -1,5 +1,5 @@
 # CMake takes the word "debug" in a list of libraries for a keyword.
-skidless_room(debugger
+skidless_room(debugger COLD
   USES tether trace
   SOURCES
     checkpoints.cpp libraries.cpp replica.cpp reverse_scan.cpp survey.cpp target.cpp timeline.cpp

@@ -1,4 +1,4 @@
-skidless_room(doctor
+skidless_room(doctor COLD
   LINKS nlohmann_json::nlohmann_json
   SOURCES
     access.cpp conditional_branches.cpp diagnosis.cpp formats.cpp freeze_undercount.cpp overflow_cost.cpp

@@ -10,14 +10,14 @@
 namespace skidless::doctor {
 namespace {
 
-constexpr uint64_t kIterations = 10'000;
+constexpr uint64_t kProbeIterations = 10'000;
 // Above this, Debian's and Ubuntu's kernels refuse even user-mode events.
 constexpr int kMostParanoid = 2;
 constexpr std::string_view kSoftwarePmu = "`skidless run -- COMMAND` gives a program an exact software PMU.";
 
 AccessTrial try_counting() {
-  AccessTrial trial{.retired = kIterations * kInstructionsPerIteration};
-  if (const auto counts = count_alone(kInstructions, kIterations, 1)) {
+  AccessTrial trial{.retired = kProbeIterations * kInstructionsPerIteration};
+  if (const auto counts = count_alone(kInstructions, kProbeIterations, 1)) {
     trial.counted = counts->front();
   } else {
     trial.obstacle = counts.error();

@@ -8,9 +8,9 @@
 namespace skidless::doctor {
 namespace {
 
-constexpr size_t kRuns = 5;
+constexpr size_t kFreezeRuns = 5;
 constexpr uint64_t kManyOverflows = 100;
-constexpr uint64_t kIterations = kManyOverflows * kShortestPeriod / kInstructionsPerIteration;
+constexpr uint64_t kFreezeIterations = kManyOverflows * kShortestPeriod / kInstructionsPerIteration;
 // A difference so small says nothing, even if the runs alone happen to agree.
 constexpr uint64_t kLeastNoise = 4;
 
@@ -20,7 +20,7 @@ Measured<SampledRun> count_beside_sampler(const EventCode& code, uint64_t period
   const auto counter = PerfEvent::open(attributes_for(code));
   if (!counter) return counter.error();
   sampler->enable();
-  const auto count = counter->count_workload(kIterations);
+  const auto count = counter->count_workload(kFreezeIterations);
   sampler->disable();
   if (!count) return count.error();
   const auto sampled = sampler->read();
@@ -31,7 +31,7 @@ Measured<SampledRun> count_beside_sampler(const EventCode& code, uint64_t period
 // The periods differ, since with one of them a short skid might always miss the branches.
 Measured<std::vector<SampledRun>> runs_beside_sampler(const EventCode& code, uint64_t period) {
   std::vector<SampledRun> runs;
-  while (runs.size() < kRuns) {
+  while (runs.size() < kFreezeRuns) {
     const auto run = count_beside_sampler(code, period + runs.size());
     if (!run) return run.error();
     runs.push_back(*run);
@@ -47,7 +47,7 @@ SampledRun median_run(std::vector<SampledRun> runs) {
 }  // namespace
 
 Measured<FreezeTrials> measure_freeze_undercount(const EventCode& code) {
-  const auto alone = count_alone(code, kIterations, kRuns);
+  const auto alone = count_alone(code, kFreezeIterations, kFreezeRuns);
   if (!alone) return alone.error();
   const auto few = runs_beside_sampler(code, 10 * kShortestPeriod);
   if (!few) return few.error();

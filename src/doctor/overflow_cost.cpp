@@ -11,8 +11,8 @@
 namespace skidless::doctor {
 namespace {
 
-constexpr size_t kRuns = 9;
-constexpr uint64_t kIterations = 50 * kShortestPeriod / kInstructionsPerIteration;
+constexpr size_t kCostRuns = 9;
+constexpr uint64_t kCostIterations = 50 * kShortestPeriod / kInstructionsPerIteration;
 // perf record's default, in samples a second.
 constexpr uint64_t kUsualRate = 4000;
 
@@ -20,7 +20,7 @@ Measured<TimedRun> time_workload(uint64_t period) {
   const auto event = PerfEvent::open_sampler(kInstructions, period);
   if (!event) return event.error();
   const auto start = std::chrono::steady_clock::now();
-  const auto count = event->count_workload(kIterations);
+  const auto count = event->count_workload(kCostIterations);
   const std::chrono::nanoseconds time = std::chrono::steady_clock::now() - start;
   if (!count) return count.error();
   return TimedRun{static_cast<uint64_t>(time.count()), event->sampled_counts().size()};
@@ -36,7 +36,7 @@ TimedRun fastest(const std::vector<TimedRun>& runs) {
 Measured<TimedRuns> measure_overflow_cost() {
   TimedRuns runs;
   // In turns, so that a change in the CPU's speed meets both kinds.
-  while (runs.sampling.size() < kRuns) {
+  while (runs.sampling.size() < kCostRuns) {
     const auto counting = time_workload(0);
     if (!counting) return counting.error();
     const auto sampling = time_workload(kShortestPeriod);

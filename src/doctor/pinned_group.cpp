@@ -12,7 +12,7 @@ namespace {
 
 constexpr size_t kTrials = 9;
 // Short, since a context switch puts the sibling back.
-constexpr uint64_t kIterations = 20'000;
+constexpr uint64_t kGroupIterations = 20'000;
 
 Measured<GroupAdvance> read_both(const PerfEvent& leader, const PerfEvent& sibling) {
   const auto first = leader.read();
@@ -25,7 +25,7 @@ Measured<GroupAdvance> read_both(const PerfEvent& leader, const PerfEvent& sibli
 Measured<GroupAdvance> advance(const PerfEvent& leader, const PerfEvent& sibling) {
   auto before = read_both(leader, sibling);
   if (!before) return before;
-  spin(kIterations);
+  spin(kGroupIterations);
   auto after = read_both(leader, sibling);
   if (!after) return after;
   return GroupAdvance{after->leader - before->leader, after->sibling - before->sibling};

@@ -7,16 +7,16 @@
 namespace skidless::doctor {
 namespace {
 
-constexpr size_t kRuns = 10;
+constexpr size_t kRepeatRuns = 10;
 // Long enough for some runs to meet a timer interrupt, which is what hardware miscounts.
-constexpr uint64_t kIterations = 1'000'000;
+constexpr uint64_t kRepeatIterations = 1'000'000;
 
 }  // namespace
 
 uint64_t RepeatedCounts::spread() const { return std::ranges::max(counts) - std::ranges::min(counts); }
 
 Measured<RepeatedCounts> measure_repeatability(const EventCode& code) {
-  const auto counts = count_alone(code, kIterations, kRuns);
+  const auto counts = count_alone(code, kRepeatIterations, kRepeatRuns);
   if (!counts) return counts.error();
   return RepeatedCounts{code.name, *counts};
 }

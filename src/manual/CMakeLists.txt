@@ -1,4 +1,4 @@
-skidless_room(manual
+skidless_room(manual COLD
   USES cli counts
   SOURCES bash.cpp grammar.cpp man_page.cpp zsh.cpp)
 

@@ -23,8 +23,8 @@ constexpr Counted kStores{Event::Stores};
 enum Core : uint16_t {
   kOtherIntel = 1 << 0,
   kSandyBridge = 1 << 1,
-  kSkylake = 1 << 2,
-  kIceLake = 1 << 3,
+  kSkylakeCore = 1 << 2,
+  kSunnyCove = 1 << 3,
   kLionCove = 1 << 4,
   kCougarCove = 1 << 5,
   kSilvermont = 1 << 6,
@@ -35,8 +35,8 @@ enum Core : uint16_t {
 };
 constexpr int kIntel = kOtherAmd - 1;
 constexpr int kAmd = kOtherAmd | kZen;
-constexpr int kBeforeIceLake = kSandyBridge | kSkylake;
-constexpr int kUpToLionCove = kBeforeIceLake | kIceLake | kLionCove;
+constexpr int kBeforeSunnyCove = kSandyBridge | kSkylakeCore;
+constexpr int kUpToLionCove = kBeforeSunnyCove | kSunnyCove | kLionCove;
 constexpr int kAtom = kSilvermont | kGracemont;
 constexpr int kNewest = kCougarCove | kDarkmont;
 constexpr int kKnownIntel = kIntel & ~kOtherIntel;
@@ -59,11 +59,11 @@ constexpr ListedCode kCodes[] = {
     {kIntel, {0x0200, kCycles}},
     {kIntel, {0x0300, kCycles}},
 
-    {kBeforeIceLake, {0x01c0, kInstructions}},
-    {kBeforeIceLake, {0x04c4, kBranches}},
-    {kBeforeIceLake, {0x01c4, kConditional}},
-    {kIceLake, {0x11c4, kConditional}},
-    {kIceLake, {0x01c4, kConditionalTaken}},
+    {kBeforeSunnyCove, {0x01c0, kInstructions}},
+    {kBeforeSunnyCove, {0x04c4, kBranches}},
+    {kBeforeSunnyCove, {0x01c4, kConditional}},
+    {kSunnyCove, {0x11c4, kConditional}},
+    {kSunnyCove, {0x01c4, kConditionalTaken}},
     {kLionCove, {kUnitMask2 | 0x11c4, kConditional}},
     {kLionCove, {kUnitMask2 | 0x01c4, kConditionalTaken}},
     {kUpToLionCove, {0x10c4, kNotTaken}},
@@ -111,10 +111,10 @@ Core core_of(const CpuModel& cpu) {
   if (cpu.vendor == Vendor::Amd) return cpu.family() >= 0x17 && cpu.family() <= 0x1a ? kZen : kOtherAmd;
   if (is_one_of(cpu, {0x2a, 0x2d, 0x3a, 0x3e, 0x3c, 0x3f, 0x45, 0x46, 0x3d, 0x47, 0x4f, 0x56}))
     return kSandyBridge;
-  if (is_one_of(cpu, {0x4e, 0x5e, 0x55, 0x8e, 0x9e, 0xa5, 0xa6})) return kSkylake;
+  if (is_one_of(cpu, {0x4e, 0x5e, 0x55, 0x8e, 0x9e, 0xa5, 0xa6})) return kSkylakeCore;
   if (is_one_of(cpu, {0x6a, 0x6c, 0x7d, 0x7e, 0x8c, 0x8d, 0xa7, 0x8f, 0xcf, 0xad, 0xae, 0x97, 0x9a, 0xb7,
                       0xba, 0xbf, 0xaa, 0xac, 0xb5})) {
-    return kIceLake;
+    return kSunnyCove;
   }
   if (is_one_of(cpu, {0xbd, 0xc5, 0xc6})) return kLionCove;
   if (is_one_of(cpu, {0xcc, 0xd5, 0xe5}) || is_nova_lake(cpu)) return kCougarCove;
@@ -136,7 +136,7 @@ std::vector<RawCode> raw_codes(const CpuModel& cpu) {
 }
 
 bool has_topdown_metrics(const CpuModel& cpu) {
-  return (core_of(cpu) & (kIceLake | kLionCove | kCougarCove)) != 0;
+  return (core_of(cpu) & (kSunnyCove | kLionCove | kCougarCove)) != 0;
 }
 
 bool is_hybrid(const CpuModel& cpu) {

@@ -24,7 +24,8 @@ std::string totals(const StatReport& report) {
   return text + "\n";
 }
 
-std::string breakdown(std::string_view title, const std::vector<Task>& tasks, const StatReport& report) {
+std::string breakdown_table(std::string_view title, const std::vector<Task>& tasks,
+                            const StatReport& report) {
   if (tasks.empty()) return "";
   std::string text = fmt::format(" {}:\n\n", title);
   for (const Task& task : tasks) {
@@ -78,8 +79,8 @@ std::string stat_table(const StatReport& report) {
   std::string text = fmt::format("\n Performance counter stats for '{}':\n\n", report.printable_command());
   text += totals(report) + regions(report);
   if (report.functions) text += functions(*report.functions, report);
-  if (report.per_process) text += breakdown("By process", report.processes(), report);
-  if (report.per_thread) text += breakdown("By thread", report.threads, report);
+  if (report.per_process) text += breakdown_table("By process", report.processes(), report);
+  if (report.per_thread) text += breakdown_table("By thread", report.threads, report);
   text += time_line(report.times.elapsed, "time elapsed") + "\n";
   text += time_line(report.times.user, "user");
   text += time_line(report.times.system, "sys") + "\n";

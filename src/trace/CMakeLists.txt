@@ -7,3 +7,4 @@ skidless_room(trace
   SOURCES
     codec.cpp event_text.cpp file_store.cpp folder.cpp hash.cpp layout.cpp manifest.cpp position.cpp
     stream_reader.cpp stream_writer.cpp)
+set_source_files_properties(manifest.cpp PROPERTIES COMPILE_OPTIONS -O1)

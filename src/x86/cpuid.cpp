@@ -15,7 +15,7 @@ constexpr uint32_t bits(std::initializer_list<int> numbers) {
   return mask;
 }
 
-constexpr uint32_t kStructuredFeatures = 7;
+constexpr uint32_t kStructuredLeaf = 7;
 constexpr uint32_t kXsaveLeaf = 0xd;
 constexpr uint32_t kAmxLeaf = 0x1e;
 constexpr uint32_t kAvx10Leaf = 0x24;
@@ -51,11 +51,11 @@ CpuidResult host_cpuid(uint32_t leaf, uint32_t subleaf) {
 
 CpuidResult guest_cpuid(uint32_t leaf, uint32_t subleaf) {
   CpuidResult result = host_cpuid(leaf, subleaf);
-  if (leaf == kStructuredFeatures && subleaf == 0) {
+  if (leaf == kStructuredLeaf && subleaf == 0) {
     result.ebx &= ~kHiddenEbx;
     result.ecx &= ~kHiddenEcx;
     result.edx &= ~kHiddenEdx;
-  } else if (leaf == kStructuredFeatures && subleaf == 1) {
+  } else if (leaf == kStructuredLeaf && subleaf == 1) {
     result = {.eax = result.eax & kKnownSubleaf1Eax};
   } else if (leaf == kAvx10Leaf || leaf == kApxLeaf || (leaf == kAmxLeaf && subleaf != 0)) {
     result = {};
@@ -87,7 +87,7 @@ Result<HostCpu> HostCpu::probe() {
     cpu.tile_mask = kTileState;
     cpu.size_with_tiles = data.ebx + data.eax;
   }
-  const CpuidResult structured = host_cpuid(kStructuredFeatures);
+  const CpuidResult structured = host_cpuid(kStructuredLeaf);
   cpu.has_rdrand = (host_cpuid(1).ecx & bit_RDRND) != 0;
   cpu.has_rdseed = (structured.ebx & bit_RDSEED) != 0;
   cpu.has_rdpid = (structured.ecx & bit_RDPID) != 0;

@@ -6,6 +6,8 @@
 
 namespace skidless::x86 {
 
+inline constexpr uint32_t kExtendedLeaves = 0x8000'0000;
+
 struct CpuidResult {
   uint32_t eax = 0;
   uint32_t ebx = 0;

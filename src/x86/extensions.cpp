@@ -19,7 +19,6 @@ struct Extension {
 
 constexpr uint32_t kYmm = 0x6;
 constexpr uint32_t kZmm = 0xe6;
-constexpr uint32_t kExtended = 0x8000'0000;
 
 // Left out: hints such as ERMS; AMX, which a recording refuses; and rdrand and its kin, whose results a
 // replay takes from the trace.
@@ -44,11 +43,11 @@ constexpr Extension kExtended1Ecx[] = {
 constexpr Extension kExtended8Ebx[] = {{"clzero", 0}, {"rdpru", 4}};
 // clang-format on
 
-std::vector<std::string> extensions_of(Cpuid cpuid, uint64_t components) {
+std::vector<std::string> extensions_in(Cpuid cpuid, uint64_t components) {
   std::vector<std::string> names;
   const auto add = [&](uint32_t leaf, uint32_t subleaf, uint32_t CpuidResult::*word,
                        std::span<const Extension> list) {
-    if (leaf > cpuid(leaf & kExtended, 0).eax) return;
+    if (leaf > cpuid(leaf & kExtendedLeaves, 0).eax) return;
     const uint32_t bits = cpuid(leaf, subleaf).*word;
     for (const Extension& extension : list) {
       if ((bits >> extension.bit & 1) != 0 && (extension.needs & ~components) == 0)
@@ -61,17 +60,17 @@ std::vector<std::string> extensions_of(Cpuid cpuid, uint64_t components) {
   add(7, 0, &CpuidResult::edx, kLeaf7Edx);
   add(7, 1, &CpuidResult::eax, kLeaf7Subleaf1Eax);
   add(0xd, 1, &CpuidResult::eax, kXsaveEax);
-  add(kExtended + 1, 0, &CpuidResult::ecx, kExtended1Ecx);
-  add(kExtended + 8, 0, &CpuidResult::ebx, kExtended8Ebx);
+  add(kExtendedLeaves + 1, 0, &CpuidResult::ecx, kExtended1Ecx);
+  add(kExtendedLeaves + 8, 0, &CpuidResult::ebx, kExtended8Ebx);
   return names;
 }
 
 }  // namespace
 
 std::vector<std::string> shown_extensions(bool portable_cpu) {
-  if (portable_cpu) return extensions_of(portable_cpuid, kPortableComponents);
+  if (portable_cpu) return extensions_in(portable_cpuid, kPortableComponents);
   const Result<HostCpu> host = HostCpu::probe();
-  return extensions_of(guest_cpuid, host ? host->xsave_mask : 0);
+  return extensions_in(guest_cpuid, host ? host->xsave_mask : 0);
 }
 
 std::vector<std::string> missing_extensions(std::span<const std::string> names) {

@@ -11,7 +11,6 @@ namespace skidless::x86 {
 namespace {
 
 using Reach = MemoryOperand::Reach;
-using Segment = MemoryOperand::Segment;
 
 constexpr uint64_t kAddressLimit = uint64_t{1} << 47;
 constexpr uint32_t kXlatTableSize = 256;
@@ -56,8 +55,8 @@ MemoryOperand describe(const ZydisDecodedInstruction& instruction, const ZydisDe
       .writes = (operand.actions & ZYDIS_OPERAND_ACTION_MASK_WRITE) != 0};
   if (memory.base == ZYDIS_REGISTER_RIP || memory.base == ZYDIS_REGISTER_EIP)
     described.displacement += pc.raw + instruction.length;
-  if (memory.segment == ZYDIS_REGISTER_FS) described.segment = Segment::Fs;
-  if (memory.segment == ZYDIS_REGISTER_GS) described.segment = Segment::Gs;
+  if (memory.segment == ZYDIS_REGISTER_FS) described.segment = MemoryOperand::Segment::Fs;
+  if (memory.segment == ZYDIS_REGISTER_GS) described.segment = MemoryOperand::Segment::Gs;
 
   const bool is_implied = operand.visibility == ZYDIS_OPERAND_VISIBILITY_HIDDEN;
   const bool is_stack = is_implied && (described.base == Reg::Rsp || described.base == Reg::Rbp);
@@ -78,7 +77,8 @@ GuestRange MemoryOperand::range(const Registers& before, uint64_t rcx_after) con
   if (base != Reg::None) address += before[base];
   if (index != Reg::None) address += before[index] << scale_shift;
   address &= mask;
-  if (segment != Segment::None) address += segment == Segment::Fs ? before.fs_base : before.gs_base;
+  if (segment != MemoryOperand::Segment::None)
+    address += segment == MemoryOperand::Segment::Fs ? before.fs_base : before.gs_base;
   if (address >= kAddressLimit) return {};
   if (reach == Reach::Fixed) return GuestRange::sized({address}, size);
 

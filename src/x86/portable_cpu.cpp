@@ -13,7 +13,6 @@ namespace {
 constexpr uint32_t kSignature = 0x306c3;
 constexpr uint32_t kLineSize = 64;
 constexpr uint32_t kLastLeaf = 0xd;
-constexpr uint32_t kExtended = 0x8000'0000;
 constexpr char kBrand[48] = "skidless portable x86-64-v3 CPU @ 1.00GHz";
 
 // FPU, VME, DE, PSE, TSC, MSR, PAE, MCE, CX8, APIC, SEP, MTRR, PGE, MCA, CMOV, PAT, PSE36, CLFLUSH, MMX,
@@ -64,13 +63,14 @@ CpuidResult portable_cpuid(uint32_t leaf, uint32_t subleaf) {
     case 7: return {.ebx = subleaf == 0 ? kStructuredFeatures : 0};
     case 0xb: return topology(subleaf);
     case 0xd: return xsave_layout(subleaf);
-    case kExtended: return {kExtended + 8};
-    case kExtended + 1: return {.ecx = bit_LAHF_LM | bit_LZCNT, .edx = kLongModeFeatures};
-    case kExtended + 2:
-    case kExtended + 3:
-    case kExtended + 4: return brand(leaf - kExtended - 2);
-    case kExtended + 6: return {.ecx = 256 << 16 | 6 << 12 | kLineSize};  // the second-level cache again
-    case kExtended + 8: return {48 << 8 | 39};                            // virtual and physical address bits
+    case kExtendedLeaves: return {kExtendedLeaves + 8};
+    case kExtendedLeaves + 1: return {.ecx = bit_LAHF_LM | bit_LZCNT, .edx = kLongModeFeatures};
+    case kExtendedLeaves + 2:
+    case kExtendedLeaves + 3:
+    case kExtendedLeaves + 4: return brand(leaf - kExtendedLeaves - 2);
+    case kExtendedLeaves + 6:
+      return {.ecx = 256 << 16 | 6 << 12 | kLineSize};  // the second-level cache again
+    case kExtendedLeaves + 8: return {48 << 8 | 39};    // virtual and physical address bits
     default: return {};
   }
 }

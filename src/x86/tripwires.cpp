@@ -9,8 +9,6 @@
 namespace skidless::x86 {
 namespace {
 
-using Segment = MemoryOperand::Segment;
-
 constexpr size_t kMostWrittenRanges = 6;
 constexpr size_t kMostReadRanges = 3;
 constexpr uint64_t kLongestTestedRange = kGiB;
@@ -39,22 +37,24 @@ std::vector<GuestRange> cover(std::vector<GuestRange> ranges, size_t most) {
 }
 
 bool is_constant(const MemoryOperand& operand) {
-  return operand.reach == MemoryOperand::Reach::Fixed && operand.segment == Segment::None &&
+  return operand.reach == MemoryOperand::Reach::Fixed && operand.segment == MemoryOperand::Segment::None &&
          operand.base == Reg::None && operand.index == Reg::None;
 }
 
 bool can_be_emitted(const Test& test) {
   const MemoryOperand& operand = test.operand;
-  if (operand.reach != MemoryOperand::Reach::Fixed || operand.segment == Segment::Gs) return false;
+  if (operand.reach != MemoryOperand::Reach::Fixed || operand.segment == MemoryOperand::Segment::Gs)
+    return false;
   if (is_constant(operand) || test.range.size() > kLongestTestedRange) return false;
   // The base of FS takes the place of a register, and goes through %rcx.
-  return operand.segment == Segment::None || ((operand.base == Reg::None || operand.index == Reg::None) &&
-                                              operand.base != Reg::Rcx && operand.index != Reg::Rcx);
+  return operand.segment == MemoryOperand::Segment::None ||
+         ((operand.base == Reg::None || operand.index == Reg::None) && operand.base != Reg::Rcx &&
+          operand.index != Reg::Rcx);
 }
 
 //     lea displacement(base,index,scale), %ecx
 void emit_low_address(Assembler& code, MemoryOperand operand, uint32_t displacement) {
-  if (operand.segment == Segment::Fs) {
+  if (operand.segment == MemoryOperand::Segment::Fs) {
     code.bytes({0xf3, 0x48, 0x0f, 0xae, 0xc1});  // rdfsbase %rcx
     if (operand.base != Reg::None) operand.scale_shift = 0;
     (operand.base == Reg::None ? operand.base : operand.index) = Reg::Rcx;

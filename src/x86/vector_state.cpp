@@ -10,9 +10,9 @@ namespace skidless::x86 {
 namespace {
 
 constexpr size_t kControlWord = 0;
-constexpr size_t kMxcsr = 24;
-constexpr size_t kMxcsrMask = 28;
-constexpr size_t kInUse = VectorState::kLegacySize;
+constexpr size_t kMxcsrOffset = 24;
+constexpr size_t kMxcsrMaskOffset = 28;
+constexpr size_t kInUseOffset = VectorState::kLegacySize;
 constexpr uint64_t kX87AndSse = 3;
 constexpr uint64_t kPkru = 1 << 9;
 // Linux starts a handler with access to the default protection key alone.
@@ -54,7 +54,7 @@ size_t offset_of(const Component& component) {
 uint32_t valid_mxcsr_bits() {
   alignas(VectorState::kAlignment) VectorState::Image image;
   asm volatile("fxsave64 %0" : "=m"(image));
-  return get<uint32_t>(image, kMxcsrMask);
+  return get<uint32_t>(image, kMxcsrMaskOffset);
 }
 
 }  // namespace
@@ -63,7 +63,7 @@ void VectorState::reset() {
   generation_++;
   area_ = {};
   put<uint16_t>(area_, kControlWord, 0x37f);
-  put<uint32_t>(area_, kMxcsr, 0x1f80);
+  put<uint32_t>(area_, kMxcsrOffset, 0x1f80);
 }
 
 void VectorState::enter_handler(Frame& frame) {
@@ -76,7 +76,7 @@ void VectorState::enter_handler(Frame& frame) {
     std::fill_n(&frame.bytes[area_.size()], frame.size - area_.size(), std::byte{});
   if (live != 0) save_live(frame, live);
   // As the kernel does, so that a handler's changes to these take effect.
-  put(frame.bytes, kInUse, get<uint64_t>(frame.bytes, kInUse) | kX87AndSse | (live & kPkru));
+  put(frame.bytes, kInUseOffset, get<uint64_t>(frame.bytes, kInUseOffset) | kX87AndSse | (live & kPkru));
   if (host_.pkru_offset != 0) {
     put(frame.bytes, host_.pkru_offset, read_pkru());
     write_pkru(0);
@@ -96,29 +96,29 @@ bool VectorState::leave_handler(Frame& frame) {
   uint64_t live = host_.pkru_offset != 0 ? kPkru : 0;
   if (frame.size >= host_.size_with_tiles) live |= host_.tile_mask;
   live &= frame.features;
-  put(frame.bytes, kInUse, get<uint64_t>(frame.bytes, kInUse) & live);
+  put(frame.bytes, kInUseOffset, get<uint64_t>(frame.bytes, kInUseOffset) & live);
   if (live != 0) load_live(frame, live);
   return true;
 }
 
 bool VectorState::load(std::span<const std::byte> image, uint64_t features) {
-  const auto in_use = get<uint64_t>(image, kInUse);
-  const auto reserved = image.subspan(kInUse + sizeof in_use, kHeaderSize - sizeof in_use);
-  if ((get<uint32_t>(image, kMxcsr) & ~valid_mxcsr_bits()) != 0 ||
+  const auto in_use = get<uint64_t>(image, kInUseOffset);
+  const auto reserved = image.subspan(kInUseOffset + sizeof in_use, kHeaderSize - sizeof in_use);
+  if ((get<uint32_t>(image, kMxcsrOffset) & ~valid_mxcsr_bits()) != 0 ||
       std::ranges::any_of(reserved, [](std::byte byte) { return byte != std::byte{}; })) {
     return false;
   }
   generation_++;
   std::ranges::copy(image.first(area_.size()), area_.begin());
-  put(area_, kInUse, in_use & features & host_.xsave_mask);
+  put(area_, kInUseOffset, in_use & features & host_.xsave_mask);
   return true;
 }
 
 std::span<const std::byte> VectorState::pack(Image& buffer) const {
-  const uint64_t in_use = get<uint64_t>(area_, kInUse) & kPackedFeatures;
+  const uint64_t in_use = get<uint64_t>(area_, kInUseOffset) & kPackedFeatures;
   std::copy_n(area_.begin(), kLegacySize, buffer.begin());
-  put(buffer, kInUse, in_use);
-  size_t size = kInUse + sizeof in_use;
+  put(buffer, kInUseOffset, in_use);
+  size_t size = kInUseOffset + sizeof in_use;
   for (const Component& component : kPackedComponents) {
     if ((in_use >> component.number & 1) == 0) continue;
     std::copy_n(&area_[offset_of(component)], component.size, &buffer[size]);
@@ -135,8 +135,8 @@ bool VectorState::unpack(std::span<const std::byte> packed) {
     packed = packed.subspan(size);
     return true;
   };
-  if (!take(kInUse + sizeof(uint64_t), 0)) return false;
-  const auto in_use = get<uint64_t>(image, kInUse);
+  if (!take(kInUseOffset + sizeof(uint64_t), 0)) return false;
+  const auto in_use = get<uint64_t>(image, kInUseOffset);
   if ((in_use & ~(host_.xsave_mask & kPackedFeatures)) != 0) return false;
   for (const Component& component : kPackedComponents) {
     if ((in_use >> component.number & 1) != 0 && !take(component.size, offset_of(component))) return false;

@@ -1,4 +1,5 @@
 #include "perf/event_codes.h"
+#include "perf/cpu_models.h"
 
 #include <gtest/gtest.h>
 
@@ -10,20 +11,6 @@ namespace {
 using counts::Event;
 // What is counted, or an errno.
 using Answer = std::variant<Event, pmu::Outcome, int>;
-
-constexpr CpuModel kHaswell{Vendor::Intel, 0x306c3};
-constexpr CpuModel kSkylake{Vendor::Intel, 0x50654};
-constexpr CpuModel kIceLake{Vendor::Intel, 0x606a6};
-constexpr CpuModel kSapphireRapids{Vendor::Intel, 0x806f8};
-constexpr CpuModel kSierraForest{Vendor::Intel, 0xa06f3};
-constexpr CpuModel kLunarLake{Vendor::Intel, 0xb06d1};
-constexpr CpuModel kPantherLake{Vendor::Intel, 0xc06c2};
-constexpr CpuModel kUnknownIntel{Vendor::Intel, 0xf06f0};
-constexpr CpuModel kExcavator{Vendor::Amd, 0x660f01};
-constexpr CpuModel kZen2{Vendor::Amd, 0x830f10};
-constexpr CpuModel kZen3{Vendor::Amd, 0xa00f11};
-constexpr CpuModel kZen4{Vendor::Amd, 0xa10f11};
-constexpr CpuModel kZen5{Vendor::Amd, 0xb00f21};
 
 Answer decode(uint32_t type, uint64_t config, const CpuModel& cpu = kSkylake) {
   const auto counted = event_for({.type = type, .config = config}, cpu);

@@ -6,6 +6,7 @@
 #include <sstream>
 
 #include "perf/attributes.h"
+#include "perf/cpu_models.h"
 
 namespace skidless::perf {
 namespace {
@@ -40,11 +41,6 @@ perf_event_attr parse_terms(const Files& files, const std::string& terms) {
   }
   return attr;
 }
-
-constexpr CpuModel kZen3{Vendor::Amd, 0xa00f11};
-constexpr CpuModel kSkylake{Vendor::Intel, 0x50654};
-constexpr CpuModel kIceLake{Vendor::Intel, 0x606a6};
-constexpr CpuModel kLunarLake{Vendor::Intel, 0xb06d1};
 
 TEST(SystemFiles, EveryEventOpensAsWhatItsNameSaysOnEveryModel) {
   using counts::Event;

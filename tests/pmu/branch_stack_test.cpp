@@ -11,9 +11,9 @@ namespace {
 
 using counts::BranchKind;
 using counts::TakenBranch;
-using test::any_between;
-using test::any_word;
-using test::holds;
+using skidless::test::any_between;
+using skidless::test::any_word;
+using skidless::test::holds;
 using testing::ElementsAre;
 
 TakenBranch call_at(uint64_t address) { return {{address}, {0x9000'0000}, BranchKind::Call, 5}; }

@@ -11,6 +11,7 @@ add_executable(x86_tests
   tracee.cpp
   code_cache_test.cpp encoding_test.cpp fault_test.cpp generated_test.cpp interrupt_test.cpp
   lockstep_test.cpp translation_test.cpp trap_flag_test.cpp)
+set_target_properties(x86_tests PROPERTIES UNITY_BUILD ON)
 add_dependencies(x86_tests libc_workout)
 target_compile_definitions(x86_tests PRIVATE
   ASSEMBLER_PATH="${GNU_ASSEMBLER}" LIBC_WORKOUT_PATH="$<TARGET_FILE:libc_workout>")

@@ -78,7 +78,7 @@ std::unique_ptr<Tracee> Program::start_natively() const {
     VectorState vectors(host_cpu());
     asm volatile("xrstor64 (%0); int3"
                  :
-                 : "r"(vectors.area()), "a"(host_cpu().xsave_mask), "d"(0)
+                 : "r"(vectors.area().data()), "a"(host_cpu().xsave_mask), "d"(0)
                  : "memory");
   });
   tracee->set_registers(first_registers());

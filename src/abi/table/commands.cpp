@@ -304,7 +304,7 @@ constexpr auto kSetsockopt = sorted({
 });
 
 template <size_t Index, uint32_t Mask = UINT32_MAX>
-uint64_t argument(const sys::Args& args) {
+uint64_t nth_argument(const sys::Args& args) {
   return args[Index] & Mask;
 }
 
@@ -316,22 +316,22 @@ std::span<const Row> rows() {
 }
 
 constexpr Family kFamilies[] = {
-    {SYS_futex, "futex operation", 1, ENOSYS, argument<1, static_cast<uint32_t>(FUTEX_CMD_MASK)>,
+    {SYS_futex, "futex operation", 1, ENOSYS, nth_argument<1, static_cast<uint32_t>(FUTEX_CMD_MASK)>,
      rows<kFutex>},
-    {SYS_fcntl, "fcntl command", 1, EINVAL, argument<1>, rows<kFcntl>},
-    {SYS_ioctl, "ioctl", 1, ENOTTY, argument<1>, ioctl_rows},
-    {SYS_madvise, "madvise advice", 2, EINVAL, argument<2>, rows<kMadvise>},
-    {SYS_prctl, "prctl option", 0, EINVAL, argument<0>, rows<kPrctl>},
-    {SYS_arch_prctl, "arch_prctl option", 0, EINVAL, argument<0>, rows<kArchPrctl>},
+    {SYS_fcntl, "fcntl command", 1, EINVAL, nth_argument<1>, rows<kFcntl>},
+    {SYS_ioctl, "ioctl", 1, ENOTTY, nth_argument<1>, ioctl_rows},
+    {SYS_madvise, "madvise advice", 2, EINVAL, nth_argument<2>, rows<kMadvise>},
+    {SYS_prctl, "prctl option", 0, EINVAL, nth_argument<0>, rows<kPrctl>},
+    {SYS_arch_prctl, "arch_prctl option", 0, EINVAL, nth_argument<0>, rows<kArchPrctl>},
     {SYS_getsockopt, "getsockopt option", 2, ENOPROTOOPT, socket_option, rows<kGetsockopt>},
     {SYS_setsockopt, "setsockopt option", 2, ENOPROTOOPT, socket_option, rows<kSetsockopt>},
-    {SYS_ptrace, "ptrace request", 0, EIO, argument<0>, rows<kPtrace>},
-    {SYS_seccomp, "seccomp operation", 0, EINVAL, argument<0>, rows<kSeccomp>},
-    {SYS_shmctl, "shmctl command", 1, EINVAL, argument<1>, rows<kShmctl>},
-    {SYS_semctl, "semctl command", 2, EINVAL, argument<2>, rows<kSemctl>},
-    {SYS_msgctl, "msgctl command", 1, EINVAL, argument<1>, rows<kMsgctl>},
-    {SYS_keyctl, "keyctl operation", 0, EOPNOTSUPP, argument<0>, rows<kKeyctl>},
-    {SYS_syslog, "syslog action", 0, EINVAL, argument<0>, rows<kSyslog>},
+    {SYS_ptrace, "ptrace request", 0, EIO, nth_argument<0>, rows<kPtrace>},
+    {SYS_seccomp, "seccomp operation", 0, EINVAL, nth_argument<0>, rows<kSeccomp>},
+    {SYS_shmctl, "shmctl command", 1, EINVAL, nth_argument<1>, rows<kShmctl>},
+    {SYS_semctl, "semctl command", 2, EINVAL, nth_argument<2>, rows<kSemctl>},
+    {SYS_msgctl, "msgctl command", 1, EINVAL, nth_argument<1>, rows<kMsgctl>},
+    {SYS_keyctl, "keyctl operation", 0, EOPNOTSUPP, nth_argument<0>, rows<kKeyctl>},
+    {SYS_syslog, "syslog action", 0, EINVAL, nth_argument<0>, rows<kSyslog>},
 };
 
 }  // namespace

@@ -64,7 +64,7 @@ VirtualFile exe_link(Thread& thread, const SystemPath& path) {
   return overlay::Moved{fmt::format("fd/{}", thread.own_fds->get(OwnFd::Program))};
 }
 
-bool names_own_fd(const Thread& thread, std::string_view entry) {
+bool is_entry_of_own_fd(const Thread& thread, std::string_view entry) {
   const auto fd = entry.starts_with("fd/") || entry.starts_with("fdinfo/")
                       ? parse_number<int>(base_name(entry))
                       : std::nullopt;
@@ -78,7 +78,7 @@ VirtualFile look_up_proc_file(Thread& thread, const SystemPath& path) {
   const std::string_view entry = path.task_entry();
   if (entry == "exe") return exe_link(thread, path);
   if (!path.is_own) return {};
-  if (names_own_fd(thread, entry)) return overlay::Hidden{};
+  if (is_entry_of_own_fd(thread, entry)) return overlay::Hidden{};
   if (entry == "maps" || entry == "smaps") return own_maps(thread);
   if (entry == "limits") return own_limits(thread);
   if (entry == "mem") return overlay::Watched{[&thread] { thread.machine.space.distrust_all_code(); }};

@@ -7,8 +7,6 @@ namespace {
 
 using x86::CpuidResult;
 
-constexpr uint32_t kExtended = 0x8000'0000;
-
 struct FeatureWord {
   uint32_t leaf;
   uint32_t subleaf;
@@ -24,7 +22,7 @@ constexpr FeatureWord kWords[] = {
      "cx8 apic - sep mtrr pge mca cmov "
      "pat pse36 pn clflush - dts acpi mmx "
      "fxsr sse sse2 ss ht tm ia64 pbe"},
-    {kExtended + 1, 0, &CpuidResult::edx,
+    {x86::kExtendedLeaves + 1, 0, &CpuidResult::edx,
      "- - - - - - - - "
      "- - - syscall - - - - "
      "- - - mp nx - mmxext - "
@@ -34,7 +32,7 @@ constexpr FeatureWord kWords[] = {
      "tm2 ssse3 cid sdbg fma cx16 xtpr pdcm "
      "- pcid dca sse4_1 sse4_2 x2apic movbe popcnt "
      "tsc_deadline_timer aes xsave - avx f16c rdrand hypervisor"},
-    {kExtended + 1, 0, &CpuidResult::ecx,
+    {x86::kExtendedLeaves + 1, 0, &CpuidResult::ecx,
      "lahf_lm cmp_legacy svm extapic cr8_legacy abm sse4a misalignsse "
      "3dnowprefetch osvw ibs xop skinit wdt - lwp "
      "fma4 tce - nodeid_msr - tbm topoext perfctr_core "
@@ -50,7 +48,7 @@ constexpr FeatureWord kWords[] = {
      "- - - - - - - - "
      "- fred lkgs - - amx_fp16 - avx_ifma "
      "- - lam"},
-    {kExtended + 8, 0, &CpuidResult::ebx,
+    {x86::kExtendedLeaves + 8, 0, &CpuidResult::ebx,
      "clzero irperf xsaveerptr - rdpru - - - "
      "- wbnoinvd"},
     {7, 0, &CpuidResult::ecx,
@@ -63,7 +61,7 @@ constexpr FeatureWord kWords[] = {
      "avx512_vp2intersect - md_clear - - - serialize - "
      "tsxldtrk - pconfig arch_lbr ibt - amx_bf16 avx512_fp16 "
      "amx_tile amx_int8 - - flush_l1d arch_capabilities"},
-    {kExtended + 0x21, 0, &CpuidResult::eax,
+    {x86::kExtendedLeaves + 0x21, 0, &CpuidResult::eax,
      "- - - - - - - - "
      "- - - - - - - - "
      "- - - - - - - avx512_bmm"}};
@@ -73,10 +71,10 @@ constexpr FeatureWord kWords[] = {
 
 std::vector<std::string_view> cpu_flags(const CpuidFunction& cpuid) {
   const uint32_t last_basic = cpuid(0, 0).eax;
-  const uint32_t last_extended = cpuid(kExtended, 0).eax;
+  const uint32_t last_extended = cpuid(x86::kExtendedLeaves, 0).eax;
   std::vector<std::string_view> flags;
   for (const FeatureWord& word : kWords) {
-    if (word.leaf > (word.leaf >= kExtended ? last_extended : last_basic)) continue;
+    if (word.leaf > (word.leaf >= x86::kExtendedLeaves ? last_extended : last_basic)) continue;
     uint32_t bits = cpuid(word.leaf, word.subleaf).*word.word;
     for (std::string_view names = word.names; !names.empty(); bits >>= 1) {
       if (const std::string_view name = take_until(names, ' '); (bits & 1) != 0 && name != "-")

@@ -16,8 +16,6 @@ using x86::CpuidResult;
 using x86::Reg;
 using Fields = std::map<std::string_view, std::string>;
 
-constexpr uint32_t kExtended = 0x8000'0000;
-
 // Takes the path of the guest's own instruction, so whichever tool answers that answers this.
 CpuidResult shown_cpuid(Thread& thread, uint32_t leaf, uint32_t subleaf) {
   x86::Registers& registers = thread.cpu.registers;
@@ -40,11 +38,11 @@ Fields identity_of(const CpuidFunction& cpuid) {
   const uint32_t signature = cpuid(1, 0).eax;
   const uint32_t family = signature >> 8 & 0xf;
   std::string brand;
-  for (uint32_t leaf = kExtended + 2; leaf <= kExtended + 4; leaf++) {
+  for (uint32_t leaf = x86::kExtendedLeaves + 2; leaf <= x86::kExtendedLeaves + 4; leaf++) {
     const CpuidResult part = cpuid(leaf, 0);
     brand += text_in({part.eax, part.ebx, part.ecx, part.edx});
   }
-  const uint32_t sizes = cpuid(kExtended + 8, 0).eax;
+  const uint32_t sizes = cpuid(x86::kExtendedLeaves + 8, 0).eax;
   return {
       {"vendor_id", text_in({vendor.ebx, vendor.edx, vendor.ecx})},
       {"cpu family", fmt::format("{}", family + (family == 0xf ? signature >> 20 & 0xff : 0))},

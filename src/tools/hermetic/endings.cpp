@@ -24,7 +24,7 @@ bool is_gone(const World& world, const Task& task) {
   return sched::liveness_of(task.tid) == sched::Liveness::Gone;
 }
 
-void await(const auto& condition) {
+void spin_until(const auto& condition) {
   for (int naps = 0; naps < kMostNaps && !condition(); naps++) sys::call(SYS_nanosleep, &kNap, nullptr);
 }
 
@@ -62,7 +62,7 @@ void notice_deaths(World& world, bool only_those_away) {
 void bury_the_dying(World& world) {
   for (Task& task : world.tasks()) {
     if (task.state != Task::State::Dying) continue;
-    await([&] { return is_gone(world, task); });
+    spin_until([&] { return is_gone(world, task); });
     task.state = Task::State::Free;
     world.endings++;
     world.has_lost_robust_futex |= task.holds_robust_futex;
@@ -77,7 +77,7 @@ void bury_the_dying(World& world) {
 
 void note_thread_stop(Task& task) {
   if (task.is_away || task.state == Task::State::Vforking) return;
-  await([&] { return sched::liveness_of(task.tid) != sched::Liveness::Alive; });
+  spin_until([&] { return sched::liveness_of(task.tid) != sched::Liveness::Alive; });
   task.wants_turn = false;
   task.is_away = task.is_stopped = true;
 }

@@ -4,6 +4,7 @@
 
 #include <cstring>
 
+#include "base/text.h"
 #include "trace/file_store.h"
 
 namespace skidless::record {
@@ -29,10 +30,6 @@ trace::ChangedRegisters changes(const std::optional<x86::Registers>& before, con
     if (!before || old[i] != now[i]) changed.set(i, now[i]);
   }
   return changed;
-}
-
-std::string_view text_of(const std::array<char, 16>& name) {
-  return {name.data(), strnlen(name.data(), name.size())};
 }
 
 }  // namespace

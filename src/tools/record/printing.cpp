@@ -15,8 +15,8 @@ using guest::Call;
 // The kernel takes no more in one call.
 constexpr uint64_t kMostPerCall = 0x7fff'f000;
 // A write that waits for its reader must not hold up the end of the process.
-constexpr timespec kNap{.tv_nsec = 100'000};
-constexpr int kMostNaps = 1000;
+constexpr timespec kOutputNap{.tv_nsec = 100'000};
+constexpr int kMaxOutputNaps = 1000;
 
 bool takes_a_vector(long number) {
   return number == SYS_writev || number == SYS_pwritev || number == SYS_pwritev2;
@@ -41,6 +41,8 @@ std::vector<GuestRange> pieces_of(const Call& call) {
   }
   return pieces;
 }
+
+}  // namespace
 
 // The bytes as they were at the call. Another thread can change them while the kernel waits for room.
 class Snapshot {
@@ -72,8 +74,6 @@ class Snapshot {
   iovec whole_{};
   msghdr message_{};
 };
-
-}  // namespace
 
 struct PendingPrint {
   enum class State : uint8_t { Waiting, Writing, Written, Settled };
@@ -148,8 +148,8 @@ void settle_prints(Recording& recording, const guest::Process& process) {
   }
   for (PendingPrint* print : recording.prints) {
     if (print->process != &process) continue;
-    for (int naps = 0; naps < kMostNaps && print->state == State::Writing; naps++)
-      sys::call(SYS_nanosleep, &kNap, nullptr);
+    for (int naps = 0; naps < kMaxOutputNaps && print->state == State::Writing; naps++)
+      sys::call(SYS_nanosleep, &kOutputNap, nullptr);
     if (print->advance(State::Written, State::Settled)) print->record(recording.journal);
   }
 }

@@ -60,7 +60,7 @@ struct Page {
 uint64_t hash_of_page(GuestAddr start) { return Page(start).hash(); }
 
 // A few pages tell most files apart. Two that they do not tell apart only replace each other's entry.
-saved::Key key_of(GuestRange guest, uint32_t offset, uint64_t context) {
+saved::Key saved_key(GuestRange guest, uint32_t offset, uint64_t context) {
   const std::array<uint64_t, 7> facts{context,
                                       guest.start.raw,
                                       guest.end.raw,
@@ -76,7 +76,7 @@ saved::Key key_of(GuestRange guest, uint32_t offset, uint64_t context) {
 Module::Module(GuestRange guest, uint32_t offset, uint32_t capacity, bool has_tallies, uint64_t context)
     : guest_(guest),
       segment_(offset, capacity, has_tallies),
-      key_(key_of(guest, offset, context)),
+      key_(saved_key(guest, offset, context)),
       page_hashes_(guest.size() / kPageSize) {}
 
 bool Module::load(const saved::Folder& folder) {

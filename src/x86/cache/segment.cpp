@@ -16,7 +16,7 @@ constexpr int kCode = kData | PROT_EXEC;
 constexpr uint64_t kWeightFactor = 0x9e37'79b9'7f4a'7c15;
 
 std::byte* pointer_to(HostAddr address) { return reinterpret_cast<std::byte*>(address.raw); }
-HostAddr address_of(const std::byte* pointer) { return {reinterpret_cast<uint64_t>(pointer)}; }
+HostAddr host_address(const std::byte* pointer) { return {reinterpret_cast<uint64_t>(pointer)}; }
 
 size_t hot_size(const Translation& translation) {
   return align_up(translation.hot.size(), Translation::kAlignment);
@@ -54,7 +54,7 @@ Segment::Segment(uint32_t offset, uint32_t capacity, bool has_tallies)
       cold_(layout::kColdCode.raw + layout::kColdPerHot * offset, layout::kColdPerHot * capacity, kCode),
       regions_(layout::kRegions + offset, capacity, kData) {}
 
-bool Segment::holds(HostAddr code) const { return code - address_of(hot_.data()) < capacity_; }
+bool Segment::holds(HostAddr code) const { return code - host_address(hot_.data()) < capacity_; }
 
 size_t Segment::cold_size(const Translation& translation) const {
   return stubs_size(translation) + translation.exits.size() * side_table_.exit_size() +
@@ -67,8 +67,8 @@ bool Segment::make_room(const Translation& translation) {
 }
 
 CachedRegion& Segment::install(const Translation& translation, size_t first_block_counter) {
-  const HostAddr hot = address_of(hot_.take(hot_size(translation)));
-  const HostAddr cold = address_of(cold_.take(cold_size(translation)));
+  const HostAddr hot = host_address(hot_.take(hot_size(translation)));
+  const HostAddr cold = host_address(cold_.take(cold_size(translation)));
   std::memcpy(pointer_to(hot), translation.hot.data(), translation.hot.size());
   std::memcpy(pointer_to(cold), translation.cold.data(), translation.cold.size());
   code_size_ += hot_size(translation) + translation.cold.size();
@@ -77,7 +77,7 @@ CachedRegion& Segment::install(const Translation& translation, size_t first_bloc
   CachedRegion& region = *new (regions_.take(sizeof(CachedRegion))) CachedRegion{
       .start = translation.guest.start,
       .hot_offset = static_cast<uint32_t>(hot - layout::kHotCode),
-      .first_exit = static_cast<ExitId>(address_of(record) - layout::kColdCode),
+      .first_exit = static_cast<ExitId>(host_address(record) - layout::kColdCode),
       .exit_count = static_cast<uint16_t>(translation.exits.size()),
       .row_count = static_cast<uint16_t>(translation.rows.size()),
       .guest_size = static_cast<uint16_t>(translation.guest.size()),
@@ -126,7 +126,7 @@ uint64_t Segment::sum_of(HostAddr start, size_t size) {
 
 bool Segment::is_intact() {
   uint64_t sum = 0;
-  for (const Arena* arena : arenas()) sum += sum_of(address_of(arena->data()), arena->used());
+  for (const Arena* arena : arenas()) sum += sum_of(host_address(arena->data()), arena->used());
   return sum == seal_;
 }
 

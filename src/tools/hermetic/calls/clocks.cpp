@@ -14,13 +14,11 @@
 namespace skidless::hermetic {
 namespace {
 
-using Kind = Clock::Kind;
-
 long sleep_on(const Caller& caller, clockid_t id, bool is_absolute, uint64_t request, uint64_t remainder) {
   const auto clock = clock_of(caller, id);
   if (!clock) return -EINVAL;
   if (!can_wait_on(id) || id == CLOCK_THREAD_CPUTIME_ID) return -EOPNOTSUPP;
-  if (clock->kind == Kind::Thread && clock->owner == caller.task.id) return -EINVAL;
+  if (clock->kind == Clock::Kind::Thread && clock->owner == caller.task.id) return -EINVAL;
   if (!clock->is_wall())
     return caller.refuse("sleeping on a CPU clock", "the hermetic schedule does not serve it", EOPNOTSUPP);
   if (request == 0) return -EFAULT;
@@ -88,14 +86,14 @@ std::optional<Clock> clock_of(const Caller& caller, clockid_t id) {
     case CLOCK_REALTIME:
     case CLOCK_REALTIME_COARSE:
     case CLOCK_REALTIME_ALARM:
-    case CLOCK_TAI: return Clock{Kind::Calendar};
+    case CLOCK_TAI: return Clock{Clock::Kind::Calendar};
     case CLOCK_MONOTONIC:
     case CLOCK_MONOTONIC_RAW:
     case CLOCK_MONOTONIC_COARSE:
     case CLOCK_BOOTTIME:
-    case CLOCK_BOOTTIME_ALARM: return Clock{Kind::Monotonic};
-    case CLOCK_PROCESS_CPUTIME_ID: return Clock{Kind::Process, caller.task.process};
-    case CLOCK_THREAD_CPUTIME_ID: return Clock{Kind::Thread, caller.task.id};
+    case CLOCK_BOOTTIME_ALARM: return Clock{Clock::Kind::Monotonic};
+    case CLOCK_PROCESS_CPUTIME_ID: return Clock{Clock::Kind::Process, caller.task.process};
+    case CLOCK_THREAD_CPUTIME_ID: return Clock{Clock::Kind::Thread, caller.task.id};
     default: break;
   }
   // The other CPU clocks have the complement of an id above three bits of kind.
@@ -104,7 +102,8 @@ std::optional<Clock> clock_of(const Caller& caller, clockid_t id) {
   if (id >= 0 || (id & kOfDescriptor) == kOfDescriptor) return std::nullopt;
   const Task* owner = ~(id >> 3) == 0 ? &caller.task : caller.world.task(~(id >> 3));
   if (owner == nullptr) return std::nullopt;
-  return (id & kOfThread) != 0 ? Clock{Kind::Thread, owner->id} : Clock{Kind::Process, owner->process};
+  return (id & kOfThread) != 0 ? Clock{Clock::Kind::Thread, owner->id}
+                               : Clock{Clock::Kind::Process, owner->process};
 }
 
 bool can_wait_on(clockid_t id) {

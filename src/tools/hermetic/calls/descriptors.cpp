@@ -15,12 +15,10 @@
 namespace skidless::hermetic {
 namespace {
 
-using Kind = Descriptor::Kind;
-
-Kind kind_of_device(dev_t device) {
+Descriptor::Kind kind_of_device(dev_t device) {
   constexpr unsigned kMemoryDevices = 1;
-  if (major(device) != kMemoryDevices) return Kind::Device;
-  return minor(device) == 8 || minor(device) == 9 ? Kind::Random : Kind::Immediate;
+  if (major(device) != kMemoryDevices) return Descriptor::Kind::Device;
+  return minor(device) == 8 || minor(device) == 9 ? Descriptor::Kind::Random : Descriptor::Kind::Immediate;
 }
 
 bool has_peer_in_run(const Caller& caller, int socket) {
@@ -40,14 +38,17 @@ Descriptor::Descriptor(const Caller& caller, uint64_t number) : fd(static_cast<i
   switch (file.st_mode & S_IFMT) {
     case S_IFCHR: kind = kind_of_device(file.st_rdev); break;
     case S_IFIFO:
-    case S_IFSOCK: kind = caller.world.files.is_inherited(file) ? Kind::Inherited : Kind::Stream; break;
-    case 0: kind = Kind::Stream; break;
+    case S_IFSOCK:
+      kind = caller.world.files.is_inherited(file) ? Descriptor::Kind::Inherited : Descriptor::Kind::Stream;
+      break;
+    case 0: kind = Descriptor::Kind::Stream; break;
     default: break;
   }
 }
 
 bool Descriptor::reaches_outside(const Caller& caller) const {
-  if (kind != Kind::Stream) return kind == Kind::Inherited || kind == Kind::Device;
+  if (kind != Descriptor::Kind::Stream)
+    return kind == Descriptor::Kind::Inherited || kind == Descriptor::Kind::Device;
   if (S_ISSOCK(file.st_mode)) return !has_peer_in_run(caller, fd);
   if (struct statfs system{}; S_ISFIFO(file.st_mode))
     return sys::call(SYS_fstatfs, fd, &system) < 0 || system.f_type != PIPEFS_MAGIC;

@@ -27,7 +27,7 @@ std::optional<struct stat> look_up(uint64_t folder, uint64_t path, uint64_t flag
   return result == 0 ? std::optional(file) : std::nullopt;
 }
 
-long status(const Caller& caller, Call call, size_t index) {
+long stat_call(const Caller& caller, Call call, size_t index) {
   struct stat file {};
   const uint64_t address = std::exchange(call.args[index], sys::word(&file));
   if (const long error = caller.forward(call); error < 0) return error;
@@ -228,8 +228,8 @@ Answer status_call(const Caller& caller, const Call& call) {
   switch (call.number) {
     case SYS_stat:
     case SYS_lstat:
-    case SYS_fstat: return status(caller, call, 1);
-    case SYS_newfstatat: return status(caller, call, 2);
+    case SYS_fstat: return stat_call(caller, call, 1);
+    case SYS_newfstatat: return stat_call(caller, call, 2);
     case SYS_ustat:
       return caller.forward({SYS_ustat, {caller.world.files.real_device(call.args[0]), call.args[1]}});
     case SYS_getcwd: return working_directory(caller, call.args[0], call.args[1]);

@@ -13,15 +13,13 @@
 namespace skidless::hermetic {
 namespace {
 
-using Kind = IpcObject::Kind;
-
-IpcObject object_of(Kind kind, uint64_t id) { return {kind, static_cast<uint32_t>(id)}; }
+IpcObject object_of(IpcObject::Kind kind, uint64_t id) { return {kind, static_cast<uint32_t>(id)}; }
 
 // Only an object with a key can be found from outside the run.
 bool has_key(IpcObject object) {
   msqid_ds queue{};
   semid_ds set{};
-  if (object.kind == Kind::Queue)
+  if (object.kind == IpcObject::Kind::Queue)
     return sys::call(SYS_msgctl, object.id, IPC_STAT, &queue) < 0 || queue.msg_perm.__key != IPC_PRIVATE;
   return sys::call(SYS_semctl, object.id, 0, IPC_STAT, &set) < 0 || set.sem_perm.__key != IPC_PRIVATE;
 }
@@ -51,7 +49,7 @@ long transfer_message(const Caller& caller, Call call) {
   const bool waits = (flags & IPC_NOWAIT) == 0;
   // The kernel rejects a copy that would wait.
   if (sends || (flags & MSG_COPY) == 0) flags |= IPC_NOWAIT;
-  return await_object(caller, object_of(Kind::Queue, call.args[0]), kNever,
+  return await_object(caller, object_of(IpcObject::Kind::Queue, call.args[0]), kNever,
                       sends ? &IpcTable::Entry::sent : &IpcTable::Entry::received, [&]() -> Answer {
                         const long result = caller.forward(call);
                         return waits && result == (sends ? -EAGAIN : -ENOMSG) ? std::nullopt : Answer{result};
@@ -77,7 +75,8 @@ long operate(const Caller& caller, const sys::Args& args, uint64_t timeout_addre
   const auto timeout = read_timespec(timeout_address);
   if (!timeout) return timeout.error();
   return await_object(
-      caller, object_of(Kind::Semaphores, args[0]), *timeout, &IpcTable::Entry::sent, [&]() -> Answer {
+      caller, object_of(IpcObject::Kind::Semaphores, args[0]), *timeout, &IpcTable::Entry::sent,
+      [&]() -> Answer {
         const timespec none{};
         const long result = caller.forward({SYS_semtimedop, {args[0], args[1], args[2], sys::word(&none)}});
         if (result != -EAGAIN && result != -EINTR) return result;
@@ -101,7 +100,7 @@ long transfer_posix_message(const Caller& caller, Call call) {
   const Wait wait{.until = when_clock_shows(caller, {Clock::Kind::Calendar}, *deadline),
                   .retries = true,
                   .is_outside = queue.st_nlink != 0,
-                  .object = {Kind::PosixQueue, queue.st_ino}};
+                  .object = {IpcObject::Kind::PosixQueue, queue.st_ino}};
   const Answer first = attempt();
   const long result =
       first ? *first : wait_and_retry(caller, {wait, OnSignal::MayRestart, -ETIMEDOUT}, attempt);
@@ -109,7 +108,7 @@ long transfer_posix_message(const Caller& caller, Call call) {
   return result;
 }
 
-long create(const Caller& caller, const Call& call, Kind kind) {
+long create(const Caller& caller, const Call& call, IpcObject::Kind kind) {
   const long id = caller.forward(call);
   if (id < 0) return id;
   if (Nanos& changed = caller.world.ipc.entry(object_of(kind, id)).changed; changed == 0)
@@ -144,7 +143,8 @@ void disguise(const Caller& caller, const IpcTable::Entry& entry, shmid_ds& segm
 // The command is argument `index`, and a Status follows it. Two commands find their object by its place in
 // the kernel's table, and return its id.
 template <typename Status>
-long control(const Caller& caller, const Call& call, Kind kind, size_t index, std::array<int, 2> by_place) {
+long control(const Caller& caller, const Call& call, IpcObject::Kind kind, size_t index,
+             std::array<int, 2> by_place) {
   const auto command = static_cast<int>(call.args[index]);
   const long result = caller.forward(call);
   if (result < 0) return result;
@@ -154,7 +154,8 @@ long control(const Caller& caller, const Call& call, Kind kind, size_t index, st
     Status status = x86::read_guest<Status>({call.args[index + 1]}).value_or(Status{});
     disguise(caller, caller.world.ipc.entry(object), status);
     store(call.args[index + 1], status);
-  } else if (command == IPC_SET || (kind == Kind::Semaphores && (command == SETVAL || command == SETALL))) {
+  } else if (command == IPC_SET ||
+             (kind == IpcObject::Kind::Semaphores && (command == SETVAL || command == SETALL))) {
     caller.world.ipc.entry(object).changed = caller.date();
     serve_waiters(caller, object);
   }
@@ -162,14 +163,15 @@ long control(const Caller& caller, const Call& call, Kind kind, size_t index, st
 }
 
 long control_semaphores(const Caller& caller, const Call& call) {
-  const long result = control<semid_ds>(caller, call, Kind::Semaphores, 2, {SEM_STAT, SEM_STAT_ANY});
+  const long result =
+      control<semid_ds>(caller, call, IpcObject::Kind::Semaphores, 2, {SEM_STAT, SEM_STAT_ANY});
   const auto command = static_cast<int>(call.args[2]);
   if (result >= 0 && command == GETPID) return caller.world.ids.shown(static_cast<int>(result));
   if (result < 0 || (command != GETNCNT && command != GETZCNT)) return result;
   const AwaitedSemaphore asked{static_cast<uint16_t>(call.args[1]), command == GETZCNT};
   return result + std::ranges::count_if(caller.world.tasks(), [&](const Task& task) {
            return task.state == Task::State::Waiting &&
-                  task.wait.object == object_of(Kind::Semaphores, call.args[0]) &&
+                  task.wait.object == object_of(IpcObject::Kind::Semaphores, call.args[0]) &&
                   task.awaited_semaphore == asked;
          });
 }
@@ -178,11 +180,13 @@ long control_semaphores(const Caller& caller, const Call& call) {
 
 Answer ipc_call(const Caller& caller, const Call& call) {
   switch (call.number) {
-    case SYS_msgget: return create(caller, call, Kind::Queue);
-    case SYS_semget: return create(caller, call, Kind::Semaphores);
-    case SYS_shmget: return create(caller, call, Kind::Segment);
-    case SYS_msgctl: return control<msqid_ds>(caller, call, Kind::Queue, 1, {MSG_STAT, MSG_STAT_ANY});
-    case SYS_shmctl: return control<shmid_ds>(caller, call, Kind::Segment, 1, {SHM_STAT, SHM_STAT_ANY});
+    case SYS_msgget: return create(caller, call, IpcObject::Kind::Queue);
+    case SYS_semget: return create(caller, call, IpcObject::Kind::Semaphores);
+    case SYS_shmget: return create(caller, call, IpcObject::Kind::Segment);
+    case SYS_msgctl:
+      return control<msqid_ds>(caller, call, IpcObject::Kind::Queue, 1, {MSG_STAT, MSG_STAT_ANY});
+    case SYS_shmctl:
+      return control<shmid_ds>(caller, call, IpcObject::Kind::Segment, 1, {SHM_STAT, SHM_STAT_ANY});
     case SYS_semctl: return control_semaphores(caller, call);
     case SYS_msgsnd:
     case SYS_msgrcv: return transfer_message(caller, call);

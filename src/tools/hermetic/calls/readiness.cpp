@@ -34,7 +34,8 @@ Timeout read_timeval(uint64_t address) {
   return Nanos{*nanos};
 }
 
-long await(const Caller& caller, const Timeout& timeout, const Attempt& attempt, const Watched& watched) {
+long await_readiness(const Caller& caller, const Timeout& timeout, const Attempt& attempt,
+                     const Watched& watched) {
   if (!timeout) return timeout.error();
   if (const Answer answer = attempt()) return *answer;
   const bool is_outside = *timeout != 0 && std::ranges::any_of(watched(), [&](int fd) {
@@ -49,7 +50,7 @@ long await(const Caller& caller, const Timeout& timeout, const Attempt& attempt,
 Answer unless_nothing(long result) { return result == 0 || result == -EINTR ? std::nullopt : Answer{result}; }
 
 long poll(const Caller& caller, const sys::Args& args, const Timeout& timeout) {
-  return await(
+  return await_readiness(
       caller, timeout,
       [&] {
         return unless_nothing(caller.forward({SYS_poll, {args[0], args[1], 0}}));
@@ -80,7 +81,7 @@ long select(const Caller& caller, const sys::Args& args, const Timeout& timeout)
     if (!answer) restore();
     return answer;
   };
-  const long result = await(caller, timeout, attempt, [&] {
+  const long result = await_readiness(caller, timeout, attempt, [&] {
     std::vector<int> fds;
     for (const std::vector<uint8_t>& set : sets) {
       for (uint32_t fd = 0; fd < std::min<size_t>(count, set.size() * 8); fd++) {
@@ -98,7 +99,7 @@ long select(const Caller& caller, const sys::Args& args, const Timeout& timeout)
 }
 
 long epoll(const Caller& caller, const sys::Args& args, const Timeout& timeout) {
-  return await(
+  return await_readiness(
       caller, timeout,
       [&] {
         return unless_nothing(caller.forward({SYS_epoll_wait, {args[0], args[1], args[2], 0}}));

@@ -11,14 +11,12 @@
 namespace skidless::hermetic {
 namespace {
 
-using Kind = Timer::Kind;
-
 struct Setting {
   Nanos interval = 0;
   Nanos left = 0;  // 0 if it is not armed
 };
 
-Timer* find(const Caller& caller, Kind kind, int number) {
+Timer* find(const Caller& caller, Timer::Kind kind, int number) {
   for (Timer& timer : caller.world.timers()) {
     if (timer.kind == kind && timer.process == caller.task.process && timer.number == number) return &timer;
   }
@@ -27,13 +25,14 @@ Timer* find(const Caller& caller, Kind kind, int number) {
 
 Timer* add(const Caller& caller, Timer timer) {
   World& world = caller.world;
-  const size_t index = std::ranges::find(world.timers(), Kind::Free, &Timer::kind) - world.timers().begin();
+  const size_t index =
+      std::ranges::find(world.timers(), Timer::Kind::Free, &Timer::kind) - world.timers().begin();
   if (index == World::kMostTimers) {
     caller.refuse("another timer", "a hermetic run has room for 4096 at a time", EAGAIN);
     return nullptr;
   }
   if (index == world.timer_count) world.timer_count++;
-  if (timer.kind != Kind::Descriptor) timer.process = caller.task.process;
+  if (timer.kind != Timer::Kind::Descriptor) timer.process = caller.task.process;
   return &(world.timer_slots[index] = timer);
 }
 
@@ -74,9 +73,10 @@ long exchange(const Caller& caller, Timer* timer, uint64_t wanted, uint64_t old,
 Timer* interval_timer(const Caller& caller, int which) {
   constexpr std::array kSignals{SIGALRM, SIGVTALRM, SIGPROF};
   if (static_cast<size_t>(which) >= kSignals.size()) return nullptr;
-  if (Timer* timer = find(caller, Kind::Interval, which)) return timer;
+  if (Timer* timer = find(caller, Timer::Kind::Interval, which)) return timer;
   const Clock clock = which == ITIMER_REAL ? Clock{} : Clock{Clock::Kind::Process, caller.task.process};
-  return add(caller, {.kind = Kind::Interval, .number = which, .clock = clock, .signal = kSignals[which]});
+  return add(caller,
+             {.kind = Timer::Kind::Interval, .number = which, .clock = clock, .signal = kSignals[which]});
 }
 
 long set_alarm(const Caller& caller, uint32_t seconds) {
@@ -91,11 +91,11 @@ long create_posix_timer(const Caller& caller, clockid_t id, uint64_t event_addre
   const auto clock = clock_of(caller, id);
   if (!clock) return -EINVAL;
   if (!can_wait_on(id)) return -EOPNOTSUPP;
-  Timer timer{.kind = Kind::Posix, .clock = *clock, .signal = SIGALRM};
+  Timer timer{.kind = Timer::Kind::Posix, .clock = *clock, .signal = SIGALRM};
   // In order, as the kernel gives them out.
   do {
     timer.number = static_cast<int>(caller.world.ids.entry(caller.task.process).timers_made++ & INT32_MAX);
-  } while (find(caller, Kind::Posix, timer.number) != nullptr);
+  } while (find(caller, Timer::Kind::Posix, timer.number) != nullptr);
   timer.value = timer.number;
   if (event_address != 0) {
     const auto event = x86::read_guest<sigevent>({event_address});
@@ -125,7 +125,7 @@ long create_descriptor(const Caller& caller, clockid_t id, uint64_t flags) {
     return -EINVAL;
   const long fd = caller.forward({SYS_eventfd2, {0, flags}});
   if (fd < 0) return fd;
-  Timer* timer = add(caller, {.kind = Kind::Descriptor, .clock = *clock});
+  Timer* timer = add(caller, {.kind = Timer::Kind::Descriptor, .clock = *clock});
   if (timer != nullptr && add_timer_descriptor(caller, caller.task.process, static_cast<int>(fd), *timer))
     return fd;
   if (timer != nullptr) *timer = {};
@@ -166,14 +166,15 @@ Answer timer_call(const Caller& caller, const Call& call) {
                                args[1] != 0 ? args[1] : sys::word(&kOff), args[2]);
     }
     case SYS_timer_create: return create_posix_timer(caller, first, args[1], args[2]);
-    case SYS_timer_gettime: return exchange<timespec>(caller, find(caller, Kind::Posix, first), 0, args[1]);
+    case SYS_timer_gettime:
+      return exchange<timespec>(caller, find(caller, Timer::Kind::Posix, first), 0, args[1]);
     case SYS_timer_settime:
       if (args[2] == 0) return -EINVAL;
-      return exchange<timespec>(caller, find(caller, Kind::Posix, first), args[2], args[3],
+      return exchange<timespec>(caller, find(caller, Timer::Kind::Posix, first), args[2], args[3],
                                 (args[1] & TIMER_ABSTIME) != 0);
     case SYS_timer_getoverrun:
     case SYS_timer_delete: {
-      Timer* timer = find(caller, Kind::Posix, first);
+      Timer* timer = find(caller, Timer::Kind::Posix, first);
       if (timer == nullptr) return -EINVAL;
       if (call.number == SYS_timer_delete) *timer = {};
       return timer->overrun;

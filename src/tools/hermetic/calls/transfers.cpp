@@ -23,8 +23,6 @@
 namespace skidless::hermetic {
 namespace {
 
-using Kind = Descriptor::Kind;
-
 // The whole run waits this long, in real time, for the other end of an inherited pipe. So the pace of a
 // prompt writer or reader has no effect, and one that waits for an answer still gets it.
 constexpr int kPatienceMs = 250;
@@ -135,7 +133,8 @@ class Transfer {
         descriptor_(descriptor),
         buffers_(buffers_of(call, form.layout)),
         flags_(form.flags_argument < 0 ? 0 : call.args[form.flags_argument]),
-        is_inherited_pipe_(descriptor.kind == Kind::Inherited && S_ISFIFO(descriptor.file.st_mode)) {
+        is_inherited_pipe_(descriptor.kind == Descriptor::Kind::Inherited &&
+                           S_ISFIFO(descriptor.file.st_mode)) {
     for (const iovec& buffer : buffers_) size_ += buffer.iov_len;
   }
 
@@ -179,7 +178,7 @@ class Transfer {
                                       : Call{form_.writes ? SYS_sendmsg : SYS_recvmsg,
                                              {call.args[0], sys::word(&message), flags_}};
     }
-    if (descriptor_.kind == Kind::Stream) return without_blocking(caller_, call, descriptor_.fd);
+    if (descriptor_.kind == Descriptor::Kind::Stream) return without_blocking(caller_, call, descriptor_.fd);
     return size_ == 0 && form_.layout != Layout::Opaque          ? caller_.forward(call)
            : is_ready(descriptor_.fd, form_.writes, patience_ms) ? caller_.forward(call)
                                                                  : -EAGAIN;
@@ -213,7 +212,7 @@ bool asks_not_to_wait(const Call& call, Form form) {
 }
 
 long move_data(const Caller& caller, const Call& call, Form form, const Descriptor& descriptor) {
-  if (descriptor.kind == Kind::Immediate) {
+  if (descriptor.kind == Descriptor::Kind::Immediate) {
     if (form.writes && S_ISREG(descriptor.file.st_mode))
       caller.world.files.note_written(descriptor.file, caller.date());
     return caller.forward(call);
@@ -221,11 +220,11 @@ long move_data(const Caller& caller, const Call& call, Form form, const Descript
   const long flags = status_flags(descriptor.fd);
   if ((flags & O_ACCMODE) == (form.writes ? O_RDONLY : O_WRONLY) || (flags & O_PATH) != 0)
     return caller.forward(call);
-  if (descriptor.kind == Kind::Random)
+  if (descriptor.kind == Descriptor::Kind::Random)
     return form.writes || form.flags_argument >= 0 ? caller.forward(call)
                                                    : read_random(caller, call, form.layout);
   if ((flags & O_NONBLOCK) != 0 || asks_not_to_wait(call, form)) return caller.forward(call);
-  if (descriptor.kind != Kind::Device) return Transfer(caller, call, form, descriptor).run();
+  if (descriptor.kind != Descriptor::Kind::Device) return Transfer(caller, call, form, descriptor).run();
   // The caller's terminal takes its output without help from the run.
   const bool goes_on =
       form.writes ? caller.world.files.is_inherited(descriptor.file) : is_ready(descriptor.fd, false, 0);
@@ -249,7 +248,8 @@ void disguise_signals_read(const Caller& caller, const std::vector<iovec>& buffe
 
 long transfer(const Caller& caller, Call call, Form form) {
   const Descriptor descriptor(caller, call.args[0]);
-  const bool is_anonymous = descriptor.kind == Kind::Stream && (descriptor.file.st_mode & S_IFMT) == 0;
+  const bool is_anonymous =
+      descriptor.kind == Descriptor::Kind::Stream && (descriptor.file.st_mode & S_IFMT) == 0;
   if (is_anonymous && form.writes && form.flags_argument < 0 &&
       timer_behind(caller, descriptor.fd) != nullptr)
     return -EINVAL;
@@ -322,7 +322,7 @@ long relay(const Caller& caller, Call call, uint64_t from_fd, uint64_t to_fd) {
   if (S_ISREG(to.file.st_mode)) caller.world.files.note_written(to.file, caller.date());
   // The caller falls back on read and write, which can be made to repeat.
   const auto is_simple = [](const Descriptor& end) {
-    return end.kind == Kind::Immediate || end.kind == Kind::Stream;
+    return end.kind == Descriptor::Kind::Immediate || end.kind == Descriptor::Kind::Stream;
   };
   // That call takes regular files only, and a bad descriptor is the kernel's to reject.
   if (call.number == SYS_copy_file_range || from.file.st_ino == 0 || to.file.st_ino == 0)
@@ -334,15 +334,16 @@ long relay(const Caller& caller, Call call, uint64_t from_fd, uint64_t to_fd) {
   }
   const bool has_flags = call.number == SYS_splice || call.number == SYS_tee;
   const auto is_nonblocking = [](const Descriptor& end) {
-    return end.kind == Kind::Stream && (status_flags(end.fd) & O_NONBLOCK) != 0;
+    return end.kind == Descriptor::Kind::Stream && (status_flags(end.fd) & O_NONBLOCK) != 0;
   };
   const bool may_wait = !is_nonblocking(from) && !is_nonblocking(to) &&
                         !(has_flags && (call.args[call.number == SYS_tee ? 3 : 5] & SPLICE_F_NONBLOCK) != 0);
   const auto attempt = [&]() -> Answer {
-    const bool has_input = from.kind != Kind::Stream || is_ready(from.fd, false, 0);
+    const bool has_input = from.kind != Descriptor::Kind::Stream || is_ready(from.fd, false, 0);
     long result = -EAGAIN;
     if (has_input)
-      result = to.kind == Kind::Stream ? without_blocking(caller, call, to.fd) : caller.forward(call);
+      result =
+          to.kind == Descriptor::Kind::Stream ? without_blocking(caller, call, to.fd) : caller.forward(call);
     return result == -EAGAIN && may_wait ? std::nullopt : Answer{result};
   };
   if (const Answer answer = attempt()) return *answer;

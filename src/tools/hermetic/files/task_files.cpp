@@ -18,9 +18,9 @@ namespace {
 namespace overlay = guest::overlay;
 
 // They tell of the host's scheduler, memory or control groups, and a kernel can be built without each.
-constexpr std::string_view kHidden[] = {"autogroup", "cgroup", "cpuset",    "io",           "latency",
-                                        "numa_maps", "sched",  "schedstat", "smaps_rollup", "stack",
-                                        "syscall",   "timers", "wchan"};
+constexpr std::string_view kHiddenEntries[] = {"autogroup", "cgroup", "cpuset",    "io",           "latency",
+                                               "numa_maps", "sched",  "schedstat", "smaps_rollup", "stack",
+                                               "syscall",   "timers", "wchan"};
 
 // The parent of orphans, and of the caller.
 constexpr int kInit = 1;
@@ -243,7 +243,7 @@ guest::VirtualFile task_file(const Caller& caller, const guest::SystemPath& path
   const bool is_known = IdTable::is_virtual(id) || (id == kInit && !path.is_own);
   if (!is_known && !path.is_own) return overlay::Hidden{};
   if (!is_known) id = path.tid != 0 ? caller.task.id : caller.task.process;
-  if (std::ranges::find(kHidden, entry) != std::end(kHidden)) return overlay::Hidden{};
+  if (std::ranges::find(kHiddenEntries, entry) != std::end(kHiddenEntries)) return overlay::Hidden{};
   if (entry == "oom_score") return overlay::Text{[](int /*fd*/) { return "0\n"; }};
 
   guest::VirtualFile below = guest::look_up_proc_file(caller.thread, path);
