@@ -31,6 +31,10 @@ long map_locked(uint64_t address, const Request& request) {
 
 // Next fit. Only once it has gone round the whole range does it meet mappings, and must step over them.
 long map(const Request& request) {
+  // The front end shares its process with no guest, and may be one itself.
+  if (!kRange.contains(GuestAddr{sys::word(&next)}))
+    return sys::call(SYS_mmap, 0, request.size, request.protection, request.flags, request.fd,
+                     request.offset);
   constexpr uint64_t kRoom = kRange.end.raw - kFirstMapping;
   if (request.size > kRoom) return -ENOMEM;
   const uint64_t size = whole_pages(request.size);

@@ -6,6 +6,7 @@ import signal
 import socket
 import stat
 import unittest
+from contextlib import suppress
 from pathlib import Path
 
 from client import Client, framed
@@ -113,7 +114,9 @@ class ProcessesTest(Case):
         def megabytes(client: Client) -> float:
             kilobytes = 0
             for pid in filter(is_alive, children_of(client.server.pid)):
-                kilobytes += int(Path(f"/proc/{pid}/smaps_rollup").read_text().split("Pss_Anon:")[1].split()[0])
+                # A dropped checkpoint may be on its way out.
+                with suppress(ProcessLookupError, FileNotFoundError):
+                    kilobytes += int(Path(f"/proc/{pid}/smaps_rollup").read_text().split("Pss_Anon:")[1].split()[0])
             return kilobytes / 1024
 
         budget, the_replay_itself = 24, 14

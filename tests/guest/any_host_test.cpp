@@ -22,6 +22,16 @@ RunOptions with_stack_limit(rlim_t bytes) {
 
 constexpr std::array<rlim_t, 4> kStackLimits{8 << 20, 3UL << 40, 14UL << 40, RLIM_INFINITY};
 
+// CPUID and /proc/cpuinfo hide transactions, but some programs use this without asking.
+TEST_F(AnyHost, XtestDoesAsOnTheHost) {
+  const std::string program = dir.assemble("xtest", R"(
+      test %rsp, %rsp; xtest; setz %dil; movzbl %dil, %edi; mov $60, %eax; syscall)");
+  const Outcome native = run({program});
+  const Outcome outcome = run(counted({program}));
+  EXPECT_EQ(outcome.exit_status, native.exit_status);
+  EXPECT_EQ(outcome.signal, native.signal);
+}
+
 TEST_F(AnyHost, EveryAddressOutsideTheRuntimesRangesIsTheProgramsToTake) {
   const std::string program = dir.compile("fill", R"(
       #include <stdio.h>

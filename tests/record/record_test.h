@@ -23,6 +23,10 @@ class RecordTest : public testing::Test {
   Outcome expect_replays(const Argv& command, const Argv& options = {}) const {
     fs::remove_all(trace);
     Outcome recorded = record(command, options);
+    // Node asks for a protection key where the CPU has them, and does without.
+    if (const size_t line = recorded.err.find("skidless: refused: system call pkey_alloc");
+        line != std::string::npos)
+      recorded.err.erase(line, recorded.err.find('\n', line) + 1 - line);
     EXPECT_EQ(replay(), recorded);
     EXPECT_EQ(run(skidless({"trace", "verify", trace})).exit_status, 0);
     return recorded;

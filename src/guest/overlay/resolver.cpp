@@ -41,21 +41,32 @@ std::string descriptor_link(int fd) {
   return fd == AT_FDCWD ? "/proc/thread-self/cwd" : fmt::format("/proc/thread-self/fd/{}", fd);
 }
 
+// A tool may change the numbers of an inode, but not its size.
+off_t remembered_size(std::atomic<off_t>& size, const char* path) {
+  if (size == 0) {
+    const auto file = status_of(AT_FDCWD, path, true);
+    size = file && file->st_size != 0 ? file->st_size : -1;
+  }
+  return size;
+}
+
+off_t runtime_size() {
+  static constinit std::atomic<off_t> size = 0;
+  return remembered_size(size, "/proc/thread-self/exe");
+}
+
+// With version 1 of control groups, this part of /sys is a tmpfs.
+off_t cgroup_root_size() {
+  static constinit std::atomic<off_t> size = 0;
+  return remembered_size(size, "/sys/fs/cgroup");
+}
+
 // The kernel makes such files up, so they have no device and take no room.
 bool may_be_synthetic(const struct stat& file) {
   return major(file.st_dev) == 0 && file.st_blocks == 0 && !S_ISFIFO(file.st_mode) &&
          !S_ISSOCK(file.st_mode) &&
-         (!S_ISDIR(file.st_mode) || file.st_size == 0 || file.st_blksize == kProcBlockSize);
-}
-
-// A tool may change the numbers of an inode, but not its size.
-off_t runtime_size() {
-  static constinit std::atomic<off_t> size = 0;
-  if (size == 0) {
-    const auto runtime = status_of(AT_FDCWD, "/proc/thread-self/exe", true);
-    size = runtime ? runtime->st_size : -1;
-  }
-  return size;
+         (!S_ISDIR(file.st_mode) || file.st_size == 0 || file.st_blksize == kProcBlockSize ||
+          file.st_size == cgroup_root_size());
 }
 
 // A link such as /proc/PID/fd/3 leads to its file whatever its text says. Returns the text if that leads
