@@ -6,6 +6,8 @@
 
 #include <climits>
 
+#include "base/fd.h"
+#include "base/lifted_limit.h"
 #include "guest/calls/proc_files.h"
 #include "guest/files.h"
 #include "guest/machine.h"
@@ -67,6 +69,14 @@ std::optional<long> open_without_links(Thread& thread, const Call& call, OpenReq
   return fd == -ELOOP || fd == -EINVAL || fd == -ENOSYS || fd == -EPERM ? std::nullopt : std::optional(fd);
 }
 
+// A memfd is open for writing too, so a splice to it would wait for data where the real file gives EBADF.
+void reopen_for_reading(int fd, uint64_t flags) {
+  const LiftedLimit spare(RLIMIT_NOFILE);
+  const Fd reading(sys::call(SYS_open, fmt::format("/proc/thread-self/fd/{}", fd).c_str(),
+                             O_RDONLY | O_CLOEXEC | (flags & O_NONBLOCK)));
+  if (reading) sys::call(SYS_dup3, reading.get(), fd, O_CLOEXEC);
+}
+
 long open_text(Thread& thread, const Call& call, uint64_t flags, const Resolution& found) {
   const long fd = thread.perform(call);
   if (fd < 0 && (fd != -ENOENT || found.place.pid != 0)) return fd;
@@ -84,6 +94,7 @@ long open_text(Thread& thread, const Call& call, uint64_t flags, const Resolutio
     return thread.perform(call);
   }
   thread.call(SYS_fchmod, copy.get(), S_IRUSR | S_IRGRP | S_IROTH);
+  reopen_for_reading(copy.get(), flags);
   if ((flags & O_CLOEXEC) == 0) thread.call(SYS_fcntl, copy.get(), F_SETFD, 0);
   return copy.release();
 }

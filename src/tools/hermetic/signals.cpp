@@ -96,7 +96,8 @@ void disguise(World& world, const Task& receiver, siginfo_t& info) {
       if (timer.kind != Timer::Kind::Posix || timer.process != receiver.process ||
           timer.number != info.si_timerid)
         continue;
-      timer.overrun = static_cast<int>(std::clamp<uint64_t>(std::exchange(timer.unheard, 0), 1, INT_MAX) - 1);
+      timer.overrun = static_cast<int>(
+          std::clamp<uint64_t>(std::exchange(timer.unheard, 0), 1, uint64_t{INT_MAX} + 1) - 1);
       info.si_overrun = timer.overrun;
     }
   } else if (info.si_signo == SIGCHLD && info.si_code > 0) {
