@@ -9,7 +9,7 @@ skidless_room(cli COLD
     profile.cpp profile_options.cpp profile_outputs.cpp profile_session.cpp
     stat.cpp subcommand.cpp supervisor.cpp task_status.cpp witness.cpp
     debug.cpp debugging.cpp listener.cpp serve.cpp
-    attempt.cpp hunt.cpp hunt_options.cpp
+    attempt.cpp search.cpp hunt.cpp hunt_options.cpp
     record.cpp recording.cpp replay.cpp replaying.cpp runtime_program.cpp service.cpp trace.cpp)
 target_compile_definitions(cli PRIVATE SKIDLESS_VERSION="${PROJECT_VERSION}")
 

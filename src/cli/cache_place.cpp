@@ -7,7 +7,7 @@
 #include <cstdlib>
 #include <filesystem>
 
-#include "cli/size.h"
+#include "base/number.h"
 #include "saved/folder.h"
 
 namespace skidless::cli {

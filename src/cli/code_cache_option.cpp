@@ -2,9 +2,9 @@
 
 #include <fmt/core.h>
 
+#include "base/number.h"
 #include "base/units.h"
 #include "cli/cache_place.h"
-#include "cli/size.h"
 
 namespace skidless::cli {
 namespace {

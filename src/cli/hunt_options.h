@@ -1,28 +1,13 @@
 #pragma once
 
-#include <chrono>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "cli/search.h"
 #include "cli/subcommand.h"
 
 namespace skidless::cli {
-
-// The seeds that are this shard's.
-struct Seeds {
-  uint64_t first = 1;
-  uint64_t count = 0;
-  uint64_t step = 1;
-
-  uint64_t operator[](uint64_t index) const { return first + index * step; }
-};
-
-struct HuntPlan {
-  Seeds seeds;
-  uint64_t jobs = 1;
-  std::chrono::milliseconds timeout{};
-};
 
 class HuntOptions {
  public:

@@ -8,6 +8,7 @@
 #include "cli/hermetic_options.h"
 #include "cli/launch.h"
 #include "cli/path_search.h"
+#include "cli/profile_options.h"
 #include "cli/profile_outputs.h"
 #include "cli/profile_session.h"
 #include "cli/replaying.h"

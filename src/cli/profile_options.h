@@ -1,17 +1,10 @@
 // The options that say what a profile is to measure.
 #pragma once
 
+#include "cli/profile_session.h"
 #include "cli/subcommand.h"
-#include "counts/event_list.h"
-#include "samples/settings.h"
 
 namespace skidless::cli {
-
-struct ProfileRequest {
-  std::vector<counts::NamedEvent> events;
-  samples::Settings settings;
-  std::vector<std::string> debug_folders;
-};
 
 // `option` is the one that asks for it.
 Result<ProfileRequest> request_exact_counts(std::vector<counts::NamedEvent> events, std::string_view option);

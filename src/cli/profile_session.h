@@ -3,13 +3,20 @@
 #include <atomic>
 #include <thread>
 
-#include "cli/profile_options.h"
+#include "counts/event_list.h"
 #include "hotspots/collector.h"
 #include "hotspots/naming.h"
 #include "hotspots/perf_export.h"
+#include "report/stat_report.h"
 #include "samples/lane_reader.h"
 
 namespace skidless::cli {
+
+struct ProfileRequest {
+  std::vector<counts::NamedEvent> events;
+  samples::Settings settings;
+  std::vector<std::string> debug_folders;
+};
 
 // The front end's half of a profile. While the program runs, a thread takes in what the runtime sends.
 class ProfileSession {

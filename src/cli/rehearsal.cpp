@@ -13,6 +13,7 @@
 #include "cli/launch.h"
 #include "cli/signals.h"
 #include "counts/call_journal.h"
+#include "counts/event_list.h"
 
 namespace skidless::cli {
 namespace {
@@ -50,13 +51,14 @@ std::string first_difference(Entries first, Entries second) {
 }
 
 // Standing in for a program uses up a process's signal settings and pipes, so a child does that.
-Result<Ending> run_in_child(std::span<const std::string> command, int ledger_fd, HermeticOptions& options) {
+Result<report::Ending> run_in_child(std::span<const std::string> command, int ledger_fd,
+                                    const std::function<void()>& before_exec) {
   const CallerSignals caller_signals = CallerSignals::take_over();
   const auto child = fork_process();
   if (!child) return child.error();
   if (*child == 0) {
     caller_signals.restore();
-    const auto finished = run_under_runtime(command, ledger_fd, {}, [&] { options.enter(); });
+    const auto finished = run_under_runtime(command, ledger_fd, {}, before_exec);
     if (!finished) exit_with(finished.error());
     _exit(finished->ending.exit_status);
   }
@@ -70,19 +72,19 @@ Result<Ending> run_in_child(std::span<const std::string> command, int ledger_fd,
     kill(*child, signal);
   }
   caller_signals.restore();
-  return Ending{.exit_status = WEXITSTATUS(status), .signal = stopped_by};
+  return report::Ending{.exit_status = WEXITSTATUS(status), .signal = stopped_by};
 }
 
 }  // namespace
 
 Result<Rehearsal> Rehearsal::run(std::span<const std::string> command, const counts::Settings& settings,
-                                 HermeticOptions& options) {
+                                 const std::function<void()>& before_exec) {
   auto ledger_fd = counts::Ledger::create(settings);
   if (!ledger_fd) return ledger_fd.error();
   const auto ledger = counts::Ledger::attach(ledger_fd->get());
   if (!ledger) return ledger.error();
   const off_t input_offset = lseek(STDIN_FILENO, 0, SEEK_CUR);
-  const auto ending = run_in_child(command, ledger_fd->get(), options);
+  const auto ending = run_in_child(command, ledger_fd->get(), before_exec);
   if (!ending) return ending.error();
   if (input_offset >= 0) lseek(STDIN_FILENO, input_offset, SEEK_SET);
   auto threads = take_census(*ledger, ledger_fd->get());
@@ -95,7 +97,7 @@ Result<Rehearsal> Rehearsal::run(std::span<const std::string> command, const cou
   return rehearsal;
 }
 
-std::optional<Ending> Rehearsal::early_ending() const {
+std::optional<report::Ending> Rehearsal::early_ending() const {
   const bool has_started = !report_.threads.empty() || !report_.notes.empty();
   return has_started && report_.ending.signal == 0 ? std::nullopt : std::optional(report_.ending);
 }

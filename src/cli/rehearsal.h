@@ -1,9 +1,11 @@
 // The first of the two runs of `stat --hermetic --verify`.
 #pragma once
 
+#include <functional>
 #include <span>
 
-#include "cli/hermetic_options.h"
+#include "counts/ledger.h"
+#include "report/stat_report.h"
 
 namespace skidless::cli {
 
@@ -11,10 +13,10 @@ class Rehearsal {
  public:
   // `settings` must keep a journal. Afterwards a file on stdin is back where it was.
   static Result<Rehearsal> run(std::span<const std::string> command, const counts::Settings& settings,
-                               HermeticOptions& options);
+                               const std::function<void()>& before_exec);
 
   // Whether the program did not start, and the reason has been given, or the user has stopped it.
-  std::optional<Ending> early_ending() const;
+  std::optional<report::Ending> early_ending() const;
   // If the counts of the second run differ, the error names the first call that did.
   Result<> compare_with(const report::StatReport& second, int second_ledger_fd) const;
 

@@ -2,10 +2,10 @@
 
 #include <optional>
 
-#include "cli/pmu_options.h"
 #include "cli/stand_in_folder.h"
 #include "counts/ledger.h"
 #include "perf/service_settings.h"
+#include "pmu/options.h"
 
 namespace skidless::cli {
 

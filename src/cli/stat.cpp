@@ -3,8 +3,10 @@
 
 #include "cli/census.h"
 #include "cli/code_cache_option.h"
+#include "cli/hermetic_options.h"
 #include "cli/launch.h"
 #include "cli/output.h"
+#include "cli/profile_options.h"
 #include "cli/profile_session.h"
 #include "cli/rehearsal.h"
 #include "cli/subcommand.h"
@@ -51,7 +53,7 @@ class Stat : public Subcommand {
     if (!output) return output.error();
     std::optional<Rehearsal> rehearsal;
     if (verify_) {
-      auto first = Rehearsal::run(report_.command, *settings, hermetic_);
+      auto first = Rehearsal::run(report_.command, *settings, [&] { hermetic_.enter(); });
       if (!first) return first.error();
       if (const auto ending = first->early_ending()) return *ending;
       rehearsal = std::move(*first);

@@ -6,7 +6,7 @@
 #include "guest/machine.h"
 #include "guest/outside_results.h"
 #include "guest/signals/delivery.h"
-#include "x86/portability.h"
+#include "x86/instruction_refusal.h"
 
 namespace skidless::guest {
 namespace {

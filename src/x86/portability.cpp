@@ -1,26 +1,6 @@
 #include "x86/portability.h"
 
-#include <Zydis/MetaInfo.h>
-#include <fmt/format.h>
-
-#include "x86/data_address.h"
-#include "x86/guest_memory.h"
-#include "x86/instruction.h"
-
 namespace skidless::x86 {
-namespace {
-
-// Enough for the prefix and the opcode of any encoding.
-constexpr size_t kShownBytes = 6;
-
-Refusal undecodable_at(GuestAddr pc) {
-  std::array<uint8_t, kShownBytes> bytes{};
-  const size_t size = read_code_prefix(pc, bytes.data(), bytes.size());
-  return {fmt::format("the instruction that begins {:02x}", fmt::join(std::span(bytes).first(size), " ")),
-          "it is invalid, or of an extension that skidless cannot decode, so it gets SIGILL"};
-}
-
-}  // namespace
 
 Portability portability_of(const ZydisDecodedInstruction& decoded) {
   switch (decoded.meta.isa_ext) {
@@ -65,23 +45,6 @@ Portability portability_of(const ZydisDecodedInstruction& decoded) {
     case ZYDIS_ISA_EXT_XSAVES: return Portability::Absent;
     default: return Portability::Portable;
   }
-}
-
-std::optional<Refusal> refusal_at(GuestAddr pc, bool portable_cpu) {
-  const auto decoded = decode_at(pc);
-  if (!decoded || is_of_xeon_phi(decoded->instruction)) return undecodable_at(pc);
-  if (portable_cpu && portability_of(decoded->instruction) != Portability::Portable)
-    return Refusal{describe_instruction_at(pc), "the portable CPU lacks it, so it gets SIGILL"};
-  if (is_of_transaction(decoded->instruction))
-    return Refusal{describe_instruction_at(pc), "an abort would undo the counts, so it gets SIGILL"};
-  return std::nullopt;
-}
-
-std::string describe_instruction_at(GuestAddr pc) {
-  const auto decoded = decode_at(pc);
-  if (!decoded) return "an instruction";
-  return fmt::format("the {} instruction {}", ZydisISASetGetString(decoded->instruction.meta.isa_set),
-                     ZydisMnemonicGetString(decoded->instruction.mnemonic));
 }
 
 }  // namespace skidless::x86

@@ -1,12 +1,9 @@
-// Which instructions the portable CPU has, and the words for one that skidless does not run.
+// Which instructions the portable CPU has.
 #pragma once
 
 #include <Zydis/DecoderTypes.h>
 
-#include <optional>
-#include <string>
-
-#include "base/units.h"
+#include <cstdint>
 
 namespace skidless::x86 {
 
@@ -18,16 +15,5 @@ enum class Portability : uint8_t {
   Absent,
 };
 Portability portability_of(const ZydisDecodedInstruction& decoded);
-
-struct Refusal {
-  std::string what;
-  std::string reason;
-};
-
-// For an instruction that has raised SIGILL. Nothing if a CPU like the one that the guest sees would, too.
-std::optional<Refusal> refusal_at(GuestAddr pc, bool portable_cpu);
-
-// Its mnemonic and its extension.
-std::string describe_instruction_at(GuestAddr pc);
 
 }  // namespace skidless::x86
