@@ -19,7 +19,7 @@ find_package(zydis REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
-include(cmake/Rooms.cmake)
+include(cmake/Libraries.cmake)
 include(cmake/Runtime.cmake)
 add_subdirectory(src)
 include(cmake/Package.cmake)

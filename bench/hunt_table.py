@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Prints how often each program of tests/hunt/bugs fails natively, and how soon `skidless hunt` finds it.
+"""Prints how often each program of tests/frontend/hunt/bugs fails natively, and how soon `skidless hunt` finds it.
 
     bench/hunt_table.py build/release/bin/skidless
 """
@@ -13,7 +13,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-BUGS = Path(__file__).resolve().parent.parent / "tests" / "hunt" / "bugs"
+BUGS = Path(__file__).resolve().parent.parent / "tests" / "frontend" / "hunt" / "bugs"
 NATIVE_DEADLOCK_SECONDS = 2
 
 

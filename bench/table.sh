@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Makes the table of docs/performance.md: bench/table.sh SKIDLESS [SET...]
+# Makes the table of docs/guide/performance.md: bench/table.sh SKIDLESS [SET...]
 # Needs valgrind and qemu-user, besides what slowdown.py does.
 set -euo pipefail
 

@@ -15,8 +15,8 @@ target_link_options(zydis_copy INTERFACE LINKER:--no-warn-rwx-segments)
 # Makes PREFIX/libexec/skidless/skidless-runtime. Further arguments are more sources.
 function(skidless_runtime name prefix)
   # The allocator is an object of the executable, so that it replaces libstdc++'s.
-  add_executable(${name} "${PROJECT_SOURCE_DIR}/src/runtime/allocation.cpp" ${ARGN})
-  target_link_libraries(${name} PRIVATE runtime)
+  add_executable(${name} "${PROJECT_SOURCE_DIR}/src/runtime/main/allocation.cpp" ${ARGN})
+  target_link_libraries(${name} PRIVATE runtime_main)
   target_link_options(${name} PRIVATE LINKER:--entry=skidless_entry)
   set_target_properties(${name} PROPERTIES
     OUTPUT_NAME skidless-runtime RUNTIME_OUTPUT_DIRECTORY "${prefix}/libexec/skidless" IS_RUNTIME ON)

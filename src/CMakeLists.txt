@@ -1,6 +1,1 @@
-file(GLOB_RECURSE rooms CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" */CMakeLists.txt)
-list(REMOVE_ITEM rooms CMakeLists.txt)
-foreach(room IN LISTS rooms)
-  get_filename_component(folder "${room}" DIRECTORY)
-  add_subdirectory(${folder})
-endforeach()
+add_subdirectories()

@@ -1,6 +1,5 @@
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 
-skidless_room(base
-  SOURCES fatal.cpp fmt.cpp hash.cpp hash_avx2.cpp heap.cpp mapping.cpp own_memory.cpp result.cpp)
+skidless_library()
 set_source_files_properties(hash_avx2.cpp PROPERTIES COMPILE_OPTIONS -mavx2)
 target_include_directories(base SYSTEM PUBLIC $<TARGET_PROPERTY:fmt::fmt,INTERFACE_INCLUDE_DIRECTORIES>)

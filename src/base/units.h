@@ -30,7 +30,7 @@ struct Address {
   constexpr Address page_up() const { return {align_up(raw, kPageSize)}; }
 };
 
-// The guest's own memory. It may fault, so it is read and written through x86/guest_memory.h.
+// The guest's own memory. It may fault, so it is read and written through runtime/engine/guest_memory.h.
 using GuestAddr = Address<struct GuestTag>;
 // Translated code.
 using HostAddr = Address<struct HostTag>;

@@ -1,6 +1,5 @@
 # Each MODE/NAME.c once failed under skidless, and is a test in check.py's convention. Those of run/ are also
 # tried under hermetic and replay, but for the modes on a line such as `// not under: hermetic replay`.
-find_package(Python3 REQUIRED COMPONENTS Interpreter)
 
 set(skidless "'$<TARGET_FILE:skidless>'")
 set(run_check run "${skidless} stat -o /dev/null --")

@@ -1,5 +1,3 @@
-include_guard(GLOBAL)
-
 # A GoogleTest program whose cases CTest runs one by one. NEEDS names targets that the tests start.
 function(skidless_test name)
   cmake_parse_arguments(PARSE_ARGV 1 TEST "" "" "SOURCES;LINKS;NEEDS")

@@ -1,0 +1,44 @@
+# Compiler settings for all of the project's own C++.
+add_library(skidless_settings INTERFACE)
+target_include_directories(skidless_settings INTERFACE "${PROJECT_SOURCE_DIR}/src")
+target_compile_options(skidless_settings INTERFACE
+  "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wshadow;-Wno-missing-field-initializers;-fPIE;-ffunction-sections>")
+# Every shared library costs start-up time.
+target_link_options(skidless_settings INTERFACE
+  "$<IF:$<BOOL:$<TARGET_PROPERTY:IS_RUNTIME>>,-static-pie,-pie;-static-libstdc++;-static-libgcc>"
+  LINKER:--gc-sections LINKER:--as-needed LINKER:--build-id LINKER:-z,now)
+
+# Adds each directory below the current one that has a CMakeLists.txt.
+function(add_subdirectories)
+  file(GLOB_RECURSE lists CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" */CMakeLists.txt)
+  list(TRANSFORM lists REPLACE "/?CMakeLists.txt$" "")
+  list(REMOVE_ITEM lists "" ${ARGN})
+  foreach(directory IN LISTS lists)
+    add_subdirectory(${directory})
+  endforeach()
+endfunction()
+
+# Builds the sources in and below the current directory as a library, which src/common/abi names common_abi.
+#   USES    the other directories of src/ that it may include, besides base. .ci/check_includes.py reads this too.
+#   LINKS   outside libraries
+#   EXCEPT  sources that belong to an executable
+#   COLD    it has no loop whose speed matters, so it is optimised less, and compiles sooner
+function(skidless_library)
+  cmake_parse_arguments(PARSE_ARGV 0 LIBRARY "COLD" "" "USES;LINKS;EXCEPT")
+  file(RELATIVE_PATH name "${PROJECT_SOURCE_DIR}/src" "${CMAKE_CURRENT_SOURCE_DIR}")
+  string(REPLACE "/" "_" name "${name}")
+  list(TRANSFORM LIBRARY_USES REPLACE "/" "_")
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" *.cpp *.S)
+  list(REMOVE_ITEM sources "" ${LIBRARY_EXCEPT})
+
+  add_library(${name} STATIC ${sources})
+  target_link_libraries(${name} PUBLIC skidless_settings ${LIBRARY_USES} ${LIBRARY_LINKS})
+  if(NOT name STREQUAL "base")
+    target_link_libraries(${name} PUBLIC base)
+  endif()
+  # Most of a file's time goes to its headers, so a library compiles as one file. Its private names must differ.
+  set_target_properties(${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+  if(LIBRARY_COLD)
+    target_compile_options(${name} PRIVATE $<$<CONFIG:Release>:-O1>)
+  endif()
+endfunction()

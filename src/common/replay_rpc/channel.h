@@ -1,0 +1,49 @@
+#pragma once
+
+#include <optional>
+
+#include "base/fd.h"
+#include "common/replay_rpc/codec.h"
+
+namespace skidless::tether {
+
+// One end of a stream socket, on which requests and replies alternate.
+class Channel {
+ public:
+  explicit Channel(Fd socket) : socket_(std::move(socket)) {}
+
+  // False if the other end has gone. `enclosed` is a descriptor to send along.
+  template <typename Message>
+  bool send(const Message& message, int enclosed = -1) {
+    std::string bytes(sizeof(uint64_t), '\0');
+    encode(bytes, message);
+    return send_bytes(bytes, enclosed);
+  }
+
+  template <typename Message>
+  std::optional<Message> receive() {
+    Message message;
+    std::string bytes;
+    if (!receive_bytes(bytes)) return std::nullopt;
+    std::string_view rest = bytes;
+    if (!decode(rest, message)) return std::nullopt;
+    return message;
+  }
+
+  // What came with the last message.
+  Fd take_enclosed() { return std::move(enclosed_); }
+
+ private:
+  // The first eight bytes are left for the size.
+  bool send_bytes(std::string& bytes, int enclosed);
+  bool receive_bytes(std::string& bytes);
+  bool receive_exactly(void* to, size_t size);
+
+  Fd socket_;
+  Fd enclosed_;
+};
+
+template <typename Reply>
+using Answer = std::variant<Reply, Error>;
+
+}  // namespace skidless::tether

@@ -1,0 +1,228 @@
+// What the debugger's front end asks of a replay process, and what that answers.
+#pragma once
+
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "common/trace/position.h"
+
+namespace skidless::tether {
+
+// Ticks order the positions of a timeline as positions do, and also measure the way between them: an
+// instruction takes one, and an event about as many as it costs.
+using Tick = uint64_t;
+inline constexpr Tick kEventTicks = 1000;
+
+struct Moment {
+  Tick tick = 0;
+  trace::Position position;
+  uint32_t tid = 0;  // of the thread that acts next, or 0
+  // What it does is a step: an instruction, or taking a signal.
+  bool is_before_step = false;
+};
+
+// The registers as gdb numbers them.
+enum General : uint8_t { Rax, Rbx, Rcx, Rdx, Rsi, Rdi, Rbp, Rsp, R8, Rip = 16, Flags, GeneralCount };
+
+struct Registers {
+  std::array<uint64_t, GeneralCount> general{};
+  uint64_t fs_base = 0;
+  uint64_t gs_base = 0;
+  std::string vectors;  // as a trace packs them
+
+  static auto fields(auto& r) { return std::tie(r.general, r.fs_base, r.gs_base, r.vectors); }
+};
+
+struct Breakpoint {
+  GuestAddr address;
+  std::vector<std::string> conditions;  // gdb's bytecode. One must hold, if there are any.
+
+  static auto fields(auto& r) { return std::tie(r.address, r.conditions); }
+};
+
+enum class Watch : uint8_t { Change, Read, Access };
+
+struct Watchpoint {
+  GuestRange range;
+  Watch kind = Watch::Change;
+
+  bool operator==(const Watchpoint&) const = default;
+};
+
+// What a run looks for.
+struct Quarry {
+  enum class Step : uint8_t { None, Before, After };
+
+  uint32_t pid = 0;
+  uint32_t only_tid = 0;  // unless 0, no other thread has a hit
+  uint32_t stepper = 0;
+  Step step = Step::None;  // where, at a step of `stepper`, there is a hit
+  uint64_t signals = 0;    // bit 0 is signal 1
+  std::vector<Breakpoint> breakpoints;
+  std::vector<Watchpoint> watchpoints;
+
+  static auto fields(auto& r) {
+    return std::tie(r.pid, r.only_tid, r.stepper, r.step, r.signals, r.breakpoints, r.watchpoints);
+  }
+};
+
+struct Hit {
+  // Of two at one tick, the later in this list tells more.
+  enum class Kind : uint8_t { None, Step, Breakpoint, Signal, Watchpoint };
+
+  Kind kind = Kind::None;
+  Tick tick = 0;
+  uint32_t tid = 0;
+  int signal = 0;
+  GuestAddr address;  // of a fault, or of a watched byte
+  Watch watch = Watch::Change;
+
+  explicit operator bool() const { return kind != Kind::None; }
+  bool supersedes(const Hit& other) const { return std::tie(tick, kind) > std::tie(other.tick, other.kind); }
+};
+
+struct Done {};
+
+// The first request. The process then stands after the first event of the first stream.
+struct Begin {
+  using Reply = Moment;
+  std::vector<trace::StreamId> streams;  // each is forked by the one before
+  Tick first_tick = 0;
+
+  static auto fields(auto& r) { return std::tie(r.streams, r.first_tick); }
+};
+
+struct Ran {
+  Moment now;
+  Hit hit;
+  bool is_over = false;  // otherwise its time was up
+  std::string output;
+
+  static auto fields(auto& r) { return std::tie(r.now, r.hit, r.is_over, r.output); }
+};
+
+// Replays for a few milliseconds, at most to the last position that is past neither limit.
+struct Run {
+  using Reply = Ran;
+  Tick last_tick = UINT64_MAX;
+  trace::Position last_position;
+  Quarry quarry;
+  // Otherwise it stops at the first hit. A scan goes on, and tells the last that lies before its end.
+  // To a scan, a watchpoint's hit lies before the access, and otherwise after it.
+  bool scans = false;
+  bool prints = false;
+  Hit known;  // a hit that the user has been shown
+
+  static auto fields(auto& r) {
+    return std::tie(r.last_tick, r.last_position, r.quarry, r.scans, r.prints, r.known);
+  }
+};
+
+struct Forked {
+  int pid = 0;
+  uint64_t touched_bytes = 0;  // about what the parent has written since it last forked
+  uint64_t copied_bytes = 0;   // what the child does not share from the start
+};
+
+// Comes with the descriptor of the child's channel.
+struct Fork {
+  using Reply = Forked;
+};
+
+struct Thread {
+  uint32_t tid = 0;
+  std::string name;
+
+  static auto fields(auto& r) { return std::tie(r.tid, r.name); }
+};
+
+struct ListThreads {
+  using Reply = std::vector<Thread>;
+  uint32_t pid = 0;
+};
+
+struct Area {
+  GuestRange range;
+  int protection = 0;
+  uint64_t offset = 0;
+  bool is_stored = false;
+  trace::FileHash file;
+  std::string path;
+
+  static auto fields(auto& r) {
+    return std::tie(r.range, r.protection, r.offset, r.is_stored, r.file, r.path);
+  }
+};
+
+struct Layout {
+  std::string program;
+  std::vector<uint64_t> auxv;
+  std::vector<Area> areas;
+  uint64_t vector_components = 0;  // those that the CPU has, as in XCR0
+
+  static auto fields(auto& r) { return std::tie(r.program, r.auxv, r.areas, r.vector_components); }
+};
+
+struct GetLayout {
+  using Reply = Layout;
+};
+
+struct GetRegisters {
+  using Reply = Registers;
+  uint32_t tid = 0;
+};
+
+// The reply stops short at the first byte that cannot be read.
+struct ReadMemory {
+  using Reply = std::string;
+  GuestAddr address;
+  uint64_t size = 0;
+};
+
+// A process that has had any of the rest is off the timeline for good.
+
+// Runs instructions that lie before the next event, and says how many of them Undo can take back.
+struct StepUndoably {
+  using Reply = uint64_t;
+  uint64_t instructions = 0;
+};
+
+// The hit is a step, or a change to one of the watchpoints. It has no time and no thread.
+struct Undo {
+  using Reply = Hit;
+  std::vector<Watchpoint> watchpoints;
+
+  static auto fields(auto& r) { return std::tie(r.watchpoints); }
+};
+
+struct SetRegisters {
+  using Reply = Done;
+  uint32_t tid = 0;
+  Registers registers;
+
+  static auto fields(auto& r) { return std::tie(r.tid, r.registers); }
+};
+
+struct WriteMemory {
+  using Reply = Done;
+  GuestAddr address;
+  std::string bytes;
+
+  static auto fields(auto& r) { return std::tie(r.address, r.bytes); }
+};
+
+// Runs one thread by itself for a few milliseconds, without the trace.
+struct Stray {
+  using Reply = Ran;
+  uint32_t tid = 0;
+  bool steps = false;
+  std::vector<Breakpoint> breakpoints;
+
+  static auto fields(auto& r) { return std::tie(r.tid, r.steps, r.breakpoints); }
+};
+
+using Request = std::variant<Begin, Run, Fork, ListThreads, GetLayout, GetRegisters, ReadMemory, StepUndoably,
+                             Undo, SetRegisters, WriteMemory, Stray>;
+
+}  // namespace skidless::tether

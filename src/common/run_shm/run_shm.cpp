@@ -1,0 +1,219 @@
+#include "common/run_shm/run_shm.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "base/text.h"
+#include "common/run_shm/region_table.h"
+
+namespace skidless::counts {
+namespace {
+
+// Changes with the layout, so that a front end and a runtime of different builds refuse each other.
+constexpr uint64_t kMagic = 0x03'72'65'67'64'65'6c'73;
+constexpr SlotIndex kMostSlots = 16 << 20;
+constexpr SlotIndex kReusableSlots = 32 << 10;
+constexpr NoteIndex kMostNotes = 256;
+
+}  // namespace
+
+struct NoteCell {
+  std::atomic<uint32_t> times;  // 0 until the rest is written
+  NoteKind kind;
+  std::array<char, 376> subject;
+  std::array<char, 128> reason;
+};
+
+struct Ledger::Header {
+  uint64_t magic;
+  Settings settings;
+  saved::Location saved_translations;
+  SlotIndex slot_capacity;
+  std::atomic<SlotIndex> slots_taken;
+  // A stack of free slots. The low half is the top's index plus one; the high half defeats ABA.
+  std::atomic<uint64_t> free_top;
+  std::atomic<uint32_t> last_serial;
+  std::atomic<NoteIndex> notes_taken;
+  // By kind: notes that found no cell.
+  std::array<std::atomic<uint32_t>, 5> notes_dropped;
+  std::array<std::atomic<uint32_t>, kReusableSlots> next_free;
+  std::array<NoteCell, kMostNotes> notes;
+  RegionTable regions;
+  FileSet programs;
+};
+
+uint64_t Ledger::offset_of(SlotIndex index) {
+  return align_up(sizeof(Header), kPageSize) + uint64_t{index} * sizeof(Slot);
+}
+
+Ledger::Header& Ledger::header() const { return *reinterpret_cast<Header*>(mapping_.data()); }
+
+uint64_t Ledger::tool_memory_offset() { return offset_of(kMostSlots); }
+
+RegionTable& Ledger::regions() const { return header().regions; }
+
+FileSet& Ledger::programs() const { return header().programs; }
+
+const Settings& Ledger::settings() const { return header().settings; }
+
+saved::Location& Ledger::saved_translations() const { return header().saved_translations; }
+
+Result<Fd> Ledger::create(const Settings& settings) {
+  const auto failure = [](long error) {
+    return Error{.what = "cannot make the shared memory for the counts",
+                 .cause = describe_errno(error),
+                 .remedy = "allow memfd_create, and files of at least 1 MiB (ulimit -f)"};
+  };
+  rlimit file_size{};
+  sys::call(SYS_getrlimit, RLIMIT_FSIZE, &file_size);
+  const uint64_t size = align_down(std::min<uint64_t>(offset_of(kMostSlots), file_size.rlim_cur), kPageSize);
+  if (size <= offset_of(0)) return failure(EFBIG);
+  const uint64_t for_tools =
+      settings.tool_memory_size + settings.profile_memory_size + settings.hermetic.memory_size();
+  const uint64_t whole = for_tools == 0 ? size : tool_memory_offset() + for_tools;
+  if (whole > file_size.rlim_cur) {
+    return Error{.what = "cannot make the shared memory for the events",
+                 .cause = "it is a sparse file, larger than the limit on file sizes",
+                 .remedy = "lift the limit (ulimit -f unlimited)"};
+  }
+
+  Fd fd(sys::call(SYS_memfd_create, "skidless-counts", MFD_CLOEXEC | MFD_ALLOW_SEALING));
+  if (!fd) return failure(fd.get());
+  if (const long error = sys::call(SYS_ftruncate, fd.get(), whole); error < 0) return failure(error);
+  sys::call(SYS_fcntl, fd.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_SEAL);
+  auto mapping = Mapping::shared(fd.get(), 0, offset_of(0));
+  if (!mapping) return mapping.error();
+
+  const Ledger ledger(std::move(*mapping));
+  ledger.header().magic = kMagic;
+  ledger.header().settings = settings;
+  ledger.header().slot_capacity = static_cast<SlotIndex>((size - offset_of(0)) / sizeof(Slot));
+  return fd;
+}
+
+Result<Ledger> Ledger::attach(int fd) {
+  auto mapping = Mapping::shared(fd, 0, offset_of(0));
+  if (!mapping) return mapping.error();
+  Ledger ledger(std::move(*mapping));
+  if (ledger.header().magic != kMagic) {
+    return Error{.what = "the runtime cannot read the run's counts",
+                 .cause = "skidless and skidless-runtime come from different builds",
+                 .remedy = "build or install both again"};
+  }
+  return ledger;
+}
+
+std::optional<SlotIndex> Ledger::take_slot() {
+  Header& shared = header();
+  uint64_t top = shared.free_top.load();
+  while (static_cast<uint32_t>(top) != 0) {
+    const SlotIndex index = (static_cast<uint32_t>(top) - 1) % kReusableSlots;
+    const uint64_t below = (top >> 32) + 1;
+    if (shared.free_top.compare_exchange_weak(top, below << 32 | shared.next_free[index])) return index;
+  }
+  SlotIndex index = shared.slots_taken.load();
+  while (index < shared.slot_capacity) {
+    if (shared.slots_taken.compare_exchange_weak(index, index + 1)) return index;
+  }
+  return std::nullopt;
+}
+
+uint32_t Ledger::take_serial() { return ++header().last_serial; }
+
+void Ledger::give_back(SlotIndex index) {
+  Header& shared = header();
+  if (shared.settings.slot_per_thread || index >= kReusableSlots) return;
+  uint64_t top = shared.free_top.load();
+  do {
+    shared.next_free[index] = static_cast<uint32_t>(top);
+  } while (!shared.free_top.compare_exchange_weak(top, ((top >> 32) + 1) << 32 | (index + 1)));
+}
+
+Result<MappedSlot> Ledger::map_slot(int fd, SlotIndex index, uint64_t private_size) {
+  auto mapping = Mapping::anonymous(private_size + kPageSize);
+  if (!mapping) return mapping.error();
+  std::byte* page = mapping->data() + private_size;
+  const uint64_t offset = offset_of(index);
+  const long result = sys::call(SYS_mmap, page, kPageSize, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, fd,
+                                align_down(offset, kPageSize));
+  if (sys::failed(result))
+    return Error{.what = "cannot map a thread's counts", .cause = describe_errno(result)};
+  return MappedSlot{std::move(*mapping), reinterpret_cast<Slot*>(page + offset % kPageSize), index};
+}
+
+std::optional<Counts> Ledger::read_counts(int fd, SlotIndex index) {
+  Slot slot{};
+  uint64_t base = 0;
+  // The copy is not atomic, and the owner changes `base` and `counter` together.
+  do {
+    sys::call(SYS_pread64, fd, &base, sizeof base, offset_of(index) + offsetof(Slot, base));
+    if (sys::call(SYS_pread64, fd, &slot, sizeof slot, offset_of(index)) != sizeof slot) return std::nullopt;
+  } while (slot.base != base);
+  return slot.counts();
+}
+
+NoteIndex Ledger::add_note(NoteKind kind, std::string_view subject, std::string_view reason) {
+  Header& shared = header();
+  subject = subject.substr(0, sizeof NoteCell::subject);
+  reason = reason.substr(0, sizeof NoteCell::reason);
+  NoteIndex index = 0;
+  for (; index < std::min(shared.notes_taken.load(), kMostNotes); index++) {
+    NoteCell& cell = shared.notes[index];
+    if (cell.kind == kind && text_of(cell.subject) == subject && text_of(cell.reason) == reason) {
+      cell.times++;
+      return index;
+    }
+  }
+  if (index < kMostNotes) index = shared.notes_taken++;
+  if (index >= kMostNotes) {
+    shared.notes_dropped[static_cast<size_t>(kind)]++;
+    return kMostNotes + static_cast<NoteIndex>(kind);
+  }
+  NoteCell& cell = shared.notes[index];
+  cell.kind = kind;
+  subject.copy(cell.subject.data(), subject.size());
+  reason.copy(cell.reason.data(), reason.size());
+  cell.times++;
+  return index;
+}
+
+void Ledger::retract_note(NoteIndex index) {
+  (index < kMostNotes ? header().notes[index].times : header().notes_dropped[index - kMostNotes])--;
+}
+
+Result<std::vector<ThreadCounts>> Ledger::read_threads(int fd) const {
+  std::vector<ThreadCounts> threads;
+  const SlotIndex taken = std::min(header().slots_taken.load(), header().slot_capacity);
+  if (taken == 0) return threads;
+  const auto mapping = Mapping::shared(fd, offset_of(0), taken * sizeof(Slot));
+  if (!mapping) return mapping.error();
+  for (const Slot& slot : std::span(reinterpret_cast<const Slot*>(mapping->data()), taken)) {
+    if (slot.state == Slot::State::Unused) continue;
+    threads.push_back(
+        {slot.pid, slot.tid, slot.process, std::string(text_of(slot.name)), slot.state, slot.counts()});
+  }
+  return threads;
+}
+
+std::vector<Note> Ledger::read_notes() const {
+  const Header& shared = header();
+  std::vector<Note> notes;
+  for (const NoteCell& cell :
+       std::span(shared.notes).first(std::min(shared.notes_taken.load(), kMostNotes))) {
+    if (cell.times == 0) continue;
+    notes.push_back(
+        {cell.kind, std::string(text_of(cell.subject)), std::string(text_of(cell.reason)), cell.times});
+  }
+  for (const NoteKind kind : {NoteKind::Uncounted, NoteKind::Refused, NoteKind::Failed, NoteKind::Warning}) {
+    if (const uint32_t times = shared.notes_dropped[static_cast<size_t>(kind)]; times != 0) {
+      notes.push_back({kind, "others", "the list of names is full", times});
+    }
+  }
+  return notes;
+}
+
+}  // namespace skidless::counts

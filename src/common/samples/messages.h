@@ -1,0 +1,83 @@
+// What the profiler tells the front end. Both are of one build, so the encoding has no version.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "common/perf/records.h"
+
+namespace skidless::samples {
+
+// A process from its fork or exec to its next exec. Pids can repeat within a run, and these do not.
+using ImageId = uint32_t;
+
+struct Sender {
+  ImageId image = 0;
+  perf::TaskId task;
+  uint64_t time = 0;
+};
+
+struct Started {
+  perf::TaskId parent;
+};
+
+struct Named {
+  std::string name;
+  bool by_exec = false;
+};
+
+// Tells a file from a later one at the same path.
+struct FileVersion {
+  uint64_t inode = 0;
+  int64_t size = 0;
+  int64_t modified = 0;  // nanoseconds
+
+  static std::optional<FileVersion> of(int fd);
+  auto operator<=>(const FileVersion&) const = default;
+};
+
+inline constexpr std::string_view kAnonymous = "//anon";
+inline constexpr std::string_view kVdso = "[vdso]";
+
+// Executable memory. It replaces whatever was there.
+struct Mapped {
+  perf::MappedFile file;
+  FileVersion version;
+  // In a replay, the path of the trace's copy of the file, which `version` is of.
+  std::string copy;
+};
+
+// In a call chain, marks where a signal came: the address of an instruction, and not of one behind a call.
+inline constexpr uint64_t kInterrupted = uint64_t{1} << 63;
+
+// The chain starts with the sample's own address. The values are what has been counted since the
+// thread's last sample.
+struct Sampled {
+  uint32_t event = 0;  // an index into the settings' events
+  perf::Sample sample;
+};
+
+struct Counted {
+  std::vector<GuestAddr> addresses;
+  std::vector<uint64_t> counts;  // for each address, one for each event
+};
+
+struct Ended {
+  perf::TaskId parent;
+};
+
+struct ImageEnded {};
+
+struct Message {
+  Sender sender;
+  std::variant<Started, Named, Mapped, Sampled, Counted, Ended, ImageEnded> body;
+};
+
+// Appends to `bytes`.
+void encode(const Message& message, std::vector<std::byte>& bytes);
+// The bytes have been in memory that the program could write to, so they may be anything.
+[[nodiscard]] bool decode(std::span<const std::byte> bytes, Message& message);
+
+}  // namespace skidless::samples

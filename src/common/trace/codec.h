@@ -1,0 +1,18 @@
+// A record is its tag and then its fields. Numbers are LEB128, and data follows its length.
+#pragma once
+
+#include <optional>
+
+#include "common/trace/records.h"
+
+namespace skidless::trace {
+
+inline constexpr size_t kMostRecordSize = kMostBytes + 8 * kKiB;
+
+// `out` has room for kMostRecordSize. Returns the end.
+std::byte* encode(const Record& record, std::byte* out);
+
+// Takes one record off `in`. False if it is malformed.
+bool decode(Bytes& in, Record& record);
+
+}  // namespace skidless::trace

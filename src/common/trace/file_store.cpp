@@ -1,0 +1,72 @@
+#include "common/trace/file_store.h"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <vector>
+
+namespace skidless::trace {
+namespace {
+
+long copy_by_hand(int from, uint64_t offset, int to, uint64_t to_offset, uint64_t size) {
+  std::vector<std::byte> piece(std::min(size, 256 * kKiB));
+  const long read = sys::call(SYS_pread64, from, piece.data(), piece.size(), offset);
+  if (read <= 0) return read;
+  const long error = write_fully(to, std::span(piece).first(read), to_offset);
+  return error < 0 ? error : read;
+}
+
+// copy_file_range makes a reflink if it can. Neither it nor pread moves the program's file position.
+long copy(int from, uint64_t offset, int to, uint64_t size) {
+  const FileSizeAllowance allowance(size);
+  if (!allowance.granted()) return -EFBIG;
+  bool in_kernel = true;
+  for (uint64_t done = 0; done < size;) {
+    uint64_t from_offset = offset + done;
+    uint64_t to_offset = done;
+    long copied =
+        in_kernel ? sys::call(SYS_copy_file_range, from, &from_offset, to, &to_offset, size - done, 0) : 0;
+    if (copied <= 0) {
+      in_kernel = false;
+      copied = copy_by_hand(from, offset + done, to, done, size - done);
+    }
+    if (copied <= 0) return copied;
+    done += copied;
+  }
+  return 0;
+}
+
+}  // namespace
+
+Result<FileHash, long> store_file(int folder, int fd, uint64_t offset, uint64_t size, uint64_t unique) {
+  const std::string partial = fmt::format("{}.partial", unique);
+  const Fd file(create_data_file(folder, partial));
+  if (!file) return long{file.get()};
+  long error = copy(fd, offset, file.get(), size);
+  // Of the copy, which nobody else can change.
+  const auto hash = error < 0 ? Result<FileHash, long>(error) : hash_of_file(file.get());
+  error = hash ? sys::call(SYS_renameat, folder, partial.c_str(), folder, stored_name(*hash).c_str())
+               : hash.error();
+  if (error == 0) return hash;
+  sys::call(SYS_unlinkat, folder, partial.c_str(), 0);
+  return error;
+}
+
+Result<Fd> open_stored_file(int folder, const FileHash& hash) {
+  auto file = open_data_file(folder, stored_name(hash));
+  if (file) return std::move(*file);
+  return damaged(stored_name(hash), fmt::format("it cannot be opened: {}", describe_errno(file.error())));
+}
+
+Result<> verify_stored_file(int folder, const FileHash& hash) {
+  const auto file = open_stored_file(folder, hash);
+  if (!file) return file.error();
+  const auto actual = hash_of_file(file->get());
+  if (!actual)
+    return damaged(stored_name(hash), fmt::format("it cannot be read: {}", describe_errno(actual.error())));
+  if (*actual != hash)
+    return damaged(stored_name(hash), "it was changed or truncated: its hash is not its name");
+  return {};
+}
+
+}  // namespace skidless::trace

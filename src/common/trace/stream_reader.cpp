@@ -1,0 +1,118 @@
+#include "common/trace/stream_reader.h"
+
+#include <fmt/core.h>
+
+#define ZSTD_STATIC_LINKING_ONLY
+#include <zstd.h>
+
+#include "base/mapping.h"
+#include "common/trace/codec.h"
+
+namespace skidless::trace {
+namespace {
+
+long read_at(const Fd& file, void* to, size_t size, uint64_t offset) {
+  return sys::call(SYS_pread64, file.get(), to, size, offset);
+}
+
+bool decompress(Bytes from, std::span<std::byte> to) {
+  // One for all readers: a listing has many open. The runtime cannot use malloc.
+  static std::vector<std::byte> memory(ZSTD_estimateDCtxSize());
+  static ZSTD_DCtx* const context = ZSTD_initStaticDCtx(memory.data(), memory.size());
+  return ZSTD_decompressDCtx(context, to.data(), to.size(), from.data(), from.size()) == to.size();
+}
+
+bool has_hash(Bytes records, uint32_t expected) {
+  uint32_t hash = 0;
+  for (Record record; !records.empty();) {
+    const Bytes before = records;
+    if (!decode(records, record)) return false;
+    hash = chain(hash, before.first(before.size() - records.size()));
+  }
+  return hash == expected;
+}
+
+}  // namespace
+
+Result<std::optional<StreamReader>> StreamReader::open(int folder, StreamId id) {
+  const std::string name = events_name(id);
+  auto file = open_data_file(folder, name);
+  if (!file && file.error() == -ENOENT) return std::optional<StreamReader>();
+  if (!file) return damaged(name, fmt::format("it cannot be opened: {}", describe_errno(file.error())));
+  StreamHeader header;
+  const long size = read_at(*file, &header, sizeof header, 0);
+  // The recorder was killed as it made the file.
+  if (size == 0) return std::optional<StreamReader>();
+  if (size != sizeof header) return damaged(name, "it is truncated");
+  if (header.magic != StreamHeader::kMagic || header.id != id)
+    return damaged(name, "it does not begin as this stream must");
+  if (header.version != kFormatVersion) {
+    return Error{.what = fmt::format("cannot read the trace's file {}/{}", kDataFolder, name),
+                 .cause = fmt::format("it has format {}, and this skidless reads format {}", header.version,
+                                      kFormatVersion),
+                 .remedy = "use the skidless that recorded it, or a newer one"};
+  }
+  return std::optional(StreamReader(folder, id, std::move(*file)));
+}
+
+Result<const Record*> StreamReader::next() {
+  if (unread_.empty() && !has_ended_) {
+    if (const auto read = read_block(); !read) return read.error();
+  }
+  if (unread_.empty()) return nullptr;
+  if (!decode(unread_, record_))
+    return nonsense(fmt::format("a record before byte {} is malformed", offset_));
+  if (auto* event = std::get_if<Event>(&record_)) event->sequence = sequence_ += event->sequence;
+  return &record_;
+}
+
+Result<> StreamReader::read_block() {
+  const auto bad_block = [&](std::string_view cause) {
+    return nonsense(fmt::format("the block at byte {} {}", offset_, cause));
+  };
+  BlockHeader header{};
+  const long header_size = read_at(events_, &header, sizeof header, offset_);
+  if (header_size < 0) return bad_block(fmt::format("cannot be read: {}", describe_errno(header_size)));
+  if (header_size != sizeof header) return read_tail(header_size != 0);
+  if (header.size > kBlockSize || header.stored_size > header.size || header.stored_size == 0)
+    return bad_block("has an impossible size");
+
+  static std::vector<std::byte> packed;
+  const bool is_packed = header.stored_size != header.size;
+  if (block_.size() < header.size) block_.resize(header.size);
+  if (is_packed && packed.size() < header.stored_size) packed.resize(header.stored_size);
+  const auto stored = std::span(is_packed ? packed : block_).first(header.stored_size);
+  if (read_at(events_, stored.data(), stored.size(), offset_ + sizeof header) != header.stored_size)
+    return read_tail(true);
+  if (header.checksum != header.checksum_of(stored, id_, offset_)) return bad_block("fails its checksum");
+  const auto records = std::span(block_).first(header.size);
+  if (is_packed && !decompress(stored, records)) return bad_block("cannot be decompressed");
+  offset_ += sizeof header + stored.size();
+  unread_ = records;
+  return {};
+}
+
+Result<> StreamReader::read_tail(bool block_is_cut) {
+  has_ended_ = true;
+  const std::string name = tail_name(id_);
+  const auto file = open_data_file(folder_, name);
+  if (!file && file.error() != -ENOENT)
+    return damaged(name, fmt::format("it cannot be opened: {}", describe_errno(file.error())));
+  std::array<uint64_t, 2> words{};
+  if (file) read_at(*file, words.data(), sizeof words, 0);
+  const auto [offset, committed] = words;
+  // A tail that lies before has become a block already.
+  if (offset > offset_ || (block_is_cut && offset != offset_))
+    return nonsense(fmt::format("it is truncated, in the block at byte {}", offset_));
+  if (offset != offset_) return {};
+
+  const auto size = static_cast<uint32_t>(committed);
+  if (size > kBlockSize) return damaged(name, "it has an impossible size");
+  block_.resize(size);
+  if (read_at(*file, block_.data(), size, sizeof words) != size) return damaged(name, "it is truncated");
+  if (!has_hash(block_, committed >> 32)) return damaged(name, "it fails its checksum");
+  unread_ = block_;
+  return {};
+}
+
+}  // namespace skidless::trace

@@ -1,0 +1,130 @@
+#include "common/trace/stream_writer.h"
+
+#define ZSTD_STATIC_LINKING_ONLY
+#include <zstd.h>
+
+#include <cstring>
+
+#include "base/clock.h"
+#include "common/trace/codec.h"
+
+namespace skidless::trace {
+namespace {
+
+constexpr int kLevel = 1;
+constexpr int kHastyLevel = -20;
+constexpr size_t kLeastBulk = 2 * kKiB;
+// Compression gets this share of the time. Beyond it, events still shrink in haste, and input does not.
+constexpr uint64_t kTimePerCompressingTime = 50;
+constexpr uint64_t kFreeCompressingTime = 2'000'000;
+constexpr size_t kOutputSize = sizeof(BlockHeader) + kBlockSize;
+
+}  // namespace
+
+Result<Fd, long> StreamWriter::create(int folder, StreamId id) {
+  Fd file(create_data_file(folder, events_name(id)));
+  if (!file) return long{file.get()};
+  const StreamHeader header{.id = id};
+  if (const long error = write_fully(file.get(), std::as_bytes(std::span(&header, 1)), 0); error < 0)
+    return error;
+  return file;
+}
+
+long StreamWriter::open_tail(int folder) {
+  const FileSizeAllowance allowance(sizeof(Tail));
+  if (!allowance.granted()) return -EFBIG;
+  const std::string name = tail_name(id_);
+  const Fd file(create_data_file(folder, name));
+  if (!file) return file.get();
+  // Otherwise a full disk would show as SIGBUS.
+  long error = -EINTR;
+  while (error == -EINTR) error = sys::call(SYS_fallocate, file.get(), 0, 0, sizeof(Tail));
+  if (error == -EOPNOTSUPP) {
+    const auto zeros = Mapping::anonymous(sizeof(Tail));
+    error = zeros ? write_fully(file.get(), {zeros->data(), zeros->size()}, 0) : -ENOMEM;
+  }
+  if (error == 0) {
+    if (auto mapping = Mapping::shared(file.get(), 0, sizeof(Tail))) {
+      tail_ = std::move(*mapping);
+      tail().offset = offset_;
+      return 0;
+    }
+    error = -ENOMEM;
+  }
+  sys::call(SYS_unlinkat, folder, name.c_str(), 0);
+  return error;
+}
+
+long StreamWriter::append(Files files, const Record& record) {
+  long error = 0;
+  if (tail_.size() == 0) {
+    error = open_tail(files.folder);
+  } else if (used_ + kMostRecordSize > kBlockSize) {
+    error = flush(files.events);
+  }
+  if (error < 0) return error;
+
+  std::byte* start = &tail().bytes[used_];
+  std::byte* end = nullptr;
+  if (const auto* event = std::get_if<Event>(&record)) {
+    Event stored = *event;
+    stored.sequence -= std::exchange(sequence_, event->sequence);
+    end = encode(stored, start);
+  } else {
+    end = encode(record, start);
+  }
+  const Bytes encoded(start, end);
+  used_ += encoded.size();
+  if (encoded.size() >= kLeastBulk) bulk_ += encoded.size();
+  tail_hash_ = chain(tail_hash_, encoded);
+  tail().committed.store(uint64_t{tail_hash_} << 32 | used_, std::memory_order_release);
+  return 0;
+}
+
+// Returns 0 if the block is to be stored as it is.
+size_t StreamWriter::compress(std::byte* to) {
+  const uint64_t start = monotonic_time();
+  const bool has_time =
+      time_compressing_ < kFreeCompressingTime + (start - first_flush_time_) / kTimePerCompressingTime;
+  if (!has_time && 2 * bulk_ >= used_) return 0;
+  const size_t size = ZSTD_compressCCtx(compressor_, to, used_ - 1, tail().bytes.data(), used_,
+                                        has_time ? kLevel : kHastyLevel);
+  time_compressing_ += monotonic_time() - start;
+  return ZSTD_isError(size) != 0 ? 0 : size;
+}
+
+long StreamWriter::flush(int events) {
+  if (used_ == 0) return 0;
+  if (work_.size() == 0) {
+    auto work = Mapping::anonymous(kOutputSize + ZSTD_estimateCCtxSize(kLevel));
+    if (!work) return -ENOMEM;
+    work_ = std::move(*work);
+    compressor_ = ZSTD_initStaticCCtx(work_.data() + kOutputSize, work_.size() - kOutputSize);
+    first_flush_time_ = monotonic_time();
+  }
+  std::byte* packed = work_.data() + sizeof(BlockHeader);
+  const size_t packed_size = compress(packed);
+  const Bytes stored = packed_size != 0 ? Bytes(packed, packed_size) : Bytes(tail().bytes.data(), used_);
+  BlockHeader header{static_cast<uint32_t>(stored.size()), static_cast<uint32_t>(used_)};
+  header.checksum = header.checksum_of(stored, id_, offset_);
+  std::memcpy(work_.data(), &header, sizeof header);
+  long error = write_fully(events, {work_.data(), sizeof header + packed_size}, offset_);
+  if (error == 0 && packed_size == 0) error = write_fully(events, stored, offset_ + sizeof header);
+  if (error < 0) return error;
+
+  offset_ += sizeof header + stored.size();
+  used_ = bulk_ = tail_hash_ = 0;
+  tail().committed = 0;
+  tail().offset = offset_;
+  return 0;
+}
+
+long StreamWriter::seal(Files files) {
+  if (tail_.size() == 0) return 0;
+  if (const long error = flush(files.events); error < 0) return error;
+  tail_ = {};
+  sys::call(SYS_unlinkat, files.folder, tail_name(id_).c_str(), 0);
+  return 0;
+}
+
+}  // namespace skidless::trace

@@ -1,0 +1,110 @@
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <nlohmann/json.hpp>
+
+#include "base/units.h"
+#include "common/saved_code/directory.h"
+#include "frontend/cli/output.h"
+#include "frontend/cli/subcommand.h"
+#include "frontend/launch/cache_settings.h"
+
+namespace skidless::cli {
+namespace {
+
+constexpr int kJsonFormat = 1;
+
+struct Contents {
+  uint64_t entries = 0;
+  uint64_t bytes = 0;
+};
+
+Contents contents_of(const saved::Folder& folder) {
+  Contents contents;
+  for (const saved::Listed& entry : folder.list())
+    contents = {contents.entries + 1, contents.bytes + entry.bytes};
+  return contents;
+}
+
+std::string in_mebibytes(uint64_t bytes) {
+  return fmt::format("{:.1f} MiB", static_cast<double>(bytes) / kMiB);
+}
+
+bool is_missing(const std::string& path) { return access(path.c_str(), F_OK) != 0 && errno == ENOENT; }
+
+class Cache : public Subcommand {
+ public:
+  Syntax syntax() override {
+    return {.name = "cache",
+            .summary = "Show or remove the saved translations",
+            .options = {{"ACTION", "info|clear", "Show their place and size, or remove them", &action_},
+                        {"--json", "", "Report as JSON", &json_}},
+            .examples = {{"See how much room they take", "skidless cache info"},
+                         {"Remove them all", "skidless cache clear"}}};
+  }
+
+  Result<Ending> run() override {
+    if (action_ != "info" && action_ != "clear") {
+      return Error{.what = "cannot read the command line",
+                   .cause = action_ ? fmt::format("there is no action '{}'", *action_) : "it names no action",
+                   .remedy = "use `skidless cache info` or `skidless cache clear`"};
+    }
+    const auto place = CachePlace::from_environment();
+    if (!place) return place.error();
+    return action_ == "info" ? info(*place) : clear(*place);
+  }
+
+ private:
+  Result<Ending> info(const CachePlace& place) const {
+    const auto folder = saved::Folder::open(place.path.c_str(), place.most_bytes);
+    const Contents contents = folder ? contents_of(*folder) : Contents{};
+    std::string why_off;
+    if (!folder && !is_missing(place.path)) why_off = folder.error();
+    if (place.path.empty()) why_off = "neither XDG_CACHE_HOME nor HOME names a folder";
+    if (!place.is_on) why_off = "SKIDLESS_CACHE is off";
+    if (json_) {
+      return print_json({{"format", kJsonFormat},
+                         {"path", place.path},
+                         {"enabled", why_off.empty()},
+                         {"reason", why_off},
+                         {"entries", contents.entries},
+                         {"bytes", contents.bytes},
+                         {"limit", place.most_bytes}});
+    }
+    return print_and_end(fmt::format("folder   {}\nin use   {}\nentries  {}\nsize     {} of at most {}\n",
+                                     place.path.empty() ? "none" : printable(place.path),
+                                     why_off.empty() ? "yes" : "no: " + why_off, contents.entries,
+                                     in_mebibytes(contents.bytes), in_mebibytes(place.most_bytes)));
+  }
+
+  Result<Ending> clear(const CachePlace& place) const {
+    Contents removed;
+    if (!is_missing(place.path)) {
+      const auto folder = saved::Folder::open(place.path.c_str(), place.most_bytes);
+      if (folder) removed = contents_of(*folder);
+      if (const long error = folder ? folder->clear() : 0; !folder || error != 0) {
+        return Error{.what = fmt::format("cannot clear {}", place.path),
+                     .cause = folder ? describe_errno(error) : folder.error(),
+                     .remedy = "remove the folder yourself, or point XDG_CACHE_HOME elsewhere"};
+      }
+    }
+    if (json_)
+      return print_json({{"format", kJsonFormat}, {"entries", removed.entries}, {"bytes", removed.bytes}});
+    return print_and_end(fmt::format("removed {} {}, {}\n", removed.entries,
+                                     removed.entries == 1 ? "entry" : "entries",
+                                     in_mebibytes(removed.bytes)));
+  }
+
+  static Result<Ending> print_json(const nlohmann::ordered_json& json) {
+    return print_and_end(json.dump(2, ' ', false, nlohmann::json::error_handler_t::replace) + "\n");
+  }
+
+  std::optional<std::string> action_;
+  bool json_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Subcommand> make_cache() { return std::make_unique<Cache>(); }
+
+}  // namespace skidless::cli

@@ -1,0 +1,88 @@
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include "frontend/cli/options/code_cache_option.h"
+#include "frontend/cli/options/cpu_option.h"
+#include "frontend/cli/options/hunt_options.h"
+#include "frontend/cli/output.h"
+#include "frontend/launch/path_search.h"
+
+namespace skidless::cli {
+namespace {
+
+constexpr int kFoundStatus = 1;
+
+std::string shell_word(std::string_view word) {
+  const auto is_plain = [](unsigned char c) {
+    return isalnum(c) != 0 || std::string_view("+,-./:=@_").find(c) != std::string_view::npos;
+  };
+  if (std::ranges::all_of(word, is_plain))
+    return word.starts_with('-') ? fmt::format("./{}", word) : std::string(word);
+  std::string quoted = word.starts_with('-') ? "$'./" : "$'";
+  for (const char c : word) quoted += c == '\'' || c == '\\' ? std::string{'\\', c} : std::string{c};
+  quoted = printable(quoted) + '\'';
+  // Every shell knows plain quotes.
+  return quoted.find('\\') == std::string::npos ? quoted.substr(1) : quoted;
+}
+
+class Hunt : public Subcommand {
+ public:
+  Syntax syntax() override {
+    Syntax syntax{.name = "hunt",
+                  .summary = "Record a command under chaotic schedules until it fails, and keep that trace",
+                  .options = hunt_options_.options(),
+                  .command = &record_.command};
+    syntax.options.push_back(
+        {"-o,--output", "DIR", "The failing trace (default: under $XDG_DATA_HOME/skidless)", &path_});
+    syntax.options.push_back(cpu_.option());
+    syntax.options.push_back(code_cache_.size_option());
+    syntax.options.push_back(code_cache_.saving_option());
+    syntax.examples = {{"Catch a rare failure, and keep its trace", "skidless hunt -o found -- ./flaky-test"},
+                       {"Take the second of four machines' share of the seeds",
+                        "skidless hunt --seeds 1-200 --shard 2/4 --timeout 10s -- ./flaky-test"}};
+    return syntax;
+  }
+
+  Result<Ending> run() override {
+    const auto plan = hunt_options_.plan();
+    if (!plan) return plan.error();
+    if (const auto read = read_options(); !read) return read.error();
+    const auto place = trace::Folder::reserve(path_, record_.command.front());
+    if (!place) return place.error();
+    HuntResult result;
+    const auto searched = search_seeds(*plan, record_, *place, result);
+    // It stays if it has a trace.
+    rmdir(place->c_str());
+    for (const std::string& warning : result.warnings)
+      std::fputs(fmt::format("skidless: {}\n", warning).c_str(), stderr);
+    if (!searched) return searched.error();
+    if (result.signal != 0) return Ending{.signal = result.signal};
+    if (result.failure.empty()) return print_and_end(fmt::format("No failure in {} seeds.\n", result.passed));
+    const auto printed = print_and_end(
+        fmt::format("{}\nTo debug it:\n  skidless debug {}\n", result.failure, shell_word(*place)));
+    return printed ? Result<Ending>(Ending{kFoundStatus}) : printed;
+  }
+
+ private:
+  Result<> read_options() {
+    const auto code_cache = code_cache_.settings();
+    if (!code_cache) return code_cache.error();
+    record_.code_cache = *code_cache;
+    const auto is_portable = cpu_.is_portable();
+    if (!is_portable) return is_portable.error();
+    record_.portable_cpu = *is_portable;
+    return check_program(record_.command.front(), getenv("PATH"));
+  }
+
+  RecordOptions record_;
+  std::optional<std::string> path_;
+  HuntOptions hunt_options_;
+  CpuOption cpu_;
+  CodeCacheOption code_cache_;
+};
+
+}  // namespace
+
+std::unique_ptr<Subcommand> make_hunt() { return std::make_unique<Hunt>(); }
+
+}  // namespace skidless::cli

@@ -1,0 +1,164 @@
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <fstream>
+
+#include "frontend/cli/options/code_cache_option.h"
+#include "frontend/cli/options/hermetic_options.h"
+#include "frontend/cli/options/profile_options.h"
+#include "frontend/cli/options/profile_outputs.h"
+#include "frontend/launch/launch.h"
+#include "frontend/launch/path_search.h"
+#include "frontend/launch/replaying.h"
+#include "frontend/launch/task_counts.h"
+#include "frontend/profile/formats.h"
+#include "frontend/profile/session.h"
+#include "frontend/report/caveats.h"
+
+namespace skidless::cli {
+namespace {
+
+std::vector<std::string> own_command_line() {
+  std::vector<std::string> words;
+  std::ifstream file("/proc/self/cmdline");
+  for (std::string word; std::getline(file, word, '\0');) words.push_back(word);
+  return words;
+}
+
+class Profile : public Subcommand {
+ public:
+  Syntax syntax() override {
+    Syntax syntax{.name = "profile",
+                  .summary = "Run a command and find where its events happen, with no skid",
+                  .options = options_.options(),
+                  .command = &run_.command,
+                  .instead_of_command = &trace_path_};
+    syntax.options.push_back({"--trace", "DIR", "Profile this recording instead of a command", &trace_path_});
+    for (Option& option : outputs_.options()) syntax.options.push_back(std::move(option));
+    syntax.options.push_back(code_cache_.size_option());
+    syntax.options.push_back(code_cache_.saving_option());
+    hermetic_.add_to(syntax);
+    syntax.examples = {
+        {"Show the hottest functions, and write perf.data", "skidless profile -- ls -l"},
+        {"Draw a flame graph of the loads", "skidless profile -e loads --flamegraph loads.svg -- ls -l"},
+        {"Count every line exactly, for KCachegrind",
+         "skidless profile --exact --callgrind callgrind.out -- ls -l"}};
+    return syntax;
+  }
+
+  Result<Ending> run() override {
+    const auto request = options_.request();
+    if (!request) return request.error();
+    const auto code_cache = code_cache_.settings();
+    if (!code_cache) return code_cache.error();
+    counts::Settings settings{.code_cache = *code_cache};
+    if (const auto prepared = hermetic_.prepare(settings); !prepared) return prepared.error();
+    if (const auto found = find_subject(settings); !found) return found.error();
+    ProfileSession::prepare(*request, settings);
+    const auto ledger_fd = counts::Ledger::create(settings);
+    if (!ledger_fd) return ledger_fd.error();
+    const auto ledger = counts::Ledger::attach(ledger_fd->get());
+    if (!ledger) return ledger.error();
+    const auto session = ProfileSession::open(*request, *ledger, ledger_fd->get());
+    if (!session) return session.error();
+    auto ending = profile(**session, *ledger, ledger_fd->get());
+    outputs_.close();
+    return ending;
+  }
+
+ private:
+  // A mistyped command must not push the last profile aside, so this comes before the outputs.
+  Result<> find_subject(counts::Settings& settings) {
+    if (!trace_path_) return check_program(run_.command.front(), getenv("PATH"));
+    if (!run_.command.empty() || hermetic_.is_on()) {
+      return Error{.what = "cannot use --trace with a command or with --hermetic",
+                   .cause = "a trace is of a run that has been made",
+                   .remedy = "leave --trace out, or the other"};
+    }
+    auto opened = Replay::open(trace_path_);
+    if (!opened) return opened.error();
+    settings = replay_.emplace(std::move(*opened)).complete(settings);
+    run_.command = replay_->folder().manifest().command;
+    return {};
+  }
+
+  Result<> run_command(ProfileSession& session, const counts::Ledger& ledger, int ledger_fd) {
+    const auto finished = run_under_runtime(
+        run_.command, ledger_fd, [&] { session.start(); }, [&] { hermetic_.enter(); });
+    if (!finished) return finished.error();
+    session.stop();
+    auto threads = take_census(ledger, ledger_fd);
+    if (!threads) return threads.error();
+    run_.ending = finished->ending;
+    run_.threads = std::move(*threads);
+    return {};
+  }
+
+  // How the recorded program ended is no news, so a whole replay is a success.
+  Result<> replay(ProfileSession& session, const counts::Ledger& ledger, int ledger_fd) {
+    const auto outcome = replay_->run(ledger_fd, true, [&] { session.start(); });
+    if (!outcome) return outcome.error();
+    const auto threads = ledger.read_threads(ledger_fd);
+    if (!threads) return threads.error();
+    for (const counts::ThreadCounts& thread : *threads) run_.threads.push_back({.counts = thread.counts});
+    run_.ending = outcome->failure.value_or(Ending{});
+    why_incomplete_ = outcome->failure ? "the replay did not reach the end" : outcome->why_it_ends_early;
+    return {};
+  }
+
+  Result<Ending> profile(ProfileSession& session, const counts::Ledger& ledger, int ledger_fd) {
+    auto errors = Output::stream(STDERR_FILENO);
+    auto perf_fd = outputs_.open();
+    if (!perf_fd) return perf_fd.error();
+    hotspots::PerfExport& perf_data = session.export_to(std::move(*perf_fd));
+    if (const auto written = state_of(perf_data.file()); !written) return written.error();
+
+    const Result<> ran =
+        replay_ ? replay(session, ledger, ledger_fd) : run_command(session, ledger, ledger_fd);
+    session.stop();
+    perf_data.finish(session.modules(), own_command_line());
+    if (!ran) return ran.error();
+    run_.notes = ledger.read_notes();
+    // The runtime could not start the program, and has said why.
+    if (run_.threads.empty() && run_.notes.empty()) return run_.ending;
+
+    const hotspots::Profile profile = session.profile(run_, hotspots::Detail::Lines);
+    Result<> written = outputs_.write(profile);
+    if (written) written = state_of(perf_data.file());
+    const std::string text = hotspots::table(profile) + remarks(session, profile) +
+                             (written ? outputs_.advice(profile) + "\n" : "");
+    // The files matter more than a table that has nowhere to go.
+    if (errors) std::ignore = errors->write(text);
+    return ending_after(written, run_.ending);
+  }
+
+  Result<> state_of(const perf::DataFile& file) const {
+    if (file.error() == 0) return {};
+    return Error{.what = fmt::format("cannot write all samples to '{}'", outputs_.perf_data_path()),
+                 .cause = describe_errno(file.error()),
+                 .remedy = "make room there, or take fewer samples with a larger -c"};
+  }
+
+  std::string remarks(const ProfileSession& session, const hotspots::Profile& profile) const {
+    std::vector<std::string> lines = session.caveats(profile);
+    if (!profile.exact && profile.events[0].samples == 0)
+      lines.emplace_back("no samples: no thread lasted a whole period; try a smaller -c, or --exact");
+    if (!why_incomplete_.empty()) lines.push_back("incomplete: " + printable(why_incomplete_));
+    return report::remarks(run_, lines);
+  }
+
+  ProfileOptions options_;
+  ProfileOutputs outputs_;
+  CodeCacheOption code_cache_;
+  HermeticOptions hermetic_;
+  std::optional<std::string> trace_path_;
+  std::optional<Replay> replay_;
+  std::string why_incomplete_;
+  report::StatReport run_;
+};
+
+}  // namespace
+
+std::unique_ptr<Subcommand> make_profile() { return std::make_unique<Profile>(); }
+
+}  // namespace skidless::cli

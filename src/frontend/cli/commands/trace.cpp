@@ -1,0 +1,92 @@
+#include <fmt/core.h>
+
+#include "frontend/cli/output.h"
+#include "frontend/cli/subcommand.h"
+#include "frontend/launch/descriptors.h"
+#include "frontend/listing/formats.h"
+
+namespace skidless::cli {
+namespace {
+
+Result<> print(std::string_view text) {
+  if (std::fwrite(text.data(), 1, text.size(), stdout) == text.size() && std::ferror(stdout) == 0) return {};
+  return Error{.what = "cannot print the events",
+               .cause = describe_errno(errno),
+               .remedy = "send them somewhere else"};
+}
+
+class Trace : public Subcommand {
+ public:
+  Syntax syntax() override {
+    return {
+        .name = "trace",
+        .summary = "Look into a trace: a summary, its events, or a check of its files",
+        .options = {{"ACTION", "info|events|verify", "Sum it up, list its events, or check its files",
+                     &action_},
+                    {"DIR", "", "The trace (default: the newest)", &path_},
+                    {"--json", "", "Report as JSON", &json_}},
+        .examples = {{"Sum up the newest trace", "skidless trace info"},
+                     {"List a trace's system calls and signals", "skidless trace events my-trace"},
+                     {"Check every byte of a trace that has been copied", "skidless trace verify my-trace"}}};
+  }
+
+  Result<Ending> run() override {
+    if (action_ == "verify") return verify();
+    if (action_ != "info" && action_ != "events") {
+      return Error{.what = "cannot read the command line",
+                   .cause = action_ ? fmt::format("there is no action '{}'", *action_) : "it names no action",
+                   .remedy = "use `skidless trace info`, `skidless trace events` or `skidless trace verify`"};
+    }
+    const auto folder = trace::Folder::open(path_);
+    if (!folder) return folder.error();
+    if (action_ == "events") return list_events(*folder);
+    const auto survey = listing::take_survey(*folder);
+    if (!survey) return survey.error();
+    return print_and_end((json_ ? listing::info_json : listing::info_text)(*folder, *survey));
+  }
+
+ private:
+  Result<std::string> verdict() const {
+    const auto folder = trace::Folder::open(path_);
+    if (!folder) return folder.error();
+    const auto survey = listing::take_survey(*folder);
+    if (!survey) return survey.error();
+    if (const auto verified = folder->verify_stored_files(); !verified) return verified.error();
+    return (json_ ? listing::verified_json : listing::verified_text)(*folder, *survey);
+  }
+
+  Result<Ending> verify() const {
+    const auto text = verdict();
+    if (text) return print_and_end(*text);
+    if (json_) std::ignore = print_and_end(listing::damage_json(text.error()));
+    return text.error();
+  }
+
+  Result<Ending> list_events(const trace::Folder& folder) const {
+    // Each process that was alive at once has its stream open.
+    allow_more_descriptors();
+
+    Result<> fine = print(json_ ? fmt::format(R"({{"format":{},"events":[)", listing::kJsonFormat)
+                                : listing::entry_heading());
+    bool is_first = true;
+    const auto print_entry = [&](const listing::Entry& entry) {
+      const bool needs_comma = json_ && !std::exchange(is_first, false);
+      return print((needs_comma ? ",\n" : "\n") + (json_ ? listing::entry_json : listing::entry_text)(entry));
+    };
+    if (fine) fine = listing::for_each_entry(folder.data(), print_entry);
+    std::ignore = print(json_ && fine ? "\n]}\n" : "\n");
+    std::fflush(stdout);
+    if (fine) fine = print("");
+    return fine ? Result<Ending>(Ending{}) : fine.error();
+  }
+
+  std::optional<std::string> action_;
+  std::optional<std::string> path_;
+  bool json_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Subcommand> make_trace() { return std::make_unique<Trace>(); }
+
+}  // namespace skidless::cli

@@ -1,0 +1,28 @@
+#include <sys/prctl.h>
+
+#include <algorithm>
+
+#include "base/fatal.h"
+#include "frontend/cli/command_line.h"
+#include "frontend/launch/descriptors.h"
+#include "frontend/launch/init.h"
+#include "frontend/launch/signals.h"
+
+namespace cli = skidless::cli;
+
+int main(int argc, char** argv) {
+  cli::reserve_standard_descriptors();
+  cli::act_as_init_if_first();
+
+  const auto subcommands = cli::all_subcommands();
+  const std::vector<std::string> arguments(argv + std::min(argc, 1), argv + argc);
+  const auto ending = cli::run_command_line(arguments, subcommands);
+  if (!ending) skidless::exit_with(ending.error());
+  if (ending->signal == 0) return ending->exit_status;
+
+  // A core dump of ours would overwrite the program's.
+  prctl(PR_SET_DUMPABLE, 0);
+  cli::take_default_action(ending->signal);
+  // A signal that stops or is ignored by default leaves us here. This is how a shell would put it.
+  return 128 + ending->signal;
+}

@@ -1,0 +1,31 @@
+// The options that say what a profile is to measure.
+#pragma once
+
+#include "frontend/cli/subcommand.h"
+#include "frontend/profile/session.h"
+
+namespace skidless::cli {
+
+// `option` is the one that asks for it.
+Result<ProfileRequest> request_exact_counts(std::vector<counts::NamedEvent> events, std::string_view option);
+
+class ProfileOptions {
+ public:
+  std::vector<Option> options();
+  Result<ProfileRequest> request() const;
+
+ private:
+  Result<ProfileRequest> request_samples(std::vector<counts::NamedEvent> events) const;
+  Result<> check_exact() const;
+  Result<std::vector<std::string>> debug_folders() const;
+
+  std::vector<std::string> event_lists_;
+  std::optional<std::string> period_;
+  std::optional<std::string> call_graph_;
+  bool default_call_graph_ = false;
+  bool branches_ = false;
+  bool exact_ = false;
+  std::vector<std::string> debug_folders_;
+};
+
+}  // namespace skidless::cli

@@ -1,0 +1,1 @@
+skidless_library(COLD USES frontend/report LINKS nlohmann_json::nlohmann_json)

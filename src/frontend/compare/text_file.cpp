@@ -1,0 +1,56 @@
+#include "frontend/compare/text_file.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <iconv.h>
+
+#include "base/fd.h"
+#include "base/units.h"
+
+namespace skidless::compare {
+namespace {
+
+// A report with half a million functions is smaller.
+constexpr size_t kLargestFile = 128 * kMiB;
+
+Result<std::string> read_bytes(const std::string& path) {
+  const Fd file(sys::call(SYS_open, path.c_str(), O_RDONLY | O_CLOEXEC | O_NOCTTY));
+  std::string bytes;
+  std::array<char, 64 * kKiB> piece;
+  long size = file.get();
+  while (file && (size = sys::call(SYS_read, file.get(), piece.data(), piece.size())) > 0) {
+    if (bytes.append(piece.data(), static_cast<size_t>(size)).size() > kLargestFile) {
+      return Error{.cause = fmt::format("it is larger than {} MiB, which is too large for a report",
+                                        kLargestFile / kMiB),
+                   .remedy = "check the path"};
+    }
+  }
+  if (size < 0) return Error{.cause = describe_errno(size), .remedy = "check the path, and its permissions"};
+  return bytes;
+}
+
+// What cannot be converted is cut off, and so shows as a truncated file.
+std::string from_utf16(std::string bytes) {
+  std::string text(2 * bytes.size(), '\0');
+  char* from = bytes.data();
+  char* to = text.data();
+  size_t unread = bytes.size();
+  size_t room = text.size();
+  iconv_t converter = iconv_open("UTF-8", "UTF-16");
+  if (reinterpret_cast<intptr_t>(converter) == -1) return bytes;
+  iconv(converter, &from, &unread, &to, &room);
+  iconv_close(converter);
+  text.resize(text.size() - room);
+  return text;
+}
+
+}  // namespace
+
+Result<std::string> read_text_file(const std::string& path) {
+  auto bytes = read_bytes(path);
+  if (bytes && (bytes->starts_with("\xff\xfe") || bytes->starts_with("\xfe\xff")))
+    return from_utf16(std::move(*bytes));
+  return bytes;
+}
+
+}  // namespace skidless::compare

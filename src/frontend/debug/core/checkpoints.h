@@ -1,0 +1,88 @@
+// A checkpoint is a fork of the replay that stays where it is. It shares with its neighbours whatever
+// memory the program did not write between them.
+//
+// Lasting ones are spread over all that has been played, so that any position is near one. Passing ones
+// lie around where the user has been of late, so that a step back is short.
+#pragma once
+
+#include <chrono>
+#include <map>
+
+#include "frontend/debug/core/replay_process.h"
+
+namespace skidless::debug {
+
+using Seconds = std::chrono::duration<double>;
+
+struct Checkpoint {
+  // In the order in which they are given up, last first.
+  enum class Kind : uint8_t { Origin, Lasting, Passing };
+
+  Replica replica;
+  tether::Moment moment;
+  Seconds clock;  // how long it takes to replay up to it
+  Kind kind;
+  uint64_t copied_bytes = 0;
+  uint64_t bytes = 0;             // as last measured
+  uint64_t unmeasured_bytes = 0;  // until then, what it takes if it shares nothing
+  uint64_t last_use = 0;
+};
+
+class Checkpoints {
+ public:
+  static constexpr uint64_t kDefaultBudget = 2 * kGiB;
+
+  // The origins, where a program starts, are kept whatever they take.
+  explicit Checkpoints(uint64_t budget);
+
+  Result<> add_origin(Replica& replica, const tether::Moment& moment);
+  // Keeps a copy of `replica` if that is worth its cost. A caller that expects to come back from just
+  // ahead `wants_one`.
+  void consider(Replica& replica, const tether::Moment& moment, Seconds clock, bool wants_one);
+  bool is_off() const { return budget_ == 0; }
+  // Keeping to the budget takes a while. This does it now if it is soon due, to spare a move that is short.
+  void make_room();
+
+  // The last that is not past `tick`, or `position`. There must be one. It lasts until the next change.
+  const Checkpoint& before(tether::Tick tick) const { return std::prev(all_.upper_bound(tick))->second; }
+  const Checkpoint& before(trace::Position position) const;
+
+  struct Restored {
+    Replica replica;
+    tether::Moment moment;
+    Seconds clock;
+  };
+  // A copy of the last that is not past `tick`, and still lives.
+  Result<Restored> restore(tether::Tick tick);
+
+  struct Usage {
+    size_t count;
+    uint64_t bytes;
+    uint64_t budget;
+  };
+  // Measures them.
+  Usage usage();
+
+ private:
+  Result<> add(Replica& replica, const tether::Moment& moment, Seconds clock, Checkpoint::Kind kind);
+  size_t count(Checkpoint::Kind kind) const;
+  // Each returns false if there is none.
+  bool drop_oldest_passing();
+  bool demote_most_crowded_lasting();
+  bool drop_one();
+  uint64_t estimate() const;
+  void measure();
+  void keep_to_budget();
+
+  std::map<tether::Tick, Checkpoint> all_;
+  uint64_t budget_;
+  size_t most_lasting_;
+  uint64_t measured_ = 0;
+  uint64_t added_ = 0;  // at most, since then
+  uint64_t uses_ = 0;
+  Seconds spacing_;  // of the lasting ones
+  Seconds fork_time_{};
+  Seconds fault_time_{};  // for copying the pages that the program wrote after a fork
+};
+
+}  // namespace skidless::debug

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <fmt/core.h>
+
+#include <string_view>
+
+#include "common/trace/position.h"
+
+namespace skidless::debug {
+
+// Whoever waits for a move.
+class Spectator {
+ public:
+  // Asked every few milliseconds. `fraction` is how far through the program's recording `position` lies,
+  // or negative off the timeline.
+  virtual bool lets_go_on(trace::Position position, double fraction) = 0;
+  virtual void program_printed(std::string_view bytes) = 0;
+
+ protected:
+  ~Spectator() = default;
+};
+
+inline std::string progress_text(trace::Position position, double fraction) {
+  return fmt::format("skidless: at {}, {:.0f}% through the recording", position.text(), 100 * fraction);
+}
+
+}  // namespace skidless::debug

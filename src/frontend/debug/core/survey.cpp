@@ -1,0 +1,208 @@
+#include "frontend/debug/core/survey.h"
+
+#include <fmt/core.h>
+#include <sched.h>
+
+#include <algorithm>
+#include <csignal>
+#include <map>
+
+#include "common/trace/stream_reader.h"
+
+namespace skidless::debug {
+namespace {
+
+using trace::StreamId;
+
+class Survey {
+ public:
+  Result<> read(int folder, StreamId stream);
+  std::vector<Life> take_lives() { return std::move(lives_); }
+
+ private:
+  struct Fork {
+    std::vector<StreamId> ancestors;
+    std::string program;
+  };
+
+  void see(const trace::Event& event);
+  void see(const trace::Start& start);
+  void see(const trace::Clone& clone);
+  void see(const trace::Exec& exec);
+  void see(const trace::Image& image);
+  void see(const trace::End& end);
+  void see(const trace::Gone& gone);
+  void see(const auto& /*other*/) {}
+  void end_leg(size_t life, uint64_t event);
+  trace::Position here() const { return {streams_.back(), events_ - 1}; }
+
+  struct Exec {
+    size_t life;
+    uint64_t event;
+  };
+
+  std::vector<Life> lives_;
+  // Both are by the new stream, which has a higher number than the one that names it.
+  std::map<StreamId, Fork> forks_;
+  std::map<StreamId, Exec> execs_;
+
+  // Of the stream that is being read:
+  std::vector<StreamId> streams_;
+  std::string program_;
+  std::map<uint32_t, size_t> life_of_thread_;
+  uint64_t events_ = 0;
+  uint64_t sequence_ = 0;
+  uint32_t tid_ = 0;
+  std::optional<size_t> actor_;
+};
+
+void Survey::end_leg(size_t life, uint64_t event) {
+  Leg& leg = lives_[life].legs.back();
+  leg.last.event = std::max(leg.first.event + 1, event) - 1;
+}
+
+void Survey::see(const trace::Event& event) {
+  events_++;
+  sequence_ = event.sequence;
+  tid_ = event.tid;
+  const auto found = life_of_thread_.find(event.tid);
+  actor_.reset();
+  if (found == life_of_thread_.end()) return;
+  actor_ = found->second;
+  lives_[found->second].legs.back().ticks += event.instructions + tether::kEventTicks;
+}
+
+void Survey::see(const trace::Start& start) {
+  events_++;
+  tid_ = start.tid;
+  const auto is_sibling = [&](const auto& thread) { return lives_[thread.second].pid == start.pid; };
+  if (const auto sibling = std::ranges::find_if(life_of_thread_, is_sibling);
+      sibling != life_of_thread_.end()) {
+    actor_ = life_of_thread_[start.tid] = sibling->second;
+    return;
+  }
+  size_t life = lives_.size();
+  if (const auto exec = execs_.extract(streams_.back())) {
+    life = exec.mapped().life;
+    end_leg(life, exec.mapped().event);
+  } else {
+    lives_.push_back({start.pid, program_});
+  }
+  lives_[life].legs.push_back({streams_, here(), {streams_.back(), UINT64_MAX, UINT64_MAX}});
+  actor_ = life_of_thread_[start.tid] = life;
+}
+
+void Survey::see(const trace::Clone& clone) {
+  if ((clone.flags & CLONE_VM) == 0) forks_[clone.child] = {streams_, program_};
+}
+
+void Survey::see(const trace::Exec& exec) {
+  if (actor_) execs_[exec.stream] = {*actor_, here().event};
+}
+
+void Survey::see(const trace::Image& image) {
+  program_ = image.path;
+  if (!actor_) return;
+  Life& life = lives_[*actor_];
+  life.program = program_;
+  life.legs.back().first = here();
+  life.legs.back().is_inherited = false;
+}
+
+void Survey::see(const trace::End& end) {
+  if (!actor_) return;
+  const size_t life = *actor_;
+  const auto is_its = [&](const auto& thread) { return thread.second == life; };
+  if (!end.whole_process && std::ranges::count_if(life_of_thread_, is_its) > 1) {
+    life_of_thread_.erase(tid_);
+    return;
+  }
+  std::erase_if(life_of_thread_, is_its);
+  end_leg(life, here().event);
+  lives_[life].end = end;
+  lives_[life].ended_at = sequence_;
+}
+
+void Survey::see(const trace::Gone& gone) {
+  if (actor_ && lives_[*actor_].pid == gone.pid) return;
+  std::erase_if(life_of_thread_, [&](const auto& thread) {
+    const bool is_gone = lives_[thread.second].pid == gone.pid;
+    if (is_gone) end_leg(thread.second, here().event);
+    return is_gone;
+  });
+}
+
+Result<> Survey::read(int folder, StreamId stream) {
+  auto opened = trace::StreamReader::open(folder, stream);
+  if (!opened) return opened.error();
+  std::optional<trace::StreamReader>& reader = *opened;
+  if (!reader) return {};
+  Fork fork = std::move(forks_[stream]);
+  streams_ = std::move(fork.ancestors);
+  streams_.push_back(stream);
+  program_ = std::move(fork.program);
+  life_of_thread_.clear();
+  events_ = 0;
+  actor_.reset();
+  while (true) {
+    const auto record = reader->next();
+    if (!record) return record.error();
+    if (*record == nullptr) return {};
+    std::visit([this](const auto& each) { see(each); }, **record);
+  }
+}
+
+Error no_such_process(const std::vector<Life>& lives, uint32_t pid) {
+  constexpr size_t kMostNamed = 20;
+  std::string known;
+  for (const Life& life : std::span(lives).first(std::min(lives.size(), kMostNamed)))
+    known += fmt::format("{}{} ({})", known.empty() ? "" : ", ", life.pid, printable(life.program));
+  return {.what = fmt::format("cannot debug process {}", pid),
+          .cause = "the trace has no such process",
+          .remedy = fmt::format("give one of {}{}", known, lives.size() > kMostNamed ? ", ..." : "")};
+}
+
+const Life& most_telling(const std::vector<Life>& lives) {
+  return *std::ranges::min_element(
+      lives, {}, [](const Life& life) { return life.has_crashed() ? life.ended_at : UINT64_MAX; });
+}
+
+}  // namespace
+
+bool Life::has_crashed() const {
+  constexpr std::array<uint32_t, 7> kCrashes{SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGTRAP, SIGSYS};
+  return end && std::ranges::count(kCrashes, end->signal) != 0;
+}
+
+Result<std::vector<Life>> survey(const trace::Folder& folder) {
+  Survey survey;
+  for (const StreamId stream : folder.contents().streams) {
+    if (const auto read = survey.read(folder.data(), stream); !read) return read.error();
+  }
+  return survey.take_lives();
+}
+
+Result<Life> choose(const std::vector<Life>& lives, std::optional<uint32_t> pid,
+                    std::optional<trace::Position> position) {
+  if (lives.empty()) {
+    return Error{
+        .what = "cannot debug this trace", .cause = "no program started in it", .remedy = "record again"};
+  }
+  const auto has_pid = [&](const Life& life) { return !pid || life.pid == *pid; };
+  const auto has_position = [&](const Leg& leg) { return position && leg.contains(*position); };
+  if (pid && std::ranges::none_of(lives, has_pid)) return no_such_process(lives, *pid);
+  const auto found = std::ranges::find_if(lives, [&](const Life& life) {
+    return has_pid(life) && (!position || std::ranges::any_of(life.legs, has_position));
+  });
+  if (found == lives.end()) {
+    return Error{.what = fmt::format("cannot go to {}", position.value_or(trace::Position{}).text()),
+                 .cause = pid ? "the process never stands there" : "no process stands there",
+                 .remedy = "give a position that `monitor when` has printed"};
+  }
+  Life life = pid || position ? *found : most_telling(lives);
+  if (life.legs.size() > 1 && life.legs[0].is_inherited && !has_position(life.legs[0]))
+    life.legs.erase(life.legs.begin());
+  return life;
+}
+
+}  // namespace skidless::debug

@@ -1,0 +1,43 @@
+// The processes of a trace, found by reading its streams without replaying them.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/replay_rpc/messages.h"
+#include "common/trace/directory.h"
+
+namespace skidless::debug {
+
+// A process's time in one address space.
+struct Leg {
+  std::vector<trace::StreamId> streams;  // from one that needs no other to its own, by forks
+  trace::Position first;
+  // It stands for the last position before the event that ends the leg.
+  trace::Position last;
+  bool is_inherited = true;  // the address space is the parent's, or a copy of it
+  tether::Tick ticks = 0;    // about how many it takes
+
+  bool contains(trace::Position position) const { return first <= position && position <= last; }
+};
+
+struct Life {
+  uint32_t pid = 0;
+  std::string program;  // the last
+  std::vector<Leg> legs;
+  std::optional<trace::End> end;
+  uint64_t ended_at = 0;  // as a sequence number
+
+  bool has_crashed() const;
+};
+
+// In the order of their streams.
+Result<std::vector<Life>> survey(const trace::Folder& folder);
+
+// The process with this id. Without one, that of `position`, or else the first to crash, or else the first.
+// If it forks and then execs, the part before the exec is left out, unless `position` lies there.
+Result<Life> choose(const std::vector<Life>& lives, std::optional<uint32_t> pid,
+                    std::optional<trace::Position> position);
+
+}  // namespace skidless::debug

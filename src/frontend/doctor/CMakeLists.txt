@@ -1,0 +1,1 @@
+skidless_library(COLD LINKS nlohmann_json::nlohmann_json)

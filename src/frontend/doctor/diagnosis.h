@@ -1,0 +1,36 @@
+// Examines whichever PMU perf_event_open leads to. Nothing here knows whether it is hardware.
+#pragma once
+
+#include <string_view>
+
+#include "frontend/doctor/access.h"
+#include "frontend/doctor/finding.h"
+
+namespace skidless::doctor {
+
+struct NamedFinding {
+  std::string_view name;
+  const Finding& finding;
+};
+
+struct Diagnosis {
+  Access access = Access::Absent;
+  Finding pmu;
+  Finding pinned_group;
+  Finding pebs_storm;
+  Finding freeze_undercount;
+  Finding repeatability;
+  Finding skid;
+  Finding overflow_cost;
+  Finding rr;
+
+  // Those for the kernel's regressions, under the names that `skidless run --bug` takes.
+  std::vector<NamedFinding> probes() const;
+  std::vector<NamedFinding> findings() const;
+  bool affected() const;
+};
+
+// Leaves the calling thread bound to one CPU.
+Diagnosis diagnose();
+
+}  // namespace skidless::doctor

@@ -1,0 +1,44 @@
+#include "frontend/doctor/repeatability.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace skidless::doctor {
+namespace {
+
+constexpr size_t kRepeatRuns = 10;
+// Long enough for some runs to meet a timer interrupt, which is what hardware miscounts.
+constexpr uint64_t kRepeatIterations = 1'000'000;
+
+}  // namespace
+
+uint64_t RepeatedCounts::spread() const { return std::ranges::max(counts) - std::ranges::min(counts); }
+
+Measured<RepeatedCounts> measure_repeatability(const EventCode& code) {
+  const auto counts = count_alone(code, kRepeatIterations, kRepeatRuns);
+  if (!counts) return counts.error();
+  return RepeatedCounts{code.name, *counts};
+}
+
+Finding judge(std::span<const RepeatedCounts> events) {
+  Finding finding{.verdict = Verdict::Ok};
+  for (const RepeatedCounts& repeated : events) {
+    const auto [least, most] = std::ranges::minmax(repeated.counts);
+    const std::string range =
+        least == most ? fmt::format("always {}", least) : fmt::format("from {} to {}", least, most);
+    if (!finding.evidence.empty()) finding.evidence += ' ';
+    finding.evidence +=
+        fmt::format("{} runs of a loop counted {} {}.", repeated.counts.size(), range, repeated.event);
+    std::string key = fmt::format("{}_spread", repeated.event);
+    std::ranges::replace(key, '-', '_');
+    finding.figures.emplace_back(key, repeated.spread());
+    if (least == most) continue;
+    finding.verdict = Verdict::Warning;
+    finding.remedy =
+        "Allow for this much noise when you compare counts, or take exact ones with `skidless stat`.";
+  }
+  return finding;
+}
+
+}  // namespace skidless::doctor

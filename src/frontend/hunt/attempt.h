@@ -1,0 +1,55 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <chrono>
+#include <memory>
+
+#include "frontend/launch/recording.h"
+#include "frontend/launch/signals.h"
+
+namespace skidless::cli {
+
+// One recording of a hunt. It runs in a session of its own, with no input, and prints only into its trace.
+class Attempt {
+ public:
+  using Clock = std::chrono::steady_clock;
+
+  static Result<std::unique_ptr<Attempt>> start(const RecordOptions& options,
+                                                std::chrono::milliseconds timeout,
+                                                const CallerSignals& caller_signals);
+  Attempt(const Attempt&) = delete;
+  Attempt& operator=(const Attempt&) = delete;
+  // Ends its processes, and removes its trace if that is still there.
+  ~Attempt();
+
+  struct Verdict {
+    std::string failure;  // empty if the run passed
+    std::vector<std::string> warnings;
+  };
+  // None while it runs. An error is skidless's own, and no failure of the program's.
+  Result<std::optional<Verdict>> check();
+
+  const std::string& path() const { return path_; }
+  uint64_t seed() const { return seed_; }
+
+ private:
+  Attempt(RecordSession session, std::string path, uint64_t seed, Clock::time_point deadline)
+      : session_(std::move(session)), path_(std::move(path)), seed_(seed), deadline_(deadline) {}
+
+  bool is_deadlocked(Clock::time_point now);
+  int end_processes();
+  Result<std::optional<Verdict>> verdict_of_finished();
+  Result<std::optional<Verdict>> stop(const std::string& failure);
+
+  RecordSession session_;
+  std::string path_;
+  uint64_t seed_;
+  Clock::time_point deadline_;
+  pid_t recorder_ = 0;
+  Fd errors_;
+  uint64_t last_sequence_ = 0;
+  Clock::time_point quiet_since_;
+};
+
+}  // namespace skidless::cli

@@ -1,0 +1,5 @@
+skidless_library(
+  COLD
+  USES
+    common/abi common/counts common/cpuid common/perf common/pmu common/run_shm common/saved_code common/trace
+    frontend/report)

@@ -1,0 +1,30 @@
+#include "frontend/launch/init.h"
+
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/fatal.h"
+#include "frontend/launch/descriptors.h"
+#include "frontend/launch/fork.h"
+#include "frontend/launch/signals.h"
+#include "frontend/launch/supervisor.h"
+#include "frontend/launch/watchdog.h"
+
+namespace skidless::cli {
+
+void act_as_init_if_first() {
+  if (getpid() != 1) return;
+  const CallerSignals caller_signals = CallerSignals::take_over();
+  const auto child = fork_process();
+  if (!child) exit_with(child.error());
+  if (*child == 0) return caller_signals.restore();
+
+  auto witness = Witness::start(*child);
+  if (!witness) exit_with(witness.error());
+  close_inherited_pipes();
+  const int status = supervise(*child, *witness).status;
+  // The kernel lets no signal of its own end this process, so it reports one as a shell does.
+  _exit(WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status));
+}
+
+}  // namespace skidless::cli

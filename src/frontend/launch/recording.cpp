@@ -1,0 +1,123 @@
+#include "frontend/launch/recording.h"
+
+#include <fmt/format.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+#include <ctime>
+
+#include "base/clock.h"
+#include "common/cpuid/extensions.h"
+#include "frontend/launch/service.h"
+#include "frontend/report/caveats.h"
+
+namespace skidless::cli {
+namespace {
+
+rlim_t limit_on(int resource) {
+  rlimit limit{};
+  sys::call(SYS_getrlimit, resource, &limit);
+  return limit.rlim_cur;
+}
+
+trace::FileId printed_file(int fd) {
+  struct stat status {};
+  const bool is_open = (fcntl(fd, F_GETFD) & FD_CLOEXEC) == 0 && fstat(fd, &status) == 0;
+  return is_open ? trace::FileId{status.st_dev, status.st_ino} : trace::FileId{};
+}
+
+trace::Manifest manifest_for(const RecordOptions& options) {
+  trace::Manifest manifest{.recorder = SKIDLESS_VERSION,
+                           .started = time(nullptr),
+                           .portable_cpu = options.portable_cpu,
+                           .extensions = x86::shown_extensions(options.portable_cpu),
+                           .chaos_seed = options.chaos_seed,
+                           .instruction_rules = counts::Tracing::kInstructionRules};
+  for (const std::string& word : options.command) manifest.command.push_back(printable(word));
+  return manifest;
+}
+
+// The PMU needs a large sparse file. Few programs need the PMU, so they are
+// recorded all the same, and perf_event_open is refused by name.
+Result<Fd> create_ledger(const counts::Settings& settings, const Service& service) {
+  if (limit_on(RLIMIT_AS) == RLIM_INFINITY) {
+    if (auto ledger = service.create_ledger(settings)) return ledger;
+  }
+  return counts::Ledger::create(settings);
+}
+
+std::vector<std::string> warnings_in(std::vector<counts::Note> notes) {
+  for (counts::Note& note : notes) {
+    if (note.kind != counts::NoteKind::Uncounted) continue;
+    note = {counts::NoteKind::Warning, fmt::format("{} ran unrecorded", note.subject),
+            fmt::format("{}; a replay lacks what it printed", note.reason), note.times};
+  }
+  return report::caveats({.notes = std::move(notes)});
+}
+
+Result<Recorded> record_into(trace::Folder& folder, const RecordOptions& options,
+                             const RecordSession& session) {
+  session->printed = {printed_file(STDOUT_FILENO), printed_file(STDERR_FILENO)};
+  session->has_chaos = options.chaos_seed.has_value();
+  session->chaos_seed = options.chaos_seed.value_or(0);
+  const auto service = Service::prepare({}, perf::ModelChoice::Host, options.portable_cpu);
+  counts::Settings settings{.code_cache = options.code_cache};
+  settings.tracing = {counts::Tracing::Mode::Record, folder.data(), session.fd()};
+  settings.portable_cpu = options.portable_cpu;
+  const auto ledger_fd = create_ledger(settings, service);
+  if (!ledger_fd) return ledger_fd.error();
+  const auto ledger = counts::Ledger::attach(ledger_fd->get());
+  if (!ledger) return ledger.error();
+  const auto finished = run_under_runtime(options.command, ledger_fd->get());
+  if (!finished) return finished.error();
+
+  Recorded recorded{.ending = finished->ending, .warnings = warnings_in(ledger->read_notes())};
+  const int failure = session->failure;
+  if (failure == 0 && folder.contents().streams.empty()) return recorded;
+  const trace::Summary summary{finished->ending.exit_status, finished->ending.signal,
+                               failure != 0 ? describe_errno(failure) : "", recorded.warnings};
+  if (const auto written = folder.finish(summary); !written) recorded.failure = written.error();
+  if (failure != 0) {
+    recorded.failure =
+        Error{.what = fmt::format("the trace '{}' ends early; the program ran on unrecorded", folder.path()),
+              .cause = summary.failure,
+              .remedy = "it replays up to that point; make room, or record elsewhere with -o"};
+  }
+  recorded.trace = std::move(folder);
+  return recorded;
+}
+
+}  // namespace
+
+Result<RecordSession> create_record_session() {
+  const uint64_t size =
+      align_down(std::min<uint64_t>(trace::RecordSession::kMemory, limit_on(RLIMIT_FSIZE)), kPageSize);
+  if (size < trace::RecordSession::kLeastMemory) {
+    return Error{.what = "cannot record",
+                 .cause = fmt::format("files are limited to {} bytes", limit_on(RLIMIT_FSIZE)),
+                 .remedy = "lift the limit (ulimit -f unlimited)"};
+  }
+  auto session = RecordSession::create(size);
+  if (!session) return session;
+  (*session)->memory_size = size;
+  (*session)->started = time(nullptr);
+  (*session)->start_time = monotonic_time();
+  (*session)->awake = 1;
+  return session;
+}
+
+Result<Recorded> record_command(const RecordOptions& options, const RecordSession& session) {
+  if (const auto missing = x86::missing_extensions(x86::shown_extensions(options.portable_cpu));
+      !missing.empty()) {
+    return Error{.what = "cannot record on the portable CPU",
+                 .cause = fmt::format("this machine lacks {}", fmt::join(missing, ", ")),
+                 .remedy = "leave out --cpu portable"};
+  }
+  auto folder = trace::Folder::create(options.path, options.command.front(), manifest_for(options));
+  if (!folder) return folder.error();
+  auto recorded = record_into(*folder, options, session);
+  if (!recorded || !recorded->trace) folder->remove();
+  return recorded;
+}
+
+}  // namespace skidless::cli

@@ -1,0 +1,36 @@
+#include "frontend/launch/service.h"
+
+#include <sys/random.h>
+#include <unistd.h>
+
+#include "common/cpuid/portable_cpu.h"
+
+namespace skidless::cli {
+
+Service Service::prepare(const pmu::Options& model, perf::ModelChoice cpu_model, bool portable_cpu) {
+  perf::ServiceSettings settings{
+      .pmu = model, .host = perf::host_model(), .cpus = static_cast<uint32_t>(sysconf(_SC_NPROCESSORS_CONF))};
+  settings.shown = perf::model_to_show(cpu_model, settings.host);
+  if (portable_cpu) settings.host = settings.shown = {perf::Vendor::Intel, x86::portable_cpuid(1, 0).eax};
+  if (getrandom(&settings.run_id, sizeof settings.run_id, GRND_NONBLOCK) < 0)
+    settings.run_id = static_cast<uint64_t>(getpid());
+  auto folder = StandInFolder::create(settings.shown);
+  if (folder) folder->path().copy(settings.folder.data(), settings.folder.size() - 1);
+  return {settings, std::move(folder)};
+}
+
+Result<Fd> Service::create_ledger(counts::Settings settings) const {
+  settings.tool = counts::ToolKind::Serve;
+  settings.tool_memory_size = perf::ServiceSettings::kMemorySize;
+  auto ledger = counts::Ledger::create(settings);
+  if (!ledger) return ledger;
+  if (pwrite(ledger->get(), &settings_, sizeof settings_,
+             static_cast<off_t>(counts::Ledger::tool_memory_offset())) < 0) {
+    return Error{.what = "cannot pass the PMU's settings on",
+                 .cause = describe_errno(errno),
+                 .remedy = "free some memory"};
+  }
+  return ledger;
+}
+
+}  // namespace skidless::cli

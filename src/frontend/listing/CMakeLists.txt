@@ -1,0 +1,1 @@
+skidless_library(COLD USES common/abi common/trace LINKS nlohmann_json::nlohmann_json)

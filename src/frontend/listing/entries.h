@@ -1,0 +1,71 @@
+// A trace's events, each together with what its effects say.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "common/trace/position.h"
+#include "common/trace/stream_reader.h"
+
+namespace skidless::listing {
+
+struct Entry {
+  enum class Outcome : uint8_t { Unfinished, Returned, NotStarted, Restarted, Jumped };
+
+  trace::Position position;
+  uint32_t pid = 0;
+  uint64_t instructions = 0;  // that the thread has retired
+  bool is_start = false;
+  // A Resume that ends a call has that call's number and arguments.
+  trace::Event event;
+  bool ends_a_call = false;
+  std::vector<std::string> texts;
+  Outcome outcome = Outcome::Unfinished;
+  long result = 0;
+
+  std::string thread_name;  // of a start
+  std::string program;      // that it has loaded
+  std::optional<trace::StreamId> forked;
+  std::optional<trace::StreamId> execed;
+  std::optional<trace::End> end;
+  std::vector<trace::FileHash> files;
+
+  bool is_call() const { return event.cause == trace::Cause::Call || event.cause == trace::Cause::VdsoCall; }
+};
+
+class EntryReader {
+ public:
+  explicit EntryReader(trace::StreamReader reader) : reader_(std::move(reader)) {}
+
+  // False at the end.
+  Result<bool> next(Entry& entry);
+  // By all threads, up to the end of the last entry.
+  uint64_t instructions() const { return instructions_; }
+
+ private:
+  struct Thread {
+    uint32_t pid = 0;
+    uint64_t instructions = 0;
+    std::optional<trace::Event> call;  // that has not returned
+    // Its next event counts the instruction that was performed for it.
+    bool is_one_ahead = false;
+  };
+
+  Result<> begin(Entry& entry);
+  void absorb(Entry& entry, const trace::Record& effect);
+  void finish_call(Entry& entry, const trace::Registers& registers);
+
+  trace::StreamReader reader_;
+  bool has_begun_ = false;
+  const trace::Record* next_ = nullptr;
+  uint64_t count_ = 0;
+  uint64_t instructions_ = 0;
+  std::map<uint32_t, Thread> threads_;
+};
+
+// All events of the run, in the order in which they happened, until `take` fails.
+Result<> for_each_entry(int folder, const std::function<Result<>(const Entry&)>& take);
+
+}  // namespace skidless::listing

@@ -1,0 +1,220 @@
+#include "frontend/listing/formats.h"
+
+#include <fmt/format.h>
+
+#include <ctime>
+#include <nlohmann/json.hpp>
+
+#include "common/abi/syscall_text.h"
+#include "common/trace/event_text.h"
+
+namespace skidless::listing {
+namespace {
+
+using Json = nlohmann::ordered_json;
+using trace::Cause;
+
+template <typename T>
+Json or_null(const std::optional<T>& value) {
+  return value ? Json(*value) : Json();
+}
+
+std::string time_text(int64_t seconds) {
+  const time_t time = seconds;
+  tm parts{};
+  std::array<char, 64> text{};
+  if (gmtime_r(&time, &parts) != nullptr)
+    std::strftime(text.data(), text.size(), "%Y-%m-%dT%H:%M:%SZ", &parts);
+  return text.data();
+}
+
+std::string size_text(uint64_t bytes) {
+  return bytes < kMiB ? fmt::format("{:.1f} KiB", static_cast<double>(bytes) / kKiB)
+                      : fmt::format("{:.1f} MiB", static_cast<double>(bytes) / kMiB);
+}
+
+std::string ending_text(uint32_t status, uint32_t signal) {
+  return signal != 0 ? fmt::format("killed by {}", trace::signal_name(signal))
+                     : fmt::format("exit status {}", status);
+}
+
+Json ending_json(uint32_t status, uint32_t signal) {
+  return signal != 0 ? Json{{"signal", signal}} : Json{{"exit_status", status}};
+}
+
+std::string ending_text(const StreamFacts& stream) {
+  if (stream.end) return ending_text(stream.end->status, stream.end->signal);
+  return stream.execed ? fmt::format("exec to {}", *stream.execed) : "cut short";
+}
+
+std::string result_text(const Entry& entry) {
+  switch (entry.outcome) {
+    case Entry::Outcome::Returned:
+      return fmt::format("= {}",
+                         abi::describe_result(static_cast<int32_t>(entry.event.detail), entry.result));
+    case Entry::Outcome::NotStarted: return "= ? (a signal came first)";
+    case Entry::Outcome::Restarted: return "= ? (interrupted, to be restarted)";
+    case Entry::Outcome::Jumped: return "= ?";
+    case Entry::Outcome::Unfinished: break;
+  }
+  return "<unfinished ...>";
+}
+
+std::string happening(const Entry& entry) {
+  const trace::Event& event = entry.event;
+  if (entry.is_start) {
+    return fmt::format("+++ {} starts{}{} +++", printable(entry.thread_name),
+                       entry.program.empty() ? "" : ": ", printable(entry.program));
+  }
+  switch (event.cause) {
+    case Cause::Call:
+    case Cause::VdsoCall:
+      return fmt::format("{} {}",
+                         abi::describe_call(static_cast<int32_t>(event.detail), event.args, entry.texts),
+                         entry.end ? "= ?" : result_text(entry));
+    case Cause::Resume:
+      if (!entry.ends_a_call) return "<resumed>";
+      return fmt::format("<... {} resumed> {}",
+                         trace::name_of({.cause = Cause::Call, .detail = event.detail}), result_text(entry));
+    case Cause::Pause: return fmt::format("<paused at {:#x}>", event.pc.raw);
+    case Cause::Instruction: return fmt::format("{} at {:#x}", trace::name_of(event), event.pc.raw);
+    case Cause::Fault:
+      return fmt::format("--- {} at {:#x}, for address {:#x} ---", trace::name_of(event), event.pc.raw,
+                         event.args[0]);
+    case Cause::Signal: break;
+  }
+  return fmt::format("--- {} at {:#x} ---", trace::name_of(event), event.pc.raw);
+}
+
+std::string description(const Entry& entry) {
+  std::string text = happening(entry);
+  if (entry.forked) text += fmt::format(" [fork to stream {}]", *entry.forked);
+  if (entry.execed) text += fmt::format(" [exec to stream {}]", *entry.execed);
+  if (entry.end) text += fmt::format(" +++ {} +++", ending_text(entry.end->status, entry.end->signal));
+  return text;
+}
+
+}  // namespace
+
+std::string info_text(const trace::Folder& folder, const Survey& survey) {
+  const trace::Manifest& manifest = folder.manifest();
+  const std::optional<trace::Summary>& summary = folder.summary();
+  std::string text;
+  const auto row = [&](std::string_view name, const std::string& value) {
+    text += fmt::format("{:<14}{}\n", name, printable(value));
+  };
+  row("trace", folder.path());
+  row("command", fmt::to_string(fmt::join(manifest.command, " ")));
+  row("recorded", fmt::format("{} by skidless {}", time_text(manifest.started), manifest.recorder));
+  row("cpu", manifest.portable_cpu ? "portable" : "host");
+  if (manifest.chaos_seed) row("chaos seed", fmt::to_string(*manifest.chaos_seed));
+  if (summary) row("ending", ending_text(summary->exit_status, summary->signal));
+  if (!survey.why_it_ends_early.empty()) row("ends early", survey.why_it_ends_early);
+  row("instructions", fmt::to_string(survey.instructions));
+  row("events", fmt::format("{} in {}", survey.events, size_text(survey.contents.stream_bytes)));
+  row("mapped files",
+      fmt::format("{} in {}", survey.contents.stored_files.size(), size_text(survey.contents.stored_bytes)));
+  for (const std::string& warning : summary ? summary->warnings : std::vector<std::string>())
+    row("note", warning);
+
+  constexpr auto kRow = "{:>6} {:>6} {:>8} {:>7} {:>9} {:>14}  {:<18} {}\n";
+  text += '\n' + fmt::format(kRow, "stream", "from", "pid", "threads", "events", "instructions", "ending",
+                             "program");
+  for (const StreamFacts& stream : survey.streams) {
+    text += fmt::format(kRow, stream.id, stream.parent ? fmt::to_string(*stream.parent) : "", stream.pid,
+                        stream.threads, stream.events, stream.instructions, ending_text(stream),
+                        printable(stream.program));
+  }
+  return text;
+}
+
+std::string info_json(const trace::Folder& folder, const Survey& survey) {
+  const trace::Manifest& manifest = folder.manifest();
+  const std::optional<trace::Summary>& summary = folder.summary();
+  Json streams = Json::array();
+  for (const StreamFacts& stream : survey.streams) {
+    streams.push_back({{"stream", stream.id},
+                       {"parent", or_null(stream.parent)},
+                       {"begun_by", stream.is_forked ? "fork" : "exec"},
+                       {"pid", stream.pid},
+                       {"program", printable(stream.program)},
+                       {"threads", stream.threads},
+                       {"events", stream.events},
+                       {"instructions", stream.instructions},
+                       {"ending", stream.end ? ending_json(stream.end->status, stream.end->signal) : Json()},
+                       {"exec_to", or_null(stream.execed)}});
+  }
+  const Json info{{"format", kJsonFormat},
+                  {"trace", printable(folder.path())},
+                  {"command", manifest.command},
+                  {"recorded", time_text(manifest.started)},
+                  {"recorder", manifest.recorder},
+                  {"cpu", manifest.portable_cpu ? "portable" : "host"},
+                  {"extensions", manifest.extensions},
+                  {"chaos_seed", or_null(manifest.chaos_seed)},
+                  {"ending", summary ? ending_json(summary->exit_status, summary->signal) : Json()},
+                  {"ends_early", !survey.why_it_ends_early.empty()},
+                  {"instructions", survey.instructions},
+                  {"events", survey.events},
+                  {"event_bytes", survey.contents.stream_bytes},
+                  {"files", survey.contents.stored_files.size()},
+                  {"file_bytes", survey.contents.stored_bytes},
+                  {"warnings", summary ? summary->warnings : std::vector<std::string>()},
+                  {"streams", std::move(streams)}};
+  return info.dump(2) + '\n';
+}
+
+std::string entry_heading() {
+  return fmt::format("{:<12} {:>8} {:>14}  {}", "position", "thread", "instructions", "event");
+}
+
+std::string entry_text(const Entry& entry) {
+  return fmt::format("{:<12} {:>8} {:>14}  {}", entry.position.text(), entry.event.tid, entry.instructions,
+                     description(entry));
+}
+
+std::string entry_json(const Entry& entry) {
+  const trace::Event& event = entry.event;
+  const bool has_call = entry.is_call() || entry.ends_a_call;
+  Json json{{"position", entry.position.text()},
+            {"sequence", event.sequence},
+            {"pid", entry.pid},
+            {"tid", event.tid},
+            {"instructions", entry.instructions},
+            {"kind", entry.is_start ? "start" : trace::cause_name(event.cause)},
+            {"name", trace::name_of({.cause = has_call ? Cause::Call : event.cause, .detail = event.detail})},
+            {"text", description(entry)}};
+  if (event.cause != Cause::Resume) json["pc"] = event.pc.raw;
+  if (has_call) json["args"] = event.args;
+  if (entry.outcome == Entry::Outcome::Returned) json["result"] = entry.result;
+  if (entry.end) json["ending"] = ending_json(entry.end->status, entry.end->signal);
+  return json.dump();
+}
+
+std::string verified_text(const trace::Folder& folder, const Survey& survey) {
+  const std::string early = fmt::format(", but it ends early: {}", survey.why_it_ends_early);
+  return fmt::format("{}: ok ({} events in {} streams, {} mapped files){}\n", printable(folder.path()),
+                     survey.events, survey.streams.size(), survey.contents.stored_files.size(),
+                     survey.why_it_ends_early.empty() ? "" : early);
+}
+
+std::string verified_json(const trace::Folder& folder, const Survey& survey) {
+  const Json json{{"format", kJsonFormat},
+                  {"ok", true},
+                  {"trace", printable(folder.path())},
+                  {"ends_early", !survey.why_it_ends_early.empty()},
+                  {"events", survey.events},
+                  {"streams", survey.streams.size()},
+                  {"files", survey.contents.stored_files.size()}};
+  return json.dump(2) + '\n';
+}
+
+std::string damage_json(const Error& error) {
+  const Json json{{"format", kJsonFormat},
+                  {"ok", false},
+                  {"error", printable(error.what)},
+                  {"cause", printable(error.cause)}};
+  return json.dump(2) + '\n';
+}
+
+}  // namespace skidless::listing

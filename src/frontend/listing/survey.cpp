@@ -1,0 +1,83 @@
+#include "frontend/listing/survey.h"
+
+#include "frontend/listing/entries.h"
+
+namespace skidless::listing {
+namespace {
+
+class Surveyor {
+ public:
+  explicit Surveyor(const trace::Folder& folder) : folder_(folder), survey_{.contents = folder.contents()} {}
+
+  Result<Survey> take() {
+    for (const trace::StreamId id : survey_.contents.streams) {
+      if (const auto read = read_stream(id); !read) return read.error();
+    }
+    survey_.why_it_ends_early = folder_.why_it_ends_early(is_first_process_cut_short());
+    return std::move(survey_);
+  }
+
+ private:
+  Result<> read_stream(trace::StreamId id) {
+    auto opened = trace::StreamReader::open(folder_.data(), id);
+    if (!opened) return opened.error();
+    std::optional<trace::StreamReader>& reader = *opened;
+    if (!reader) return {};
+    // A stream comes after its parent, which has said what it knows.
+    const auto known = begun_.extract(id);
+    StreamFacts facts = known ? known.mapped() : StreamFacts{.id = id};
+    EntryReader entries(std::move(*reader));
+    living_ = 0;
+    for (Entry entry;;) {
+      const auto has_more = entries.next(entry);
+      if (!has_more) return has_more.error();
+      if (!*has_more) break;
+      if (auto counted = count(facts, entry); !counted) return counted;
+    }
+    facts.instructions = entries.instructions();
+    survey_.events += facts.events;
+    survey_.instructions += facts.instructions;
+    survey_.streams.push_back(std::move(facts));
+    return {};
+  }
+
+  Result<> count(StreamFacts& facts, const Entry& entry) {
+    if (facts.events++ == 0) facts.pid = entry.pid;
+
+    if (entry.is_start) facts.threads++;
+    if (!entry.program.empty()) facts.program = entry.program;
+    if (entry.forked) begun_[*entry.forked] = {*entry.forked, 0, facts.program, facts.id, true};
+    if (entry.execed) begun_[*entry.execed] = {*entry.execed, 0, "", facts.id};
+    if (entry.pid == facts.pid) {
+      living_ += (entry.is_start ? 1 : 0) - (entry.end ? 1 : 0);
+      facts.execed = entry.execed;
+      if (entry.end && (entry.end->whole_process || living_ == 0)) facts.end = entry.end;
+    }
+    for (const trace::FileHash& file : entry.files) {
+      if (!std::ranges::binary_search(survey_.contents.stored_files, file))
+        return trace::damaged(trace::stored_name(file), "it is missing");
+    }
+    return {};
+  }
+
+  bool is_first_process_cut_short() const {
+    std::optional<trace::StreamId> next = 0;
+    for (const StreamFacts& facts : survey_.streams) {
+      if (facts.id != next) continue;
+      if (!facts.execed) return !facts.end;
+      next = facts.execed;
+    }
+    return next == 0;
+  }
+
+  const trace::Folder& folder_;
+  Survey survey_;
+  std::map<trace::StreamId, StreamFacts> begun_;
+  int64_t living_ = 0;
+};
+
+}  // namespace
+
+Result<Survey> take_survey(const trace::Folder& folder) { return Surveyor(folder).take(); }
+
+}  // namespace skidless::listing

@@ -1,0 +1,77 @@
+#include "frontend/report/caveats.h"
+
+#include <fmt/core.h>
+
+#include <cstring>
+#include <span>
+
+namespace skidless::report {
+namespace {
+
+constexpr size_t kMostNamedProcesses = 8;
+
+std::string_view heading(counts::NoteKind kind) {
+  switch (kind) {
+    case counts::NoteKind::Uncounted: return "not counted:";
+    case counts::NoteKind::Refused: return "refused:";
+    case counts::NoteKind::Warning: return "warning:";
+    case counts::NoteKind::Failed: break;
+  }
+  return "incomplete: skidless failed in";
+}
+
+std::string describe(const counts::Note& note) {
+  return fmt::format("{} {} ({}){}", heading(note.kind), printable(note.subject), printable(note.reason),
+                     note.times > 1 ? fmt::format(", {} times", note.times) : "");
+}
+
+std::string describe_killed(size_t threads) {
+  return fmt::format("approximate: {} killed while running; {} counts may be off by about 100 instructions",
+                     threads == 1 ? "1 thread was" : fmt::format("{} threads were", threads),
+                     threads == 1 ? "its" : "each one's");
+}
+
+std::string describe_running(std::span<const Task> processes) {
+  std::string names;
+  for (const Task& process : processes.first(std::min(processes.size(), kMostNamedProcesses))) {
+    names += fmt::format("{}{}-{}", names.empty() ? "" : ", ", printable(process.name), process.pid);
+  }
+  if (processes.size() > kMostNamedProcesses) {
+    names += fmt::format(" and {} more", processes.size() - kMostNamedProcesses);
+  }
+  return fmt::format("still running: {} (counted up to this report)", names);
+}
+
+std::string describe_signal(int signal) {
+  const char* name = sigabbrev_np(signal);
+  return name != nullptr ? fmt::format("SIG{}", name) : fmt::format("signal {}", signal);
+}
+
+}  // namespace
+
+std::vector<std::string> caveats(const StatReport& report) {
+  std::vector<std::string> lines;
+  lines.reserve(report.notes.size());
+  for (const counts::Note& note : report.notes) lines.push_back(describe(note));
+  for (const counts::RegionCounts& region : report.regions) {
+    if (region.unfinished == 0) continue;
+    lines.push_back(fmt::format("unfinished: region '{}' leaves out {} of its entries, which never ended",
+                                printable(region.name), region.unfinished));
+  }
+  if (const size_t killed = report.approximate_threads(); killed != 0)
+    lines.push_back(describe_killed(killed));
+  if (const auto running = report.running_processes(); !running.empty()) {
+    lines.push_back(describe_running(running));
+  }
+  return lines;
+}
+
+std::string remarks(const StatReport& report, std::span<const std::string> more) {
+  std::string text;
+  if (report.ending.signal != 0) text += fmt::format(" ended by {}\n", describe_signal(report.ending.signal));
+  for (const std::string& caveat : caveats(report)) text += fmt::format(" {}\n", caveat);
+  for (const std::string& caveat : more) text += fmt::format(" {}\n", caveat);
+  return text.empty() ? text : text + "\n";
+}
+
+}  // namespace skidless::report

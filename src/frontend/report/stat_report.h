@@ -1,0 +1,68 @@
+// What `skidless stat` found, apart from how it is printed.
+#pragma once
+
+#include <chrono>
+#include <string>
+#include <vector>
+
+#include "common/counts/event_list.h"
+#include "common/run_shm/region_table.h"
+#include "common/run_shm/run_shm.h"
+
+namespace skidless::report {
+
+// How a process ended.
+struct Ending {
+  int exit_status = 0;
+  int signal = 0;  // if it is not 0, the process had no exit status
+};
+
+struct Times {
+  std::chrono::nanoseconds elapsed{};
+  std::chrono::nanoseconds user{};
+  std::chrono::nanoseconds system{};
+};
+
+// A thread, or the sum of a process's threads.
+struct Task {
+  int pid = 0;
+  int tid = 0;
+  uint32_t process = 0;  // tells processes apart, since pids can repeat within a run
+  std::string name;
+  counts::Counts counts;
+  bool approximate = false;  // killed between two updates of its counts
+  bool running = false;
+};
+
+struct FunctionCounts {
+  std::string name;
+  std::string object;  // the path of its executable or library, if it has one
+  counts::Counts counts;
+};
+
+struct StatReport {
+  std::vector<std::string> command;
+  std::vector<counts::NamedEvent> events;
+  bool per_thread = false;
+  bool per_process = false;
+  Ending ending;
+  Times times;
+  std::vector<Task> threads;
+  std::vector<counts::Note> notes;
+  std::vector<counts::RegionCounts> regions;
+  // With --by-function: the most of the first event first.
+  std::optional<std::vector<FunctionCounts>> functions;
+  counts::Hermetic hermetic;
+  std::vector<std::string> environment_names;  // of a hermetic run
+
+  std::string printable_command() const;
+  counts::Counts total() const;
+  // In the order in which they started.
+  std::vector<Task> processes() const;
+  std::vector<Task> running_processes() const;
+  size_t approximate_threads() const;
+  // Whether the counts cover all that the command ran.
+  bool complete() const;
+};
+
+}  // namespace skidless::report

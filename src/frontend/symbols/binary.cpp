@@ -1,0 +1,69 @@
+#include "frontend/symbols/binary.h"
+
+#include <fcntl.h>
+
+#include <cstdlib>
+
+namespace skidless::symbols {
+
+void stay_offline() { unsetenv("DEBUGINFOD_URLS"); }
+
+std::unique_ptr<Binary> Binary::open(const Fd& file, const std::string& path,
+                                     std::span<const std::string> debug_folders) {
+  std::unique_ptr<Binary> binary(new Binary);
+  for (const std::string& folder : debug_folders) binary->search_path_ += folder + ":";
+  // The empty entry is the file's own folder.
+  binary->search_path_ += ":.debug:/usr/lib/debug";
+  binary->search_path_text_ = binary->search_path_.data();
+  binary->callbacks_ = {.find_elf = dwfl_build_id_find_elf,
+                        .find_debuginfo = dwfl_standard_find_debuginfo,
+                        .section_address = dwfl_offline_section_address,
+                        .debuginfo_path = &binary->search_path_text_};
+  binary->session_ = dwfl_begin(&binary->callbacks_);
+  Fd copy(sys::call(SYS_fcntl, file.get(), F_DUPFD_CLOEXEC, 0));
+  if (binary->session_ == nullptr || !copy) return nullptr;
+  binary->module_ = dwfl_report_elf(binary->session_, path.c_str(), path.c_str(), copy.get(), 0, true);
+  if (binary->module_ == nullptr) return nullptr;
+  copy.release();
+  dwfl_report_end(binary->session_, nullptr, nullptr);
+
+  GElf_Addr bias = 0;
+  Elf* elf = dwfl_module_getelf(binary->module_, &bias);
+  GElf_Phdr segment;
+  for (int index = 0; gelf_getphdr(elf, index, &segment) != nullptr; index++) {
+    if (segment.p_type == PT_LOAD) binary->segments_.push_back(segment);
+  }
+  return binary;
+}
+
+Binary::~Binary() {
+  unwinding_.reset();
+  dwfl_end(session_);
+}
+
+std::optional<uint64_t> Binary::address_of(uint64_t offset) const {
+  for (const GElf_Phdr& segment : segments_) {
+    if (offset - segment.p_offset < segment.p_filesz) return offset - segment.p_offset + segment.p_vaddr;
+  }
+  return std::nullopt;
+}
+
+std::vector<uint8_t> Binary::build_id() const {
+  const unsigned char* bytes = nullptr;
+  GElf_Addr address = 0;
+  const int size = dwfl_module_build_id(module_, &bytes, &address);
+  return size > 0 ? std::vector<uint8_t>(bytes, bytes + size) : std::vector<uint8_t>();
+}
+
+const FunctionTable& Binary::functions() { return functions_ ? *functions_ : functions_.emplace(module_); }
+
+SourceIndex& Binary::sources() {
+  if (sources_) return *sources_;
+  Dwarf_Addr bias = 0;
+  Dwarf* dwarf = dwfl_module_getdwarf(module_, &bias);
+  return sources_.emplace(dwarf, bias);
+}
+
+UnwindTable& Binary::unwinding() { return unwinding_ ? *unwinding_ : unwinding_.emplace(module_); }
+
+}  // namespace skidless::symbols

@@ -1,0 +1,51 @@
+// An executable or a library, with its separate debug file if there is one. Each part is read when it is
+// first needed, and one that is missing or broken is just empty.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/fd.h"
+#include "frontend/symbols/function_table.h"
+#include "frontend/symbols/source_index.h"
+#include "frontend/symbols/unwind_table.h"
+
+namespace skidless::symbols {
+
+// Keeps elfutils from asking a server for debug files. It changes the environment.
+void stay_offline();
+
+class Binary {
+ public:
+  // Null unless it is an ELF file. Debug files are looked for in `debug_folders`, then in the usual places.
+  static std::unique_ptr<Binary> open(const Fd& file, const std::string& path,
+                                      std::span<const std::string> debug_folders);
+  Binary(const Binary&) = delete;
+  Binary& operator=(const Binary&) = delete;
+  ~Binary();
+
+  // The address that the linker gave to this offset in the file.
+  std::optional<uint64_t> address_of(uint64_t offset) const;
+  std::vector<uint8_t> build_id() const;
+
+  const FunctionTable& functions();
+  SourceIndex& sources();
+  UnwindTable& unwinding();
+
+ private:
+  Binary() = default;
+
+  std::string search_path_;
+  char* search_path_text_ = nullptr;
+  Dwfl_Callbacks callbacks_{};
+  Dwfl* session_ = nullptr;
+  Dwfl_Module* module_ = nullptr;
+  std::vector<GElf_Phdr> segments_;
+  std::optional<FunctionTable> functions_;
+  std::optional<SourceIndex> sources_;
+  std::optional<UnwindTable> unwinding_;
+};
+
+}  // namespace skidless::symbols

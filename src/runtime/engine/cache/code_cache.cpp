@@ -1,0 +1,270 @@
+#include "runtime/engine/cache/code_cache.h"
+
+#include <algorithm>
+
+#include "runtime/engine/cache/code_store.h"
+#include "runtime/engine/cache/layout.h"
+
+namespace skidless::x86 {
+namespace {
+
+HostAddr body_of(EntryIndex::Found entry) {
+  return layout::kHotCode + entry.host_offset + entry.prologue_size;
+}
+
+struct PlacedRow {
+  const CachedRegion* region;
+  Row row;
+
+  HostAddr start() const { return region->hot() + row.host_offset; }
+};
+
+std::optional<PlacedRow> row_at(const CodeStore& store, HostAddr address) {
+  const Segment* segment = CodeCache::contains(address) ? store.segment_at(address) : nullptr;
+  const CachedRegion* region = segment != nullptr ? segment->region_at(address) : nullptr;
+  const auto row = region != nullptr ? segment->row_at(*region, address) : std::nullopt;
+  return row ? std::optional(PlacedRow{region, *row}) : std::nullopt;
+}
+
+}  // namespace
+
+CodeCache::Presence::Presence(CodeCache& cache) : cache_(cache) {
+  const Lock lock(cache_.gate_);
+  cache_.presences_.insert(this);
+  cache_.threads_++;
+}
+
+CodeCache::Presence::~Presence() {
+  leave();
+  const Lock lock(cache_.gate_);
+  cache_.presences_.erase(this);
+  cache_.threads_--;
+}
+
+void CodeCache::Presence::enter() {
+  for (present_ = true; cache_.closed_; present_ = true) {
+    leave();
+    const Lock wait_until_open(cache_.gate_);
+  }
+}
+
+CodeCache::CodeCache(CodeSource& source, const DecodeOptions& options, uint64_t size,
+                     const saved::Location* saved)
+    : counts_blocks_(options.count_blocks),
+      pace_(options.pace),
+      options_(options),
+      store_(std::make_unique<CodeStore>(source, options, size, saved)) {}
+
+CodeCache::~CodeCache() = default;
+
+Result<HostAddr, Fault> CodeCache::resolve(Presence& caller, GuestAddr pc, EntryKind kind,
+                                           std::optional<ExitId> from) {
+  if (const auto found = from ? std::nullopt : store_->find(pc, kind)) return body_of(*found);
+  while (true) {
+    std::unique_lock lock(mutex_);
+    if (has_one_thread()) store_->adopt_module_at(pc);
+    auto found = store_->find(pc, kind);
+    if (!found) {
+      const auto translated = store_->translate(pc, kind);
+      if (!translated) return translated.error();
+      found = *translated;
+    }
+    if (found) {
+      if (from) store_->link(*from);
+      return body_of(*found);
+    }
+    const uint64_t flushes_seen = flushes_;
+    lock.unlock();
+    caller.leave();
+    flush(flushes_seen);
+    caller.enter();
+    from.reset();
+  }
+}
+
+std::optional<GuestAddr> CodeCache::forward(ExitId exit) {
+  const Lock lock(mutex_);
+  return store_->forward(exit);
+}
+
+std::optional<Instruction> CodeCache::instruction_at(GuestAddr pc) { return store_->instruction_at(pc); }
+
+std::optional<GuestAddr> CodeCache::take_instruction_from_host() {
+  return store_->take_instruction_from_host();
+}
+
+bool CodeCache::has_work_to_save(GuestRange range) {
+  const Lock lock(mutex_);
+  return store_->has_work_to_save(range);
+}
+
+void CodeCache::save(GuestRange range) {
+  const Lock lock(mutex_);
+  store_->save(range);
+}
+
+template <typename Action>
+void CodeCache::while_all_are_absent(Action action) {
+  closed_ = true;
+  for (const Presence* presence : presences_) {
+    while (presence->present()) sys::call(SYS_sched_yield);
+  }
+  const Lock lock(mutex_);
+  action();
+  closed_ = false;
+}
+
+void CodeCache::invalidate(GuestRange range) {
+  if (const Lock lock(mutex_); !store_->discard_regions(range)) return;
+  const Lock gate(gate_);
+  while_all_are_absent([&] { store_->discard_modules(range); });
+}
+
+void CodeCache::invalidate_region_at(HostAddr code) {
+  const Lock lock(mutex_);
+  store_->discard(*store_->general().region_at(code));
+}
+
+void CodeCache::invalidate_region_of(ExitId exit) {
+  const Lock lock(mutex_);
+  store_->discard(store_->general().region_of(exit));
+}
+
+void CodeCache::flush(uint64_t flushes_seen) {
+  const Lock gate(gate_);
+  if (flushes_ == flushes_seen) start_afresh(options_);
+}
+
+void CodeCache::widen_options(counts::TallySet tallies, bool log_branches) {
+  const Lock gate(gate_);
+  DecodeOptions options = options_;
+  options.tallies.bits |= tallies.bits;
+  options.log_branches |= log_branches;
+  if (options != options_) start_afresh(options);
+}
+
+void CodeCache::log_calls() {
+  const Lock gate(gate_);
+  DecodeOptions options = options_;
+  options.log_calls = true;
+  start_afresh(options);
+}
+
+void CodeCache::trap_outside_results() {
+  const Lock gate(gate_);
+  DecodeOptions options = options_;
+  options.trap_outside_results = true;
+  if (options != options_) start_afresh(options);
+}
+
+void CodeCache::heed(const Tripwires* tripwires) {
+  const Lock gate(gate_);
+  tripwires_ = tripwires;
+  start_afresh(options_);
+}
+
+void CodeCache::set_probes(Probes* probes) {
+  const Lock gate(gate_);
+  probes_ = probes;
+  start_afresh(options_);
+}
+
+bool CodeCache::try_to_pace_by(counts::Event event) {
+  if (!is_paced()) {
+    const Lock gate(gate_);
+    DecodeOptions options = options_;
+    counts::EventSet events;
+    events.add(event);
+    options.tallies.bits |= counts::tallies_for(events).bits;
+    options.pace = event;
+    if (!is_paced()) start_afresh(options);
+  }
+  return pace_ == event;
+}
+
+void CodeCache::start_afresh(const DecodeOptions& options) {
+  while_all_are_absent([&] {
+    for (Presence* presence : presences_) store_->blocks().save(presence->block_counts);
+    options_ = options;
+    pace_ = options.pace;
+    store_->reset(options, tripwires_, probes_);
+    flushes_++;
+  });
+}
+
+void CodeCache::correct_block_count(Presence& caller, ExitId exit, GuestAddr pc, int ahead) {
+  const Lock lock(mutex_);
+  const RegionId region = store_->id_of(store_->general().region_of(exit));
+  store_->blocks().correct_for_leaving(region, pc, ahead, caller.block_counts);
+}
+
+void CodeCache::correct_block_count(Presence& caller, HostAddr code, GuestAddr pc, int ahead) {
+  const Lock lock(mutex_);
+  const RegionId region = store_->id_of(*store_->general().region_at(code));
+  store_->blocks().correct_for_leaving(region, pc, ahead, caller.block_counts);
+}
+
+void CodeCache::count_outside_blocks(Presence& caller, const Executed& executed) {
+  const Lock lock(mutex_);
+  caller.block_counts.correct(executed);
+}
+
+std::vector<ExecutedByThread> CodeCache::take_executed(GuestRange range, const SlotFilter& whose) {
+  const std::lock_guard both(*this);
+  std::vector<ExecutedByThread> all;
+  for (Presence* presence : presences_) {
+    const counts::Slot* slot = presence->block_counts.slot();
+    if (slot == nullptr || !whose(*slot)) continue;
+    if (auto executed = store_->blocks().take(presence->block_counts, range); !executed.empty())
+      all.push_back({slot->shown_pid, slot->shown_tid, slot->name, std::move(executed)});
+  }
+  return all;
+}
+
+void CodeCache::lock() {
+  gate_.lock();
+  mutex_.lock();
+}
+
+void CodeCache::unlock() {
+  mutex_.unlock();
+  gate_.unlock();
+}
+
+void CodeCache::show_to_routines(Presence& caller, Scratch& scratch) const {
+  store_->show_to_lookup_routine(scratch);
+  scratch.direct.present = &caller.present_;
+  scratch.direct.closed = &closed_;
+  scratch.direct.flushes = &flushes_;
+  scratch.direct.flushes_seen = flushes_.load(std::memory_order_relaxed);
+}
+
+Exit CodeCache::exit(ExitId id) const { return store_->general().exit(id).exit; }
+
+bool CodeCache::contains(HostAddr address) {
+  return address >= layout::kHotCode && address.raw < layout::kRegions;
+}
+
+bool CodeCache::holds_counter_at(HostAddr address) const {
+  const auto found = row_at(*store_, address);
+  return found && found->row.place.holder == Holder::Counter && address <= found->start() + found->row.length;
+}
+
+std::optional<CodeCache::Position> CodeCache::position_at(HostAddr address) const {
+  const auto found = row_at(*store_, address);
+  if (!found) return std::nullopt;
+  Position position{found->region->start + found->row.place.guest_offset, found->row.place};
+  HostAddr at = found->start();
+  const HostAddr end = std::min(address, at + found->row.length);
+  while (at < end) {
+    const auto retired =
+        store_->decoder().decode({reinterpret_cast<const uint8_t*>(at.raw), end - at}, position.pc);
+    if (!retired) return std::nullopt;
+    position.place.ahead -= retired->charge;
+    position.pc = retired->next();
+    at = at + retired->length;
+  }
+  return position;
+}
+
+}  // namespace skidless::x86

@@ -1,0 +1,149 @@
+// The translations of one address space, shared by all of its threads.
+//
+// Lock order: gate_, mutex_, then whatever the CodeSource takes.
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <optional>
+#include <unordered_set>
+
+#include "base/mutex.h"
+#include "common/saved_code/location.h"
+#include "runtime/engine/cache/code_source.h"
+#include "runtime/engine/instrumentation/instrumentation.h"
+#include "runtime/engine/translator/check_limits.h"
+#include "runtime/engine/translator/translation.h"
+
+namespace skidless::x86 {
+
+class CodeStore;
+class Tripwires;
+
+class CodeCache {
+ public:
+  static constexpr uint64_t kLeastSize = 128 * kKiB;
+  static constexpr uint64_t kDefaultSize = 128 * kMiB;
+  static constexpr uint64_t kMostSize = 192 * kMiB;
+
+  // A thread is present from before it looks code up until it has read why it came back.
+  class Presence {
+   public:
+    explicit Presence(CodeCache& cache);
+    Presence(const Presence&) = delete;
+    Presence& operator=(const Presence&) = delete;
+    ~Presence();
+
+    void enter();
+    void leave() { present_.store(false, std::memory_order_release); }
+    bool present() const { return present_.load(); }
+
+    // The cache's lock guards them, and the thread's own code adds to them.
+    BlockCounts block_counts;
+
+   private:
+    friend class CodeCache;
+
+    CodeCache& cache_;
+    std::atomic<bool> present_ = false;
+  };
+
+  // There can be one in an address space. `size` bounds the translated code that is not saved.
+  CodeCache(CodeSource& source, const DecodeOptions& options, uint64_t size,
+            const saved::Location* saved = nullptr);
+  CodeCache(const CodeCache&) = delete;
+  CodeCache& operator=(const CodeCache&) = delete;
+  ~CodeCache();
+
+  // Where the runtime enters the guest's code at `pc`. Translates it if need be, and then links the
+  // exit that asked for it. The caller is present, but may be absent for a while.
+  Result<HostAddr, Fault> resolve(Presence& caller, GuestAddr pc, EntryKind kind, std::optional<ExitId> from);
+  // The callee of a Forward exit, which can then be linked. Or else that exit is never taken again.
+  std::optional<GuestAddr> forward(ExitId exit);
+  // The instruction at `pc`, without its bytes.
+  std::optional<Instruction> instruction_at(GuestAddr pc);
+
+  // One that the guest has reached since the last call: see Portability::FromHost.
+  std::optional<GuestAddr> take_instruction_from_host();
+
+  // Saving and loading take descriptors for a moment, which another thread of the guest's could notice. So
+  // both happen only while there is none.
+  bool has_one_thread() const { return threads_ <= 1; }
+  bool has_work_to_save(GuestRange range);
+  void save(GuestRange range);
+
+  // From now on, code does these too. That empties the cache, so the caller must not be present.
+  void widen_options(counts::TallySet tallies, bool log_branches);
+  void log_calls();
+  void trap_outside_results();
+  // Whoever adds an address to the tripwires later must invalidate it.
+  void heed(const Tripwires* tripwires);
+  bool has_tripwires() const { return tripwires_ != nullptr; }
+  // Drops all translations, so that `probes` sees every instruction.
+  void set_probes(Probes* probes);
+  // The same for the pace, which changes only once. Returns whether `event` is the pace.
+  bool try_to_pace_by(counts::Event event);
+  bool is_paced() const { return pace_ != counts::Event::Instructions; }
+  // The caller is present.
+  bool logs_branches() const { return options_.log_branches; }
+  bool logs_calls() const { return options_.log_calls; }
+
+  bool counts_blocks() const { return counts_blocks_; }
+  // The caller has left a block at `pc`, in the region of this exit or of this code.
+  void correct_block_count(Presence& caller, ExitId exit, GuestAddr pc, int ahead);
+  void correct_block_count(Presence& caller, HostAddr code, GuestAddr pc, int ahead);
+  void count_outside_blocks(Presence& caller, const Executed& executed);
+  // What some threads have run in `range` since they were last asked. They must not be running there,
+  // and the caller must not be present.
+  std::vector<ExecutedByThread> take_executed(GuestRange range, const SlotFilter& whose);
+
+  // The caller must not be present.
+  void invalidate(GuestRange range);
+  // These are for regions that are not a module's, and the caller is present.
+  void invalidate_region_at(HostAddr code);
+  void invalidate_region_of(ExitId exit);
+
+  // These take no lock, so a signal handler may call them. The caller is present.
+  Exit exit(ExitId id) const;
+  static bool contains(HostAddr address);
+  bool holds_counter_at(HostAddr address) const;
+  struct Position {
+    GuestAddr pc;
+    Place place;
+  };
+  std::optional<Position> position_at(HostAddr address) const;
+
+  // Whether a thread is waiting for the others to leave.
+  bool closing() const { return closed_.load(std::memory_order_relaxed); }
+  // Tells the routines of switch.S and direct_syscall.S where things are. The caller is present.
+  void show_to_routines(Presence& caller, Scratch& scratch) const;
+  uint64_t flushes() const { return flushes_; }
+
+  // Around fork.
+  void lock();
+  void unlock();
+
+ private:
+  void flush(uint64_t flushes_seen);
+  // The caller holds the gate for these.
+  void start_afresh(const DecodeOptions& options);
+  template <typename Action>
+  void while_all_are_absent(Action action);
+
+  const bool counts_blocks_;
+
+  Mutex gate_;  // held while the cache is closed; guards presences_
+  std::atomic<bool> closed_ = false;
+  std::unordered_set<Presence*> presences_;
+  std::atomic<size_t> threads_ = 0;
+  std::atomic<uint64_t> flushes_ = 0;
+  std::atomic<counts::Event> pace_;  // the options', for those who are not present
+
+  Mutex mutex_;
+  DecodeOptions options_;
+  const Tripwires* tripwires_ = nullptr;
+  Probes* probes_ = nullptr;
+  std::unique_ptr<CodeStore> store_;
+};
+
+}  // namespace skidless::x86

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+
+#include "base/units.h"
+#include "runtime/x86/registers.h"
+
+namespace skidless::x86 {
+
+// Where the code cache gets the guest's code.
+class CodeSource {
+ public:
+  struct Fetched {
+    size_t size = 0;
+    bool may_change = false;
+    Fault beyond;  // what fetching the byte after them would raise
+  };
+  // Copies as many executable bytes as there are at `pc`, and as fit.
+  virtual Fetched fetch(GuestAddr pc, std::span<uint8_t> buffer) = 0;
+  // The whole pages around `pc` that hold a file's code and cannot change, if there are any.
+  virtual GuestRange module_at(GuestAddr /*pc*/) { return {}; }
+
+  // The pointer at `address`, if it cannot change before the cache is told to invalidate it.
+  virtual std::optional<GuestAddr> constant_at(GuestAddr /*address*/) { return std::nullopt; }
+
+ protected:
+  ~CodeSource() = default;
+};
+
+}  // namespace skidless::x86

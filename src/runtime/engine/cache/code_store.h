@@ -1,0 +1,81 @@
+// What the code cache holds, and how regions enter it, are linked and leave. It takes no lock: CodeCache sees
+// to that, and says which calls need none.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+
+#include "runtime/engine/cache/code_source.h"
+#include "runtime/engine/cache/entry_index.h"
+#include "runtime/engine/cache/links.h"
+#include "runtime/engine/cache/modules.h"
+#include "runtime/engine/translator/translator.h"
+
+namespace skidless::x86 {
+
+class CodeStore {
+ public:
+  using Found = EntryIndex::Found;
+
+  CodeStore(CodeSource& source, const DecodeOptions& options, uint64_t size, const saved::Location* saved);
+
+  // Empties it. No thread may be present.
+  void reset(const DecodeOptions& options, const Tripwires* tripwires, Probes* probes);
+  bool is_empty() const { return general_.regions().empty(); }
+
+  std::optional<Found> find(GuestAddr pc, EntryKind kind) const;
+  // Makes a module of the code around `pc`, if it can be one and is none yet.
+  void adopt_module_at(GuestAddr pc);
+  // Nothing if there is no room.
+  Result<std::optional<Found>, Fault> translate(GuestAddr pc, EntryKind kind);
+  // Sends the exit to its target, if that has been translated.
+  void link(ExitId id);
+  std::optional<GuestAddr> forward(ExitId id);
+  std::optional<Instruction> instruction_at(GuestAddr pc) const;
+
+  // Leaves the modules there. Returns whether there are any.
+  bool discard_regions(GuestRange range);
+  void discard(CachedRegion& region);
+  // No thread may be present.
+  void discard_modules(GuestRange range);
+
+  bool has_work_to_save(GuestRange range) const;
+  void save(GuestRange range);
+
+  // For what is not a module's: steps, code that may change, and all code of a run that saves none.
+  const Segment& general() const { return general_; }
+  RegionId id_of(const CachedRegion& region) const;
+  const Segment* segment_at(HostAddr code) const;
+  std::optional<GuestAddr> take_instruction_from_host();
+  BlockTable& blocks() { return blocks_; }
+  const Decoder& decoder() const { return translator_.decoder(); }
+  void show_to_lookup_routine(Scratch& scratch) const;
+
+ private:
+  std::optional<Found> find_exactly(GuestAddr pc, EntryKind kind) const;
+
+  Result<const Translation*, Fault> translation_of(GuestAddr pc, EntryKind kind, Module* module);
+  void aim(const PlacedExit& exit, Found target, uint8_t skipped);
+  Found install(const Translation& translation, Module* module);
+
+  CodeSource& source_;
+  uint64_t size_;
+  const saved::Location* saved_;
+  Translator translator_;
+  const Tripwires* tripwires_ = nullptr;
+  Probes* probes_ = nullptr;
+
+  Arena jump_tables_;
+  Segment general_;
+  Modules modules_;
+  EntryIndex index_;  // of all that this process has translated
+  Links links_;
+  uint32_t forward_links_ = kEndOfList;
+  std::set<GuestAddr> pointer_pages_;  // that those rely on
+  std::atomic<uint64_t> instruction_from_host_ = 0;
+  BlockTable blocks_;
+  std::map<GuestAddr, RegionId> regions_by_page_;  // the general segment's, by the page of the first byte
+};
+
+}  // namespace skidless::x86

@@ -1,0 +1,175 @@
+#include "runtime/engine/cache/module.h"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+#include "base/hash.h"
+#include "runtime/engine/guest_memory.h"
+
+namespace skidless::x86 {
+namespace {
+
+// Other builds have other keys, so none ever reads this one's entries.
+constexpr uint64_t kFormat = 0x01'65'64'6f'63'6c'6b'73;
+// Saving costs time in proportion to the whole, so a module must have grown by one part in so many.
+constexpr size_t kLeastGrowth = 256;
+
+// An entry is this, the page hashes, the index, and then each arena at a page of its own.
+constexpr size_t kPageHashes = 0;
+constexpr size_t kIndex = 1;
+constexpr size_t kFirstArena = 2;
+constexpr size_t kSections = kFirstArena + Segment::kArenas;
+struct Header {
+  uint64_t format;
+  saved::Key key;
+  std::array<uint64_t, kSections> sizes;
+  uint64_t seal;
+  uint64_t checksum;  // of the sections
+
+  // The last is the size of the file.
+  std::array<uint64_t, kSections + 1> offsets() const {
+    std::array<uint64_t, kSections + 1> offsets{sizeof(Header)};
+    for (size_t i = 0; i < kSections; i++) {
+      if (i >= kFirstArena) offsets[i] = align_up(offsets[i], kPageSize);
+      offsets[i + 1] = offsets[i] + sizes[i];
+    }
+    return offsets;
+  }
+};
+
+using Sections = std::array<std::span<const std::byte>, kSections>;
+
+uint64_t checksum_of(const Sections& sections) {
+  std::array<uint64_t, kSections> hashes{};
+  std::ranges::transform(sections, hashes.begin(), [](auto bytes) { return hash_of(bytes); });
+  return hash_of(std::as_bytes(std::span(hashes)));
+}
+
+struct Page {
+  explicit Page(GuestAddr start)
+      : is_readable(read_code_prefix(start, bytes.data(), kPageSize) == kPageSize) {}
+
+  // Never zero.
+  uint64_t hash() const { return is_readable ? hash_of(bytes) | 1 : 2; }
+
+  alignas(64) std::array<std::byte, kPageSize> bytes;
+  bool is_readable;  // one past the end of its file is not
+};
+
+uint64_t hash_of_page(GuestAddr start) { return Page(start).hash(); }
+
+// A few pages tell most files apart. Two that they do not tell apart only replace each other's entry.
+saved::Key saved_key(GuestRange guest, uint32_t offset, uint64_t context) {
+  const std::array<uint64_t, 7> facts{context,
+                                      guest.start.raw,
+                                      guest.end.raw,
+                                      offset,
+                                      hash_of_page(guest.start),
+                                      hash_of_page((guest.start + guest.size() / 2).page_down()),
+                                      hash_of_page(guest.end - kPageSize)};
+  return hash_of(std::as_bytes(std::span(facts)));
+}
+
+}  // namespace
+
+Module::Module(GuestRange guest, uint32_t offset, uint32_t capacity, bool has_tallies, uint64_t context)
+    : guest_(guest),
+      segment_(offset, capacity, has_tallies),
+      key_(saved_key(guest, offset, context)),
+      page_hashes_(guest.size() / kPageSize) {}
+
+bool Module::load(const saved::Folder& folder) {
+  const auto entry = folder.read(key_);
+  if (!entry || adopt(folder, *entry)) return true;
+  folder.remove(key_);
+  return false;
+}
+
+bool Module::adopt(const saved::Folder& folder, const saved::OpenEntry& entry) {
+  Header header{};
+  if (sys::call(SYS_pread64, entry.file.get(), &header, sizeof header, 0) != sizeof header) return false;
+  const auto offsets = header.offsets();
+  if (header.format != kFormat || header.key != key_ || offsets.back() != entry.size ||
+      std::ranges::max(header.sizes) > entry.size ||
+      header.sizes[kPageHashes] != std::span(page_hashes_).size_bytes()) {
+    return false;
+  }
+  const bool needs_check = !folder.is_checked(entry);
+  auto front = Mapping::of_file(entry.file.get(), offsets[kFirstArena], needs_check);
+  if (!front) return false;
+  file_ = std::move(*front);
+  Sections sections;
+  for (size_t i = 0; i < kSections; i++) {
+    Arena* arena = i >= kFirstArena ? segment_.arenas()[i - kFirstArena] : nullptr;
+    if (arena != nullptr && !arena->start_from(entry.file.get(), offsets[i], header.sizes[i], needs_check))
+      return false;
+    sections[i] = {arena != nullptr ? arena->data() : file_.data() + offsets[i], header.sizes[i]};
+  }
+  if (needs_check && checksum_of(sections) != header.checksum) return false;
+  folder.note_checked(entry);
+  std::memcpy(page_hashes_.data(), sections[kPageHashes].data(), sections[kPageHashes].size());
+  if (!guest_is_unchanged()) return false;
+
+  saved_index_ = SavedIndex(sections[kIndex], guest_.size());
+  segment_.adopt(header.seal);
+  loaded_regions_ = saved_regions_ = segment_.regions().size();
+  return true;
+}
+
+void Module::depend_on(GuestAddr start, std::span<const uint8_t> bytes) {
+  const GuestRange fetched = GuestRange::sized(start, bytes.size());
+  for (GuestAddr at = start.page_down(); at < fetched.end; at = at + kPageSize) {
+    const Page page(at);
+    const uint64_t hash = page.hash();
+    uint64_t& known = page_hashes_[(at - guest_.start) / kPageSize];
+    if (known == 0) known = hash;
+    const GuestRange part = fetched.clipped_to(GuestRange::sized(at, kPageSize));
+    has_seen_change_ |=
+        known != hash || !page.is_readable ||
+        std::memcmp(&page.bytes[part.start - at], &bytes[part.start - start], part.size()) != 0;
+  }
+}
+
+bool Module::guest_is_unchanged() const {
+  for (size_t i = 0; i < page_hashes_.size(); i++) {
+    if (page_hashes_[i] != 0 && page_hashes_[i] != hash_of_page(guest_.start + i * kPageSize)) return false;
+  }
+  return true;
+}
+
+bool Module::is_worth_saving() const {
+  return segment_.regions().size() > saved_regions_ + saved_regions_ / kLeastGrowth;
+}
+
+std::vector<std::byte> Module::whole_index() const {
+  std::vector<SavedIndex::Cell> cells;
+  for (const CachedRegion& region : new_regions()) {
+    for (const Entry& entry : segment_.entries_of(region)) {
+      cells.emplace_back(region.start + entry.guest_offset - guest_.start, entry.kind,
+                         region.hot_offset + entry.host_offset - segment_.offset(), entry.prologue_size);
+    }
+  }
+  return saved_index_.with(std::move(cells), guest_.size());
+}
+
+void Module::save(const saved::Folder& folder) {
+  saved_regions_ = segment_.regions().size();
+  const std::vector<std::byte> index = whole_index();
+  Sections sections{std::as_bytes(std::span(page_hashes_)), index};
+  std::ranges::transform(segment_.arenas(), sections.begin() + kFirstArena,
+                         [](const Arena* arena) { return std::span(arena->data(), arena->used()); });
+  Header header{.format = kFormat, .key = key_, .seal = segment_.seal()};
+  std::ranges::transform(sections, header.sizes.begin(), [](auto bytes) { return bytes.size(); });
+  const auto offsets = header.offsets();
+  // Another process may have got further meanwhile.
+  if (folder.size_of(key_) >= offsets.back()) return;
+  if (has_seen_change_ || !guest_is_unchanged() || !segment_.is_intact()) return;
+
+  header.checksum = checksum_of(sections);
+  std::vector<saved::Part> parts{{0, std::as_bytes(std::span(&header, 1))}};
+  for (size_t i = 0; i < kSections; i++) parts.push_back({offsets[i], sections[i]});
+  folder.write(key_, parts);
+}
+
+}  // namespace skidless::x86

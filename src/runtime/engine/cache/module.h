@@ -1,0 +1,57 @@
+// The code of one mapped file, with a segment of its own. The segment can be saved, and another process that
+// has the same bytes at the same address can map it and go on from there.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "base/mapping.h"
+#include "common/saved_code/directory.h"
+#include "runtime/engine/cache/saved_index.h"
+#include "runtime/engine/cache/segment.h"
+
+namespace skidless::x86 {
+
+class Module {
+ public:
+  // `context` stands for all else that translations depend on. The segment starts out empty.
+  Module(GuestRange guest, uint32_t offset, uint32_t capacity, bool has_tallies, uint64_t context);
+
+  GuestRange guest() const { return guest_; }
+  Segment& segment() { return segment_; }
+  const SavedIndex& saved_index() const { return saved_index_; }
+  // Those that this process has made.
+  std::span<const CachedRegion> new_regions() const { return segment_.regions().subspan(loaded_regions_); }
+
+  // Takes the saved segment if it is whole and was made from the guest's bytes as they are now. After a
+  // failure, the module must not be used.
+  bool load(const saved::Folder& folder);
+  // These bytes have been fetched for a translation.
+  void depend_on(GuestAddr start, std::span<const uint8_t> bytes);
+  bool is_worth_saving() const;
+  // No exit may be linked to another segment.
+  void save(const saved::Folder& folder);
+
+  // Branches from other segments.
+  uint32_t first_link = kEndOfList;
+
+ private:
+  bool adopt(const saved::Folder& folder, const saved::OpenEntry& entry);
+  bool guest_is_unchanged() const;
+  std::vector<std::byte> whole_index() const;
+
+  GuestRange guest_;
+  Segment segment_;
+  saved::Key key_;
+  // For each page of the guest's, its hash, or zero if no translation depends on it.
+  std::vector<uint64_t> page_hashes_;
+  // A write to the file shows through its mappings. Even if it is undone, translations may have seen it.
+  bool has_seen_change_ = false;
+  Mapping file_;
+  SavedIndex saved_index_;
+  size_t loaded_regions_ = 0;
+  size_t saved_regions_ = 0;
+};
+
+}  // namespace skidless::x86

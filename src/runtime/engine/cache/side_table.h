@@ -1,0 +1,38 @@
+// The stored form of places, rows and exits. There are several for each guest branch, and all of them are
+// saved with the code, so they are small. The tallies follow a record only if the code counts any.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "runtime/engine/translator/translation.h"
+
+namespace skidless::x86 {
+
+// An exit, and where its branch and its stub are.
+struct PlacedExit {
+  Exit exit;
+  HostAddr site;
+  HostAddr stub;
+};
+
+class SideTable {
+ public:
+  explicit SideTable(bool has_tallies) : tallies_size_(has_tallies ? sizeof(counts::Charge::tallies) : 0) {}
+
+  size_t row_size() const { return kRowSize + tallies_size_; }
+  size_t exit_size() const { return kExitSize + tallies_size_; }
+
+  void store(std::byte* to, const Row& row) const;
+  void store(std::byte* to, const PlacedExit& placed) const;
+  Row row_at(const std::byte* record) const;
+  PlacedExit exit_at(const std::byte* record) const;
+
+ private:
+  static constexpr size_t kRowSize = 8;
+  static constexpr size_t kExitSize = 20;
+
+  size_t tallies_size_;
+};
+
+}  // namespace skidless::x86

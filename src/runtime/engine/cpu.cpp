@@ -1,0 +1,402 @@
+#include "runtime/engine/cpu.h"
+
+#include <fmt/core.h>
+
+#include <bit>
+
+#include "base/fatal.h"
+#include "runtime/engine/data_address.h"
+#include "runtime/engine/guest_memory.h"
+#include "runtime/engine/portable_state.h"
+#include "runtime/x86/protection_keys.h"
+
+namespace skidless::x86 {
+namespace {
+
+// The most that a thread runs before it looks at its interrupt word and at the cache's gate.
+constexpr uint64_t kMostBudget = uint64_t{1} << 19;
+// So few instructions hardly ever hold a whole stride.
+constexpr uint64_t kMostWithoutStrides = 2;
+constexpr uint64_t kCounterMask = (uint64_t{1} << counts::Slot::kCounterBits) - 1;
+static_assert(4 * kMostBudget <= kCounterMask);
+
+constexpr Exit kAfterDirectCall{.place = {.spilled = {kCarrier, Reg::Rcx, Reg::None, Reg::None}},
+                                .kind = ExitKind::Dynamic,
+                                .entry = EntryKind::Indirect};
+
+EntryKind step_of_at_most(uint64_t instructions) {
+  const int shift =
+      static_cast<int>(std::bit_width(std::min(instructions, step_length(EntryKind::Step16)))) - 1;
+  return static_cast<EntryKind>(static_cast<int>(EntryKind::Step1) + shift);
+}
+
+bool is_canonical(GuestAddr address) {
+  const int64_t high = static_cast<int64_t>(address.raw) >> 47;
+  return high == 0 || high == -1;
+}
+
+uint64_t repetitions_of(const Instruction& instruction, uint64_t rcx) {
+  if (instruction.repeat == Repeat::No) return 0;
+  return instruction.short_address ? static_cast<uint32_t>(rcx) : rcx;
+}
+
+bool is_system_call(const Trap& trap) {
+  return trap.kind == TrapKind::Syscall ||
+         (trap.kind == TrapKind::Interrupt && trap.operand > exception::kOverflow);
+}
+
+Stop stop_for(const Fault& fault) { return {.reason = Stop::Reason::Fault, .fault = fault}; }
+
+}  // namespace
+
+Cpu::Cpu(CodeCache& cache, const HostCpu& host, counts::MappedSlot slot)
+    : vectors(host), cache_(cache), presence_(cache), vector_mask_(host.xsave_mask) {
+  replace_slot(std::move(slot));
+}
+
+void Cpu::replace_slot(counts::MappedSlot slot) {
+  slot_ = std::move(slot);
+  if (!cache_.counts_blocks()) return;
+  if (slot_.mapping.size() < counts::kBlockCountersSize)
+    internal_error("a slot has no room for block counters");
+  presence_.block_counts.start(*slot_.slot);
+}
+
+Scratch& Cpu::scratch() const {
+  return *reinterpret_cast<Scratch*>(reinterpret_cast<std::byte*>(slot_.slot) + SCRATCH_BASE);
+}
+
+bool Cpu::hold_short_of(counts::Event event, uint64_t count, uint64_t distance) {
+  if (event == counts::Event::Syscalls) return true;
+  if (distance <= counts::most_per_instruction(event) || !cache_.try_to_pace_by(event)) return false;
+  if (!hold_ || count < hold_->count) hold_ = {event, count};
+  return true;
+}
+
+uint64_t Cpu::weight_allowed() const {
+  if (!hold_) return UINT64_MAX;
+  const uint64_t distance = hold_->count - std::min(hold_->count, slot().counts()[hold_->event]);
+  if (distance <= counts::most_per_instruction(hold_->event)) return 0;
+  return std::min(distance - 1, 2 * kMostBudget) * weight_per_event(hold_->event);
+}
+
+Stop Cpu::run(InsnCount deadline, bool all_the_way) {
+  presence_.enter();
+  const Stop stop = run_while_present(deadline, all_the_way);
+  presence_.leave();
+  hold_.reset();
+  return stop;
+}
+
+Stop Cpu::run_while_present(InsnCount deadline, bool all_the_way) {
+  // A caller who asks again from so near wants to get there.
+  const bool may_stop_short = !all_the_way && deadline - retired() > kMostBetweenChecks;
+  heeds_tripwires_ = cache_.has_tripwires() && deadline - retired() > 1;
+  Arrival arrival;
+  while (true) {
+    if (std::exchange(trace_trap_due_, false)) {
+      return stop_for(
+          {.signal = SIGTRAP, .code = TRAP_TRACE, .address = registers.pc, .vector = exception::kDebug});
+    }
+    if (retired() >= deadline) return {.reason = Stop::Reason::Deadline};
+    if (interrupted_ != 0) return {.reason = Stop::Reason::Interrupted};
+    const uint64_t most_weight = weight_allowed();
+    if (most_weight == 0 || (may_stop_short && deadline - retired() <= kMostBetweenChecks)) {
+      return {.reason = Stop::Reason::Deadline};
+    }
+    if (cache_.closing()) {
+      presence_.enter();
+      arrival = {};
+    }
+    auto stop = std::exchange(code_is_hidden_by_key_, false) ? step_with_keys_open(deadline)
+                                                             : run_or_step(deadline, most_weight, arrival);
+    if (stop && stop->reason == Stop::Reason::Trap && stop->trap.kind == TrapKind::Xrstor)
+      stop = perform_xrstor(*stop);
+    if (stop) return *stop;
+  }
+}
+
+std::optional<Stop> Cpu::run_or_step(InsnCount deadline, uint64_t most_weight, Arrival& arrival) {
+  return (registers.flags & flag::kTrap) != 0 ? step_with_trap_flag(deadline)
+                                              : run_once(deadline, most_weight, arrival);
+}
+
+// Code that may change reads its own bytes, which a protection key can forbid. The guest's own load must
+// still fail.
+std::optional<Stop> Cpu::step_with_keys_open(InsnCount deadline) {
+  if (const GuestAddr loaded = data_addresses(registers).loaded;
+      loaded.raw != 0 && !read_guest<std::byte>(loaded) && fault_.code == SEGV_PKUERR) {
+    return stop_for(fault_);
+  }
+  const KeysOpenForReading open;
+  Arrival arrival;
+  return run_or_step(std::min(deadline, retired() + 1), UINT64_MAX, arrival);
+}
+
+// Its result depends on the guest's state alone, so no tool needs to hear of it.
+std::optional<Stop> Cpu::perform_xrstor(const Stop& trap) {
+  if (weight_allowed() == 0) return Stop{.reason = Stop::Reason::Deadline};
+  if (const Performed performed = restore_portable_state(*this); !performed)
+    return stop_for(performed.error());
+  retire(trap);
+  return std::nullopt;
+}
+
+// The real trap flag would trap inside our own code, so the guest's is played out here.
+std::optional<Stop> Cpu::step_with_trap_flag(InsnCount deadline) {
+  const auto instruction = cache_.instruction_at(registers.pc);
+  const InsnCount before = retired();
+  // A rep string instruction traps after each repetition, so it gets a count of one.
+  const uint64_t rcx = registers[Reg::Rcx];
+  const uint64_t repetitions = instruction ? repetitions_of(*instruction, rcx) : 0;
+  if (repetitions > 1) registers[Reg::Rcx] = 1;
+  registers.flags &= ~flag::kTrap;
+  Arrival arrival;
+  const auto stop = run_once(std::min(deadline, before + 1), UINT64_MAX, arrival);
+  trace_trap_due_ = retired() != before;
+  const bool ran = trace_trap_due_ && instruction;
+  if (!ran || !instruction->is_popf) registers.flags |= flag::kTrap;
+  if (repetitions > 1) registers[Reg::Rcx] = rcx;
+  if (ran && repetitions > 1) after_one_repetition(*instruction, repetitions - 1);
+  if (ran && instruction->is_pushf) {
+    const GuestAddr pushed{registers[Reg::Rsp]};
+    if (const auto low = read_guest<uint16_t>(pushed)) {
+      std::ignore = write_guest(pushed, static_cast<uint16_t>(*low | flag::kTrap));
+    }
+  }
+  return stop;
+}
+
+// It retires only with its last repetition.
+void Cpu::after_one_repetition(const Instruction& string, uint64_t left) {
+  registers[Reg::Rcx] = left;
+  const bool equal = (registers.flags & flag::kZero) != 0;
+  if (string.repeat == (equal ? Repeat::WhileUnequal : Repeat::WhileEqual)) return;
+  registers.pc = string.pc;
+  slot().add(-string.charge);
+  count_at_pc(string.charge, false, -1);
+}
+
+// Linked code can run kMostBetweenChecks instructions past its budget, so that many are held back,
+// and run in strides. What is less than a stride runs in steps.
+std::optional<Stop> Cpu::run_once(InsnCount deadline, uint64_t most_weight, Arrival& arrival) {
+  const uint64_t remaining = deadline - retired();
+  uint64_t budget = kMostBudget;
+  if (remaining > kMostBetweenChecks && most_weight > kMostWeightBetweenChecks) {
+    budget = std::min({budget, remaining - kMostBetweenChecks, most_weight - kMostWeightBetweenChecks});
+    if (is_step(arrival.kind)) arrival = {};
+  } else if (remaining > kMostWithoutStrides && !arrival.strides_are_over) {
+    budget = std::min(remaining, most_weight) + 1;
+    if (arrival.kind != EntryKind::Stride) arrival = {EntryKind::Stride};
+  } else {
+    arrival = {step_of_at_most(remaining)};
+    if (heeds_tripwires_ && remaining == 1) return Stop{.reason = Stop::Reason::Tripwire};
+  }
+  const EntryKind kind = arrival.kind;
+  const auto code = cache_.resolve(presence_, registers.pc, kind, arrival.from);
+  arrival = {};
+  if (!code) return stop_for(code.error());
+
+  const bool logs = cache_.logs_branches();
+  if (logs) {
+    budget = std::min(budget, BranchLog::kMostBudget - kMostBetweenChecks);
+    scratch().branch_log = branch_log_.start();
+  }
+  const bool logs_calls = cache_.logs_calls();
+  if (logs_calls) {
+    budget = std::min(budget, CallLog::kMostBudget - kMostBetweenChecks);
+    scratch().call_log = call_log_.start();
+  }
+  if (cache_.is_paced()) budget <<= counts::Slot::kCounterBits;
+  slot().set_counter(-static_cast<int64_t>(budget));
+  // From here on, a handler spends this budget.
+  if (interrupted_ != 0) return std::nullopt;
+  slot().state.store(counts::Slot::State::Running, std::memory_order_relaxed);
+  enter(*code, kind);
+  const auto stop = faulted_at_.raw != 0 ? after_fault() : after_exit(deadline, arrival);
+  arrival.strides_are_over = is_step(kind) && (kind != EntryKind::Stride || arrival.strides_are_over);
+  // During a direct call, another thread may have ended the process.
+  if (slot().state.load(std::memory_order_relaxed) == counts::Slot::State::Running)
+    slot().state.store(counts::Slot::State::Settled, std::memory_order_release);
+  if (logs && branch_observer != nullptr) {
+    branch_log_.drain(scratch().branch_log, registers.pc, stop && stop->reason == Stop::Reason::Fault,
+                      *branch_observer);
+  }
+  if (logs_calls)
+    call_log_.drain(static_cast<CallLog::Entry*>(scratch().call_log), {registers[Reg::Rsp]}, *call_observer);
+  return stop;
+}
+
+void Cpu::enter(HostAddr code, EntryKind kind) {
+  Scratch& words = scratch();
+  words.self = slot_.slot;
+  words.registers = &registers;
+  words.guest_r11 = registers[kCounterReg];
+  // The prologue of an entry may leave these spilled.
+  words.spills[0] = registers[kind == EntryKind::Return ? kReturnCarrier : kCarrier];
+  words.spills[1] = registers[Reg::Rcx];
+  words.guest_gs = registers.gs_base;
+  words.jump = code.raw;
+  cache_.show_to_routines(presence_, words);
+  words.direct.policy = direct_calls;
+  words.direct.interrupted = &interrupted_;
+  words.syscall =
+      reinterpret_cast<const void*>(direct_calls.rules != nullptr ? &skidless_direct_call : &skidless_leave);
+  words.leave = reinterpret_cast<const void*>(&skidless_leave);
+  skidless_enter(slot_.slot, vectors.area().data(), vector_mask_);
+  registers.gs_base = words.guest_gs;
+}
+
+template <typename Where>
+void Cpu::take_back(const counts::Charge& ahead, Where where) {
+  slot().add(-ahead);
+  if (ahead.instructions != 0 && cache_.counts_blocks())
+    cache_.correct_block_count(presence_, where, registers.pc, ahead.instructions);
+}
+
+void Cpu::count_at_pc(const counts::Charge& charge, bool is_system_call, int64_t times) {
+  if (cache_.counts_blocks())
+    cache_.count_outside_blocks(presence_, {registers.pc, Cost::of(charge, is_system_call), times});
+}
+
+std::optional<Stop> Cpu::after_exit(InsnCount deadline, Arrival& arrival) {
+  const ExitId id = scratch().exit;
+  const Exit exit = id == EXIT_AFTER_DIRECT_CALL ? kAfterDirectCall : cache_.exit(id);
+  const GuestAddr carried{registers[exit.entry == EntryKind::Return ? kReturnCarrier : kCarrier]};
+  recover_registers(exit.place);
+  registers.pc = exit.target;
+  switch (exit.kind) {
+    case ExitKind::Link:
+      // The callee's prologue has not replaced the host's return address.
+      if (exit.entry == EntryKind::Call) std::ignore = write_guest(GuestAddr{registers[Reg::Rsp]}, carried);
+      if (exit.entry != EntryKind::CallSite) {
+        arrival = {exit.entry, id};
+        return std::nullopt;
+      }
+      // The region that held the call has gone, so this one is made again.
+      cache_.invalidate_region_of(id);
+      break;
+    case ExitKind::Trap:
+      if (retired() >= deadline) return std::nullopt;
+      if (exit.trap.kind == TrapKind::Probe) return Stop{.reason = Stop::Reason::Deadline, .trap = exit.trap};
+      return Stop{.reason = Stop::Reason::Trap, .trap = exit.trap, .trap_charge = exit.place.ahead};
+    case ExitKind::Dynamic:
+      if (is_canonical(carried)) {
+        registers.pc = carried;
+        arrival = {exit.entry};
+        return std::nullopt;
+      }
+      registers[Reg::Rsp] -= static_cast<uint64_t>(int64_t{exit.stack_change});
+      take_back(exit.place.ahead, id);
+      return stop_for(kGeneralProtectionFault);
+    case ExitKind::Tripwire: take_back(exit.place.ahead, id); return Stop{.reason = Stop::Reason::Tripwire};
+    case ExitKind::Forward:
+      if (const auto callee = cache_.forward(id)) {
+        registers.pc = *callee;
+        arrival = {EntryKind::Call, id};
+        return std::nullopt;
+      }
+      break;
+    case ExitKind::Stale: cache_.invalidate_region_of(id); break;
+    case ExitKind::Leave: arrival.strides_are_over = true; break;
+  }
+  take_back(exit.place.ahead, id);
+  return std::nullopt;
+}
+
+std::optional<Stop> Cpu::after_fault() {
+  const HostAddr host_pc = std::exchange(faulted_at_, {});
+  const auto position = cache_.position_at(host_pc);
+  if (!position) {
+    internal_error(
+        fmt::format("signal {} at {:#x} in translated code, after guest pc {:#x} and {} instructions",
+                    fault_.signal, host_pc.raw, registers.pc.raw, retired().raw));
+  }
+  recover_registers(position->place);
+  registers.pc = position->pc;
+  take_back(position->place.ahead, host_pc);
+
+  if (fault_.signal == SIGTRAP && fault_.code == TRAP_TRACE) {
+    registers.flags |= flag::kTrap;  // popf set it: see Translator::emit_instruction
+    return std::nullopt;
+  }
+  if (position->place.verifying && fault_.signal == SIGSEGV && fault_.code == SEGV_PKUERR) {
+    code_is_hidden_by_key_ = true;
+    return std::nullopt;
+  }
+  if (position->place.verifying) {
+    // The code has gone. Fetching it again raises the right fault.
+    cache_.invalidate_region_at(host_pc);
+    return std::nullopt;
+  }
+  if (fault_.address.raw == host_pc.raw) fault_.address = registers.pc;
+  return stop_for(fault_);
+}
+
+void Cpu::recover_registers(const Place& place) {
+  const Scratch& words = scratch();
+  uint64_t& r11 = registers[kCounterReg];
+  if (place.holder == Holder::Checking) r11 = __builtin_bswap64(std::exchange(registers[Reg::Rcx], r11));
+  if (place.holder == Holder::Counter || place.holder == Holder::Checking) slot().counter = r11;
+  if (place.holder != Holder::Guest) r11 = words.guest_r11;
+  if (place.verifying) {
+    const uint64_t ax = registers[Reg::Rax];
+    const uint64_t saved = (ax >> 8 & 0xff) | ((ax & 1) != 0 ? flag::kOverflow : 0);
+    registers.flags = (registers.flags & ~flag::kArithmetic) | (saved & flag::kArithmetic);
+  }
+  for (size_t i = 0; i < place.spilled.size(); i++) {
+    if (place.spilled[i] != Reg::None) registers[place.spilled[i]] = words.spills[i];
+  }
+}
+
+void Cpu::retire(const Stop& stop) {
+  slot().add(stop.trap_charge);
+  count_at_pc(stop.trap_charge, is_system_call(stop.trap), 1);
+  registers.pc = registers.pc + stop.trap.length;
+  const bool enters_kernel = stop.trap.kind == TrapKind::Syscall || stop.trap.kind == TrapKind::Interrupt;
+  trace_trap_due_ = (registers.flags & flag::kTrap) != 0 && !enters_kernel;
+}
+
+void Cpu::unretire(const Stop& stop) {
+  slot().add(-stop.trap_charge);
+  registers.pc = registers.pc - stop.trap.length;
+  count_at_pc(stop.trap_charge, is_system_call(stop.trap), -1);
+}
+
+std::optional<Cpu::Displaced> Cpu::displaced_by_direct_call(HostAddr host_pc) const {
+  if (host_pc.raw < sys::word(skidless_direct_call_inside) ||
+      host_pc.raw >= sys::word(skidless_direct_call_end))
+    return std::nullopt;
+  return Displaced{scratch().jump, scratch().lookup[0]};
+}
+
+// Clearing the counter's high bits makes it look spent, and loses nothing: see counts::Slot. Where
+// we cannot be sure that %r11 holds it, the thread runs out its budget, which is short unless it is
+// in a slow instruction, and there we are sure.
+void Cpu::interrupt_from_handler(ucontext_t& context) {
+  interrupt();
+  slot().counter &= kCounterMask;
+  greg_t* saved = context.uc_mcontext.gregs;
+  if (cache_.holds_counter_at(HostAddr{static_cast<uint64_t>(saved[REG_RIP])}))
+    saved[REG_R11] &= kCounterMask;
+}
+
+bool Cpu::take_fault(const siginfo_t& info, ucontext_t& context) {
+  greg_t* saved = context.uc_mcontext.gregs;
+  const HostAddr pc{static_cast<uint64_t>(saved[REG_RIP])};
+  fault_ = {.signal = info.si_signo,
+            .code = info.si_code,
+            .address = {reinterpret_cast<uint64_t>(info.si_addr)},
+            .vector = static_cast<uint64_t>(saved[REG_TRAPNO]),
+            .error_code = static_cast<uint64_t>(saved[REG_ERR]),
+            .protection_key = info.si_pkey};
+  if (!CodeCache::contains(pc)) return fail_guest_access(info, context);
+  faulted_at_ = pc;
+  saved[REG_RIP] = reinterpret_cast<greg_t>(&skidless_leave);
+  saved[REG_EFL] &= ~static_cast<greg_t>(flag::kTrap);
+  // The instruction may have been running with the guest's GS.
+  asm volatile("wrgsbase %0" : : "r"(slot_.slot));
+  return true;
+}
+
+}  // namespace skidless::x86

@@ -1,0 +1,148 @@
+// One guest thread's processor, and the primitive that everything else stands on: run it until it
+// has retired exactly N instructions, or until it needs the runtime.
+//
+// A Cpu is passive data. Any host thread can run it, one at a time.
+#pragma once
+
+#include <ucontext.h>
+
+#include <atomic>
+#include <csignal>
+#include <optional>
+
+#include "common/run_shm/run_shm.h"
+#include "runtime/engine/cache/code_cache.h"
+#include "runtime/engine/instrumentation/branch_log.h"
+#include "runtime/engine/instrumentation/call_log.h"
+#include "runtime/x86/registers.h"
+#include "runtime/x86/vector_state.h"
+
+namespace skidless::x86 {
+
+// Why run_until returned. In every case the registers and counts are exactly the guest's.
+struct Stop {
+  enum class Reason : uint8_t {
+    Deadline,
+    Interrupted,
+    Trap,   // the instruction at pc is for the caller to perform and retire
+    Fault,  // the instruction at pc raised an exception, or the trap flag did
+    // The instruction at pc may trip one. A run of just one instruction never stops for that.
+    Tripwire,
+  };
+
+  Reason reason;
+  Trap trap;
+  counts::Charge trap_charge;
+  Fault fault;
+
+  bool is_probe() const { return reason == Reason::Deadline && trap.kind == TrapKind::Probe; }
+};
+
+// An instruction that the runtime has performed, or else its exception.
+using Performed = Result<std::monostate, Fault>;
+
+class Cpu {
+ public:
+  Cpu(CodeCache& cache, const HostCpu& host, counts::MappedSlot slot);
+
+  Stop run_until(InsnCount deadline) { return run(deadline, true); }
+  // May stop short of the deadline, where stopping is cheap, but never before it has made progress.
+  Stop run_toward(InsnCount deadline) { return run(deadline, false); }
+  // Makes the next run stop, as at a deadline, before `event` has come to `count`, which is `distance` away.
+  // Only the instruction of a Trap stop can take it there. Returns false if the caller must see to
+  // that by a deadline: the count is too near, or another event sets the pace. It may empty the cache.
+  bool hold_short_of(counts::Event event, uint64_t count, uint64_t distance);
+  // Counts the instruction of a Trap stop, and moves past it.
+  void retire(const Stop& stop);
+  // Takes that back.
+  void unretire(const Stop& stop);
+
+  InsnCount retired() const { return slot_.slot->retired(); }
+  counts::Slot& slot() const { return *slot_.slot; }
+  counts::SlotIndex slot_index() const { return slot_.index; }
+  void replace_slot(counts::MappedSlot slot);
+
+  // Makes run_until return soon, and at once until take_interrupt. Any thread may call it.
+  void interrupt() { interrupted_ = 1; }
+  bool take_interrupt() {
+    return interrupted_.load(std::memory_order_relaxed) != 0 && interrupted_.exchange(0) != 0;
+  }
+  const std::atomic<uint32_t>& interrupt_word() const { return interrupted_; }
+  bool running() const { return presence_.present(); }
+
+  // For a tracer that has stopped the host thread at `host_pc`. If that is in a direct call, `registers` is
+  // out of date, and the real ones are the guest's but for these.
+  struct Displaced {
+    uint64_t rsp;
+    uint64_t rbx;
+  };
+  std::optional<Displaced> displaced_by_direct_call(HostAddr host_pc) const;
+
+  // For signal handlers on the host thread that runs this Cpu.
+  // Interrupts, and spends the budget so that the very next check leaves.
+  void interrupt_from_handler(ucontext_t& context);
+  // If translated code faulted, makes run_until return with the fault once the handler returns. If
+  // guest_memory.h did, makes that fail.
+  bool take_fault(const siginfo_t& info, ucontext_t& context);
+  // The fault of the access that has just failed in that way.
+  const Fault& access_fault() const { return fault_; }
+
+  Registers registers;
+  VectorState vectors;
+  // Sees every taken branch, if the cache logs them.
+  BranchObserver* branch_observer = nullptr;
+  // There must be one if the cache logs calls.
+  CallObserver* call_observer = nullptr;
+  // For a cache that has no logs, no pace and no block counts.
+  DirectPolicy direct_calls;
+
+ private:
+  // Where to go on, and which exit led there.
+  struct Arrival {
+    EntryKind kind = EntryKind::Direct;
+    std::optional<ExitId> from;
+    bool strides_are_over = false;
+  };
+
+  struct Hold {
+    counts::Event event;
+    uint64_t count;
+  };
+
+  Scratch& scratch() const;
+  // The weight that the hold allows. Any step fits unless it is zero.
+  uint64_t weight_allowed() const;
+  Stop run(InsnCount deadline, bool all_the_way);
+  Stop run_while_present(InsnCount deadline, bool all_the_way);
+  std::optional<Stop> run_or_step(InsnCount deadline, uint64_t most_weight, Arrival& arrival);
+  std::optional<Stop> step_with_keys_open(InsnCount deadline);
+  std::optional<Stop> perform_xrstor(const Stop& trap);
+  std::optional<Stop> step_with_trap_flag(InsnCount deadline);
+  void after_one_repetition(const Instruction& string, uint64_t left);
+  std::optional<Stop> run_once(InsnCount deadline, uint64_t most_weight, Arrival& arrival);
+  void enter(HostAddr code, EntryKind kind);
+  std::optional<Stop> after_exit(InsnCount deadline, Arrival& arrival);
+  std::optional<Stop> after_fault();
+  void recover_registers(const Place& place);
+  // `where` is the exit or the code at which the thread has left a block.
+  template <typename Where>
+  void take_back(const counts::Charge& ahead, Where where);
+  void count_at_pc(const counts::Charge& charge, bool is_system_call, int64_t times);
+
+  CodeCache& cache_;
+  CodeCache::Presence presence_;
+  counts::MappedSlot slot_;
+  uint64_t vector_mask_;
+  BranchLog branch_log_;
+  CallLog call_log_;
+  std::atomic<uint32_t> interrupted_ = 0;
+  bool trace_trap_due_ = false;
+  bool heeds_tripwires_ = false;
+  bool code_is_hidden_by_key_ = false;
+  std::optional<Hold> hold_;
+  // Left by take_fault.
+  HostAddr faulted_at_;
+  Fault fault_;
+};
+
+}  // namespace skidless::x86

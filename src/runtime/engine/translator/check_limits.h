@@ -1,0 +1,26 @@
+// How far translated code can run past its budget.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "runtime/x86/pace.h"
+
+namespace skidless::x86 {
+
+// These limits, and the length of a step, bound the instructions' weight as well as their number.
+inline constexpr size_t kMostRegionInstructions = 64;
+// A check may wait this many instructions for a place where the flags are dead, or for a call.
+inline constexpr size_t kMostCheckDelay = 16;
+// Blocks this short may put their check off, and branch or return before it.
+inline constexpr size_t kMostPutOff = 8;
+// A callee this short that only jumps on, as in a PLT, leaves its check to the jump's target.
+inline constexpr size_t kMostForwarderWeight = 2;
+// From one check: the rest of a region, a check that is put off until a block that leaves it to a callee, a
+// forwarder, a target that puts it off again, and the delay of the check that then comes.
+inline constexpr uint64_t kMostBetweenChecks =
+    kMostRegionInstructions + 2 * (kMostPutOff + kMostCheckDelay + 1) + kMostForwarderWeight;
+// The call among them may be an event.
+inline constexpr uint64_t kMostWeightBetweenChecks = kMostBetweenChecks + kEventWeight;
+
+}  // namespace skidless::x86

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <initializer_list>
+
+#include "runtime/engine/translator/translation.h"
+#include "runtime/x86/assembler.h"
+
+namespace skidless::x86 {
+
+namespace word {
+inline constexpr ThreadWord kCounter{SLOT_COUNTER};
+inline constexpr ThreadWord kCounterHigh{SLOT_COUNTER + 4};
+inline constexpr ThreadWord kSelf{SCRATCH_SELF};
+inline constexpr ThreadWord kGuestR11{SCRATCH_GUEST_R11};
+inline constexpr ThreadWord kGuestGs{SCRATCH_GUEST_GS};
+inline constexpr ThreadWord kExit{SCRATCH_EXIT};
+inline constexpr ThreadWord kSyscall{SCRATCH_SYSCALL};
+inline constexpr ThreadWord kBranchLog{SCRATCH_BRANCH_LOG};
+inline constexpr ThreadWord kCallLog{SCRATCH_CALL_LOG};
+}  // namespace word
+
+// Where a routine of switch.S is in the code cache.
+HostAddr routine_address(const std::byte* routine);
+
+// Writes a translation, and keeps track of how the machine's state differs from the guest's. Nothing
+// here changes the flags or touches the guest's stack.
+class Emitter {
+ public:
+  void begin(GuestAddr pc);
+  const Translation& finish(GuestRange guest, bool verifies, bool is_from_host);
+  bool has_overflowed() const { return hot_.has_overflowed() || cold_.has_overflowed(); }
+
+  Assembler& hot() { return hot_; }
+  Place& place() { return place_; }
+  void at(GuestAddr pc) { place_.guest_offset = static_cast<uint16_t>(pc - start_); }
+  GuestAddr pc() const { return start_ + place_.guest_offset; }
+
+  // Moves the counter or the guest's value in or out of %r11, if need be.
+  void hold(Holder wanted);
+  // Writes back what is in %r11 and leaves it there, for an instruction that reads and replaces it.
+  void write_back();
+  // Control arrives from elsewhere, with the counter in %r11 and these registers spilled.
+  void arrive(Reg first = Reg::None, Reg second = Reg::None);
+  void changed_r11() { r11_unsaved_ = true; }
+
+  void spill(Reg reg);
+  void restore(Reg reg);
+  // The guest has just given a spilled register a new value.
+  void drop_spill(Reg reg);
+  bool is_spilled(Reg reg) const;
+
+  // Enters the code from `start` to here in the side table, as the current instruction.
+  void mark(uint16_t start);
+  // The current instruction needs no code.
+  void skip() { row_can_grow_ = false; }
+  void add_entry(const Entry& entry) { out_.entries.push_back(entry); }
+
+  // Each of these writes a 32-bit field in the hot code.
+  void displacement_to(uint64_t address);
+  void displacement_to_offset(uint16_t offset);
+  void displacement_to_stub(uint16_t exit);
+
+  // Writes a branch's opcode so that the displacement after it can be patched in one store.
+  void begin_patchable(std::initializer_list<uint8_t> opcode);
+  // An exit at the current place. Its stub first runs `instruction`, if there is one.
+  uint16_t add_exit(Exit exit, std::span<const uint8_t> instruction = {});
+  // Notes in the thread's scratch which exit this is, for a branch that needs no stub.
+  void name_exit(const Exit& exit);
+  // Counts a run of these instructions in a counter of their own.
+  void count_block(std::span<const Instruction> instructions, bool flags_are_dead);
+
+ private:
+  void relocate(Section section, Relocation::Kind kind, uint64_t value);
+
+  GuestAddr start_;
+  Place place_;
+  bool r11_unsaved_ = false;
+  bool row_can_grow_ = false;
+  Translation out_;
+  Assembler hot_;
+  Assembler cold_;
+};
+
+}  // namespace skidless::x86

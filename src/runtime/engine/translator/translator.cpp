@@ -1,0 +1,200 @@
+// A region's blocks and their instructions. charges.cpp has what counts them, and
+// branches.cpp how control comes and goes.
+#include "runtime/engine/translator/translator.h"
+
+#include <bit>
+
+#include "base/fatal.h"
+#include "runtime/engine/instrumentation/call_log.h"
+#include "runtime/engine/instrumentation/debug_checks.h"
+#include "runtime/engine/translator/operand_rewriter.h"
+#include "runtime/x86/opcodes.h"
+
+namespace skidless::x86 {
+
+using counts::Charge;
+
+// Tripwires can make the code too long. Then the region is made from fewer of the guest's bytes.
+Result<const Translation*, DecodeError> Translator::translate(const RegionRequest& request) {
+  request_ = request;
+  while (true) {
+    if (const auto planned = plan_region(decoder_, options_, request_, region_); !planned)
+      return planned.error();
+    emit_region();
+    if (!out_.has_overflowed()) break;
+    if (region_.instructions.size() == 1) internal_error("the translation of one instruction is too long");
+    request_.bytes =
+        request.bytes.first(region_.instructions[region_.instructions.size() / 2].pc - request.pc);
+  }
+  return &out_.finish({request.pc, region_.end}, request.may_change,
+                      region_.instructions.front().is_from_host);
+}
+
+void Translator::emit_region() {
+  forward_branches_.clear();
+  pending_calls_.clear();
+  replacements_.clear();
+  stripe_ = request_.pc.raw ^ request_.pc.raw >> 4;
+  out_.begin(request_.pc);
+  emit_head(region_.blocks.front());
+  for (size_t block = 0; block < region_.blocks.size(); block++) emit_block(block);
+  emit_tail();
+}
+
+void Translator::emit_block(size_t index) {
+  current_block_ = index;
+  const Block& block = region_.blocks[index];
+  const std::span<const Instruction> all = region_.instructions;
+  // A branch to a call need not go through a region of its own.
+  const bool lends_call = index > 0 && block.end == block.first + 1 && all[block.first].is_call() &&
+                          shares_calls() && !(region_.ends_with_known_call && block.end == all.size());
+  out_.at(block.first < all.size() ? all[block.first].pc : region_.end);
+  if (block.is_target || lends_call) {
+    settle();
+    out_.arrive();
+  }
+  block_offsets_[index] = out_.hot().size();
+  if (lends_call) out_.add_entry({out_.place().guest_offset, out_.hot().size(), 0, EntryKind::Direct});
+
+  emit_log_entry(out_.pc().raw);
+
+  Charge charge = -out_.place().ahead;
+  for (size_t i = block.first; i < block.end; i++) charge += all[i].charge;
+  const bool adds_in_memory = options_.count_blocks || charge.tallies != Charge{}.tallies;
+  const bool at_spot =
+      !striding() && block.flag_spot != Block::kNone && (block.checks_budget || adds_in_memory);
+  if (!at_spot) emit_charge_keeping_flags(block, charge);
+
+  for (size_t i = block.first; i < block.end; i++) {
+    const Instruction& instruction = all[i];
+    out_.at(instruction.pc);
+    if (request_.may_change && (i == block.first || all[i - 1].stores)) emit_verification(i, block.end);
+    emit_tripwires(instruction);
+    if (at_spot && i == block.flag_spot) emit_charge_before(instruction, block, charge);
+    // Nothing should come between a comparison and its branch: the CPU fuses them.
+    if (i + 2 == block.end && all[i + 1].flow == Flow::Branch && !instruction.uses_counter_reg) {
+      out_.hold(Holder::Counter);
+    }
+    &instruction == region_.branch_of(block) ? emit_branch(instruction, block)
+                                             : emit_instruction(instruction);
+  }
+}
+
+void Translator::emit_instruction(const Instruction& instruction) {
+  if (instruction.is_nop || instruction.flow == Flow::Jump) {
+    out_.place().ahead -= instruction.charge;
+    return out_.skip();
+  }
+  if (instruction.loads_stack_pointer) emit_stack_pointer_log(offsetof(CallLog::Entry, called_from));
+  if (instruction.uses_counter_reg) out_.hold(Holder::Guest);
+  copy_instruction(out_, decoder_, instruction);
+  if (instruction.writes_counter_reg) out_.changed_r11();
+  for (const auto& [replacing, reg] : replacements_) {
+    if (replacing == &instruction) out_.drop_spill(reg);
+  }
+  if (instruction.loads_stack_pointer) emit_stack_load_log();
+  out_.place().ahead -= instruction.charge;
+  if (instruction.is_popf) {
+    // If that set the trap flag, the trap comes after this nop, and Cpu takes over the stepping.
+    out_.at(instruction.next());
+    out_.hot().nop();
+    out_.mark(out_.hot().size());
+    out_.hot().nop();
+  }
+}
+
+// A step of one instruction is how a thread gets past them.
+void Translator::emit_tripwires(const Instruction& instruction) {
+  if (request_.tripwires != nullptr && request_.kind != EntryKind::Step1)
+    request_.tripwires->emit_check(out_, instruction);
+}
+
+// Ends a region that no branch has ended, then adds what follows the main line.
+void Translator::emit_tail() {
+  const Instruction& last = region_.instructions.back();
+  if (last.flow == Flow::Trap) {
+    emit_trap(last);
+  } else if (last.flow == Flow::Plain || last.is_conditional() ||
+             (last.is_call() && !stepping() && !region_.ends_with_known_call)) {
+    settle();
+    emit_direct({kJmp}, region_.end, Block::kNone);
+  }
+
+  for (const auto& [site, call] : pending_calls_) {
+    out_.hot().patch(site, out_.hot().size() - (site + 4));
+    out_.place() = {};  // whatever the main line left spilled is not spilled here
+    out_.at(call->pc);
+    out_.arrive(kCarrier);
+    out_.spill(Reg::Rcx);
+    load_address(out_, Reg::Rcx, call->next());
+    out_.hot().mov(Memory{Reg::Rsp}, Reg::Rcx);
+    emit_indirect(*call, -8);
+  }
+  for (const auto& [site, block] : forward_branches_)
+    out_.hot().patch(site, block_offsets_[block] - (site + 4));
+}
+
+// A system call that adds nothing but itself may be made without the runtime: see direct_syscall.h.
+//     mov  %rcx, %gs:spill
+//     mov  $next, %rcx
+//     movl $id, %gs:exit
+//     jmp  *%gs:syscall
+void Translator::emit_trap(const Instruction& trap) {
+  out_.at(trap.pc);
+  if (request_.may_change) emit_verification(region_.instructions.size() - 1, region_.instructions.size());
+  emit_tripwires(trap);
+  settle();
+  const bool may_be_direct = trap.trap.kind == TrapKind::Syscall && trap.length == 2 &&
+                             trap.charge == Charge{.instructions = 1} && !stepping();
+  if (may_be_direct) {
+    out_.spill(Reg::Rcx);
+    load_address(out_, Reg::Rcx, trap.next());
+  }
+  Exit exit{.target = trap.pc, .place = out_.place(), .kind = ExitKind::Trap};
+  exit.place.ahead = trap.charge;
+  exit.trap = trap.trap;
+  if (may_be_direct) {
+    out_.name_exit(exit);
+    return out_.hot().jmp(word::kSyscall);
+  }
+  out_.hot().bytes({kJmp});
+  out_.displacement_to_stub(out_.add_exit(exit));
+}
+
+// Compares the guest's code with what it was, up to the next store, which could change the rest.
+//     mov  %rax, %gs:spill
+//     lahf; seto %al
+//     mov  $pc, %r11
+//     cmpl $bytes, offset(%r11)   for each one, two or four bytes
+//     jne  stub
+//     add  $0x7f, %al; sahf
+//     mov  %gs:spill, %rax
+void Translator::emit_verification(size_t first, size_t end) {
+  const std::span<const Instruction> all = region_.instructions;
+  size_t last = first;
+  while (last + 1 < end && !all[last].stores) last++;
+  const std::span<const uint8_t> expected(all[first].bytes, all[last].next() - all[first].pc);
+
+  Assembler& code = out_.hot();
+  out_.hold(Holder::Temporary);
+  out_.spill(Reg::Rax);
+  code.flags_to_ax();
+  load_address(out_, kCounterReg, all[first].pc);
+  out_.place().verifying = true;
+  const uint16_t stale =
+      out_.add_exit({.target = all[first].pc, .place = out_.place(), .kind = ExitKind::Stale});
+  out_.mark(code.size());
+  // Each load is aligned, since the guest may have set the alignment-check flag.
+  for (size_t done = 0, width = 0; done < expected.size(); done += width) {
+    const int alignment = std::min(2, std::countr_zero((all[first].pc + done).raw));
+    width = std::min(size_t{1} << alignment, std::bit_floor(expected.size() - done));
+    code.cmp({kCounterReg, static_cast<int32_t>(done)}, expected.subspan(done, width));
+    code.bytes({kEscape, kJne});
+    out_.displacement_to_stub(stale);
+  }
+  out_.place().verifying = false;
+  code.flags_from_ax();
+  out_.restore(Reg::Rax);
+}
+
+}  // namespace skidless::x86

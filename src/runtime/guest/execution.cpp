@@ -1,0 +1,126 @@
+#include "runtime/guest/execution.h"
+
+#include "runtime/engine/instruction_refusal.h"
+#include "runtime/guest/lifetime.h"
+#include "runtime/guest/machine.h"
+#include "runtime/guest/outside_results.h"
+#include "runtime/guest/signals/delivery.h"
+#include "runtime/guest/syscalls/direct.h"
+#include "runtime/guest/syscalls/dispatch.h"
+
+namespace skidless::guest {
+namespace {
+
+using x86::Reg;
+using x86::Stop;
+
+// The instruction and the call are charged first, since the call may never return.
+void enter_kernel(Thread& thread, const Stop& stop, const Call& call, const Entrance& entrance) {
+  x86::Cpu& cpu = thread.cpu;
+  x86::Registers& registers = cpu.registers;
+  const uint64_t rcx = registers[Reg::Rcx];
+  const uint64_t r11 = registers[Reg::R11];
+  const uint64_t counted = call.origin == Call::Origin::Vdso ? 0 : 1;
+  cpu.retire(stop);
+  cpu.slot().syscalls += counted;
+  if (!entrance.is_i386) {
+    registers[Reg::Rcx] = registers.pc.raw;
+    registers[Reg::R11] = registers.flags;
+  }
+  const std::optional<long> result = dispatch(thread, call, entrance);
+  if (result == kNotStarted) {
+    cpu.unretire(stop);
+    cpu.slot().syscalls -= counted;
+    registers[Reg::Rcx] = rcx;
+    registers[Reg::R11] = r11;
+  } else if (result == kRestart) {
+    registers.pc = registers.pc - 2;
+  } else if (result) {
+    registers[Reg::Rax] = static_cast<uint64_t>(*result);
+  }
+}
+
+void perform_syscall(Thread& thread, const Stop& stop) {
+  const x86::Registers& r = thread.cpu.registers;
+  const Call call{static_cast<int32_t>(r[Reg::Rax]),
+                  {r[Reg::Rdi], r[Reg::Rsi], r[Reg::Rdx], r[Reg::R10], r[Reg::R8], r[Reg::R9]},
+                  thread.machine.image.vdso.contains(r.pc) ? Call::Origin::Vdso : Call::Origin::Guest};
+  enter_kernel(thread, stop, call, {});
+}
+
+void perform_interrupt(Thread& thread, const Stop& stop) {
+  const x86::Registers& r = thread.cpu.registers;
+  const uint64_t vector = stop.trap.operand;
+  if (vector > x86::exception::kOverflow) {
+    Call call{static_cast<int32_t>(r[Reg::Rax]),
+              {r[Reg::Rbx], r[Reg::Rcx], r[Reg::Rdx], r[Reg::Rsi], r[Reg::Rdi], r[Reg::Rbp]}};
+    for (uint64_t& argument : call.args) argument &= UINT32_MAX;
+    return enter_kernel(thread, stop, call, {.is_i386 = true});
+  }
+  thread.cpu.retire(stop);
+  x86::Fault fault{
+      .signal = vector == x86::exception::kOverflow ? SIGSEGV : SIGTRAP, .code = SI_KERNEL, .vector = vector};
+  if (vector == x86::exception::kDebug) {
+    fault.code = TRAP_BRKPT;
+    fault.address = r.pc;
+  }
+  deliver_fault(thread, fault);
+}
+
+void perform_trap(Thread& thread, const Stop& stop) {
+  switch (stop.trap.kind) {
+    case x86::TrapKind::Syscall: return perform_syscall(thread, stop);
+    case x86::TrapKind::Interrupt: return perform_interrupt(thread, stop);
+    case x86::TrapKind::Marker: return thread.cpu.retire(stop);
+    case x86::TrapKind::FarBranch:
+      thread.machine.refuse("a far branch, iret or sysenter",
+                            "it could leave 64-bit mode, so it gets SIGILL");
+      return deliver_fault(thread, x86::invalid_opcode_at(thread.cpu.registers.pc));
+    default: {
+      const x86::Performed performed = supply_outside_result(thread, stop.trap);
+      return performed ? thread.cpu.retire(stop) : deliver_fault(thread, performed.error());
+    }
+  }
+}
+
+void raise_fault(Thread& thread, const x86::Fault& fault) {
+  Machine& machine = thread.machine;
+  if (fault.signal == SIGILL) {
+    if (const auto refusal = x86::refusal_at(thread.cpu.registers.pc, machine.ledger.settings().portable_cpu))
+      machine.refuse(refusal->what, refusal->reason);
+  }
+  deliver_fault(thread, fault);
+}
+
+void warn_of_instruction_from_host(Machine& machine, const Stop& stop) {
+  const std::optional<GuestAddr> pc = machine.space.cache().take_instruction_from_host();
+  if (!pc || (stop.reason == Stop::Reason::Fault && stop.fault.signal == SIGILL)) return;
+  machine.ledger.add_note(counts::NoteKind::Warning, x86::describe_instruction_at(*pc),
+                          "the portable CPU lacks it, so the program runs only on hosts that have it");
+}
+
+}  // namespace
+
+void advance(Thread& thread, InsnCount limit) {
+  Machine& machine = thread.machine;
+  for (Tool* tool : machine.tools_unwinding()) limit = std::min(limit, tool->deadline(thread));
+  if (machine.makes_direct_calls) thread.cpu.direct_calls = direct_policy(thread);
+  const Stop stop = thread.cpu.run_toward(limit);
+  warn_of_instruction_from_host(machine, stop);
+  for (Tool* tool : machine.tools) tool->stopped(thread, stop);
+  switch (stop.reason) {
+    case Stop::Reason::Deadline:
+    case Stop::Reason::Tripwire: break;
+    case Stop::Reason::Trap: perform_trap(thread, stop); break;
+    case Stop::Reason::Fault: raise_fault(thread, stop.fault); break;
+    case Stop::Reason::Interrupted:
+      thread.cpu.take_interrupt();
+      wait_while_parked(thread);
+      if (thread.signals.holding != 0) deliver_held_signal(thread);
+      break;
+  }
+  if (thread.exit_status) return;
+  for (Tool* tool : machine.tools_unwinding()) tool->stop_handled(thread);
+}
+
+}  // namespace skidless::guest

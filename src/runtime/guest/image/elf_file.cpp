@@ -1,0 +1,65 @@
+#include "runtime/guest/image/elf_file.h"
+
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <climits>
+#include <cstring>
+
+namespace skidless::guest {
+namespace {
+
+constexpr size_t kMostSegments = 64 * kKiB / sizeof(Elf64_Phdr);
+
+bool read_exactly(Thread& thread, int fd, void* to, size_t size, uint64_t offset) {
+  return thread.call(SYS_pread64, fd, to, size, offset) == static_cast<long>(size);
+}
+
+std::optional<ElfProblem> problem_with(const Elf64_Ehdr& header, long size) {
+  if (size < SELFMAG || std::memcmp(header.e_ident, ELFMAG, SELFMAG) != 0) return ElfProblem::NotElf;
+  if (size < static_cast<long>(sizeof(Elf32_Ehdr))) return ElfProblem::Damaged;
+  const bool x32 = header.e_machine == EM_X86_64 && header.e_ident[EI_CLASS] == ELFCLASS32;
+  if (header.e_machine == EM_386 || x32) return ElfProblem::Is32Bit;
+  if (header.e_machine != EM_X86_64) return ElfProblem::Foreign;
+  const bool sound = size == sizeof header && (header.e_type == ET_EXEC || header.e_type == ET_DYN) &&
+                     header.e_phentsize == sizeof(Elf64_Phdr) && header.e_phnum >= 1 &&
+                     header.e_phnum <= kMostSegments;
+  return sound ? std::nullopt : std::optional(ElfProblem::Damaged);
+}
+
+}  // namespace
+
+Result<ElfFile, ElfProblem> ElfFile::read(Thread& thread, int fd) {
+  ElfFile elf;
+  if (const auto problem =
+          problem_with(elf.header, thread.call(SYS_pread64, fd, &elf.header, sizeof elf.header, 0))) {
+    return *problem;
+  }
+  elf.segments.resize(elf.header.e_phnum);
+  if (!read_exactly(thread, fd, elf.segments.data(), elf.segments.size() * sizeof(Elf64_Phdr),
+                    elf.header.e_phoff)) {
+    return ElfProblem::Damaged;
+  }
+  if (const Elf64_Phdr* named = elf.find(PT_INTERP)) {
+    if (named->p_filesz < 2 || named->p_filesz > PATH_MAX) return ElfProblem::Damaged;
+    std::string text(named->p_filesz, '\0');
+    if (!read_exactly(thread, fd, text.data(), text.size(), named->p_offset) || text.back() != '\0')
+      return ElfProblem::Damaged;
+    elf.interpreter = text.substr(0, text.find('\0'));
+  }
+  struct stat file {};
+  thread.call(SYS_fstat, fd, &file);
+  const auto size = static_cast<uint64_t>(file.st_size);
+  elf.truncated = std::ranges::any_of(elf.segments, [&](const Elf64_Phdr& segment) {
+    return segment.p_type == PT_LOAD && segment.p_filesz != 0 &&
+           (segment.p_offset > size || segment.p_filesz > size - segment.p_offset);
+  });
+  return elf;
+}
+
+const Elf64_Phdr* ElfFile::find(uint32_t type) const {
+  const auto found = std::ranges::find(segments, type, &Elf64_Phdr::p_type);
+  return found != segments.end() ? &*found : nullptr;
+}
+
+}  // namespace skidless::guest

@@ -1,0 +1,38 @@
+// execve starts the runtime again, or else leaves the program to the kernel and says so.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "runtime/guest/image/program.h"
+
+namespace skidless::guest {
+
+struct ExecRequest {
+  int folder;
+  GuestAddr path;
+  GuestAddr arguments;
+  GuestAddr environment;
+  int flags;
+};
+
+// All that an exec allocates: see Thread::exec.
+struct PendingExec {
+  ProgramPath where;
+  Program program;
+  std::vector<std::string> variables;
+  std::vector<const char*> arguments;
+  std::vector<const char*> environment;
+};
+
+// Returns only if it fails.
+long exec_call(Thread& thread, const ExecRequest& request);
+
+// landlock_restrict_self, after which an exec must still be able to start the runtime.
+long landlock_restrict_call(Thread& thread, const Call& call);
+
+// Has the kernel run `where` itself, which leads to `program`, and notes that it goes uncounted.
+long exec_natively(Thread& thread, const ProgramPath& where, const Program& program, const void* arguments,
+                   const void* environment);
+
+}  // namespace skidless::guest

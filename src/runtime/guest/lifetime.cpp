@@ -1,0 +1,147 @@
+#include "runtime/guest/lifetime.h"
+
+#include <linux/close_range.h>
+#include <linux/futex.h>
+#include <sys/prctl.h>
+
+#include <climits>
+#include <ctime>
+
+#include "runtime/guest/machine.h"
+#include "runtime/guest/signals/faults_allowed.h"
+#include "runtime/guest/signals/settings.h"
+
+namespace skidless::guest {
+namespace {
+
+using counts::Slot;
+
+// A thread that a tracer has stopped, or that waits for a page, must not hold up the end for ever.
+constexpr int kMostParkingNaps = 10'000;
+constexpr timespec kParkingNap{.tv_nsec = 50'000};
+
+bool is_other_of(const Process& process, const Thread& other, const Thread& thread) {
+  return &other != &thread && other.process.get() == &process;
+}
+
+bool others_are_running(Thread& thread, const Process& process) {
+  const Lock lock(thread.machine.mutex);
+  return std::ranges::any_of(thread.machine.threads(), [&](const auto& entry) {
+    return is_other_of(process, *entry.first, thread) && entry.first->cpu.running();
+  });
+}
+
+void wait_until_released(Process& process) {
+  while (const int parker = process.parked_by)
+    sys::call(SYS_futex, &process.parked_by, FUTEX_WAIT_PRIVATE, parker, nullptr);
+}
+
+void close_slot(Thread& thread) {
+  counts::Ledger& ledger = thread.machine.ledger;
+  Slot& slot = thread.cpu.slot();
+  // Another thread may have renamed this one through /proc.
+  if (ledger.settings().slot_per_thread) thread.call(SYS_prctl, PR_GET_NAME, slot.name.data());
+  slot.state = Slot::State::Ended;
+  ledger.give_back(thread.cpu.slot_index());
+}
+
+// All signals are blocked, and the other threads are parked. One of them may still be in a system call, so
+// this one takes descriptors of its own.
+void save_translations_at_exit(Thread& thread) {
+  x86::CodeCache& cache = thread.machine.space.cache();
+  if (!cache.has_work_to_save(layout::kEverywhere)) return;
+  if (!cache.has_one_thread()) {
+    const LifelineGuard guard(thread);
+    if (sys::call(SYS_close_range, UINT32_MAX, UINT32_MAX, CLOSE_RANGE_UNSHARE) < 0) return;
+  }
+  const FaultsAllowed file_may_have_shrunk(true);
+  cache.save(layout::kEverywhere);
+}
+
+}  // namespace
+
+Result<counts::MappedSlot> take_slot(counts::Ledger& ledger, int ledger_fd) {
+  const auto index = ledger.take_slot();
+  if (!index) {
+    return Error{
+        .what = "cannot count another thread",
+        .cause = "the shared memory for the counts is full",
+        .remedy = "leave out --per-thread and --per-process, or raise the file size limit (ulimit -f)"};
+  }
+  return counts::Ledger::map_slot(ledger_fd, *index, ledger.settings().private_size());
+}
+
+void open_slot(Thread& thread, std::string_view name) {
+  open_slot(thread, name, static_cast<int>(thread.call(SYS_gettid)));
+}
+
+void open_slot(Thread& thread, std::string_view name, int tid) {
+  Process& process = *thread.process;
+  thread.tid = tid;
+  if (process.pid == 0) process.pid = thread.tid;
+  Slot& slot = thread.cpu.slot();
+  slot.pid = slot.shown_pid = process.pid;
+  slot.tid = slot.shown_tid = thread.tid;
+  slot.process = process.first_slot;
+  slot.set_name(name);
+  slot.state = Slot::State::Settled;
+}
+
+long exit_call(Thread& thread, int status) {
+  if (!block_all_signals(thread)) return kNotStarted;
+  thread.ending = {.status = status};
+  for (Tool* tool : thread.machine.tools_unwinding()) tool->thread_ending(thread, false);
+  const Lock lock(thread.machine.mutex);
+  close_slot(thread);
+  thread.exit_status = status;
+  return 0;
+}
+
+void exit_group_call(Thread& thread, int status) {
+  thread.ending = {.status = status};
+  prepare_process_end(thread);
+  thread.call(SYS_exit_group, status);
+  __builtin_unreachable();
+}
+
+void prepare_process_end(Thread& thread) {
+  // The handler writes to the slot, which is about to be another thread's.
+  const auto all = abi::SigSet::all();
+  thread.call(SYS_rt_sigprocmask, SIG_SETMASK, &all, nullptr, sizeof all);
+  park_threads(thread, *thread.process);
+  // A program that crashes may have written anywhere, even over its translations.
+  if (thread.ending.signal == 0) save_translations_at_exit(thread);
+  for (Tool* tool : thread.machine.tools_unwinding()) tool->thread_ending(thread, true);
+  const Lock lock(thread.machine.mutex);
+  // Their slots are not reused: a sibling can still be charging the system call that it is entering.
+  for (const auto& [other, owner] : thread.machine.threads()) {
+    if (!is_other_of(*thread.process, *other, thread) || other->exit_status) continue;
+    Slot::State settled = Slot::State::Settled;
+    other->cpu.slot().state.compare_exchange_strong(settled, Slot::State::Ended);
+  }
+  close_slot(thread);
+}
+
+void park_threads(Thread& thread, Process& process) {
+  for (int none = 0; !process.parked_by.compare_exchange_strong(none, thread.tid); none = 0) {
+    wait_until_released(process);
+  }
+  {
+    const Lock lock(thread.machine.mutex);
+    for (const auto& [key, other] : thread.machine.threads()) {
+      if (is_other_of(process, *other, thread)) other->cpu.interrupt();
+    }
+  }
+  for (int nap = 0; nap < kMostParkingNaps && others_are_running(thread, process); nap++) {
+    sys::call(SYS_nanosleep, &kParkingNap, nullptr);
+  }
+}
+
+void release_threads(Process& process) {
+  process.parked_by = 0;
+  sys::call(SYS_futex, &process.parked_by, FUTEX_WAKE_PRIVATE, INT_MAX);
+}
+
+void wait_while_parked(Thread& thread) { wait_until_released(*thread.process); }
+
+}  // namespace skidless::guest

@@ -1,0 +1,99 @@
+#include "runtime/guest/signals/catcher.h"
+
+#include <fmt/format.h>
+
+#include <cstring>
+
+#include "base/fatal.h"
+#include "runtime/engine/guest_memory.h"
+#include "runtime/guest/host_kernel.h"
+#include "runtime/guest/machine.h"
+
+namespace skidless::guest {
+
+extern "C" {
+void skidless_signal_entry();
+void skidless_signal_return();
+void skidless_catch_signal(int signal, siginfo_t* info, ucontext_t* context);
+// All host threads have the same.
+[[gnu::visibility("hidden")]] uint64_t skidless_runtime_fs = 0;
+}
+
+namespace {
+
+bool is_exception(const siginfo_t& info, const ucontext_t& context) {
+  if (!kFaultSignals.has(info.si_signo) || info.si_code <= 0) return false;
+  if (info.si_signo == SIGTRAP && info.si_code == abi::kTrapPerf) return false;
+  if (info.si_signo == SIGBUS && info.si_code == BUS_MCEERR_AO) return false;
+  // A thread can queue any siginfo to itself. That arrives as a system call returns.
+  const greg_t* saved = context.uc_mcontext.gregs;
+  return saved[REG_RCX] != saved[REG_RIP];
+}
+
+[[noreturn]] void crash(const Thread& thread, const siginfo_t& info, const ucontext_t& context) {
+  std::array<char, 200> text{};
+  const auto written = fmt::format_to_n(
+      text.data(), text.size(),
+      "signal {} in the runtime at {:#x}, for address {}, after guest pc {:#x} and {} instructions",
+      info.si_signo, context.uc_mcontext.gregs[REG_RIP], info.si_addr, thread.cpu.registers.pc.raw,
+      thread.cpu.retired().raw);
+  internal_error({text.data(), written.out});
+}
+
+void block_on_return(ucontext_t& context, abi::SigSet signals) {
+  context.uc_sigmask.__val[0] |= signals.bits;
+}
+
+}  // namespace
+
+void skidless_catch_signal(int signal, siginfo_t* info, ucontext_t* context) {
+  Thread& thread = **static_cast<Thread**>(context->uc_stack.ss_sp);
+  if (is_exception(*info, *context)) {
+    if (thread.cpu.take_fault(*info, *context)) return;
+    crash(thread, *info, *context);
+  }
+  SignalState& state = thread.signals;
+  if (kFaultSignals.has(signal) && (state.holding != 0 || state.blocked().has(signal))) {
+    // Someone has sent a signal that we leave open for faults. It can wait in the kernel after all.
+    block_on_return(*context, abi::SigSet::of({signal}));
+    sys::call(SYS_rt_tgsigqueueinfo, sys::call(SYS_getpid), sys::call(SYS_gettid), signal, info);
+    return;
+  }
+  state.held = *info;
+  state.holding = 1;
+  block_on_return(*context, abi::SigSet::all().without(kFaultSignals));
+  thread.cpu.interrupt_from_handler(*context);
+  HostKernel::cancel_call(*context);
+}
+
+void hand_signals_to(Thread& thread, std::span<std::byte, kSignalStackSize> stack) {
+  *reinterpret_cast<Thread**>(stack.data()) = &thread;
+}
+
+void catch_signals_for(Thread& thread, std::span<std::byte, kSignalStackSize> stack) {
+  skidless_runtime_fs = sys::word(__builtin_thread_pointer());
+  hand_signals_to(thread, stack);
+  const abi::SignalStack own{.start = sys::word(stack.data()), .flags = 0, .size = stack.size()};
+  if (sys::call(SYS_sigaltstack, &own, nullptr) < 0) internal_error("cannot set the signal stack");
+}
+
+bool is_caught_to_die(const Thread& thread, int signal) {
+  constexpr auto kSpared =
+      abi::SigSet::of({SIGCHLD, SIGCONT, SIGURG, SIGWINCH, SIGTSTP, SIGTTIN, SIGTTOU}) | abi::kUnblockable;
+  // The kernel spares the first process of a pid namespace.
+  return kFaultSignals.has(signal) ||
+         (thread.machine.catches_fatal_signals && !kSpared.has(signal) && thread.process->pid != 1);
+}
+
+abi::Sigaction host_action(const Thread& thread, int signal, const abi::Sigaction& action) {
+  const bool ends_process = action.handler == abi::Sigaction::kDefault && is_caught_to_die(thread, signal);
+  if (!action.has_handler() && !kFaultSignals.has(signal) && !ends_process) return action;
+  const uint64_t kept =
+      action.has_handler() ? action.flags & (SA_RESTART | SA_NOCLDSTOP | SA_NOCLDWAIT) : SA_RESTART;
+  return {.handler = sys::word(&skidless_signal_entry),
+          .flags = kept | SA_SIGINFO | SA_ONSTACK | abi::kSaRestorer,
+          .restorer = sys::word(&skidless_signal_return),
+          .mask = abi::SigSet::all()};
+}
+
+}  // namespace skidless::guest

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "runtime/guest/thread.h"
+
+namespace skidless::guest {
+
+// Acts on the asynchronous signal that the thread holds.
+void deliver_held_signal(Thread& thread);
+
+// For an exception of the instruction at pc, or one that follows the instruction before it.
+void deliver_fault(Thread& thread, const x86::Fault& fault);
+
+// A signal that cannot wait: without a handler that can run now, it ends the process.
+void force_signal(Thread& thread, const siginfo_t& info);
+[[noreturn]] void die_by_signal(Thread& thread, const siginfo_t& info);
+
+// Returns kNotStarted, or else 0 with all registers set.
+long sigreturn_call(Thread& thread);
+
+}  // namespace skidless::guest

@@ -1,0 +1,32 @@
+// A thread's signal mask and actions, and their mirror in the kernel.
+#pragma once
+
+#include "runtime/guest/thread.h"
+
+namespace skidless::guest {
+
+// Takes over the mask and the fault signals' actions that an image has inherited.
+void adopt_signal_settings(Thread& thread);
+// Makes the kernel's actions follow Machine::catches_fatal_signals.
+void catch_fatal_signals(Thread& thread);
+// Gives the kernel the guest's own, for an exec to inherit. False if the thread holds a signal.
+bool expose_signal_settings(Thread& thread);
+// Undoes that.
+void catch_faults(Thread& thread);
+
+// Gives the kernel the guest's mask. If the thread holds a signal, this returns false, and the
+// delivery will do it.
+bool mirror_mask(Thread& thread);
+// False if the thread holds a signal.
+bool block_all_signals(Thread& thread);
+
+abi::Sigaction action_for(Thread& thread, int signal);
+long exchange_action(Thread& thread, int signal, const abi::Sigaction* wanted, abi::Sigaction& old);
+
+// The system calls.
+long sigaction_call(Thread& thread, const Call& call);
+long sigprocmask_call(Thread& thread, const Call& call);
+// For a call that waits under the mask at `mask`, which may be 0.
+long wait_with_mask(Thread& thread, const Call& call, GuestAddr mask);
+
+}  // namespace skidless::guest

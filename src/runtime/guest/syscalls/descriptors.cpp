@@ -1,0 +1,126 @@
+#include "runtime/guest/syscalls/descriptors.h"
+
+#include <dirent.h>
+#include <linux/close_range.h>
+#include <linux/magic.h>
+#include <sys/statfs.h>
+
+#include <cstring>
+
+#include "base/number.h"
+#include "common/abi/syscalls.h"
+#include "runtime/engine/direct_syscall.h"
+#include "runtime/engine/guest_memory.h"
+#include "runtime/guest/files.h"
+#include "runtime/guest/machine.h"
+#include "runtime/guest/syscalls/proc_files.h"
+
+namespace skidless::guest {
+namespace {
+
+bool names_own_fd(const Thread& thread, std::string_view name) {
+  const auto number = parse_number<int>(name);
+  return number && thread.own_fds->contains(*number);
+}
+
+bool lists_own_fds(Thread& thread, int folder) {
+  struct statfs system {};
+  if (thread.call(SYS_fstatfs, folder, &system) < 0 || system.f_type != PROC_SUPER_MAGIC) return false;
+  const auto name = own_proc_entry(thread, folder);
+  return name == "fd" || name == "fdinfo";
+}
+
+// Returns the new size.
+size_t remove_own_fds(const Thread& thread, const Call& call, size_t size) {
+  const GuestAddr buffer{call.args[1]};
+  // The older call has the type behind the name.
+  const size_t name_offset =
+      call.number == SYS_getdents ? offsetof(dirent64, d_type) : offsetof(dirent64, d_name);
+  std::vector<char> entries(size);
+  if (!x86::read_guest(buffer, entries.data(), size)) return size;
+  size_t kept = 0;
+  for (size_t at = 0; at + name_offset < size;) {
+    uint16_t length = 0;
+    std::memcpy(&length, &entries[at + offsetof(dirent64, d_reclen)], sizeof length);
+    if (length <= name_offset || length > size - at) return size;
+    const char* name = &entries[at + name_offset];
+    if (!names_own_fd(thread, {name, strnlen(name, length - name_offset)})) {
+      std::memmove(&entries[kept], &entries[at], length);
+      kept += length;
+    }
+    at += length;
+  }
+  return x86::write_guest(buffer, entries.data(), kept) ? kept : size;
+}
+
+}  // namespace
+
+void hide_own_fds(const Thread& thread, Call& call) {
+  uint8_t descriptors = abi::descriptor_arguments(call.number);
+  for (size_t i = 0; descriptors != 0; i++, descriptors >>= 1) {
+    const auto fd = static_cast<int>(call.args[i]);
+    if ((descriptors & 1) != 0 && fd >= 0 && thread.own_fds->contains(fd)) call.args[i] = INT32_MAX;
+  }
+}
+
+long dup_onto_call(Thread& thread, const Call& call) {
+  if (const auto target = static_cast<int>(call.args[1]); thread.own_fds->contains(target)) {
+    const Lock lock(thread.machine.mutex);
+    if (!thread.own_fds->vacate(thread, target)) return -EMFILE;
+  }
+  return thread.perform(call);
+}
+
+long close_range_call(Thread& thread, Call call) {
+  uint64_t first = call.args[0] & UINT32_MAX;
+  const uint64_t last = call.args[1] & UINT32_MAX;
+  if (first > last) return -EINVAL;
+  std::optional<LifelineGuard> guard;
+  if ((call.args[2] & CLOSE_RANGE_UNSHARE) != 0) guard.emplace(thread);
+  OwnFds::Numbers own = thread.own_fds->numbers();
+  std::ranges::sort(own);
+  const auto close_up_to = [&](uint64_t end) {
+    return first < end ? thread.call(SYS_close_range, first, end - 1, call.args[2]) : 0;
+  };
+  for (const uint64_t fd : own) {
+    if (fd < first || fd > last) continue;
+    if (const long error = close_up_to(fd); error < 0) return error;
+    first = fd + 1;
+  }
+  return close_up_to(last + 1);
+}
+
+bool give_way_to_guest(Thread& thread) {
+  OwnFds& own = *thread.own_fds;
+  const Lock lock(thread.machine.mutex);
+  const size_t before = own.count_within_limit();
+  if (before == 0) return false;
+  own.move_beyond_limit(thread);
+  if (own.count_within_limit() < before) return true;
+  thread.machine.refuse("the last few descriptors",
+                        "skidless holds them, since the hard limit on open files leaves no others");
+  return false;
+}
+
+long ioctl_call(Thread& thread, const Call& call) {
+  const long result = thread.perform(call);
+  if (result == -ENOTTY && static_cast<uint32_t>(call.args[1]) == DIRECT_DECLINED_IOCTL &&
+      path_of(thread, static_cast<int>(call.args[0])).starts_with("/memfd:maps")) {
+    thread.machine.refuse("PROCMAP_QUERY",
+                          "the program's own /proc/PID/maps is a copy without skidless's mappings");
+  }
+  return result;
+}
+
+long getdents_call(Thread& thread, const Call& call) {
+  long size = thread.perform(call);
+  if (size <= 0 || !lists_own_fds(thread, static_cast<int>(call.args[0]))) return size;
+  // An empty answer would mean the end of the folder.
+  while (size > 0) {
+    if (const size_t kept = remove_own_fds(thread, call, size); kept != 0) return static_cast<long>(kept);
+    size = thread.call(call.number, call.args[0], call.args[1], call.args[2]);
+  }
+  return size;
+}
+
+}  // namespace skidless::guest

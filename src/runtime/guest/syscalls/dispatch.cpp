@@ -1,0 +1,127 @@
+#include "runtime/guest/syscalls/dispatch.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+
+#include "common/abi/syscalls.h"
+#include "runtime/engine/guest_memory.h"
+#include "runtime/guest/image/exec.h"
+#include "runtime/guest/image/text_busy.h"
+#include "runtime/guest/lifetime.h"
+#include "runtime/guest/machine.h"
+#include "runtime/guest/overlay/path_syscalls.h"
+#include "runtime/guest/signals/delivery.h"
+#include "runtime/guest/signals/frame.h"
+#include "runtime/guest/signals/settings.h"
+#include "runtime/guest/syscalls/controls.h"
+#include "runtime/guest/syscalls/descriptors.h"
+#include "runtime/guest/syscalls/seccomp.h"
+
+namespace skidless::guest {
+namespace {
+
+// pselect6 and io_pgetevents have no argument left for the mask, so they point to a pointer.
+GuestAddr mask_behind(uint64_t address) {
+  return address == 0 ? GuestAddr{} : x86::read_guest<GuestAddr>({address}).value_or(GuestAddr{});
+}
+
+long emulate_or_perform(Thread& thread, const Call& call) {
+  const sys::Args& args = call.args;
+  const auto integer = [&](size_t index) { return static_cast<int>(args[index]); };
+  AddressSpace& space = thread.machine.space;
+  switch (call.number) {
+    case SYS_mmap:
+      return space.map(thread, {{args[0]}, args[1], integer(2), integer(3), integer(4), args[5]});
+    case SYS_munmap: return space.unmap(thread, {args[0]}, args[1]);
+    case SYS_mprotect:
+    case SYS_pkey_mprotect: return space.protect(thread, call);
+    case SYS_mremap: return space.remap(thread, call);
+    case SYS_madvise: return space.advise(thread, call);
+    case SYS_shmat: return space.attach_segment(thread, call);
+    case SYS_shmdt: return space.detach_segment(thread, call);
+    case SYS_mlockall: return space.lock_all(thread, integer(0));
+    case SYS_munlockall: space.stop_locking(); return thread.perform(call);
+    case SYS_brk: return space.move_break(thread, {args[0]});
+
+    case SYS_rt_sigaction: return sigaction_call(thread, call);
+    case SYS_rt_sigprocmask: return sigprocmask_call(thread, call);
+    case SYS_sigaltstack: return sigaltstack_call(thread, call);
+    case SYS_rt_sigsuspend: return wait_with_mask(thread, call, {args[0]});
+    case SYS_ppoll: return wait_with_mask(thread, call, {args[3]});
+    case SYS_epoll_pwait:
+    case SYS_epoll_pwait2: return wait_with_mask(thread, call, {args[4]});
+    case SYS_pselect6:
+    case SYS_io_pgetevents: return wait_with_mask(thread, call, mask_behind(args[5]));
+    case SYS_io_uring_enter: {
+      constexpr uint64_t kExtendedArgument = 8;
+      return wait_with_mask(thread, call,
+                            (args[3] & kExtendedArgument) != 0 ? mask_behind(args[4]) : GuestAddr{args[4]});
+    }
+
+    case SYS_fork:
+    case SYS_vfork:
+    case SYS_clone:
+    case SYS_clone3: return clone_call(thread, call);
+    case SYS_execve: return exec_call(thread, {AT_FDCWD, {args[0]}, {args[1]}, {args[2]}, 0});
+    case SYS_execveat: return exec_call(thread, {integer(0), {args[1]}, {args[2]}, {args[3]}, integer(4)});
+    case SYS_landlock_restrict_self: return landlock_restrict_call(thread, call);
+    case SYS_exit: return exit_call(thread, integer(0));
+    case SYS_exit_group: exit_group_call(thread, integer(0));
+
+    case SYS_dup2:
+    case SYS_dup3: return dup_onto_call(thread, call);
+    case SYS_close_range: return close_range_call(thread, call);
+    case SYS_unshare: {
+      const LifelineGuard guard(thread);
+      return thread.perform(call);
+    }
+    case SYS_ioctl: return ioctl_call(thread, call);
+    case SYS_getdents:
+    case SYS_getdents64: return getdents_call(thread, call);
+    case SYS_open:
+    case SYS_creat:
+    case SYS_openat:
+    case SYS_openat2: return open_call(thread, call);
+
+    case SYS_getrlimit:
+    case SYS_setrlimit:
+    case SYS_prlimit64: return limit_call(thread, call);
+
+    case SYS_arch_prctl: return arch_prctl_call(thread, call);
+    case SYS_prctl: return prctl_call(thread, call);
+    case SYS_pkey_alloc: return pkey_alloc_call(thread, call);
+    case SYS_personality: return personality_call(thread, call);
+    case SYS_ptrace: return ptrace_call(thread, call);
+    case SYS_seccomp: return seccomp_call(thread, call);
+    case SYS_rseq: return rseq_call(thread, call);
+    case abi::kSysMapShadowStack: return refuse_shadow_stack(thread, ENOSYS);
+    default: return path_call(thread, call);
+  }
+}
+
+}  // namespace
+
+std::optional<long> dispatch(Thread& thread, Call call, const Entrance& entrance) {
+  if (call.origin == Call::Origin::Vdso) return thread.perform(call);
+  if (const SeccompVerdict verdict = apply_seccomp(thread, call, entrance.is_i386); !verdict.allowed)
+    return verdict.result;
+  if (entrance.is_i386) {
+    const auto number = abi::from_i386(call.number);
+    if (!number) {
+      thread.machine.refuse(fmt::format("i386 system call {}", call.number),
+                            "only the simplest calls of int $0x80 are served");
+      return -ENOSYS;
+    }
+    call.number = *number;
+  }
+  if (call.number >= abi::kX32SyscallBit) return -ENOSYS;
+  if (call.number == SYS_rt_sigreturn) {
+    return sigreturn_call(thread) == kNotStarted ? std::optional(kNotStarted) : std::nullopt;
+  }
+  hide_own_fds(thread, call);
+  if (writes_to_running_program(thread, call)) return -ETXTBSY;
+  const long result = emulate_or_perform(thread, call);
+  return result == -EMFILE && give_way_to_guest(thread) ? emulate_or_perform(thread, call) : result;
+}
+
+}  // namespace skidless::guest

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <optional>
+
+#include "runtime/guest/thread.h"
+
+namespace skidless::guest {
+
+// How a call came in.
+struct Entrance {
+  bool is_i386 = false;  // by `int $0x80`, with that table's number
+};
+
+// Performs or emulates one system call. There is no result if the call has set %rax itself.
+std::optional<long> dispatch(Thread& thread, Call call, const Entrance& entrance);
+
+}  // namespace skidless::guest

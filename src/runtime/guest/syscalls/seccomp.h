@@ -1,0 +1,33 @@
+// The runtime applies a guest's seccomp filters itself, so that they judge the guest's calls alone.
+#pragma once
+
+#include <linux/filter.h>
+
+#include <optional>
+#include <vector>
+
+#include "runtime/guest/thread.h"
+
+namespace skidless::guest {
+
+// Never freed: any thread may be running it.
+struct SeccompFilter {
+  std::vector<sock_filter> program;  // empty in strict mode
+  const SeccompFilter* earlier = nullptr;
+};
+
+struct SeccompVerdict {
+  bool allowed = true;
+  std::optional<long> result;  // of a call that is not, unless a signal handler has been entered
+};
+
+SeccompVerdict apply_seccomp(Thread& thread, const Call& call, bool is_i386);
+long seccomp_call(Thread& thread, const Call& call);
+
+void add_filter(Thread& thread, std::vector<sock_filter> program);
+// False if one was too long for the kernel, with the few instructions that exempt the runtime.
+bool kernel_has_all_filters(const Thread& thread);
+// Oldest first.
+std::vector<const SeccompFilter*> filters_of(const Thread& thread);
+
+}  // namespace skidless::guest

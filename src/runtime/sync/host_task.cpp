@@ -1,0 +1,121 @@
+#include "runtime/sync/host_task.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/stat.h>
+
+#include <charconv>
+#include <string>
+
+#include "base/fd.h"
+#include "base/lifted_limit.h"
+#include "runtime/guest/liveness_lock.h"
+#include "runtime/guest/thread.h"
+
+namespace skidless::sched {
+namespace {
+
+// The guest may have used up its descriptors.
+template <typename... Words>
+Fd open_with(long number, Words... words) {
+  if (Fd fd(sys::call(number, words...)); fd.get() != -EMFILE) return fd;
+  const LiftedLimit spare(RLIMIT_NOFILE);
+  return Fd(sys::call(number, words...));
+}
+
+std::string start_of_file(const std::string& path) {
+  const Fd file = open_with(SYS_open, path.c_str(), O_RDONLY | O_CLOEXEC);
+  std::array<char, kPageSize> text{};
+  const long size = file ? sys::call(SYS_read, file.get(), text.data(), text.size()) : 0;
+  return {text.data(), static_cast<size_t>(std::max(size, 0L))};
+}
+
+// /proc may belong to an outer pid namespace, where the thread has another id. 0 if that is not known.
+int id_in_proc(int tid) {
+  std::array<char, 16> link{};
+  sys::call(SYS_readlink, "/proc/self", link.data(), link.size() - 1);
+  if (link.data() == fmt::format("{}", sys::call(SYS_getpid))) return tid;
+
+  constexpr int kPidfdThread = O_EXCL;  // from Linux 6.9
+  Fd pidfd = open_with(SYS_pidfd_open, tid, kPidfdThread);
+  if (!pidfd) pidfd = open_with(SYS_pidfd_open, tid, 0);
+  const std::string info =
+      pidfd ? start_of_file(fmt::format("/proc/thread-self/fdinfo/{}", pidfd.get())) : "";
+  constexpr std::string_view kField = "\nPid:\t";
+  int id = 0;
+  if (const size_t at = info.find(kField); at != std::string::npos)
+    std::from_chars(info.data() + at + kField.size(), info.data() + info.size(), id);
+  return id;
+}
+
+std::string proc_file(int tid, std::string_view name) {
+  const int id = id_in_proc(tid);
+  return id > 0 ? start_of_file(fmt::format("/proc/{0}/task/{0}/{1}", id, name)) : "";
+}
+
+std::optional<guest::LifelineHolder> holder_of(const Self& self, uint32_t serial) {
+  // Another thread may move the descriptor, and give its number to a file of the guest's.
+  while (true) {
+    const int fd = *self.lifeline_fd;
+    const auto holder = guest::find_lifeline_holder(fd, serial);
+    if (fd == *self.lifeline_fd) return holder;
+  }
+}
+
+}  // namespace
+
+Self self_of(const guest::Thread& thread) {
+  const guest::Lifeline& lifeline = thread.process->lifeline;
+  return {{lifeline.serial, thread.tid},
+          lifeline.pid_space,
+          thread.own_fds->cells() + static_cast<size_t>(guest::OwnFd::Lifeline)};
+}
+
+Liveness liveness_of(const Self& self, TaskKey other) {
+  if (other.serial == 0 || other.serial == self.serial) return liveness_of(other.tid);
+  const auto holder = holder_of(self, other.serial);
+  // If it is our own process's, our exec has ended the thread.
+  if (!holder || holder->pid == sys::call(SYS_getpid)) return Liveness::Gone;
+  if (holder->pid_space != 0 && holder->pid_space == self.pid_space) return liveness_of(other.tid);
+  // From an outer namespace only the process's id is known, and its first thread may have left.
+  return holder->pid > 0 && liveness_of(holder->pid) == Liveness::Stopped ? Liveness::Stopped
+                                                                          : Liveness::Alive;
+}
+
+bool has_ended(const Self& self, TaskKey other) { return !holder_of(self, other.serial); }
+
+Liveness liveness_of(int tid) {
+  if (sys::call(SYS_tkill, tid, 0) == -ESRCH) return Liveness::Gone;
+  const std::string status = proc_file(tid, "stat");
+  const size_t name_end = status.rfind(") ");
+  switch (name_end == std::string::npos ? 'R' : status[name_end + 2]) {
+    case 'Z':
+    case 'X': return Liveness::Gone;
+    case 'T':
+    case 't': return Liveness::Stopped;
+    default: return Liveness::Alive;
+  }
+}
+
+TaskName own_name_of(int tid) {
+  const std::string status = proc_file(tid, "status");
+  const size_t line = status.find("\nNSpid:");
+  const size_t end = line != std::string::npos ? status.find('\n', line + 1) : line;
+  struct stat space {};
+  if (end == std::string::npos ||
+      sys::call(SYS_stat, fmt::format("/proc/{}/ns/pid", id_in_proc(tid)).c_str(), &space) < 0)
+    return {};
+  // The innermost id is the last.
+  TaskName name{static_cast<uint32_t>(space.st_ino)};
+  std::from_chars(&status[status.rfind('\t', end) + 1], &status[end], name.tid);
+  return name;
+}
+
+uint64_t cpu_time_of(int tid) {
+  const std::string text = proc_file(tid, "schedstat");
+  uint64_t time = 0;
+  std::from_chars(text.data(), text.data() + text.size(), time);
+  return time;
+}
+
+}  // namespace skidless::sched

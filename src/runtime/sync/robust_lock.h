@@ -1,0 +1,87 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <optional>
+
+#include "runtime/sync/host_task.h"
+
+namespace skidless::sched {
+
+// The lock for memory that a run's processes share. It names its holder, and a waiter takes it over
+// from one that has been killed, in any pid namespace. It can be held for long, and passed on. Without
+// contention, it makes no system call. All zeros is a free lock.
+class TurnLock {
+ public:
+  enum class Outcome : uint8_t { Taken, TakenFromTheDead, TakenFromTheStopped, GaveUp };
+  // A stopped holder goes on later, unaware. So only a lock that orders things, and guards no data, may
+  // be taken from it.
+  enum class IfStopped : uint8_t { TakeOver, Wait, GiveUp };
+  struct Wait {
+    // Asks the holder to make way soon.
+    bool is_urgent = false;
+    // Lets the thread go first whom `unlock` has just woken.
+    bool defers = false;
+    // Otherwise the holder can be neither killed nor stopped without the caller.
+    bool watches_holder = true;
+    // Ends the wait once it is nonzero.
+    const std::atomic<uint32_t>* give_up = nullptr;
+    IfStopped if_stopped = IfStopped::TakeOver;
+    // The lock is never held for long: spins first, and soon looks at the holder.
+    bool is_brief = false;
+  };
+  static const Wait kBriefly;
+
+  Outcome lock(const Self& self, const Wait& how) {
+    uint64_t free = 0;
+    if (is_closed_.load(std::memory_order_relaxed)) await_reopening();
+    const Outcome outcome =
+        !how.defers && word_.compare_exchange_strong(free, word_of(self)) ? Outcome::Taken : wait(self, how);
+    return outcome != Outcome::GaveUp && is_closed_ ? step_back(self, how) : outcome;
+  }
+  // Returns whether it has woken a waiter. Does nothing if the lock was taken from `self`.
+  bool unlock(TaskKey self);
+
+  // Waits until nobody holds it, and keeps all out until `reopen`. The caller may be killed or stopped before
+  // that, so they wait for only so long. For a lock whose holders all use kBriefly, or give up.
+  void close(const Self& self);
+  void reopen() { is_closed_ = false; }
+
+  bool is_held() const { return word_.load(std::memory_order_relaxed) != 0; }
+  bool is_wanted() const { return (word_.load(std::memory_order_relaxed) & kWanted) != 0; }
+  bool is_wanted_urgently() const { return is_wanted() && urgent_.load(std::memory_order_relaxed); }
+
+ private:
+  static constexpr uint64_t kWanted = 1U << 31;
+
+  static uint64_t word_of(TaskKey key) { return uint64_t{key.serial} << 32 | static_cast<uint32_t>(key.tid); }
+  void await_reopening();
+  Outcome step_back(const Self& self, const Wait& how);
+  bool spin(TaskKey self);
+  Outcome wait(const Self& self, const Wait& how);
+  std::optional<Outcome> look_at_holder(const Self& self, const Wait& how, uint64_t word, int naps);
+
+  // The holder's key, and kWanted. Its lower half is the futex.
+  std::atomic<uint64_t> word_ = 0;
+  std::atomic<bool> urgent_ = false;
+  std::atomic<bool> is_closed_ = false;
+};
+
+inline constexpr TurnLock::Wait TurnLock::kBriefly{.if_stopped = IfStopped::Wait, .is_brief = true};
+
+// Holds a TurnLock for a short while.
+class BriefTurn {
+ public:
+  BriefTurn(TurnLock& lock, const Self& self) : lock_(lock), self_(self) {
+    lock.lock(self, TurnLock::kBriefly);
+  }
+  BriefTurn(const BriefTurn&) = delete;
+  BriefTurn& operator=(const BriefTurn&) = delete;
+  ~BriefTurn() { lock_.unlock(self_); }
+
+ private:
+  TurnLock& lock_;
+  TaskKey self_;
+};
+
+}  // namespace skidless::sched

@@ -1,0 +1,294 @@
+// What stat says of a file, and the calls that change that. See file_table.h.
+#include <fcntl.h>
+#include <linux/close_range.h>
+#include <poll.h>
+#include <sys/sysmacros.h>
+
+#include <climits>
+#include <cstdio>
+
+#include "base/lifted_limit.h"
+#include "common/abi/syscalls.h"
+#include "runtime/engine/guest_memory.h"
+#include "runtime/tools/hermetic/files/virtual_files.h"
+#include "runtime/tools/hermetic/scheduler.h"
+#include "runtime/tools/hermetic/syscalls/groups.h"
+#include "runtime/tools/hermetic/syscalls/timer_descriptors.h"
+
+namespace skidless::hermetic {
+namespace {
+
+constexpr uint64_t kHere = static_cast<uint64_t>(AT_FDCWD);
+
+std::optional<struct stat> look_up(uint64_t folder, uint64_t path, uint64_t flags) {
+  struct stat file {};
+  const long result =
+      path == 0 ? sys::call(SYS_fstat, folder, &file) : sys::call(SYS_newfstatat, folder, path, &file, flags);
+  return result == 0 ? std::optional(file) : std::nullopt;
+}
+
+long stat_call(const Caller& caller, Call call, size_t index) {
+  struct stat file {};
+  const uint64_t address = std::exchange(call.args[index], sys::word(&file));
+  if (const long error = caller.forward(call); error < 0) return error;
+  caller.world.files.disguise(file);
+  return store(address, file);
+}
+
+long extended_status(const Caller& caller, Call call) {
+  struct statx file {};
+  const uint64_t address = std::exchange(call.args[4], sys::word(&file));
+  call.args[3] |= STATX_BASIC_STATS;
+  if (const long error = caller.forward(call); error < 0) return error;
+  struct stat plain {
+    .st_dev = makedev(file.stx_dev_major, file.stx_dev_minor), .st_ino = file.stx_ino,
+    .st_nlink = file.stx_nlink, .st_mode = file.stx_mode, .st_blksize = file.stx_blksize,
+    .st_blocks = static_cast<blkcnt_t>(file.stx_blocks),
+    .st_atim = {file.stx_atime.tv_sec, file.stx_atime.tv_nsec},
+    .st_mtim = {file.stx_mtime.tv_sec, file.stx_mtime.tv_nsec}, .st_ctim = {
+      file.stx_ctime.tv_sec,
+      file.stx_ctime.tv_nsec
+    }
+  };
+  caller.world.files.disguise(plain);
+  const auto stamp = [](timespec time) {
+    return statx_timestamp{time.tv_sec, static_cast<uint32_t>(time.tv_nsec)};
+  };
+  file.stx_dev_major = major(plain.st_dev);
+  file.stx_dev_minor = minor(plain.st_dev);
+  file.stx_ino = plain.st_ino;
+  file.stx_nlink = plain.st_nlink;
+  file.stx_atime = stamp(plain.st_atim);
+  file.stx_mtime = stamp(plain.st_mtim);
+  file.stx_ctime = stamp(plain.st_ctim);
+  file.stx_mask &= ~STATX_BTIME;
+  file.stx_btime = {};
+  return store(address, file);
+}
+
+// One without a name, reached through /dev/fd. Opening that never waits.
+bool is_plain_pipe(const struct stat& fifo) {
+  const LiftedLimit room(RLIMIT_NOFILE);
+  std::array<int, 2> sample{};
+  if (sys::call(SYS_pipe2, &sample, O_CLOEXEC) < 0) return false;
+  const auto file = look_up(sample[0], 0, 0);
+  for (const int end : sample) sys::call(SYS_close, end);
+  return file && file->st_dev == fifo.st_dev;
+}
+
+// Opening a FIFO waits for its other end. A reader holds it open meanwhile, so that a writer can succeed.
+long open_fifo(const Caller& caller, uint64_t folder, uint64_t path, uint64_t flags) {
+  const Blocked blocked{{.retries = true, .is_outside = true}, OnSignal::MayRestart};
+  const auto attempt = [&]() -> Answer {
+    const long fd = caller.forward({SYS_openat, {folder, path, flags | O_NONBLOCK}});
+    return fd != -ENXIO ? Answer{fd} : std::nullopt;
+  };
+  const Answer first = attempt();
+  const long fd = first ? *first : wait_and_retry(caller, blocked, attempt);
+  if (fd < 0) return fd;
+  // Without a writer, there is an end of file to see. If one has come and gone, there is a hang-up.
+  const auto has_met_writer = [&]() -> Answer {
+    pollfd entry{static_cast<int>(fd), POLLIN};
+    if (sys::call(SYS_poll, &entry, 1, 0) == 1) return 0;
+    const LiftedLimit room(RLIMIT_NOFILE);
+    std::array<int, 2> spare{};
+    if (sys::call(SYS_pipe2, &spare, O_CLOEXEC) < 0) return 0;
+    const long copied = sys::call(SYS_tee, fd, spare[1], 1, SPLICE_F_NONBLOCK);
+    for (const int end : spare) sys::call(SYS_close, end);
+    return copied != 0 ? Answer{0} : std::nullopt;
+  };
+  caller.world.changes++;
+  const long error = (flags & O_ACCMODE) != O_RDONLY || has_met_writer()
+                         ? 0
+                         : wait_and_retry(caller, blocked, has_met_writer);
+  sys::call(SYS_fcntl, fd, F_SETFL, flags);
+  if (error < 0) sys::call(SYS_close, fd);
+  return error < 0 ? error : fd;
+}
+
+long open_file(const Caller& caller, const Call& call, uint64_t folder, uint64_t path, uint64_t flags) {
+  const bool may_wait =
+      (flags & (O_NONBLOCK | O_DIRECTORY | O_PATH | O_EXCL)) == 0 && (flags & O_ACCMODE) != O_RDWR;
+  const auto before = may_wait || (flags & O_CREAT) != 0 ? look_up(folder, path, 0) : std::nullopt;
+  if (may_wait && before && S_ISFIFO(before->st_mode) && !is_plain_pipe(*before))
+    return open_fifo(caller, folder, path, flags);
+  const long fd = caller.forward(call);
+  const bool creates = (flags & O_CREAT) != 0 && !before;
+  if (fd < 0 || (!creates && (flags & O_TRUNC) == 0)) return fd;
+  if (creates) caller.world.files.note_folders_changed(caller.date());
+  if (const auto file = look_up(fd, 0, 0); file && S_ISREG(file->st_mode))
+    caller.world.files.note_written(*file, caller.date());
+  return fd;
+}
+
+long change_folder(const Caller& caller, const Call& call) {
+  const long result = caller.forward(call);
+  if (result == 0) caller.world.files.note_folders_changed(caller.date());
+  return result;
+}
+
+// For a call that takes the name away from whatever has it.
+long remove_name(const Caller& caller, const Call& call, uint64_t folder, uint64_t path) {
+  const auto victim = path != 0 ? look_up(folder, path, AT_SYMLINK_NOFOLLOW) : std::nullopt;
+  const long result = change_folder(caller, call);
+  if (result == 0 && victim && (S_ISDIR(victim->st_mode) || victim->st_nlink == 1))
+    caller.world.files.note_deleted(*victim);
+  return result;
+}
+
+long resize(const Caller& caller, const Call& call, uint64_t folder, uint64_t path) {
+  const long result = caller.forward(call);
+  if (const auto file = result == 0 ? look_up(folder, path, 0) : std::nullopt)
+    caller.world.files.note_written(*file, caller.date());
+  return result;
+}
+
+long change_status(const Caller& caller, const Call& call, uint64_t folder, uint64_t path,
+                   uint64_t flags = 0) {
+  const long result = caller.forward(call);
+  if (const auto file = result == 0 ? look_up(folder, path, flags) : std::nullopt)
+    caller.world.files.note_status_changed(*file, caller.date());
+  return result;
+}
+
+// A virtual date, as `cp -p` passes on, must not reach the disk: there it would lie in the future.
+long set_times(const Caller& caller, Call call) {
+  auto times = call.args[2] != 0 ? x86::read_guest<std::array<timespec, 2>>({call.args[2]}) : std::nullopt;
+  Nanos date = caller.date();
+  if (times) {
+    for (timespec& time : *times) {
+      const Nanos wanted = nanos_of(time).value_or(0);
+      if (wanted < kDateAtStart || wanted > caller.date()) continue;
+      if (&time == &times->back()) date = wanted;
+      time.tv_nsec = UTIME_NOW;
+    }
+    call.args[2] = sys::word(times->data());
+  }
+  const long result = caller.forward(call);
+  if (const auto file = result == 0 ? look_up(call.args[0], call.args[1], call.args[3]) : std::nullopt)
+    caller.world.files.note_times_set(*file, date);
+  return result;
+}
+
+long working_directory(const Caller& caller, uint64_t address, uint64_t room) {
+  std::array<char, PATH_MAX> path;
+  const long size = caller.forward({SYS_getcwd, {sys::word(path.data()), path.size()}});
+  if (size < 0) return size;
+  std::string shown = path.data();
+  if (shown.starts_with("/proc/")) shown = shown_proc_path(caller.world.ids, shown);
+  if (shown.size() >= room) return -ERANGE;
+  return store(address, shown.c_str(), shown.size() + 1) < 0 ? -EFAULT : static_cast<long>(shown.size() + 1);
+}
+
+void forget_descriptors(const Caller& caller, uint32_t first, uint32_t last) {
+  drop_timer_descriptors(caller.world, caller.task.process, first, last);
+  std::erase_if(caller.caches.listings, [&](const auto& entry) {
+    const uint32_t fd = entry.first.second;
+    return entry.first.first == caller.task.process && first <= fd && fd <= last;
+  });
+}
+
+long close_descriptors(const Caller& caller, const Call& call, uint64_t first, uint64_t last) {
+  const long result = caller.forward(call);
+  if (result >= 0) forget_descriptors(caller, first, last);
+  return result;
+}
+
+long duplicate(const Caller& caller, const Call& call) {
+  const auto original = static_cast<int>(call.args[0]);
+  const long copy = caller.forward(call);
+  if (copy < 0 || copy == original) return copy;
+  forget_descriptors(caller, copy, copy);
+  if (const Timer* timer = timer_behind(caller, original))
+    add_timer_descriptor(caller, caller.task.process, static_cast<int>(copy), *timer);
+  return copy;
+}
+
+// The older calls have coarser times, in pairs of `Time`.
+template <typename Time>
+long set_old_times(const Caller& caller, uint64_t folder, uint64_t path, uint64_t address) {
+  if (address == 0) return set_times(caller, {SYS_utimensat, {folder, path}});
+  const auto given = x86::read_guest<std::array<Time, 2>>({address});
+  if (!given) return -EFAULT;
+  std::array<timespec, 2> times{};
+  for (size_t i = 0; i < times.size(); i++) {
+    if constexpr (std::is_same_v<Time, timeval>) {
+      if (static_cast<uint64_t>((*given)[i].tv_usec) >= kSecond / kMicrosecond) return -EINVAL;
+      TIMEVAL_TO_TIMESPEC(&(*given)[i], &times[i]);
+    } else {
+      times[i].tv_sec = (*given)[i];
+    }
+  }
+  return set_times(caller, {SYS_utimensat, {folder, path, sys::word(times.data())}});
+}
+
+}  // namespace
+
+Answer status_call(const Caller& caller, const Call& call) {
+  switch (call.number) {
+    case SYS_stat:
+    case SYS_lstat:
+    case SYS_fstat: return stat_call(caller, call, 1);
+    case SYS_newfstatat: return stat_call(caller, call, 2);
+    case SYS_ustat:
+      return caller.forward({SYS_ustat, {caller.world.files.real_device(call.args[0]), call.args[1]}});
+    case SYS_getcwd: return working_directory(caller, call.args[0], call.args[1]);
+    case SYS_statx: return extended_status(caller, call);
+    default: return std::nullopt;
+  }
+}
+
+Answer file_call(const Caller& caller, const Call& call) {
+  const sys::Args& args = call.args;
+  switch (call.number) {
+    case SYS_open: return open_file(caller, call, kHere, args[0], args[1]);
+    case SYS_creat: return open_file(caller, call, kHere, args[0], O_CREAT | O_WRONLY | O_TRUNC);
+    case SYS_openat: return open_file(caller, call, args[0], args[1], args[2]);
+    case SYS_openat2:
+      return open_file(caller, call, args[0], args[1], x86::read_guest<uint64_t>({args[2]}).value_or(O_PATH));
+    case SYS_close: return close_descriptors(caller, call, args[0], args[0]);
+    case SYS_close_range:
+      return (args[2] & CLOSE_RANGE_CLOEXEC) != 0 ? caller.forward(call)
+                                                  : close_descriptors(caller, call, args[0], args[1]);
+    case SYS_dup:
+    case SYS_dup2:
+    case SYS_dup3: return duplicate(caller, call);
+    case SYS_fcntl:
+      if (static_cast<int>(args[1]) != F_DUPFD && static_cast<int>(args[1]) != F_DUPFD_CLOEXEC)
+        return std::nullopt;
+      return duplicate(caller, call);
+    case SYS_mkdir:
+    case SYS_mkdirat:
+    case SYS_mknod:
+    case SYS_mknodat:
+    case SYS_link:
+    case SYS_linkat:
+    case SYS_symlink:
+    case SYS_symlinkat: return change_folder(caller, call);
+    case SYS_unlink:
+    case SYS_rmdir: return remove_name(caller, call, kHere, args[0]);
+    case SYS_unlinkat: return remove_name(caller, call, args[0], args[1]);
+    case SYS_rename: return remove_name(caller, call, kHere, args[1]);
+    case SYS_renameat: return remove_name(caller, call, args[2], args[3]);
+    case SYS_renameat2:
+      return remove_name(caller, call, args[2], (args[4] & RENAME_EXCHANGE) != 0 ? 0 : args[3]);
+    case SYS_truncate: return resize(caller, call, kHere, args[0]);
+    case SYS_ftruncate:
+    case SYS_fallocate: return resize(caller, call, args[0], 0);
+    case SYS_chmod:
+    case SYS_chown: return change_status(caller, call, kHere, args[0]);
+    case SYS_lchown: return change_status(caller, call, kHere, args[0], AT_SYMLINK_NOFOLLOW);
+    case SYS_fchmod:
+    case SYS_fchown: return change_status(caller, call, args[0], 0);
+    case SYS_fchmodat: return change_status(caller, call, args[0], args[1]);
+    case abi::kSysFchmodat2: return change_status(caller, call, args[0], args[1], args[3]);
+    case SYS_fchownat: return change_status(caller, call, args[0], args[1], args[4]);
+    case SYS_utime: return set_old_times<time_t>(caller, kHere, args[0], args[1]);
+    case SYS_utimes: return set_old_times<timeval>(caller, kHere, args[0], args[1]);
+    case SYS_futimesat: return set_old_times<timeval>(caller, args[0], args[1], args[2]);
+    case SYS_utimensat: return set_times(caller, call);
+    default: return std::nullopt;
+  }
+}
+
+}  // namespace skidless::hermetic

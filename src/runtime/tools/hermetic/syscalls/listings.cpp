@@ -1,0 +1,95 @@
+// Folders are listed in the order of their names. A listing reads the whole folder at its start, so
+// deleting entries on the way skips none. An entry's offset is its place in that listing.
+#include <dirent.h>
+#include <unistd.h>
+
+#include <cstring>
+
+#include "runtime/guest/overlay/resolver.h"
+#include "runtime/tools/hermetic/files/virtual_files.h"
+#include "runtime/tools/hermetic/syscalls/groups.h"
+
+namespace skidless::hermetic {
+namespace {
+
+constexpr size_t kNameOffset = offsetof(dirent64, d_name);
+
+void apply_overlay(const Caller& caller, int fd, std::vector<Listing::Entry>& entries) {
+  const guest::SystemPath directory = guest::resolve(caller.thread, fd, "", false).place;
+  if (directory.name.empty()) return;
+  for (Listing::Entry& entry : entries) entry.name = listed_name(caller, directory, entry.name);
+  std::erase_if(entries, [](const Listing::Entry& entry) { return entry.name.empty(); });
+}
+
+// The older call has the type in the record's last byte, and so the name one byte sooner.
+std::string record_of(const Listing::Entry& entry, uint64_t inode, size_t next, bool is_old) {
+  const size_t size = align_up(kNameOffset + entry.name.size() + 1, alignof(dirent64));
+  const dirent64 head{inode, static_cast<off_t>(next), static_cast<uint16_t>(size), entry.type};
+  std::string record(reinterpret_cast<const char*>(&head), is_old ? kNameOffset - 1 : kNameOffset);
+  record.append(entry.name).resize(size);
+  if (is_old) record.back() = static_cast<char>(entry.type);
+  return record;
+}
+
+long read_all(const Caller& caller, int fd, std::vector<Listing::Entry>& entries) {
+  std::vector<char> buffer(32 * kKiB);
+  long size = 0;
+  while ((size = caller.forward({SYS_getdents64, {sys::word(fd), sys::word(buffer.data()), buffer.size()}})) >
+         0) {
+    dirent64 head{};
+    for (long at = 0; at < size; at += head.d_reclen) {
+      std::memcpy(&head, &buffer[at], kNameOffset);
+      entries.push_back({&buffer[at + kNameOffset], head.d_ino, head.d_type});
+    }
+  }
+  apply_overlay(caller, fd, entries);
+  std::ranges::sort(entries, {}, [](const Listing::Entry& entry) {
+    return std::pair<bool, const std::string&>(entry.name != "." && entry.name != "..", entry.name);
+  });
+  return size;
+}
+
+long list(const Caller& caller, const Call& call) {
+  const auto fd = static_cast<int>(call.args[0]);
+  struct stat folder {};
+  if (sys::call(SYS_fstat, fd, &folder) < 0 || !S_ISDIR(folder.st_mode)) return caller.forward(call);
+  Listing& listing = caller.caches.listings[{caller.task.process, fd}];
+  if (listing.device != folder.st_dev || listing.inode != folder.st_ino ||
+      sys::call(SYS_lseek, fd, 0, SEEK_CUR) == 0) {
+    listing = {folder.st_dev, folder.st_ino};
+    if (const long error = read_all(caller, fd, listing.entries); error < 0) return error;
+  }
+  std::string records;
+  size_t next = listing.next;
+  for (; next < listing.entries.size(); next++) {
+    const Listing::Entry& entry = listing.entries[next];
+    const std::string record = record_of(entry, caller.world.files.shown_inode(folder.st_dev, entry.inode),
+                                         next + 1, call.number == SYS_getdents);
+    if (records.size() + record.size() > static_cast<uint32_t>(call.args[2])) break;
+    records += record;
+  }
+  if (records.empty() && next < listing.entries.size()) return -EINVAL;
+  if (store(call.args[1], records.data(), records.size()) < 0) return -EFAULT;
+  listing.next = next;
+  return static_cast<long>(records.size());
+}
+
+long seek(const Caller& caller, const Call& call) {
+  const auto found = caller.caches.listings.find({caller.task.process, static_cast<int>(call.args[0])});
+  const auto offset = static_cast<long>(call.args[1]);
+  const auto whence = static_cast<int>(call.args[2]);
+  if (found == caller.caches.listings.end() || whence > SEEK_CUR) return caller.forward(call);
+  const long place = offset + (whence == SEEK_CUR ? static_cast<long>(found->second.next) : 0);
+  if (place < 0) return -EINVAL;
+  found->second.next = place;
+  return place == 0 ? caller.forward({SYS_lseek, {call.args[0], 0, SEEK_SET}}) : place;
+}
+
+}  // namespace
+
+Answer listing_call(const Caller& caller, const Call& call) {
+  if (call.number == SYS_getdents64 || call.number == SYS_getdents) return list(caller, call);
+  return call.number == SYS_lseek ? Answer{seek(caller, call)} : std::nullopt;
+}
+
+}  // namespace skidless::hermetic

@@ -1,0 +1,34 @@
+// The right to run, which passes from thread to thread over all processes of the run. Its holder can be
+// killed or stopped from outside, so the others keep an eye on it.
+#pragma once
+
+#include "runtime/guest/thread.h"
+#include "runtime/tools/hermetic/run_state.h"
+
+namespace skidless::hermetic {
+
+// Blocks every signal. A thread without the baton must not catch one, or the moment would be the kernel's
+// choice. The guest's memory must be left alone meanwhile, since a fault would be fatal.
+class SignalsBlocked {
+ public:
+  SignalsBlocked();
+  SignalsBlocked(const SignalsBlocked&) = delete;
+  SignalsBlocked& operator=(const SignalsBlocked&) = delete;
+  ~SignalsBlocked();
+
+ private:
+  abi::SigSet before_;
+};
+
+inline bool holds_baton(const World& world, const Task& self) {
+  return world.runner.load(std::memory_order_relaxed) == world.index_of(self);
+}
+
+// `next` may be null: then whoever comes back first takes it.
+void hand_baton_to(World& world, Task* next);
+void await_baton(World& world, Task& self, const guest::Thread& thread);
+
+// Asks for a turn if a signal waits for the thread. One from inside the run has brought a turn already.
+void look_for_outside_signals(Task& self);
+
+}  // namespace skidless::hermetic

@@ -1,0 +1,1 @@
+skidless_library(USES common/replay_rpc runtime/engine runtime/guest runtime/tools/replay runtime/x86)

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <map>
+
+#include "common/replay_rpc/messages.h"
+#include "runtime/engine/cache/code_cache.h"
+#include "runtime/engine/instrumentation/debug_checks.h"
+#include "runtime/x86/memory_operands.h"
+
+namespace skidless::inspect {
+
+// The breakpoints and watchpoints. Tripwires stop a thread where one may be hit, and this says whether it is.
+class Points {
+ public:
+  explicit Points(x86::CodeCache& cache) : cache_(cache) { cache_.heed(&tripwires_); }
+  Points(const Points&) = delete;
+  Points& operator=(const Points&) = delete;
+
+  void set(const std::vector<tether::Breakpoint>& breakpoints,
+           const std::vector<tether::Watchpoint>& watchpoints);
+
+  // A condition that we cannot work out holds: the debugger tests it again.
+  bool breaks_at(const x86::Registers& registers) const;
+
+  // Before one instruction runs, and before an event has an effect.
+  void before_instruction(const x86::Registers& registers);
+  void before_effect(const trace::Record& effect);
+  // After that instruction has retired.
+  void after_instruction(const x86::Registers& registers);
+  // Whether any of that has set a watchpoint off. The hit has no time and no thread yet.
+  tether::Hit take_hit();
+
+ private:
+  struct Snapshot {
+    GuestRange range;
+    tether::Watch kind;
+    std::string bytes;
+  };
+
+  void before_write(GuestRange range);
+  void note(GuestAddr address, tether::Watch kind);
+
+  x86::CodeCache& cache_;
+  x86::Tripwires tripwires_;
+  std::map<GuestAddr, std::vector<std::string>> conditions_;  // of every breakpoint
+  std::vector<tether::Watchpoint> watchpoints_;
+
+  x86::Registers before_;
+  std::vector<x86::MemoryOperand> operands_;
+  std::vector<Snapshot> snapshots_;
+  tether::Hit hit_;
+};
+
+// As much of the range as can be read.
+std::string readable_bytes(GuestRange range);
+std::vector<x86::MemoryOperand> operands_at(GuestAddr pc);
+
+}  // namespace skidless::inspect

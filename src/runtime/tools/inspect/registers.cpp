@@ -1,0 +1,48 @@
+#include "runtime/tools/inspect/registers.h"
+
+#include "runtime/guest/memory/areas.h"
+
+namespace skidless::inspect {
+namespace {
+
+using x86::Reg;
+
+constexpr uint64_t kSettableFlags = x86::flag::kArithmetic | x86::flag::kDirection;
+
+Reg encoding_of(size_t number) {
+  constexpr std::array kFirstEight{Reg::Rax, Reg::Rbx, Reg::Rcx, Reg::Rdx,
+                                   Reg::Rsi, Reg::Rdi, Reg::Rbp, Reg::Rsp};
+  return number < kFirstEight.size() ? kFirstEight[number] : static_cast<Reg>(number);
+}
+
+}  // namespace
+
+uint64_t general_register(const x86::Registers& registers, size_t number) {
+  if (number == tether::Rip) return registers.pc.raw;
+  // That flag tells only how the replay came to a stop.
+  if (number == tether::Flags) return registers.flags & ~x86::flag::kResume;
+  return registers[encoding_of(number)];
+}
+
+tether::Registers registers_of(const x86::Cpu& cpu) {
+  tether::Registers registers{.fs_base = cpu.registers.fs_base, .gs_base = cpu.registers.gs_base};
+  for (size_t i = 0; i < tether::GeneralCount; i++) registers.general[i] = general_register(cpu.registers, i);
+  x86::VectorState::Image image;
+  const auto packed = cpu.vectors.pack(image);
+  registers.vectors.assign(reinterpret_cast<const char*>(packed.data()), packed.size());
+  return registers;
+}
+
+bool set_registers(x86::Cpu& cpu, const tether::Registers& wanted) {
+  if (std::max(wanted.fs_base, wanted.gs_base) > guest::layout::kUserEnd.raw) return false;
+  if (!cpu.vectors.unpack(std::as_bytes(std::span(wanted.vectors)))) return false;
+  x86::Registers& registers = cpu.registers;
+  for (size_t i = 0; i < tether::Rip; i++) registers[encoding_of(i)] = wanted.general[i];
+  registers.pc = {wanted.general[tether::Rip]};
+  registers.flags = (registers.flags & ~kSettableFlags) | (wanted.general[tether::Flags] & kSettableFlags);
+  registers.fs_base = wanted.fs_base;
+  registers.gs_base = wanted.gs_base;
+  return true;
+}
+
+}  // namespace skidless::inspect

@@ -1,0 +1,1 @@
+skidless_library(USES common/perf common/pmu common/samples runtime/engine runtime/guest runtime/x86)

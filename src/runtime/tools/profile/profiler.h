@@ -1,0 +1,51 @@
+// The tool behind `skidless profile` and `stat --by-function`. It tells the front end what each thread
+// has run, by samples or by exact counts, and what code lies where.
+//
+// It has no effect on the guest, and makes no call through the guest's kernel, so it stacks on any tool.
+#pragma once
+
+#include "common/samples/queues.h"
+#include "runtime/guest/machine.h"
+#include "runtime/tools/profile/code_map.h"
+
+namespace skidless::profile {
+
+struct Profiled;
+
+class Profiler final : public guest::Tool {
+ public:
+  // Adds a profiler to the machine, for good.
+  static Result<> install(guest::Machine& machine, int ledger_fd);
+
+  std::unique_ptr<guest::ToolData> child_planned(guest::Thread& parent,
+                                                 const guest::CloneRequest& request) override;
+  void thread_started(guest::Thread& thread) override;
+  void thread_ending(guest::Thread& thread, bool whole_process) override;
+  void image_started(guest::Thread& thread, bool is_first) override;
+  void image_loaded(guest::Thread& thread) override;
+  void image_ending(guest::Thread& thread) override;
+  void mapping_changed(guest::Thread& thread, const guest::MappingChange& change) override;
+  void signal_due(guest::Thread& thread, siginfo_t& info) override;
+  void stopped(guest::Thread& thread, const x86::Stop& stop) override;
+  InsnCount deadline(guest::Thread& thread) override;
+
+ private:
+  Profiler(Mapping shared, size_t index)
+      : exchange_(std::move(shared)),
+        index_(index),
+        code_(exchange().settings.call_graph == samples::CallGraph::Dwarf) {}
+
+  samples::Exchange& exchange() const { return *reinterpret_cast<samples::Exchange*>(exchange_.data()); }
+  Profiled& state_of(const guest::Thread& thread) const;
+  void open_lane(guest::Thread& thread);
+  void start_sampling(guest::Thread& thread);
+  // Sends all that the thread, or its whole process, has to tell.
+  void settle(guest::Thread& thread, bool whole_process);
+  void send_counts(guest::Thread& thread, GuestRange range, const x86::SlotFilter& whose);
+
+  Mapping exchange_;
+  size_t index_;  // among the machine's tools
+  CodeMap code_;
+};
+
+}  // namespace skidless::profile

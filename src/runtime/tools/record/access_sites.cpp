@@ -1,0 +1,103 @@
+#include "runtime/tools/record/access_sites.h"
+
+#include <elf.h>
+#include <sys/mman.h>
+
+#include <cmath>
+
+#include "base/hash.h"
+#include "runtime/engine/data_address.h"
+
+namespace skidless::record {
+namespace {
+
+// Of each mapping's sites, this many are all taken, and then ever fewer.
+constexpr uint64_t kSitesTaken = 400;
+constexpr uint64_t kOwnStackReach = 4 * kKiB;
+
+bool has_prefix(const x86::Instruction& instruction, uint8_t wanted) {
+  constexpr std::array<uint8_t, 7> kPrefixes{0xf0, 0xf2, 0xf3, 0x64, 0x65, 0x66, 0x67};
+  for (const uint8_t byte : instruction.encoding()) {
+    if (byte == wanted) return true;
+    if (std::ranges::count(kPrefixes, byte) == 0) break;
+  }
+  return false;
+}
+
+// By its encoding alone. A visit looks at the address.
+bool may_touch_shared_memory(const x86::Instruction& instruction) {
+  constexpr uint8_t kLea = 0x8d;
+  constexpr uint8_t kLongNop = 0x1f;
+  constexpr uint8_t kFs = 0x64;
+  if (instruction.flow != x86::Flow::Plain || instruction.modrm_offset == 0 || instruction.opcode == kLea ||
+      instruction.opcode == kLongNop || has_prefix(instruction, kFs)) {
+    return false;
+  }
+  const uint8_t* modrm = instruction.bytes + instruction.modrm_offset;
+  const int mode = modrm[0] >> 6;
+  // The stubs of lazy binding push a word of memory.
+  const bool is_push = instruction.opcode == 0xff && (modrm[0] >> 3 & 7) == 6;
+  if (mode == 3 || is_push) return false;
+  const int register_field = modrm[0] & 7;
+  const bool from_rsp = register_field == 4 && (modrm[1] & 7) == 4;
+  const bool below_rbp =
+      register_field == 5 && mode != 0 && static_cast<int8_t>(modrm[mode == 1 ? 1 : 4]) < 0;
+  return instruction.extended_base || !(from_rsp || below_rbp);
+}
+
+bool is_atomic(const x86::Instruction& instruction) {
+  constexpr uint8_t kLock = 0xf0;
+  constexpr uint8_t kExchange = 0x87;
+  return has_prefix(instruction, kLock) || (instruction.opcode | 1) == kExchange;
+}
+
+}  // namespace
+
+void AccessSites::turn_on() {
+  is_on_ = true;
+  const std::vector<uint64_t>& auxv = machine_.image.auxv;
+  for (size_t i = 0; i + 1 < auxv.size(); i += 2) {
+    const auto area = auxv[i] == AT_ENTRY ? machine_.space.areas().find({auxv[i + 1]}) : std::nullopt;
+    if (area) program_code_ = area->range;
+  }
+  machine_.space.cache().set_probes(this);
+}
+
+bool AccessSites::wants(const x86::Instruction& instruction) {
+  if (!may_touch_shared_memory(instruction)) return false;
+  if (const auto known = sites_.find(instruction.pc.raw); known != sites_.end())
+    return known->second.visits < visits_;
+  const auto area = machine_.space.areas().find(instruction.pc);
+  const uint64_t seen = ++seen_by_mapping_[area ? area->range.start.raw : 0];
+  const bool atomic = is_atomic(instruction);
+  if (!atomic && hash_of(std::as_bytes(std::span(&instruction.pc, 1)), seed_) % seen >= kSitesTaken)
+    return false;
+  sites_.emplace(instruction.pc.raw, Site{atomic});
+  return true;
+}
+
+bool AccessSites::is_shared(GuestAddr address, int tid) {
+  const GuestAddr word{align_down(address.raw, 8)};
+  Access& last = accesses_[(word.raw >> 3 ^ word.raw >> 15) % accesses_.size()];
+  last = {word, tid, last.word == word && (last.is_shared || last.tid != tid)};
+  return last.is_shared;
+}
+
+double AccessSites::visit(guest::Thread& thread) {
+  const x86::Registers& registers = thread.cpu.registers;
+  Site& site = sites_[registers.pc.raw];
+  if (++site.visits >= visits_) machine_.space.cache().invalidate(GuestRange::sized(registers.pc, 1));
+  const x86::DataAddresses data = x86::data_addresses(registers);
+  const GuestAddr address = data.stored.raw != 0 ? data.stored : data.loaded;
+  const auto area = machine_.space.areas().find(address);
+  if (!area || (area->value.protection & PROT_WRITE) == 0) return 0;
+
+  const bool shared = is_shared(address, thread.tid);
+  // In lock-free code, what a thread has read goes stale while it stands before its exchange.
+  double weight = is_in_program(registers.pc) && site.is_atomic ? 2 : 1;
+  if (!is_in_program(registers.pc) && !site.is_atomic) weight = shared ? 0.02 : 0.004;
+  if (!shared && address.raw - registers[x86::Reg::Rsp] < kOwnStackReach) weight /= 4;
+  return weight / std::sqrt(site.visits);
+}
+
+}  // namespace skidless::record

@@ -1,0 +1,108 @@
+#include "runtime/tools/record/descriptors.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <linux/close_range.h>
+#include <sys/sysmacros.h>
+
+#include "runtime/tools/record/objects.h"
+
+namespace skidless::record {
+namespace {
+
+using trace::Channel;
+
+// Higher ones are looked up each time.
+constexpr size_t kMostKnown = 1 << 16;
+
+Descriptor::Kind kind_of_file(int fd, const struct stat& status) {
+  using enum Descriptor::Kind;
+  const mode_t mode = status.st_mode & 07777;
+  if (status.st_size != 0 || major(status.st_dev) != 0 || (mode != 0600 && mode != 0444)) return File;
+  std::array<char, 64> link{};
+  sys::call(SYS_readlink, fmt::format("/proc/thread-self/fd/{}", fd).c_str(), link.data(), link.size() - 1);
+  const std::string_view path = link.data();
+  if (!path.starts_with("/proc/")) return File;
+  return path.ends_with("/mem") ? ProcessMemory : path.ends_with("/stat") ? TaskStat : File;
+}
+
+bool copies_a_descriptor(const guest::Call& call) {
+  const auto command = static_cast<int>(call.args[1]);
+  return call.number == SYS_dup || call.number == SYS_dup2 || call.number == SYS_dup3 ||
+         (call.number == SYS_fcntl && (command == F_DUPFD || command == F_DUPFD_CLOEXEC));
+}
+
+}  // namespace
+
+Descriptor Descriptors::look_up(int fd) const {
+  struct stat status {};
+  if (sys::call(SYS_fstat, fd, &status) < 0) return {};
+  Descriptor found{.kind = Descriptor::Kind::Other, .id = id_of(status)};
+  if (S_ISDIR(status.st_mode)) found.kind = Descriptor::Kind::Folder;
+  if (S_ISREG(status.st_mode)) found.kind = kind_of_file(fd, status);
+  // A program that opens /dev/null does not mean its stdout, even if that is where stdout goes.
+  if (S_ISCHR(status.st_mode) && status.st_rdev == makedev(1, 3)) return found;
+  const auto& [out, err] = session_->printed;
+  if (found.id == out) found.channel = Channel::Out;
+  if (found.id == err && (found.id != out || fd == STDERR_FILENO)) found.channel = Channel::Err;
+  return found;
+}
+
+Descriptor Descriptors::at(uint64_t fd) {
+  fd &= UINT32_MAX;
+  if (fd < known_.size() && known_[fd].kind != Descriptor::Kind::Unknown) return known_[fd];
+  const Descriptor found = look_up(static_cast<int>(fd));
+  set(fd, found);
+  return found;
+}
+
+void Descriptors::set(uint64_t fd, const Descriptor& descriptor) {
+  fd &= UINT32_MAX;
+  if (fd >= known_.size() && fd < kMostKnown && descriptor.kind != Descriptor::Kind::Unknown)
+    known_.resize(fd + 1);
+  if (fd < known_.size()) known_[fd] = descriptor;
+}
+
+// Before, since another thread can get the number again before this one has its next turn.
+void Descriptors::before(const guest::Call& call) {
+  if (call.number == SYS_close) set(call.args[0], {});
+  if (call.number != SYS_close_range || (call.args[2] & CLOSE_RANGE_CLOEXEC) != 0) return;
+  const uint64_t end = std::min<uint64_t>((call.args[1] & UINT32_MAX) + 1, known_.size());
+  for (uint64_t fd = call.args[0] & UINT32_MAX; fd < end; fd++) known_[fd] = {};
+}
+
+void Descriptors::after(const guest::Call& call) {
+  if (call.result < 0 || !copies_a_descriptor(call)) return;
+  const uint64_t original = call.args[0] & UINT32_MAX;
+  set(call.result, original < known_.size() ? Descriptor(known_[original]) : Descriptor{});
+}
+
+void Descriptors::save_channels(std::span<uint32_t> words) const {
+  std::ranges::fill(words, 0);
+  for (size_t fd = 0, used = 0; fd < known_.size() && used < words.size(); fd++) {
+    if (known_[fd].channel != Channel::None)
+      words[used++] = fd << 2 | static_cast<uint32_t>(known_[fd].channel);
+  }
+}
+
+void Descriptors::restore_channels(std::span<const uint32_t> words) {
+  for (const uint32_t word : words) {
+    if (word != 0) assume_channel(static_cast<int>(word >> 2), static_cast<Channel>(word & 3));
+  }
+}
+
+void Descriptors::assume_standard_channels() {
+  assume_channel(STDOUT_FILENO, Channel::Out);
+  assume_channel(STDERR_FILENO, Channel::Err);
+}
+
+void Descriptors::assume_channel(int fd, Channel channel) {
+  Descriptor found = look_up(fd);
+  if (found.kind == Descriptor::Kind::Unknown ||
+      found.id != session_->printed[channel == Channel::Err ? 1 : 0])
+    return;
+  found.channel = channel;
+  set(fd, found);
+}
+
+}  // namespace skidless::record

@@ -1,0 +1,47 @@
+// What each descriptor of a table is, as far as the recorder has had to ask.
+#pragma once
+
+#include <vector>
+
+#include "common/trace/records.h"
+#include "common/trace/session.h"
+#include "runtime/guest/kernel.h"
+
+namespace skidless::record {
+
+struct Descriptor {
+  enum class Kind : uint8_t { Unknown, File, Folder, ProcessMemory, TaskStat, Other };
+
+  Kind kind = Kind::Unknown;
+  trace::Channel channel = trace::Channel::None;
+  trace::FileId id;
+
+  bool can_block() const { return kind != Kind::File && kind != Kind::Folder && kind != Kind::TaskStat; }
+};
+
+class Descriptors {
+ public:
+  explicit Descriptors(const trace::RecordSession& session) : session_(&session) {}
+
+  Descriptor at(uint64_t fd);
+
+  // Of the calls that close and copy descriptors. Each ignores the others.
+  void before(const guest::Call& call);
+  void after(const guest::Call& call);
+
+  // When stdout and stderr are one file, only its history says which of them a descriptor is. These
+  // take that across an exec, as words that are never 0.
+  void save_channels(std::span<uint32_t> words) const;
+  void restore_channels(std::span<const uint32_t> words);
+  void assume_standard_channels();
+
+ private:
+  Descriptor look_up(int fd) const;
+  void set(uint64_t fd, const Descriptor& descriptor);
+  void assume_channel(int fd, trace::Channel channel);
+
+  const trace::RecordSession* session_;
+  std::vector<Descriptor> known_;
+};
+
+}  // namespace skidless::record

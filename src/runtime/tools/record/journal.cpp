@@ -1,0 +1,201 @@
+#include "runtime/tools/record/journal.h"
+
+#include <fcntl.h>
+
+#include <cstring>
+
+#include "base/text.h"
+#include "common/trace/file_store.h"
+
+namespace skidless::record {
+namespace {
+
+using guest::OwnFd;
+
+std::array<uint64_t, trace::kRegisterCount> numbered(const x86::Registers& registers) {
+  std::array<uint64_t, trace::kRegisterCount> values{};
+  std::ranges::copy(registers.general, values.begin());
+  values[trace::kFlagsIndex] = registers.flags;
+  values[trace::kFsIndex] = registers.fs_base;
+  values[trace::kGsIndex] = registers.gs_base;
+  values[trace::kPcIndex] = registers.pc.raw;
+  return values;
+}
+
+trace::ChangedRegisters changes(const std::optional<x86::Registers>& before, const x86::Registers& after) {
+  const auto old = numbered(before.value_or(after));
+  const auto now = numbered(after);
+  trace::ChangedRegisters changed;
+  for (size_t i = 0; i < now.size(); i++) {
+    if (!before || old[i] != now[i]) changed.set(i, now[i]);
+  }
+  return changed;
+}
+
+}  // namespace
+
+void Journal::open(guest::Thread& thread, trace::StreamId id) {
+  writer_.reset();
+  last_speaker_ = nullptr;
+  if (has_failed()) return;
+  guest::OwnFds& own_fds = *thread.own_fds;
+  const int inherited = own_fds.get(OwnFd::TraceStream);
+  id_ = id;
+  auto file = trace::StreamWriter::create(own_fds.get(OwnFd::TraceFolder), id);
+  if (!file && file.error() == -EMFILE && sys::call(SYS_close, inherited) == 0)
+    file = trace::StreamWriter::create(own_fds.get(OwnFd::TraceFolder), id);
+  if (!file) return fail(file.error());
+  if (file->get() == inherited) {
+    sys::call(SYS_fcntl, file->release(), F_SETFD, 0);
+  } else if (inherited < 0 || sys::call(SYS_dup3, file->get(), inherited, 0) < 0) {
+    if (!own_fds.adopt(thread, OwnFd::TraceStream, file->get())) return fail(-EMFILE);
+    file->release();
+  }
+  writer_.emplace(id);
+}
+
+trace::StreamWriter::Files Journal::files() const {
+  const guest::OwnFds& own_fds = *runner_->thread->own_fds;
+  return {own_fds.get(OwnFd::TraceFolder), own_fds.get(OwnFd::TraceStream)};
+}
+
+void Journal::fail(long error) {
+  int none = 0;
+  run_.session.failure.compare_exchange_strong(none, static_cast<int>(-error));
+}
+
+void Journal::seal() {
+  if (!writer_ || has_failed()) return;
+  if (const long error = writer_->seal(files()); error < 0) fail(error);
+}
+
+long Journal::with_spare_descriptor(const auto& attempt) {
+  long error = attempt();
+  if (error != -EMFILE) return error;
+  const auto [folder, stream] = files();
+  sys::call(SYS_close, stream);
+  error = attempt();
+  Fd reopened(sys::call(SYS_openat, folder, trace::events_name(id_).c_str(), O_RDWR | O_NOFOLLOW));
+  if (reopened.get() != stream) reopened = Fd(sys::call(SYS_fcntl, reopened.get(), F_DUPFD, stream));
+  if (reopened.get() == stream) {
+    reopened.release();
+    return error;
+  }
+  // A thread that was in a call has taken the number.
+  runner_->thread->own_fds->forget(OwnFd::TraceStream);
+  return -EMFILE;
+}
+
+Result<trace::FileHash, long> Journal::store_file(int fd, uint64_t offset, uint64_t size) {
+  trace::FileHash hash;
+  const long error = with_spare_descriptor([&] {
+    const auto stored = trace::store_file(folder(), fd, offset, size, ++run_.last_unique);
+    if (stored) hash = *stored;
+    return stored ? 0 : stored.error();
+  });
+  if (error < 0) return error;
+  return hash;
+}
+
+void Journal::append(const trace::Record& record) {
+  if (!writer_ || has_failed()) return;
+  if (const long error = with_spare_descriptor([&] { return writer_->append(files(), record); }); error < 0)
+    fail(error);
+}
+
+void Journal::set_runner(Context* runner) {
+  runner_ = runner;
+  observe_writes(runner != nullptr);
+}
+
+void Journal::start_thread(uint32_t serial) {
+  Context& context = *runner_;
+  const guest::Thread& thread = *context.thread;
+  context.name = thread.cpu.slot().name;
+  context.at_last_event = context.after_last_event = thread.cpu.retired();
+  context.event = Context::OpenEvent{};
+  context.is_alive = true;
+  last_speaker_ = runner_;
+  append(trace::Start{run_.session.sequence++, static_cast<uint32_t>(thread.tid),
+                      static_cast<uint32_t>(thread.process->pid), serial, text_of(context.name)});
+}
+
+void Journal::append_event(trace::Event event) {
+  Context& context = *runner_;
+  const x86::Cpu& cpu = context.thread->cpu;
+  event.sequence = run_.session.sequence++;
+  event.tid = context.thread->tid;
+  if (event.cause != trace::Cause::Resume) {
+    context.after_last_event = cpu.retired();
+    event.instructions = cpu.retired() - std::exchange(context.at_last_event, cpu.retired());
+    event.pc = cpu.registers.pc;
+    event.register_hash = trace::register_hash(cpu.registers.general, cpu.registers.fs_base);
+  }
+  last_speaker_ = runner_;
+  append(event);
+}
+
+void Journal::begin(trace::Event event, std::optional<uint8_t> instruction_length) {
+  const x86::Cpu& cpu = runner_->thread->cpu;
+  append_event(event);
+  runner_->event = {cpu.registers, cpu.vectors.generation(), instruction_length};
+}
+
+void Journal::finish() {
+  Context& context = *runner_;
+  if (!context.event) return;
+  const x86::Cpu& cpu = context.thread->cpu;
+  Context::OpenEvent& before = *context.event;
+  const bool undone = before.instruction_length && cpu.retired() == context.at_last_event;
+  // A replay moves past the instruction by itself.
+  if (before.registers && !undone) before.registers->pc.raw += before.instruction_length.value_or(0);
+  const trace::Registers registers{undone, changes(before.registers, cpu.registers)};
+  // For a call, that also says that it has returned.
+  if (before.instruction_length || registers.changed.mask != 0) add(registers);
+  if (!before.registers || before.vector_generation != cpu.vectors.generation()) {
+    x86::VectorState::Image image;
+    add(trace::Vectors{cpu.vectors.pack(image)});
+  }
+  if (std::exchange(context.name, cpu.slot().name) != cpu.slot().name)
+    add(trace::Rename{text_of(context.name)});
+  context.event.reset();
+  context.after_last_event = cpu.retired();
+}
+
+void Journal::pause() {
+  if (!runner_->event && runner_->thread->cpu.retired() != runner_->after_last_event)
+    append_event({.cause = trace::Cause::Pause});
+}
+
+void Journal::add(const trace::Record& effect) {
+  pause();
+  if (last_speaker_ != runner_) append_event({.cause = trace::Cause::Resume});
+  append(effect);
+}
+
+void Journal::add_bytes(GuestAddr address, trace::Bytes bytes) {
+  for (size_t done = 0; done < bytes.size(); done += trace::kMostBytes)
+    add(trace::Write{address + done, bytes.subspan(done, std::min(trace::kMostBytes, bytes.size() - done))});
+}
+
+bool Journal::is_guests(GuestAddr address) const {
+  return guest::layout::can_grow_to(address) || runner_->thread->machine.space.areas().find(address);
+}
+
+void Journal::add_memory(GuestRange range) {
+  if (range.empty() || has_failed() || !is_guests(range.start)) return;
+  for (GuestAddr at = range.start; at < range.end; at = at + buffer_.size()) {
+    const size_t wanted = std::min(buffer_.size(), range.end - at);
+    const size_t size = x86::read_guest(at, buffer_.data(), wanted)
+                            ? wanted
+                            : x86::read_guest_prefix(at, buffer_.data(), wanted);
+    add_bytes(at, buffer().first(size));
+    if (size != wanted) return;
+  }
+}
+
+void Journal::wrote(GuestAddr to, trace::Bytes bytes) {
+  if (is_guests(to)) add_bytes(to, bytes);
+}
+
+}  // namespace skidless::record

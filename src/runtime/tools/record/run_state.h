@@ -1,0 +1,77 @@
+// The memory that all processes of a recording share. It starts as zeros, and any of them can be
+// killed at any moment.
+#pragma once
+
+#include <span>
+
+#include "common/trace/records.h"
+#include "common/trace/session.h"
+#include "runtime/sync/robust_lock.h"
+
+namespace skidless::record {
+
+using trace::FileId;
+
+// A file or a piece of shared memory that some process has mapped.
+struct Object {
+  struct Stamp {
+    uint64_t size = 0;
+    uint64_t modified = 0;
+    uint64_t changed = 0;
+
+    bool operator==(const Stamp&) const = default;
+  };
+
+  FileId id;
+  std::atomic<uint32_t> mappers;
+  // Its bytes can change while it is mapped.
+  std::atomic<bool> is_live;
+  // A process that does not map it has written to it.
+  std::atomic<bool> has_stranger;
+  // Live, and within reach of several processes. It stays so until the last of them has caught up.
+  std::atomic<bool> is_contended;
+  bool outside_was_searched;
+  std::atomic<bool> is_stored;
+  Stamp stamp;  // of the file, when it was stored
+  trace::FileHash stored;
+};
+
+// Whether an address space is running, and which news of the objects it has acted on.
+struct alignas(64) Presence {
+  static constexpr uint32_t kIdle = UINT32_MAX;
+
+  std::atomic<sched::TaskKey> process;  // none if the entry is free
+  std::atomic<uint32_t> seen;
+};
+
+struct RunState {
+  static Result<RunState*> attach(int fd);
+
+  std::span<Object> objects();
+
+  trace::RecordSession session;
+  // Raised when a process may have to start taking turns with others.
+  std::atomic<uint32_t> news;
+  // Any process's runtime may be writing to another's ring buffer.
+  std::atomic<bool> all_take_turns;
+
+  std::atomic<uint64_t> time_held;  // by chaos
+  alignas(64) std::atomic<uint64_t> tickets;
+  std::atomic<trace::StreamId> last_stream;
+  std::atomic<uint64_t> last_unique;
+
+  // Held by whoever runs, of all processes that share changing memory.
+  alignas(64) sched::TurnLock shared_turn;
+  std::atomic<uint64_t> shared_turns_taken;
+  // Keeps the tickets in the order of the output. By channel.
+  alignas(64) std::array<sched::TurnLock, 2> print_locks;
+  sched::TurnLock objects_lock;
+
+  // By a hash of the thread's id. See task_states.h.
+  std::array<std::atomic<uint64_t>, 4096> awaiting_turn;
+
+  std::atomic<uint32_t> presences_used;
+  std::array<Presence, 4096> presences;
+};
+
+}  // namespace skidless::record

@@ -1,0 +1,48 @@
+#include "runtime/tools/record/sparse_files.h"
+
+#include <unistd.h>
+
+#include "base/sys.h"
+
+namespace skidless::record {
+namespace {
+
+constexpr uint64_t kMinFileSize = 256 * kMiB;
+// Each piece between two holes is a mapping in the replay.
+constexpr uint64_t kMaxHoles = 4096;
+
+}  // namespace
+
+std::vector<GuestRange> holes_in_mapping(int fd, const struct stat& status, GuestRange range,
+                                         uint64_t offset) {
+  const auto size = static_cast<uint64_t>(status.st_size);
+  if (size < kMinFileSize || static_cast<uint64_t>(status.st_blocks) * S_BLKSIZE > size / 2) return {};
+  // Another descriptor would have a position of its own, but closing it drops the program's record locks.
+  const long position = sys::call(SYS_lseek, fd, 0, SEEK_CUR);
+  const uint64_t end = offset + range.size();
+  std::vector<GuestRange> holes;
+  for (uint64_t at = offset; at < end;) {
+    const long hole = sys::call(SYS_lseek, fd, at, SEEK_HOLE);
+    const long data = hole < 0 ? hole : sys::call(SYS_lseek, fd, hole, SEEK_DATA);
+    if (hole < 0 || (data < 0 && data != -ENXIO)) break;
+    at = data < 0 ? end : std::min<uint64_t>(data, end);
+    const GuestRange pages{(range.start + (hole - offset)).page_up(),
+                           (range.start + (at - offset)).page_down()};
+    if (!pages.empty() && pages.size() >= std::max(kMiB, range.size() / kMaxHoles)) holes.push_back(pages);
+  }
+  sys::call(SYS_lseek, fd, position, SEEK_SET);
+  return holes;
+}
+
+std::vector<GuestRange> without(GuestRange range, const std::vector<GuestRange>& holes) {
+  std::vector<GuestRange> parts;
+  for (const GuestRange hole : holes) {
+    if (!hole.overlaps(range)) continue;
+    if (range.start < hole.start) parts.push_back({range.start, hole.start});
+    range.start = hole.end;
+  }
+  if (!range.empty()) parts.push_back(range);
+  return parts;
+}
+
+}  // namespace skidless::record

@@ -1,0 +1,1 @@
+skidless_library(USES common/run_shm runtime/engine runtime/guest)

@@ -1,0 +1,91 @@
+#include "runtime/tools/regions/region_counter.h"
+
+#include <fmt/core.h>
+
+#include "common/run_shm/region_table.h"
+#include "runtime/engine/guest_memory.h"
+
+namespace skidless::regions {
+namespace {
+
+using counts::RegionTable;
+using guest::Thread;
+
+// A program that never ends its regions must not use up memory.
+constexpr size_t kMostOpen = 4096;
+
+struct Entered {
+  std::optional<RegionTable::Index> region;  // none if this entry is not counted
+  counts::Counts at_start;
+};
+
+struct OpenRegions final : guest::ToolData {
+  std::vector<Entered> stack;
+  uint64_t beyond_stack = 0;
+};
+
+std::optional<RegionTable::Index> region_named_at(Thread& thread, GuestAddr address) {
+  const auto name = x86::read_guest_string(address, RegionTable::kLongestName + 1);
+  if (!name || name->empty() || name->size() > RegionTable::kLongestName) {
+    thread.machine.refuse(
+        "a region", fmt::format("its name must be a string of 1 to {} bytes", RegionTable::kLongestName));
+    return std::nullopt;
+  }
+  const auto region = thread.machine.ledger.regions().find_or_add(*name);
+  if (!region)
+    thread.machine.refuse("a region", fmt::format("a run can have {} names", RegionTable::kMostRegions));
+  return region;
+}
+
+void begin(Thread& thread, OpenRegions& open, const x86::Stop& marker) {
+  if (open.stack.size() == kMostOpen) {
+    open.beyond_stack++;
+    return thread.machine.refuse("a region", fmt::format("a thread can be in {} at once", kMostOpen));
+  }
+  Entered entered{region_named_at(thread, {thread.cpu.registers[x86::Reg::Rax]}), thread.cpu.slot().counts()};
+  // Recursion is already in the outer entry's counts.
+  if (std::ranges::count(open.stack, entered.region, &Entered::region) != 0) entered.region.reset();
+  if (entered.region) thread.machine.ledger.regions().enter(*entered.region);
+  // The marker itself is about to retire.
+  entered.at_start[counts::Event::Instructions]++;
+  entered.at_start[counts::Event::Cycles] += static_cast<uint64_t>(marker.trap_charge[counts::Tally::Cycle]);
+  open.stack.push_back(entered);
+}
+
+void end(Thread& thread, OpenRegions& open) {
+  if (open.beyond_stack != 0) {
+    open.beyond_stack--;
+  } else if (open.stack.empty()) {
+    thread.machine.refuse("the end of a region", "the thread was in none");
+  } else {
+    if (const auto& [region, at_start] = open.stack.back(); region)
+      thread.machine.ledger.regions().leave(*region, at_start, thread.cpu.slot().counts());
+    open.stack.pop_back();
+  }
+}
+
+}  // namespace
+
+void RegionCounter::install(guest::Machine& machine) {
+  machine.tools.push_back(new RegionCounter(machine.tools.size()));
+}
+
+// A forked child may run into the ends of its parent's regions.
+std::unique_ptr<guest::ToolData> RegionCounter::child_planned(Thread& parent,
+                                                              const guest::CloneRequest& request) {
+  const auto* own = static_cast<const OpenRegions*>(parent.tool_data[index_].get());
+  if (own == nullptr || request.stack_top != 0) return nullptr;
+  auto child = std::make_unique<OpenRegions>();
+  child->stack.resize(own->stack.size());
+  return child;
+}
+
+void RegionCounter::stopped(Thread& thread, const x86::Stop& stop) {
+  if (stop.reason != x86::Stop::Reason::Trap || stop.trap.kind != x86::TrapKind::Marker) return;
+  std::unique_ptr<guest::ToolData>& data = thread.tool_data[index_];
+  if (!data) data = std::make_unique<OpenRegions>();
+  auto& open = static_cast<OpenRegions&>(*data);
+  stop.trap.operand == x86::kBeginMarker ? begin(thread, open, stop) : end(thread, open);
+}
+
+}  // namespace skidless::regions

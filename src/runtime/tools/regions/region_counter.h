@@ -1,0 +1,23 @@
+// Counts the sections that a program marks with skidless.h.
+#pragma once
+
+#include "runtime/guest/machine.h"
+
+namespace skidless::regions {
+
+class RegionCounter final : public guest::Tool {
+ public:
+  // Adds one to the machine, for good.
+  static void install(guest::Machine& machine);
+
+  std::unique_ptr<guest::ToolData> child_planned(guest::Thread& parent,
+                                                 const guest::CloneRequest& request) override;
+  void stopped(guest::Thread& thread, const x86::Stop& stop) override;
+
+ private:
+  explicit RegionCounter(size_t index) : index_(index) {}
+
+  size_t index_;  // among the machine's tools
+};
+
+}  // namespace skidless::regions

@@ -1,0 +1,100 @@
+// Replays one stream. It performs none of the program's system calls: it runs each thread up to its
+// next event, checks that the thread is where the trace says, and applies the recorded effects.
+#pragma once
+
+#include "common/trace/position.h"
+#include "common/trace/stream_reader.h"
+#include "runtime/tools/replay/memory.h"
+#include "runtime/tools/replay/task_set.h"
+
+namespace skidless::replay {
+
+// What reaches beyond the stream.
+class Stage {
+ public:
+  // The rest of the event must wait for this ticket. `leave` follows, when the event is done.
+  virtual void enter(uint64_t ticket) = 0;
+  virtual void leave(uint64_t ticket) = 0;
+  virtual void print(trace::Channel channel, trace::Bytes bytes) = 0;
+  // Returns whether this host process is to go on as the child.
+  virtual Result<bool> fork(trace::StreamId child, Memory& memory) = 0;
+  virtual Result<> exec(trace::StreamId image) = 0;
+  virtual void thread_ended(const guest::Thread& thread, const trace::End& end) = 0;
+  virtual void before_effect(const trace::Record& /*effect*/) {}
+
+ protected:
+  ~Stage() = default;
+};
+
+class Player {
+ public:
+  Player(guest::Machine& machine, Cast cast, trace::StreamReader reader, int folder, Stage& stage);
+
+  enum class Progress : uint8_t { Ran, Tripped, Applied, Ended };
+  // Runs the next event's thread for at most `most` instructions. If it is at the event by then, applies
+  // that.
+  Result<Progress> advance(uint64_t most = trace::kMostInstructions + 1);
+  // The same, but it never applies the event. The thread must have that many instructions before it.
+  Result<Progress> advance_short_of_event(uint64_t instructions);
+
+  // Whether an event of the current stream has been applied. `upcoming` and `position` need that.
+  bool has_position() const { return events_applied_ > 0; }
+  struct Upcoming {
+    trace::Event event;
+    guest::Thread* thread = nullptr;  // null if it is about to start
+    uint64_t instructions = 0;        // that are left before the event
+  };
+  // Nothing at the end.
+  std::optional<Upcoming> upcoming() const;
+  trace::Position position() const;
+  const Cast& cast() const { return cast_; }
+  Cast& cast() { return cast_; }
+  Memory& memory() { return memory_; }
+
+ private:
+  // Applied means that the thread has arrived, and the event is due.
+  Result<Progress> approach(Actor& actor, const trace::Event& event, uint64_t most);
+  x86::Stop run(Actor& actor, InsnCount limit);
+  x86::Stop repeat_until_fault(Actor& actor, const trace::Event& event);
+  Result<> apply_effects();
+  Result<> read_next_event();
+
+  template <typename Effect>
+  Result<> apply(const Effect& effect) {
+    return memory_.apply(*actor_->thread, effect);
+  }
+  Result<> apply(const trace::Event& event);
+  Result<> apply(const trace::Start& start);
+  Result<> apply(const trace::Text& text);
+  Result<> apply(const trace::Registers& registers);
+  Result<> apply(const trace::Vectors& vectors);
+  Result<> apply(const trace::Ticket& ticket);
+  Result<> apply(const trace::Print& print);
+  Result<> apply(const trace::PrintBytes& print);
+  Result<> apply(const trace::Clone& clone);
+  Result<> apply(const trace::Exec& exec);
+  Result<> apply(const trace::Rename& rename);
+  Result<> apply(const trace::Image& image);
+  Result<> apply(const trace::End& end);
+  Result<> apply(const trace::Gone& gone);
+
+  guest::Machine& machine_;
+  Cast cast_;
+  Memory memory_;
+  trace::StreamReader reader_;
+  int folder_;
+  Stage& stage_;
+
+  // An Event or a Start, which lasts until the reader's next. Null before the first, and at the end.
+  const trace::Record* next_ = nullptr;
+  bool has_begun_ = false;
+  uint64_t events_applied_ = 0;
+  uint64_t instructions_since_ = 0;
+  // Of the event that is being applied:
+  Actor* actor_ = nullptr;
+  trace::Event event_;
+  std::optional<uint64_t> ticket_;
+  bool has_loaded_image_ = false;
+};
+
+}  // namespace skidless::replay

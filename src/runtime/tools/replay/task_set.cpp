@@ -1,0 +1,118 @@
+#include "runtime/tools/replay/task_set.h"
+
+#include "runtime/guest/lifetime.h"
+#include "runtime/guest/signals/catcher.h"
+
+namespace skidless::replay {
+namespace {
+
+std::span<std::byte, guest::kSignalStackSize> as_stack(const Mapping& mapping) {
+  return std::span<std::byte, guest::kSignalStackSize>(mapping.data(), mapping.size());
+}
+
+Result<counts::MappedSlot> private_slot(const counts::Settings& settings) {
+  auto mapping = Mapping::anonymous(settings.private_size() + kPageSize);
+  if (!mapping) return mapping.error();
+  auto* slot = reinterpret_cast<counts::Slot*>(mapping->data() + settings.private_size());
+  return counts::MappedSlot{std::move(*mapping), slot};
+}
+
+}  // namespace
+
+Result<Cast> Cast::create(guest::Machine& machine, int ledger_fd) {
+  auto stack = Mapping::anonymous(guest::kSignalStackSize);
+  if (!stack) return stack.error();
+  return Cast(machine, ledger_fd, std::move(*stack));
+}
+
+void Cast::catch_faults(guest::Thread& thread) {
+  if (std::exchange(catches_faults_, true)) return;
+  guest::catch_signals_for(thread, as_stack(signal_stack_));
+  for (const int signal : guest::kFaultSignalList) {
+    const abi::Sigaction action = guest::host_action(thread, signal, {});
+    sys::call(SYS_rt_sigaction, signal, &action, nullptr, sizeof(abi::SigSet));
+  }
+  sys::call(SYS_rt_sigprocmask, SIG_UNBLOCK, &guest::kFaultSignals, nullptr, sizeof(abi::SigSet));
+}
+
+Actor* Cast::bring_on(uint32_t tid) {
+  const auto found = actors_.find(tid);
+  if (found == actors_.end()) return nullptr;
+  guest::hand_signals_to(*found->second.thread, as_stack(signal_stack_));
+  return &found->second;
+}
+
+void Cast::plan(Actor& parent, const trace::Clone& clone) {
+  Plan plan{{.args = {.flags = clone.flags}, .stack_top = clone.stack_top}, {}, parent.thread->process};
+  plan.tool_data.resize(machine_.tools.size());
+  for (size_t i = machine_.tools.size(); i-- > 0;)
+    plan.tool_data[i] = machine_.tools[i]->child_planned(*parent.thread, plan.request);
+  plans_[key_of(clone)] = std::move(plan);
+}
+
+void Cast::keep_only_plan(const trace::Clone& clone) {
+  std::erase_if(plans_, [&](const auto& entry) { return entry.first != key_of(clone); });
+  // Their slots are the parent's.
+  for (const auto& [tid, actor] : actors_) machine_.remove_thread(*actor.thread);
+  actors_.clear();
+}
+
+Result<Actor*> Cast::start(const trace::Start& start, bool is_first) {
+  auto slot = ledger_fd_ == kNoLedger ? private_slot(machine_.ledger.settings())
+                                      : guest::take_slot(machine_.ledger, ledger_fd_);
+  if (!slot) return slot.error();
+  // A thread that was killed leaves no End, and its id can come again.
+  if (const auto old = actors_.find(start.tid); old != actors_.end()) remove(old->second);
+  guest::Thread& thread = machine_.add_thread(std::move(*slot));
+  auto plan = plans_.extract(start.serial);
+  if (plan && plan.mapped().request.has(CLONE_THREAD)) {
+    thread.process = plan.mapped().process;
+  } else {
+    thread.process = std::make_shared<guest::Process>();
+    thread.process->pid = static_cast<int>(start.pid);
+    thread.process->first_slot = thread.cpu.slot_index();
+  }
+  guest::OwnFds::Numbers own_fds{};
+  own_fds.fill(-1);
+  own_fds[static_cast<size_t>(guest::OwnFd::Ledger)] = ledger_fd_;
+  thread.own_fds = std::make_shared<guest::OwnFds>(own_fds);
+  guest::open_slot(thread, start.name, static_cast<int>(start.tid));
+  catch_faults(thread);
+  actors_.emplace(start.tid, Actor{&thread, thread.cpu.retired(), thread.cpu.retired()});
+  Actor* actor = bring_on(start.tid);
+
+  if (plan) {
+    thread.tool_data = std::move(plan.mapped().tool_data);
+    for (guest::Tool* tool : machine_.tools) tool->thread_started(thread);
+  } else {
+    thread.tool_data.resize(machine_.tools.size());
+    for (guest::Tool* tool : machine_.tools) tool->image_started(thread, is_first);
+  }
+  return actor;
+}
+
+void Cast::remove(Actor& actor) {
+  guest::Thread& thread = *actor.thread;
+  thread.cpu.slot().state = counts::Slot::State::Ended;
+  if (ledger_fd_ != kNoLedger) machine_.ledger.give_back(thread.cpu.slot_index());
+  actors_.erase(thread.tid);
+  machine_.remove_thread(thread);
+  // The handler of a fault in our own access to the guest's memory needs a thread.
+  if (!actors_.empty()) bring_on(actors_.begin()->first);
+}
+
+void Cast::end(Actor& actor, const trace::End& end) {
+  guest::Thread& thread = *actor.thread;
+  thread.ending = {static_cast<int>(end.status), static_cast<int>(end.signal)};
+  for (guest::Tool* tool : machine_.tools_unwinding()) tool->thread_ending(thread, end.whole_process);
+  end.whole_process ? remove_process(thread.process->pid) : remove(actor);
+}
+
+void Cast::remove_process(uint32_t pid) {
+  for (auto next = actors_.begin(); next != actors_.end();) {
+    Actor& actor = (next++)->second;
+    if (static_cast<uint32_t>(actor.thread->process->pid) == pid) remove(actor);
+  }
+}
+
+}  // namespace skidless::replay

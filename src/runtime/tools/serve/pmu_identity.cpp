@@ -1,0 +1,55 @@
+#include "runtime/tools/serve/pmu_identity.h"
+
+#include <cpuid.h>
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include "base/sys.h"
+#include "common/cpuid/cpuid.h"
+#include "common/perf/system_files.h"
+#include "runtime/guest/overlay/layer.h"
+#include "runtime/tools/serve/shared_memory.h"
+
+namespace skidless::serve {
+namespace {
+
+class PmuFiles final : public guest::OverlayLayer {
+ public:
+  virtual ~PmuFiles() = default;
+
+  guest::VirtualFile look_up(guest::Thread& /*thread*/, const guest::SystemPath& path) override {
+    const auto relative = perf::stand_in_for(path.name);
+    if (!relative || shared_root().settings.folder[0] == '\0') return {};
+    std::string stand_in = fmt::format("{}/{}", shared_root().settings.folder.data(), *relative);
+    // Only those sysctls have one that would mislead.
+    if (relative->starts_with(perf::kSysctlFolder) && sys::call(SYS_access, stand_in.c_str(), F_OK) < 0)
+      return {};
+    return guest::overlay::Moved{std::move(stand_in)};
+  }
+};
+
+}  // namespace
+
+void show_pmu_files(guest::Machine& machine) { machine.overlay_layers.push_back(new PmuFiles); }
+
+bool show_cpu_model(x86::Registers& registers) {
+  using x86::Reg;
+  const perf::ServiceSettings& settings = shared_root().settings;
+  const auto leaf = static_cast<uint32_t>(registers[Reg::Rax]);
+  if (settings.shown == settings.host || leaf > 1) return false;
+  x86::CpuidResult result = x86::guest_cpuid(leaf, 0);
+  if (leaf == 1) {
+    result.eax = settings.shown.signature;
+  } else if (settings.shown.vendor == perf::Vendor::Amd) {
+    result = {result.eax, signature_AMD_ebx, signature_AMD_ecx, signature_AMD_edx};
+  } else {
+    result = {result.eax, signature_INTEL_ebx, signature_INTEL_ecx, signature_INTEL_edx};
+  }
+  registers[Reg::Rax] = result.eax;
+  registers[Reg::Rbx] = result.ebx;
+  registers[Reg::Rcx] = result.ecx;
+  registers[Reg::Rdx] = result.edx;
+  return true;
+}
+
+}  // namespace skidless::serve

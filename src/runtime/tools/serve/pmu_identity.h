@@ -1,0 +1,15 @@
+// How the machine looks to a client that searches for a PMU.
+#pragma once
+
+#include "runtime/guest/machine.h"
+#include "runtime/x86/registers.h"
+
+namespace skidless::serve {
+
+// Lays the files of common/perf/system_files.h over the host's.
+void show_pmu_files(guest::Machine& machine);
+
+// Answers cpuid where the model that we show differs from the host's.
+bool show_cpu_model(x86::Registers& registers);
+
+}  // namespace skidless::serve

@@ -1,0 +1,26 @@
+// The life of the run's threads, as far as events care.
+#pragma once
+
+#include "runtime/tools/serve/locked_caller.h"
+
+namespace skidless::serve {
+
+// Makes the world too.
+Task& add_first_task(guest::Thread& thread, uint32_t pid_space);
+Task* find_task_after_exec(const guest::Thread& thread, const sched::Self& self);
+
+Task& plan_child(Visit& visit, const guest::CloneRequest& request);
+// The parent is back from the clone.
+void child_was_made(Visit& visit, long result);
+// The calling thread takes its place, as a new one or after an exec.
+void begin_running(Visit& visit);
+void begin_image(Visit& visit);
+
+// Leaves the thread without a task.
+void end_own_task(Visit& visit, bool whole_process);
+
+// Threads that were killed cannot say so themselves. Returns whether this one is gone.
+bool bury_if_gone(Visit& visit, Task& task);
+void bury_all_that_are_gone(Visit& visit);
+
+}  // namespace skidless::serve

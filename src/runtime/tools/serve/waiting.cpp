@@ -1,0 +1,119 @@
+#include "runtime/tools/serve/waiting.h"
+
+#include "base/clock.h"
+#include "common/abi/signal.h"
+#include "runtime/engine/guest_memory.h"
+#include "runtime/tools/serve/tasks.h"
+
+namespace skidless::serve {
+namespace {
+
+using guest::Call;
+
+constexpr uint64_t kMicrosecond = 1000;
+constexpr uint64_t kMillisecond = 1000 * kMicrosecond;
+constexpr uint64_t kSecond = 1000 * kMillisecond;
+constexpr uint64_t kBetweenLooksForTheDead = 100 * kMillisecond;
+
+size_t timeout_argument(long number) {
+  if (number == SYS_poll || number == SYS_ppoll) return 2;
+  return number == SYS_select || number == SYS_pselect6 ? 4 : 3;
+}
+
+bool takes_milliseconds(long number) {
+  return number == SYS_poll || number == SYS_epoll_wait || number == SYS_epoll_pwait;
+}
+
+// Of the timeout, or of its fraction of a second.
+uint64_t unit_of(long number) {
+  if (takes_milliseconds(number)) return kMillisecond;
+  return number == SYS_select ? kMicrosecond : 1;
+}
+
+std::optional<abi::SigSet> mask_of(const Call& call) {
+  uint64_t address = 0;
+  if (call.number == SYS_ppoll) address = call.args[3];
+  if (call.number == SYS_epoll_pwait || call.number == SYS_epoll_pwait2) address = call.args[4];
+  if (call.number == SYS_pselect6 && call.args[5] != 0)
+    address = x86::read_guest<uint64_t>({call.args[5]}).value_or(0);
+  return address != 0 ? x86::read_guest<abi::SigSet>({address}) : std::nullopt;
+}
+
+// A signal that the call's mask blocks must not get in between two waits. Once the thread holds a signal,
+// these calls do nothing, and its delivery sets the mask.
+class MaskBetweenWaits {
+ public:
+  MaskBetweenWaits(const Caller& caller, const Call& call) : caller_(caller) {
+    const auto mask = mask_of(call);
+    if (!mask) return;
+    const abi::SigSet blocked = mask->without(abi::SigSet::of({SIGSEGV, SIGBUS}));
+    is_set_ = caller.forward({SYS_rt_sigprocmask,
+                              {SIG_BLOCK, sys::word(&blocked), sys::word(&before_), sizeof before_}}) == 0;
+  }
+  MaskBetweenWaits(const MaskBetweenWaits&) = delete;
+  MaskBetweenWaits& operator=(const MaskBetweenWaits&) = delete;
+  ~MaskBetweenWaits() {
+    if (is_set_) caller_.forward({SYS_rt_sigprocmask, {SIG_SETMASK, sys::word(&before_), 0, sizeof before_}});
+  }
+
+ private:
+  const Caller& caller_;
+  abi::SigSet before_;
+  bool is_set_ = false;
+};
+
+}  // namespace
+
+std::optional<Timeout> Timeout::of(const Call& call) {
+  Timeout timeout(call.number, call.args[timeout_argument(call.number)]);
+  const uint64_t unit = unit_of(call.number);
+  if (takes_milliseconds(call.number)) {
+    if (const auto given = static_cast<int>(timeout.argument_); given >= 0)
+      timeout.end_ = monotonic_time() + given * unit;
+  } else if (timeout.argument_ != 0) {
+    const auto given = x86::read_guest<std::array<int64_t, 2>>({timeout.argument_});
+    if (!given) return std::nullopt;
+    const auto [seconds, fraction] = *given;
+    // Only select lets the fraction reach a second.
+    const int64_t most = call.number == SYS_select ? int64_t{INT32_MAX} * 1000 : kSecond - 1;
+    if (seconds < 0 || fraction < 0 || fraction > most) return std::nullopt;
+    timeout.end_ = monotonic_time() + std::min<uint64_t>(seconds, UINT32_MAX) * kSecond + fraction * unit;
+  }
+  return timeout;
+}
+
+uint64_t Timeout::left() const { return end_ - std::min(end_, monotonic_time()); }
+
+void Timeout::shorten(Call& call, uint64_t nanoseconds) {
+  const uint64_t unit = unit_of(number_);
+  const uint64_t units = (nanoseconds + unit - 1) / unit;
+  shortened_ = {0, static_cast<int64_t>(units)};
+  call.args[timeout_argument(number_)] = takes_milliseconds(number_) ? units : sys::word(&shortened_);
+}
+
+void Timeout::tell_what_is_left() const {
+  if (argument_ == 0 || (number_ != SYS_ppoll && number_ != SYS_select && number_ != SYS_pselect6)) return;
+  const uint64_t rest = left();
+  // The kernel too lets the timeout be read-only.
+  std::ignore = x86::write_guest({argument_}, std::array{rest / kSecond, rest % kSecond / unit_of(number_)});
+}
+
+long wait_for_events(const Caller& caller, Call call, Timeout timeout, const WaitOnce& wait_once) {
+  const MaskBetweenWaits mask(caller, call);
+  uint64_t next_look = monotonic_time() + kBetweenLooksForTheDead;
+  for (bool is_first = true;; is_first = false) {
+    if (std::exchange(caller.context.suspects_a_death, false) || monotonic_time() >= next_look) {
+      Visit visit(caller);
+      bury_all_that_are_gone(visit);
+      next_look = monotonic_time() + kBetweenLooksForTheDead;
+    }
+    timeout.shorten(call, std::min(timeout.left(), kBetweenLooksForTheDead));
+    const long result = wait_once(call);
+    if (result == guest::kNotStarted && is_first) return result;
+    if (result == 0 && timeout.left() != 0) continue;
+    timeout.tell_what_is_left();
+    return result == guest::kNotStarted ? -EINTR : result;
+  }
+}
+
+}  // namespace skidless::serve

@@ -1,2 +1,0 @@
-skidless_room(saved
-  SOURCES build_id.cpp folder.cpp)

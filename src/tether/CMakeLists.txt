@@ -1,3 +1,0 @@
-skidless_room(tether
-  USES trace
-  SOURCES channel.cpp)

@@ -1,3 +1,0 @@
-skidless_room(profile
-  USES counts guest perf pmu samples x86
-  SOURCES call_stack.cpp code_map.cpp profiler.cpp sampler.cpp)

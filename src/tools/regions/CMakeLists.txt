@@ -1,3 +1,0 @@
-skidless_room(regions
-  USES counts guest x86
-  SOURCES region_counter.cpp)

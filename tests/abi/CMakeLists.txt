@@ -1,5 +1,0 @@
-include(../support/Suite.cmake)
-
-skidless_test(abi_test
-  SOURCES manual_page_test.cpp outputs_test.cpp policy_test.cpp trial.cpp
-  LINKS abi)

@@ -1,6 +1,0 @@
-include(../support/Suite.cmake)
-
-skidless_test(cache_test
-  NEEDS skidless
-  LINKS nlohmann_json::nlohmann_json
-  SOURCES changing_code_test.cpp folder_test.cpp)

@@ -1,6 +1,0 @@
-include(../support/Suite.cmake)
-
-skidless_test(compare_test
-  NEEDS skidless
-  LINKS nlohmann_json::nlohmann_json
-  SOURCES compare_test.cpp gate_test.cpp regions_test.cpp)

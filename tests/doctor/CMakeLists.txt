@@ -1,6 +1,0 @@
-include(../support/Suite.cmake)
-
-skidless_test(doctor_test
-  NEEDS skidless
-  LINKS doctor
-  SOURCES no_pmu_test.cpp under_run_test.cpp verdict_test.cpp)

@@ -1,0 +1,102 @@
+// Runs the shell lines of the CI jobs in docs/guide/ci.md, on merges into a base branch that has moved on.
+#include <filesystem>
+#include <sstream>
+
+#include "frontend/cli/stat_test.h"
+
+namespace skidless::test {
+namespace {
+
+// The lines that are indented under `key`, without a list's dashes.
+std::string script_under(std::string_view key) {
+  std::istringstream page(read_file(source_path("docs/guide/ci.md")));
+  std::string line;
+  while (std::getline(page, line) && !line.ends_with(key)) continue;
+  std::string script;
+  while (std::getline(page, line) && line.starts_with(' '))
+    script += line.substr(line.find_first_not_of(" -")) + "\n";
+  return script;
+}
+
+// Each branch starts at `fork`. Since then one base has become slower, which a harmless branch must not be
+// blamed for, and another faster, which must not hide a slow one.
+class Gate : public testing::Test {
+ protected:
+  void SetUp() override {
+    dir.write("Makefile", "CFLAGS = -O1\nbench: bench.c\n");
+    dir.write("bench.c", R"(#include "ours.h"
+#include "theirs.h"
+void work(void) { for (volatile int i = 0; i < OURS + THEIRS; i++); }
+int main(void) { work(); }
+)");
+    const Outcome made = in_folder(".", R"(
+      set_to() { echo "#define ${1^^} $2" > $1.h; }
+      commit() { git add .; git commit --quiet -m $1; git branch $1; }
+      change() { git checkout --quiet --detach fork; set_to $2 $3; commit $1; }
+      merge() { git checkout --quiet --detach $2; git merge --quiet --no-ff -m merge $1; git branch $1-merged; }
+      git init --quiet; git config user.name test; git config user.email test@invalid
+      set_to ours 500000; set_to theirs 500000; commit fork
+      change harmless ours 501000; change slow ours 520000
+      change slower-base theirs 600000; change faster-base theirs 400000
+      merge harmless slower-base; merge slow faster-base)");
+    ASSERT_EQ(made.exit_status, 0) << made;
+  }
+
+  Outcome in_folder(const std::string& folder, const std::string& script, const Argv& variables = {}) const {
+    const std::string tools = std::filesystem::path(skidless_path()).parent_path();
+    return run(Argv{"env", "-i", "HOME=" + dir.path(), fmt::format("PATH={}:/usr/bin:/bin", tools)} +
+                   variables + Argv{"bash", "-ec", script},
+               {.directory = dir / folder});
+  }
+
+  TempDir dir;
+};
+
+std::string value_of(const std::string& key) {
+  const std::string page = read_file(source_path("docs/guide/ci.md"));
+  const size_t start = page.find(key) + key.size();
+  return page.substr(start, page.find('\n', start) - start);
+}
+
+TEST_F(Gate, InGitHubActions) {
+  // As actions/checkout does, with only as much history as the job asks for.
+  const auto job = [&](const std::string& branch) {
+    const Outcome cloned =
+        in_folder(".", R"(git clone --quiet --depth "$DEPTH" -b "$B-merged" "file://$PWD" "$B")",
+                  {"DEPTH=" + value_of("fetch-depth: "), "B=" + branch});
+    EXPECT_EQ(cloned.exit_status, 0) << cloned;
+    return in_folder(branch, "GITHUB_SHA=$(git rev-parse HEAD)\n" + script_under("run: |"),
+                     {"GITHUB_STEP_SUMMARY=" + dir / (branch + ".md")});
+  };
+  EXPECT_EQ(job("harmless").exit_status, 0);
+  EXPECT_THAT(read_file(dir / "harmless.md"), HasSubstr("### Within the threshold of 0.5%"));
+  const Outcome slow = job("slow");
+  EXPECT_EQ(slow.exit_status, 1);
+  EXPECT_EQ(slow.err, "");
+  EXPECT_THAT(read_file(dir / "slow.md"), HasSubstr("| `work` (`bench`) |"));
+}
+
+class GitLabGate : public Gate {
+ protected:
+  Outcome job(const std::string& head, const std::string& target) const {
+    return in_folder(".", script_under("script:"),
+                     {"CI_MERGE_REQUEST_DIFF_BASE_SHA=fork", "CI_MERGE_REQUEST_TARGET_BRANCH_SHA=" + target,
+                      "CI_COMMIT_SHA=" + head});
+  }
+};
+
+TEST_F(GitLabGate, InAMergeRequestPipeline) {
+  EXPECT_EQ(job("harmless", "").exit_status, 0);
+  const Outcome slow = job("slow", "");
+  EXPECT_EQ(slow.exit_status, 1);
+  EXPECT_THAT(slow.out, HasSubstr("work (bench)"));
+  EXPECT_THAT(slow.out, HasSubstr("Past the threshold of 0.5%"));
+}
+
+TEST_F(GitLabGate, InAMergedResultsPipeline) {
+  EXPECT_EQ(job("harmless-merged", "slower-base").exit_status, 0);
+  EXPECT_EQ(job("slow-merged", "faster-base").exit_status, 1);
+}
+
+}  // namespace
+}  // namespace skidless::test

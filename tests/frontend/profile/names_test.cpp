@@ -1,0 +1,193 @@
+// How addresses get their names.
+#include <filesystem>
+#include <random>
+
+#include "frontend/profile/profile_test.h"
+
+namespace skidless::test {
+namespace {
+
+class Names : public ProfileTest {
+ protected:
+  // Each mode has its own way from an address to a file.
+  const std::vector<Argv> both_modes{{"-c", "1009"}, {"--exact"}};
+};
+
+TEST_F(Names, TheTableHasSelfInclusiveFileAndLine) {
+  const Outcome outcome = profile({}, {build("split.c"), "100000"});
+  EXPECT_THAT(outcome.err, ContainsRegex(R"([0-9.]+% +(99|100)\.[0-9]+% +[0-9,]+ +busy +split.c:10)"));
+  EXPECT_THAT(outcome.err, ContainsRegex(R"(0\.00% +(8[89]|9[01])\.[0-9]+% +0 +often +split.c:14)"));
+  EXPECT_THAT(outcome.err, ContainsRegex(R"(scramble \(inlined\) +split.c:6)"));
+  EXPECT_THAT(outcome.err, HasSubstr("run: perf report"));
+}
+
+TEST_F(Names, AreDemangledAlsoWhenInlined) {
+  dir.write("shapes.cpp", R"(
+      namespace shapes {
+      template <typename T> struct Box {
+        __attribute__((always_inline)) void turn(T by) { angle = angle * 3 + by; }
+        __attribute__((noipa)) void spin(int times) { while (times--) turn(times); }
+        volatile T angle;
+      };
+      }
+      int main() { shapes::Box<long>().spin(100000); })");
+  shell("g++ -O2 -g shapes.cpp -o shapes");
+  EXPECT_GT(count_in(stacks_of({"-c", "1009"}, {"./shapes"}),
+                     "main;shapes::Box<long>::spin(int);shapes::Box<long>::turn(long)"),
+            0U);
+}
+
+TEST_F(Names, AStrippedFunctionIsItsFilePlusItsOffset) {
+  build("split.c");
+  shell("nm split | sed -n 's/^0*\\(.*\\) T busy$/\\1/p' >offset; strip split");
+  const Stacks stacks = stacks_of({"-c", "10007"}, {"./split"});
+  EXPECT_GT(count_in(stacks, ";split+0x" + lines_of(read_file(dir / "offset")).at(0)),
+            total_of(stacks) * 95 / 100);
+}
+
+TEST_F(Names, ComeFromADebugFileByBuildIdOrByLink) {
+  build("split.c", "-O2 -g -Wl,--build-id=0x0123456789abcdef");
+  shell(
+      "mkdir -p debug/.build-id/01; objcopy --only-keep-debug split debug/.build-id/01/23456789abcdef.debug; "
+      "strip split");
+  EXPECT_EQ(count_in(stacks_of({}, {"./split"}), "busy"), 0U);
+  EXPECT_GT(count_in(stacks_of({"--debug-dir", "debug"}, {"./split"}), "often;busy;scramble"), 0U);
+  shell("mv debug/.build-id/01/*.debug split.debug; objcopy --add-gnu-debuglink=split.debug split");
+  EXPECT_GT(count_in(stacks_of({}, {"./split"}), "often;busy;scramble"), 0U);
+}
+
+TEST_F(Names, APltEntryIsNamedAfterItsFunction) {
+  const std::string program = dir.compile(
+      "calls", "int getpid(void); int main(void) { for (int i = 0; i < 77; i++) getpid(); }", "-Wl,-z,now");
+  EXPECT_EQ(count_in(stacks_of({"--exact", "-e", "branches"}, {program}), "getpid@plt"), 77U);
+}
+
+TEST_F(Names, GeneratedCodeIsNamedByItsPerfMap) {
+  const std::string program = dir.compile("jit", R"(
+      #include <stdio.h>
+      #include <string.h>
+      #include <sys/mman.h>
+      #include <unistd.h>
+      int main(void) {
+        char* code = mmap(0, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        for (int i = 0; i < 2; i++) memcpy(code + 16 * i, "\xb9\xa0\x86\x01\x00\xe2\xfe\xc3", 8);
+        mprotect(code, 4096, PROT_READ | PROT_EXEC);
+        char path[64];
+        sprintf(path, "/tmp/perf-%d.map", getpid());
+        FILE* map = fopen(path, "w");
+        fprintf(map, "%lx 8 older\nnonsense\n%lx 8 JS:*hot loop\n", (long)code, (long)code);
+        fclose(map);
+        for (int i = 0; i < 2; i++) ((void (*)(void))(code + 16 * i))();
+        printf("%s", path);
+      })");
+  for (const Argv& mode : both_modes) {
+    std::filesystem::remove(profile(mode, {program}).out);
+    EXPECT_NEAR(static_cast<double>(count_in(stacks(), ";JS:*hot loop")), 100002, 1009);
+    EXPECT_NEAR(static_cast<double>(count_in(stacks(), ";[generated code]")), 100002, 1009);
+  }
+}
+
+TEST_F(Names, ALibraryInThePlaceOfAClosedOneKeepsItsOwn) {
+  for (const auto& [name, rounds] : {std::pair("first", 100000), std::pair("second", 300000)}) {
+    dir.compile(
+        fmt::format("{}.so", name),
+        fmt::format(
+            R"(asm(".globl {0}; .type {0}, @function; {0}: mov ${1}, %ecx; 1: loop 1b; ret; .size {0}, . - {0}");)",
+            name, rounds),
+        "-shared");
+  }
+  const std::string program = dir.compile("host", R"(
+      #include <dlfcn.h>
+      void* call(const char* path, const char* name) {
+        void* library = dlopen(path, RTLD_NOW);
+        void (*function)(void) = dlsym(library, name);
+        function();
+        dlclose(library);
+        return function;
+      }
+      int main(void) { return call("./first.so", "first") != call("./second.so", "second"); })");
+  for (const Argv& mode : both_modes) {
+    const Stacks stacks = stacks_of(mode, {program});
+    EXPECT_NEAR(static_cast<double>(count_in(stacks, ";first")), 100002, 1009);
+    EXPECT_NEAR(static_cast<double>(count_in(stacks, ";second")), 300002, 1009);
+  }
+}
+
+TEST_F(Names, ProgramsAtTheSameAddressKeepTheirOwn) {
+  for (const char* name : {"one", "two"})
+    dir.assemble(
+        name, fmt::format("nop; in_{}: mov $50000, %ecx; 1: loop 1b; mov $231, %eax; xor %edi, %edi; syscall",
+                          name));
+  for (const Argv& mode : both_modes) {
+    const Stacks stacks = stacks_of(mode, {"sh", "-c", "./one & ./two; wait; exec ./two"});
+    EXPECT_NEAR(static_cast<double>(count_in(stacks, "one;in_one")), 50004, 1009);
+    EXPECT_NEAR(static_cast<double>(count_in(stacks, "two;in_two")), 100008, 2018);
+    EXPECT_EQ(count_in(stacks, "one;in_two") + count_in(stacks, "two;in_one") + count_in(stacks, "[unknown]"),
+              0U);
+  }
+}
+
+TEST_F(Names, AFileThatIsOverwrittenLosesItsNamesRatherThanGetWrongOnes) {
+  build("split.c");
+  const Outcome outcome = profile({}, {"sh", "-c", "./split; cat /bin/sh >split"});
+  EXPECT_THAT(outcome.err, ContainsRegex("no names: [^ ]*/split"));
+  EXPECT_THAT(outcome.err, HasSubstr("split+0x"));
+}
+
+TEST_F(Names, BrokenDebugInformationCostsNamesAndNotTheProfile) {
+  build("split.c");
+  const uint64_t total =
+      total_of(stacks_of({"-c", "10007", "--call-graph", "dwarf,512"}, {"./split", "1000"}));
+  shell("mv split whole");
+  std::mt19937 random(1);
+  for (const char* section :
+       {".debug_info", ".debug_abbrev", ".debug_line", ".debug_rnglists", ".debug_str", ".eh_frame"}) {
+    shell(R"(objcopy --dump-section "$1=bytes" whole copy)", {section});
+    std::string bytes = read_file(dir / "bytes");
+    for (int round = 0; round < 3; round++) {
+      for (size_t i = 0; i <= bytes.size() / 50; i++)
+        bytes[random() % bytes.size()] = static_cast<char>(random());
+      dir.write("bytes", bytes);
+      shell(R"(objcopy --update-section "$1=bytes" whole split)", {section});
+      const Stacks stacks = stacks_of({"-c", "10007", "--call-graph", "dwarf,512"}, {"./split", "1000"});
+      EXPECT_EQ(total_of(stacks), total) << section;
+      EXPECT_GT(count_in(stacks, "busy"), total * 9 / 10) << section;
+    }
+  }
+}
+
+TEST_F(Names, StayTextInEveryFormat) {
+  const std::string odd = "a<b>&c;\"d'\ne\xff]]>\xef\xbf\xbf";
+  const std::string shown = R"(a<b>&c;"d'\x0ae\xff]]>)";
+  shell(
+      R"(mkdir "$1"; cp "$2" "$1/$1.c"; gcc -O2 -g "$1/$1.c" -o "$1/$1"; objcopy --redefine-sym "busy=(1) $1" "$1/$1")",
+      {odd, source_path("tests/frontend/profile/programs/split.c")});
+  const Outcome outcome =
+      profile({"--flamegraph", "graph.svg", "--callgrind", "calls"}, {fmt::format("./{0}/{0}", odd)});
+  EXPECT_THAT(outcome.err, HasSubstr("(1) " + shown));
+  EXPECT_THAT(outcome.err, Not(HasSubstr("\xff")));
+
+  EXPECT_GT(count_in(stacks(), R"(often;(1) a<b>&c\x3b"d'\x0ae\xff]]>)"
+                               "\xef\xbf\xbf"),
+            0U);
+
+  const Outcome parsed = run({"python3", "-c",
+                              "import sys, xml.dom.minidom as x\n"
+                              "for t in x.parse('graph.svg').getElementsByTagName('title'):\n"
+                              "  print(t.firstChild.data)"},
+                             in_folder());
+  EXPECT_EQ(parsed.exit_status, 0) << parsed;
+  EXPECT_THAT(parsed.out, HasSubstr("\n(1) " + shown +
+                                    R"(\xef\xbf\xbf)"
+                                    "\n"));
+
+  const Outcome annotated = run({"callgrind_annotate", "--auto=no", "calls"}, in_folder());
+  EXPECT_EQ(annotated.err, "");
+  EXPECT_THAT(annotated.out, HasSubstr(".c:(1) " + shown));
+
+  EXPECT_THAT(perf({"script", "-G", "-F", "ip,sym,dso"}),
+              HasSubstr(fmt::format("(1) {0} ({1}/{0}/{0})", odd, dir.path())));
+}
+
+}  // namespace
+}  // namespace skidless::test

@@ -1,5 +1,0 @@
-include(../support/Suite.cmake)
-
-skidless_test(pmu_test
-  LINKS pmu rapidcheck
-  SOURCES simulation.cpp branch_stack_test.cpp bug_test.cpp overflow_test.cpp scheduling_test.cpp)

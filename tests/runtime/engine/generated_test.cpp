@@ -1,0 +1,188 @@
+// RC_PARAMS="seed=7 max_success=1000" tries other programs, and more of them.
+#include <gtest/gtest.h>
+#include <rapidcheck.h>
+
+#include <cstdlib>
+#include <map>
+#include <sstream>
+
+#include "common/saved_code/directory.h"
+#include "comparison.h"
+#include "generator.h"
+#include "support/files.h"
+
+namespace skidless::x86::test {
+namespace {
+
+using counts::Event;
+using counts::EventSet;
+
+constexpr const char* kFixedParameters = "seed=1 max_success=48 max_size=80";
+
+template <typename T>
+T any_below(T limit) {
+  return *rc::gen::resize(rc::kNominalSize, rc::gen::inRange<T>(0, limit));
+}
+
+Event any_pace() {
+  const Event event{any_below<uint8_t>(counts::kEventCount)};
+  return event == Event::Instructions || event == Event::Syscalls ? Event::Cycles : event;
+}
+
+EngineOptions any_options() {
+  // Instructions alone are the common case.
+  const EventSet events{any_below(2) == 0 ? 0 : any_below(1U << counts::kEventCount)};
+  return {.events = events,
+          .amd = any_below(2) == 0,
+          .pace = any_below(4) == 0 ? any_pace() : Event::Instructions};
+}
+
+// An event set for each set of tallies that events can ask for.
+std::vector<EventSet> every_tally_set() {
+  std::map<uint32_t, EventSet> by_tallies;
+  for (EventSet events; events.bits < 1U << counts::kEventCount; events.bits++) {
+    by_tallies[counts::tallies_for(events).bits].bits |= events.bits;
+  }
+  std::vector<EventSet> sets;
+  sets.reserve(by_tallies.size());
+  for (const auto& [tallies, events] : by_tallies) sets.push_back(events);
+  return sets;
+}
+
+void require_agreement(const std::string& difference) {
+  if (!difference.empty()) RC_FAIL(difference);
+}
+
+std::vector<uint64_t> any_seeds() {
+  const auto seed = rc::gen::noShrink(rc::gen::resize(rc::kNominalSize, rc::gen::arbitrary<uint64_t>()));
+  return *rc::gen::container<std::vector<uint64_t>>(seed);
+}
+
+// A costly property takes only one in `thinning` of the usual number of programs.
+template <typename Testable>
+testing::AssertionResult holds(const Testable& property, int thinning = 1) {
+  setenv("RC_PARAMS", kFixedParameters, 0);
+  rc::detail::TestParams parameters = rc::detail::configuration().testParams;
+  parameters.maxSuccess /= thinning;
+  const auto result = rc::detail::checkTestable(property, rc::detail::TestMetadata{}, parameters);
+  std::ostringstream message;
+  rc::detail::printResultMessage(result, message);
+  return testing::AssertionResult(result.template is<rc::detail::SuccessResult>()) << message.str();
+}
+
+using Property = void (*)(const Program&, const NativeTrace&);
+
+testing::AssertionResult holds_for_programs(const Ingredients& ingredients, Property property,
+                                            int thinning = 1) {
+  const auto for_one_program = [&] {
+    const std::string text = generate_program(any_seeds(), ingredients);
+    RC_LOG() << text;
+    const Program program(text, kPlacements[any_below(kPlacements.size())], ingredients.code);
+    const NativeTrace trace = trace_natively(program);
+    RC_ASSERT(ingredients.faults || trace.faults.empty());
+    property(program, trace);
+  };
+  return holds(for_one_program, thinning);
+}
+
+void stops_exactly(const Program& program, const NativeTrace& trace) {
+  const EngineOptions options = any_options();
+  for (int i = 0; i < 3; i++) {
+    Comparison cold(program, trace, options);
+    require_agreement(cold.run_until(any_below(trace.length() + 1)));
+    require_agreement(cold.run_to_end());
+  }
+  Comparison warm(program, trace, options);
+  require_agreement(warm.run_to_end());
+  require_agreement(warm.stop_everywhere());
+  for (const uint64_t hop : {uint64_t{1}, 2 + any_below(kMostBetweenChecks), kMostBetweenChecks + 1,
+                             kMostBetweenChecks + 2 + any_below(kMostBetweenChecks)}) {
+    require_agreement(warm.run_in_hops(hop));
+  }
+}
+
+void counts_alike_with_every_tally_set(const Program& program, const NativeTrace& trace) {
+  const bool amd = any_below(2) == 0;
+  std::optional<uint64_t> cycles;
+  for (const EventSet events : every_tally_set()) {
+    Comparison comparison(program, trace, {.events = events, .amd = amd});
+    for (const uint64_t hop : {InsnCount::never().raw, kMostBetweenChecks + events.bits % 16}) {
+      require_agreement(comparison.run_in_hops(hop));
+      // The oracle has no model of cycles, but every way of running must agree on them.
+      if (!events.has(Event::Cycles)) continue;
+      if (!cycles) cycles = comparison.counts()[Event::Cycles];
+      RC_ASSERT(comparison.counts()[Event::Cycles] == *cycles);
+    }
+  }
+  RC_ASSERT(cycles.value_or(0) >= trace.length());
+}
+
+void stops_short_of_any_count(const Program& program, const NativeTrace& trace) {
+  const EngineOptions options{.amd = any_below(2) == 0, .pace = any_pace()};
+  require_agreement(Comparison(program, trace, options).stop_short_of_every_count(options.pace));
+}
+
+// Each engine goes further than the one before, from what that has saved.
+void stops_exactly_in_saved_code(const Program& program, const NativeTrace& trace) {
+  const skidless::test::TempDir dir;
+  const auto folder = saved::Folder::open(dir.path().c_str(), kGiB);
+  RC_ASSERT(static_cast<bool>(folder));
+  saved::Location location{.inode = folder->inode(), .most_bytes = kGiB};
+  dir.path().copy(location.path.data(), dir.path().size());
+  EngineOptions options = any_options();
+  options.saved = &location;
+  for (const uint64_t retired : {trace.length() / 2, InsnCount::never().raw}) {
+    Comparison growing(program, trace, options);
+    require_agreement(growing.run_until(retired));
+    growing.cache().save(program.code().range);
+  }
+  RC_ASSERT(folder->list().size() == size_t{1});
+  Comparison loaded(program, trace, options);
+  require_agreement(loaded.run_to_end());
+  RC_ASSERT_FALSE(loaded.cache().has_work_to_save(program.code().range));
+  require_agreement(loaded.stop_everywhere());
+}
+
+TEST(GeneratedPrograms, StopExactlyInSavedCode) {
+  EXPECT_TRUE(holds_for_programs({.faults = true}, stops_exactly_in_saved_code));
+}
+
+TEST(GeneratedPrograms, StopJustShortOfAnyCountOfAnyEvent) {
+  EXPECT_TRUE(holds_for_programs({}, stops_short_of_any_count));
+}
+
+TEST(GeneratedPrograms, StopExactly) { EXPECT_TRUE(holds_for_programs({}, stops_exactly)); }
+
+TEST(GeneratedPrograms, StopExactlyAmongFaults) {
+  EXPECT_TRUE(holds_for_programs({.faults = true}, stops_exactly));
+}
+
+TEST(GeneratedPrograms, StopExactlyWhileRewritingThemselves) {
+  EXPECT_TRUE(holds_for_programs({.faults = true, .code = Code::Writable}, stops_exactly));
+}
+
+TEST(GeneratedPrograms, CountAlikeWithEveryTallySet) {
+  EXPECT_TRUE(holds_for_programs({.faults = true}, counts_alike_with_every_tally_set, 6));
+}
+
+TEST(GeneratedPrograms, StopExactlyAfterTheirCodeIsReplaced) {
+  EXPECT_TRUE(holds([] {
+    const Placement placement = kPlacements[any_below(kPlacements.size())];
+    std::vector<uint64_t> seeds = any_seeds();
+    RC_PRE(!seeds.empty());
+    std::optional<Program> program(std::in_place, generate_program(seeds, {}), placement);
+    NativeTrace trace = trace_natively(*program);
+    Comparison comparison(*program, trace, any_options());
+    require_agreement(comparison.stop_everywhere());
+
+    seeds[any_below(seeds.size())]++;
+    program.emplace(generate_program(seeds, {}), placement);
+    trace = trace_natively(*program);
+    comparison.switch_to(*program, trace);
+    require_agreement(comparison.run_to_end());
+    require_agreement(comparison.stop_everywhere());
+  }));
+}
+
+}  // namespace
+}  // namespace skidless::x86::test

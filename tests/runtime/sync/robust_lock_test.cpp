@@ -1,0 +1,80 @@
+#include "runtime/sync/robust_lock.h"
+
+#include <gtest/gtest.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include <future>
+
+#include "base/fd.h"
+#include "runtime/guest/liveness_lock.h"
+
+namespace skidless::sched {
+namespace {
+
+using namespace std::chrono_literals;
+using Outcome = TurnLock::Outcome;
+
+// The parameter is the holder's clone flags.
+class HeldLock : public testing::TestWithParam<int> {
+ protected:
+  void SetUp() override {
+    void* memory = mmap(nullptr, sizeof(TurnLock), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    lock = new (memory) TurnLock;
+    self = join(1);
+    holder = static_cast<int>(sys::call(SYS_clone, GetParam() | SIGCHLD, 0, 0, 0, 0));
+    if (holder < 0) GTEST_SKIP() << "this user may not make namespaces";
+    if (holder == 0) {
+      lock->lock(join(2), {});
+      while (true) pause();
+    }
+    while (!lock->is_held()) usleep(100);
+  }
+  void TearDown() override {
+    if (holder < 0) return;
+    kill(holder, SIGKILL);
+    waitpid(holder, nullptr, 0);
+  }
+
+  Self join(uint32_t serial) const {
+    const guest::Lifeline lifeline{serial, guest::own_pid_space()};
+    lifeline.hold(fd);
+    return {{serial, static_cast<int>(sys::call(SYS_gettid))}, lifeline.pid_space, &fd};
+  }
+  std::future<Outcome> start_waiting(const TurnLock::Wait& how) {
+    return std::async(std::launch::async, [this, how] { return lock->lock(self, how); });
+  }
+  void stop_holder() const {
+    kill(holder, SIGSTOP);
+    waitpid(holder, nullptr, WUNTRACED);
+  }
+
+  Fd file{socket(AF_UNIX, SOCK_DGRAM, 0)};
+  std::atomic<int> fd = file.get();
+  TurnLock* lock = nullptr;
+  Self self;
+  int holder = -1;
+};
+
+// The holder stays a zombie until the test is over.
+TEST_P(HeldLock, IsTakenFromTheDeadAndNeverFromTheLiving) {
+  auto waiter = start_waiting(TurnLock::kBriefly);
+  EXPECT_EQ(waiter.wait_for(100ms), std::future_status::timeout);
+  stop_holder();
+  EXPECT_EQ(waiter.wait_for(100ms), std::future_status::timeout);
+  kill(holder, SIGKILL);
+  EXPECT_EQ(waiter.wait_for(3s), std::future_status::ready);
+  EXPECT_EQ(waiter.get(), Outcome::TakenFromTheDead);
+}
+
+TEST_P(HeldLock, AStoppedHolderIsToldFromADeadOne) {
+  stop_holder();
+  EXPECT_EQ(lock->lock(self, {.if_stopped = TurnLock::IfStopped::GiveUp}), Outcome::GaveUp);
+  EXPECT_EQ(lock->lock(self, {}), Outcome::TakenFromTheStopped);
+}
+
+INSTANTIATE_TEST_SUITE_P(Holders, HeldLock, testing::Values(0, CLONE_FILES, CLONE_NEWUSER | CLONE_NEWPID));
+
+}  // namespace
+}  // namespace skidless::sched

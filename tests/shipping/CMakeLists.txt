@@ -1,9 +1,0 @@
-include(../support/Suite.cmake)
-find_package(Python3 REQUIRED COMPONENTS Interpreter)
-
-skidless_test(container_test NEEDS skidless LINKS nlohmann_json::nlohmann_json SOURCES container_test.cpp)
-
-foreach(suite completion manual)
-  add_test(NAME Shipping.${suite} COMMAND Python3::Interpreter -B "${CMAKE_CURRENT_SOURCE_DIR}/${suite}_test.py")
-  set_tests_properties(Shipping.${suite} PROPERTIES ENVIRONMENT "SKIDLESS=$<TARGET_FILE:skidless>")
-endforeach()
