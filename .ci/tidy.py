@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Runs clang-tidy on the C++ files that stdin names, one to a line.
 
-Most of its time goes to walking the standard headers, again for each file. So the files of a folder
+Most of its time goes to walking the standard headers, again for each file. So the files of a directory
 are checked together, as one that includes them all, wherever their private names do not clash.
 """
 
@@ -35,7 +35,7 @@ USING_DECLARATION = re.compile(r"^using (namespace )?[\w:]+;$", re.MULTILINE)
 
 @dataclass
 class Batch:
-    folder: Path
+    directory: Path
     flags: list[str]
     files: list[Path] = field(default_factory=list)
     names: set[str] = field(default_factory=set)
@@ -62,7 +62,7 @@ def batches_of(files: list[Path]) -> list[Batch]:
         fitting = (
             batch
             for batch in batches
-            if (batch.folder, batch.flags) == (file.parent, flags)
+            if (batch.directory, batch.flags) == (file.parent, flags)
             and len(batch.files) < MOST_FILES
             and not batch.names & names
         )
@@ -75,7 +75,7 @@ def batches_of(files: list[Path]) -> list[Batch]:
 
 def tidy(files: list[Path], batch: Batch) -> str:
     """Returns the findings."""
-    config = next(path for folder in files[0].parents if (path := folder / ".clang-tidy").exists())
+    config = next(path for directory in files[0].parents if (path := directory / ".clang-tidy").exists())
     # The analyzer looks into included sources only under this name.
     with tempfile.NamedTemporaryFile("w", prefix="UnifiedSource", suffix=".cpp", dir=BUILD) as unified:
         unified.write("".join(f'#include "{file}"  // NOLINT(bugprone-suspicious-include)\n' for file in files))

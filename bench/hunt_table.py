@@ -58,12 +58,12 @@ def main() -> None:
     args = parser.parse_args()
     print(f"| Bug | Native failures in {args.native_runs:,} | First seed | Failing seeds of {args.seeds} | Twin |")
     print("|---|---|---|---|---|")
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as directory:
         for source in sorted(BUGS.glob("*.c")):
             if args.only and source.stem not in args.only.split(","):
                 continue
-            bug = build(source, Path(folder) / "bug")
-            twin = build(source, Path(folder) / "twin", "-DFIXED")
+            bug = build(source, Path(directory) / "bug")
+            twin = build(source, Path(directory) / "twin", "-DFIXED")
             native = sum(fails_natively(bug) for _ in range(args.native_runs))
             seeds = failing_seeds(args.skidless, bug, args.seeds)
             in_twin = first_failing_seed(args.skidless, twin, 1, args.seeds, 4)

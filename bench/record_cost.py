@@ -20,15 +20,15 @@ KINDS = ["native", "stat", "record", "replay"]
 LIMIT_SECONDS = 300
 
 
-def one_round(skidless: str, command: str, folder: Path) -> tuple[list[float], int]:
+def one_round(skidless: str, command: str, directory: Path) -> tuple[list[float], int]:
     """The seconds of each kind, and the bytes of the trace's events."""
     with tempfile.TemporaryDirectory() as tmp:
         trace = shlex.quote(f"{tmp}/trace")
         runs = [
-            slowdown.timed("", command, folder, LIMIT_SECONDS),
-            slowdown.timed(f"{skidless} stat -e instructions -o /dev/null --", command, folder, LIMIT_SECONDS),
-            slowdown.timed(f"{skidless} record -o {trace} --", command, folder, LIMIT_SECONDS),
-            slowdown.timed(f"{skidless} replay", trace, folder, LIMIT_SECONDS),
+            slowdown.timed("", command, directory, LIMIT_SECONDS),
+            slowdown.timed(f"{skidless} stat -e instructions -o /dev/null --", command, directory, LIMIT_SECONDS),
+            slowdown.timed(f"{skidless} record -o {trace} --", command, directory, LIMIT_SECONDS),
+            slowdown.timed(f"{skidless} replay", trace, directory, LIMIT_SECONDS),
         ]
         size = sum(path.stat().st_size for path in Path(tmp).glob("trace/data/*.events"))
     for kind, (_, result) in zip(KINDS, runs):
@@ -49,8 +49,8 @@ def main() -> None:
     print(f"{'':13}{'native':>10}" + "".join(f"{kind:>9}" for kind in KINDS[1:]) + f"{'events':>12}")
     rows = []
     for name in args.only.split(",") if args.only else workloads:
-        folder = slowdown.inputs_folder()
-        rounds = [one_round(skidless, workloads[name], folder) for _ in range(args.runs)]
+        directory = slowdown.inputs_directory()
+        rounds = [one_round(skidless, workloads[name], directory) for _ in range(args.runs)]
         native, *others = (min(column) for column in zip(*(seconds for seconds, _ in rounds)))
         rows.append([seconds / native for seconds in others])
         ratios = "".join(f"{ratio:8.2f}x" for ratio in rows[-1])

@@ -110,8 +110,8 @@ def main() -> None:
     parser.add_argument("--table", default="1", help="MiB that the program writes all over, all the time")
     parser.add_argument("--checkpoint-memory", default="2G")
     args = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder:
-        program, trace = f"{folder}/workload", f"{folder}/trace"
+    with tempfile.TemporaryDirectory() as directory:
+        program, trace = f"{directory}/workload", f"{directory}/trace"
         timed("cc", "-g", "-O0", "-o", program, str(Path(__file__).with_name("reverse_workload.c")))
         timed(args.skidless, "record", "-o", trace, "--", program, args.seconds, args.table)
         replay_seconds = timed(args.skidless, "replay", trace)

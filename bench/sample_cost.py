@@ -65,8 +65,8 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=7)
     args = parser.parse_args()
     prefixes = prefixes_for(str(args.skidless.resolve()))
-    with tempfile.TemporaryDirectory() as folder:
-        workload = Path(folder) / "workload"
+    with tempfile.TemporaryDirectory() as directory:
+        workload = Path(directory) / "workload"
         source = Path(__file__).with_suffix(".c")
         subprocess.run(["gcc", "-O1", "-fno-omit-frame-pointer", source, "-o", workload], check=True)
         rounds = [{key: measure(prefix, workload) for key, prefix in prefixes.items()} for _ in range(args.runs)]

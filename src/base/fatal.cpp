@@ -9,10 +9,10 @@ namespace {
 
 void print(std::string_view text) { sys::call(SYS_write, STDERR_FILENO, text.data(), text.size()); }
 
-void (*fatal_witness)(std::string_view) = nullptr;
+void (*fatal_handler)(std::string_view) = nullptr;
 
 [[noreturn]] void end_process(std::string_view what, int status) {
-  if (fatal_witness != nullptr) fatal_witness(what);
+  if (fatal_handler != nullptr) fatal_handler(what);
   sys::call(SYS_exit_group, status);
   __builtin_unreachable();
 }
@@ -35,6 +35,6 @@ void exit_without_allocating(std::string_view what) { print_and_end("skidless: "
 
 void internal_error(std::string_view what) { print_and_end("skidless: internal error: ", what); }
 
-void on_fatal_error(void (*witness)(std::string_view)) { fatal_witness = witness; }
+void on_fatal_error(void (*watchdog)(std::string_view)) { fatal_handler = watchdog; }
 
 }  // namespace skidless

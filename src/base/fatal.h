@@ -13,7 +13,7 @@ namespace skidless {
 // Ends the process for a fault of our own.
 [[noreturn]] void internal_error(std::string_view what);
 
-// Has each of the above tell `witness` first. It must not allocate.
-void on_fatal_error(void (*witness)(std::string_view what));
+// Has each of the above tell `watchdog` first. It must not allocate.
+void on_fatal_error(void (*watchdog)(std::string_view what));
 
 }  // namespace skidless

@@ -11,7 +11,7 @@ namespace skidless {
 namespace {
 
 // Below this, a copy costs less than a mapping of the file.
-constexpr size_t kLeastMappedFromFile = 16 * kKiB;
+constexpr size_t kMinMappedFromFile = 16 * kKiB;
 
 bool read_whole(int fd, uint64_t offset, void* to, size_t size) {
   return sys::call(SYS_pread64, fd, to, size, offset) == static_cast<long>(size);
@@ -66,7 +66,7 @@ Arena::~Arena() {
 bool Arena::start_from(int fd, uint64_t offset, size_t size, bool read_now) {
   if (size > capacity_) return false;
   const bool is_mapped =
-      size >= kLeastMappedFromFile &&
+      size >= kMinMappedFromFile &&
       !sys::failed(own_memory::map_at(address_, {size, protection_, MAP_PRIVATE, fd, offset}));
   if (is_mapped && (!read_now || populate(data(), size))) {
     mapped_ = from_file_ = align_up(size, kPageSize);

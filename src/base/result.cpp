@@ -19,9 +19,9 @@ size_t printable_length(std::string_view text) {
     if ((byte(at) & 0xc0) != 0x80) return 0;
     code = code << 6 | (byte(at) & 0x3f);
   }
-  constexpr unsigned kLeast[] = {0, 0, 0xa0, 0x800, 0x10000};
+  constexpr unsigned kMin[] = {0, 0, 0xa0, 0x800, 0x10000};
   const bool surrogate = code >= 0xd800 && code < 0xe000;
-  return code >= kLeast[length] && code <= 0x10ffff && !surrogate ? length : 0;
+  return code >= kMin[length] && code <= 0x10ffff && !surrogate ? length : 0;
 }
 
 }  // namespace

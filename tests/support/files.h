@@ -15,7 +15,7 @@ std::string source_path(std::string_view relative);
 // Throws if the file cannot be read.
 std::string read_file(const std::string& path);
 
-// A new folder that every user may enter. It goes, with all that it holds, when this object does.
+// A new directory that every user may enter. It goes, with all that it holds, when this object does.
 class TempDir {
  public:
   TempDir();
@@ -26,7 +26,7 @@ class TempDir {
   const std::string& path() const { return path_; }
   std::string operator/(std::string_view name) const { return path_ + "/" + std::string(name); }
 
-  // Each makes the file `name`, and the folders above it, and returns its path.
+  // Each makes the file `name`, and the directories above it, and returns its path.
   std::string write(std::string_view name, std::string_view content, unsigned mode = 0644) const;
   std::string compile(std::string_view name, std::string_view c_source, std::string_view flags = "") const;
   // A static program without libc, so its counts can be worked out from `body`, which is its _start.

@@ -22,7 +22,7 @@ size_t by_pages(GuestAddr start, size_t size, const auto& step) {
   return done;
 }
 
-size_t writable_prefix(CallMemory& memory, GuestAddr start, size_t size) {
+size_t writable_prefix(SyscallMemory& memory, GuestAddr start, size_t size) {
   return by_pages(start, size, [&](size_t at, size_t /*length*/) {
     std::byte probe{};
     return memory.read(start + at, &probe, 1) && memory.write(start + at, &probe, 1);
@@ -30,8 +30,8 @@ size_t writable_prefix(CallMemory& memory, GuestAddr start, size_t size) {
 }
 
 // How many bytes the call says that it has written.
-size_t stated_size(const OutputBuffer& buffer, long result, CallMemory& memory) {
-  if (sys::failed(result) || result < buffer.least_result) return 0;
+size_t stated_size(const OutputBuffer& buffer, long result, SyscallMemory& memory) {
+  if (sys::failed(result) || result < buffer.min_result) return 0;
   uint64_t stated = 0;
   switch (buffer.arg.extent) {
     case Extent::Whole: return buffer.room;
@@ -55,28 +55,29 @@ void widen_to_changes(Span& span, size_t offset, const std::byte* before, const 
 }
 
 // Other threads have run meanwhile, so the bytes that the kernel left alone must stay as they now are.
-bool copy_changes(const OutputBuffer& buffer, Span span, CallMemory& memory) {
+bool copy_changes(const OutputBuffer& buffer, Span span, SyscallMemory& memory) {
   for (size_t at = span.start; at < span.end; at++) {
     const size_t start = at;
-    while (at < span.end && buffer.before[at] != buffer.stand_in[at]) at++;
-    if (at != start && !memory.write(buffer.home + start, buffer.stand_in + start, at - start)) return false;
+    while (at < span.end && buffer.before[at] != buffer.redirected[at]) at++;
+    if (at != start && !memory.write(buffer.home + start, buffer.redirected + start, at - start))
+      return false;
   }
   return true;
 }
 
 }  // namespace
 
-bool OutputBuffer::finish(long result, bool may_exceed_result, CallMemory& memory) const {
+bool OutputBuffer::finish(long result, bool may_exceed_result, SyscallMemory& memory) const {
   Span span{0, stated_size(*this, result, memory)};
   // A call that faults has often written up to there.
   const bool distrusts_result = may_exceed_result || result == -EFAULT;
-  if (distrusts_result && before == nullptr && stand_in == nullptr)
+  if (distrusts_result && before == nullptr && redirected == nullptr)
     span.end = writable_prefix(memory, home, room);
 
   const bool is_compared = arg.extent == Extent::Changes || arg.has(Arg::AlsoOnFailure);
   if (before != nullptr && (is_compared || distrusts_result)) {
-    if (stand_in != nullptr) {
-      widen_to_changes(span, 0, before, stand_in, room);
+    if (redirected != nullptr) {
+      widen_to_changes(span, 0, before, redirected, room);
     } else {
       by_pages(home, room, [&](size_t at, size_t length) {
         std::byte after[kPageSize];
@@ -89,15 +90,15 @@ bool OutputBuffer::finish(long result, bool may_exceed_result, CallMemory& memor
   if (span.end == 0) return true;
 
   bool copied = true;
-  if (stand_in != nullptr) {
-    copied = before != nullptr ? copy_changes(*this, span, memory) : memory.write(home, stand_in, span.end);
+  if (redirected != nullptr) {
+    copied = before != nullptr ? copy_changes(*this, span, memory) : memory.write(home, redirected, span.end);
   }
   if (!copied) span.end = span.start + writable_prefix(memory, home + span.start, span.end - span.start);
   if (span.end != span.start) memory.written({home + span.start, home + span.end});
   return copied || arg.has(Arg::Lenient);
 }
 
-size_t read_prefix(CallMemory& memory, GuestAddr from, std::byte* to, size_t size) {
+size_t read_prefix(SyscallMemory& memory, GuestAddr from, std::byte* to, size_t size) {
   return by_pages(from, size,
                   [&](size_t at, size_t length) { return memory.read(from + at, to + at, length); });
 }

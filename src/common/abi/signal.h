@@ -48,7 +48,7 @@ struct Sigaction {
 
 struct SignalStack {
   static constexpr uint32_t kAutoDisarm = 1U << 31;
-  static constexpr uint64_t kLeastSize = 2048;
+  static constexpr uint64_t kMinSize = 2048;
 
   uint64_t start = 0;
   uint32_t flags = SS_DISABLE;

@@ -19,7 +19,7 @@ constexpr long kNotStarted = -513;
 constexpr uint64_t kLargestRoom = align_down(INT_MAX, kPageSize);
 // Stands in for an address that faults now, since another thread might map it while the call waits.
 constexpr uint64_t kFaultingAddress = 1;
-// O_DIRECT needs a stand-in that is as well aligned as the buffer.
+// O_DIRECT needs a scratch copy that is as well aligned as the buffer.
 constexpr uint64_t kSectorSize = 512;
 
 // With MSG_TRUNC, TCP counts the bytes but does not copy them.
@@ -32,7 +32,7 @@ bool may_discard(long number, const sys::Args& args) {
 // that the kernel gets.
 class Survey {
  public:
-  Survey(std::vector<OutputBuffer>& buffers, Scratch& scratch, CallMemory& memory, bool redirect)
+  Survey(std::vector<OutputBuffer>& buffers, Scratch& scratch, SyscallMemory& memory, bool redirect)
       : buffers_(buffers), scratch_(scratch), memory_(memory), redirect_(redirect) {}
 
   void call(long number, sys::Args& args);
@@ -46,8 +46,8 @@ class Survey {
   uint64_t indirect(uint64_t address, Arg arg);
   uint64_t vectors(uint64_t address, uint64_t count, OutputBuffer each);
   uint64_t messages(uint64_t address, uint64_t count, bool is_array);
-  void message(GuestAddr home, msghdr& copy, long least_result, bool is_array);
-  void field(GuestAddr home, void* copy, uint16_t size, long least_result);
+  void message(GuestAddr home, msghdr& copy, long min_result, bool is_array);
+  void field(GuestAddr home, void* copy, uint16_t size, long min_result);
 
   std::byte* take(size_t size, size_t alignment = alignof(std::max_align_t)) {
     std::byte* memory = scratch_.take(size, alignment);
@@ -74,7 +74,7 @@ class Survey {
 
   std::vector<OutputBuffer>& buffers_;
   Scratch& scratch_;
-  CallMemory& memory_;
+  SyscallMemory& memory_;
   bool redirect_;
   bool may_discard_ = false;
   bool ran_out_of_memory_ = false;
@@ -84,7 +84,7 @@ class Survey {
 void Survey::call(long number, sys::Args& args) {
   const Description description(number, args);
   may_discard_ = may_discard(number, args);
-  // Backwards, so that a length word has its stand-in before the buffer that it measures.
+  // Backwards, so that a length word has its scratch copy before the buffer that it measures.
   for (size_t i = args.size(); i-- != 0;) {
     const Arg arg = description.arg(i);
     if (arg.shape == Shape::None || args[i] == 0) continue;
@@ -96,7 +96,7 @@ void Survey::call(long number, sys::Args& args) {
 }
 
 uint64_t Survey::argument(uint64_t address, Arg arg, uint64_t count, const sys::Args& args) {
-  OutputBuffer plain{.home = {address}, .arg = arg, .least_result = arg.has(Arg::OnlyIfPositive) ? 1 : 0};
+  OutputBuffer plain{.home = {address}, .arg = arg, .min_result = arg.has(Arg::OnlyIfPositive) ? 1 : 0};
   const uint64_t units = std::min(count, kLargestRoom);
   switch (arg.shape) {
     case Shape::None:
@@ -133,14 +133,14 @@ uint64_t Survey::buffer(OutputBuffer buffer) {
   if (moves) {
     // The kernel must fault where it would have, and keep the rest of its data.
     const bool may_be_direct = address % kSectorSize == 0 && room >= kSectorSize;
-    buffer.stand_in = buffer.room < room && is_data ? take_before_fault(buffer.room)
-                      : may_be_direct               ? take(room, kPageSize)
-                                                    : take(room);
-    if (buffer.stand_in == nullptr) return kFaultingAddress;
-    if (buffer.before != nullptr) std::memcpy(buffer.stand_in, buffer.before, buffer.room);
+    buffer.redirected = buffer.room < room && is_data ? take_before_fault(buffer.room)
+                        : may_be_direct               ? take(room, kPageSize)
+                                                      : take(room);
+    if (buffer.redirected == nullptr) return kFaultingAddress;
+    if (buffer.before != nullptr) std::memcpy(buffer.redirected, buffer.before, buffer.room);
   }
   buffers_.push_back(buffer);
-  return moves ? sys::word(buffer.stand_in) : address;
+  return moves ? sys::word(buffer.redirected) : address;
 }
 
 // Keeps the buffer's old bytes where they are needed, and cuts its room to those. Returns false if the call
@@ -213,14 +213,14 @@ uint64_t Survey::messages(uint64_t address, uint64_t count, bool is_array) {
   return redirect_ ? sys::word(first) : address;
 }
 
-void Survey::message(GuestAddr home, msghdr& copy, long least_result, bool is_array) {
+void Survey::message(GuestAddr home, msghdr& copy, long min_result, bool is_array) {
   const GuestAddr given = redirect_ ? GuestAddr{sys::word(&copy)} : home;
   const auto part = [&](void*& pointer, uint64_t room, size_t length_offset, Arg arg) {
-    pointer = reinterpret_cast<void*>(
-        buffer({{sys::word(pointer)}, room, arg, least_result, given + length_offset}));
+    pointer =
+        reinterpret_cast<void*>(buffer({{sys::word(pointer)}, room, arg, min_result, given + length_offset}));
   };
   const auto own = [&](size_t offset, uint16_t size) {
-    field(home + offset, reinterpret_cast<std::byte*>(&copy) + offset, size, least_result);
+    field(home + offset, reinterpret_cast<std::byte*>(&copy) + offset, size, min_result);
   };
   if (copy.msg_name != nullptr) own(offsetof(msghdr, msg_namelen), sizeof copy.msg_namelen);
   own(offsetof(msghdr, msg_controllen), sizeof copy.msg_controllen + sizeof copy.msg_flags);
@@ -228,34 +228,34 @@ void Survey::message(GuestAddr home, msghdr& copy, long least_result, bool is_ar
   part(copy.msg_name, copy.msg_namelen, offsetof(msghdr, msg_namelen), sized_by_word(0));
   part(copy.msg_control, copy.msg_controllen, offsetof(msghdr, msg_controllen), sized_by_word(0));
   OutputBuffer data{.arg = filled(counted_by(0)),
-                    .least_result = least_result,
+                    .min_result = min_result,
                     .length_word = given + offsetof(mmsghdr, msg_len)};
   if (is_array) data.arg.extent = Extent::Word;
   copy.msg_iov = reinterpret_cast<iovec*>(vectors(sys::word(copy.msg_iov), copy.msg_iovlen, data));
 }
 
 // An output inside a structure that has been copied already.
-void Survey::field(GuestAddr home, void* copy, uint16_t size, long least_result) {
+void Survey::field(GuestAddr home, void* copy, uint16_t size, long min_result) {
   buffers_.push_back({.home = home,
                       .room = size,
                       .arg = out(size),
-                      .least_result = least_result,
-                      .stand_in = redirect_ ? static_cast<std::byte*>(copy) : nullptr});
+                      .min_result = min_result,
+                      .redirected = redirect_ ? static_cast<std::byte*>(copy) : nullptr});
 }
 
 }  // namespace
 
-struct CallOutputs::State {
+struct SyscallOutputs::State {
   std::vector<OutputBuffer> buffers;
   Scratch scratch;
   bool ran_out_of_memory = false;
   bool may_exceed_result = false;
 };
 
-CallOutputs::CallOutputs() : state_(std::make_unique<State>()) {}
-CallOutputs::~CallOutputs() = default;
+SyscallOutputs::SyscallOutputs() : state_(std::make_unique<State>()) {}
+SyscallOutputs::~SyscallOutputs() = default;
 
-void CallOutputs::prepare(long number, sys::Args& args, CallMemory& memory, bool redirect) {
+void SyscallOutputs::prepare(long number, sys::Args& args, SyscallMemory& memory, bool redirect) {
   state_->buffers.clear();
   state_->scratch.give_back_all();
   Survey survey(state_->buffers, state_->scratch, memory, redirect);
@@ -265,14 +265,14 @@ void CallOutputs::prepare(long number, sys::Args& args, CallMemory& memory, bool
   state_->may_exceed_result = survey.ends_at_fault();
 }
 
-bool CallOutputs::may_be_direct(long result) const {
+bool SyscallOutputs::may_be_direct(long result) const {
   const auto is_aligned = [](const OutputBuffer& buffer) { return buffer.room % kSectorSize == 0; };
   return result % kPageSize != 0 && std::ranges::all_of(state_->buffers, is_aligned);
 }
 
-void CallOutputs::distrust_result() { state_->may_exceed_result = true; }
+void SyscallOutputs::distrust_result() { state_->may_exceed_result = true; }
 
-long CallOutputs::finish(long result, CallMemory& memory) {
+long SyscallOutputs::finish(long result, SyscallMemory& memory) {
   bool copied = true;
   if (result != kNotStarted) {
     for (const OutputBuffer& buffer : state_->buffers)

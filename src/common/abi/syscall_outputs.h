@@ -10,7 +10,7 @@
 namespace skidless::abi {
 
 // The caller's memory, which may be the guest's or the runtime's.
-class CallMemory {
+class SyscallMemory {
  public:
   virtual bool read(GuestAddr from, void* to, size_t size) = 0;
   virtual bool write(GuestAddr to, const void* from, size_t size) = 0;
@@ -20,19 +20,19 @@ class CallMemory {
   virtual void written(GuestRange range) = 0;
 
  protected:
-  ~CallMemory() = default;
+  ~SyscallMemory() = default;
 };
 
 // One per thread, reused for each of its calls.
-class CallOutputs {
+class SyscallOutputs {
  public:
-  CallOutputs();
-  ~CallOutputs();
+  SyscallOutputs();
+  ~SyscallOutputs();
 
   // With `redirect`, points `args`, and copies of the structures behind them, at scratch memory, so
   // that the kernel writes nothing of the caller's. Only calls that never block have outputs that
   // cannot move, such as a futex word.
-  void prepare(long number, sys::Args& args, CallMemory& memory, bool redirect);
+  void prepare(long number, sys::Args& args, SyscallMemory& memory, bool redirect);
 
   // Whether the buffers are aligned for direct I/O, and the result ends within a block.
   bool may_be_direct(long result) const;
@@ -41,7 +41,7 @@ class CallOutputs {
 
   // Takes any result, the runtime's -512 (interrupted) and -513 (never started) included. Copies the
   // scratch memory back, names what was written, and returns the result, or EFAULT if the copy failed.
-  long finish(long result, CallMemory& memory);
+  long finish(long result, SyscallMemory& memory);
 
  private:
   struct State;

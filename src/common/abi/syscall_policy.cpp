@@ -17,8 +17,8 @@ std::string unknown_command(const Family& family, const sys::Args& args) {
   return fmt::format("{} {:#x}", family.noun, value);
 }
 
-Refusal refusal(Veto veto, std::string what) {
-  return {-long{veto.error}, std::move(what), reason_for(veto.objection)};
+Refusal refusal(RefusalRule veto, std::string what) {
+  return {-long{veto.error}, std::move(what), reason_for(veto.reason)};
 }
 
 }  // namespace
@@ -28,16 +28,16 @@ std::optional<Refusal> refusal_of(long number, const sys::Args& args) {
   const Row* call = description.call();
   if (number < 0 || number >= kNumbersInUse) return std::nullopt;
   if (call == nullptr)
-    return refusal({Objection::Undescribed, ENOSYS}, fmt::format("system call {}", number));
-  if (call->veto.objection != Objection::None)
+    return refusal({RefusalReason::Undescribed, ENOSYS}, fmt::format("system call {}", number));
+  if (call->veto.reason != RefusalReason::None)
     return refusal(call->veto, fmt::format("system call {}", call->name));
 
   const Family* family = description.family();
   if (family == nullptr) return std::nullopt;
   const Row* command = description.command();
   if (command == nullptr)
-    return refusal({Objection::Undescribed, family->unknown_error}, unknown_command(*family, args));
-  if (command->veto.objection == Objection::None) return std::nullopt;
+    return refusal({RefusalReason::Undescribed, family->unknown_error}, unknown_command(*family, args));
+  if (command->veto.reason == RefusalReason::None) return std::nullopt;
   return refusal(command->veto, fmt::format("{} {}", family->noun, command->name));
 }
 

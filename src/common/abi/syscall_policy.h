@@ -23,7 +23,7 @@ std::optional<Refusal> refusal_of(long number, const sys::Args& args);
 // Whether a call can wait for another thread or process.
 enum class Blocking : uint8_t {
   Never,
-  OnDescriptor,  // only if args[0] is neither a regular file nor a folder
+  OnDescriptor,  // only if args[0] is neither a regular file nor a directory
   Maybe,
 };
 

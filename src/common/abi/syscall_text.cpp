@@ -26,7 +26,7 @@ std::string quoted(std::string_view text) {
 std::string shown(Show show, uint64_t value) {
   const auto integer = static_cast<int>(value);
   switch (show) {
-    case Show::Folder:
+    case Show::Directory:
       if (integer == AT_FDCWD) return "AT_FDCWD";
       break;
     case Show::Signal:
@@ -60,7 +60,7 @@ std::string command_name(const Description& description, const sys::Args& args, 
 
 }  // namespace
 
-std::string_view call_name(long number) {
+std::string_view syscall_name(long number) {
   const Row* row = call_row(number);
   return row != nullptr ? row->name : std::string_view{};
 }
@@ -74,7 +74,7 @@ uint8_t text_arguments(long number) {
   return texts;
 }
 
-std::string describe_call(long number, const sys::Args& args, std::span<const std::string> texts) {
+std::string describe_syscall(long number, const sys::Args& args, std::span<const std::string> texts) {
   const Description description(number, args);
   const bool is_known = description.call() != nullptr;
   std::string text = is_known ? description.call()->name : fmt::format("syscall_{}", number);

@@ -11,14 +11,14 @@
 namespace skidless::abi {
 
 // Empty if the call is unknown.
-std::string_view call_name(long number);
+std::string_view syscall_name(long number);
 
 // Bit i is set if argument i is a path or another C string worth showing.
 uint8_t text_arguments(long number);
 
 // `openat(AT_FDCWD, "/etc/passwd", 0x80000, 0)`. `texts` has the text arguments in order. Those that it
 // lacks are shown as addresses.
-std::string describe_call(long number, const sys::Args& args, std::span<const std::string> texts);
+std::string describe_syscall(long number, const sys::Args& args, std::span<const std::string> texts);
 
 // `3`, `0x7f0000001000` or `-1 ENOENT`.
 std::string describe_result(long number, long result);

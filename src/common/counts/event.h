@@ -37,7 +37,7 @@ std::span<const EventInfo> all_events();
 const EventInfo& info(Event event);
 
 // The most that one instruction adds, other than one that the runtime performs.
-constexpr uint64_t most_per_instruction(Event event) { return event == Event::Cycles ? 32 : 1; }
+constexpr uint64_t max_per_instruction(Event event) { return event == Event::Cycles ? 32 : 1; }
 
 // A set of the values of a small enum.
 template <typename Enum>

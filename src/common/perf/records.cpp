@@ -88,8 +88,8 @@ void put_registers(Builder& out, uint64_t mask, const Sample& sample) {
 
 // The stack gives way if the record would grow too large.
 void put_stack(Builder& out, size_t wanted, std::span<const std::byte> stack) {
-  constexpr size_t kMostAfterStack = (PERF_REG_X86_64_MAX + 12) * kWord;
-  const size_t size = std::min(wanted, kLargestRecord - kMostAfterStack - out.size());
+  constexpr size_t kMaxAfterStack = (PERF_REG_X86_64_MAX + 12) * kWord;
+  const size_t size = std::min(wanted, kLargestRecord - kMaxAfterStack - out.size());
   out.word(size);
   if (size == 0) return;
   stack = stack.first(std::min(size, stack.size()));

@@ -9,7 +9,7 @@
 
 namespace skidless::perf {
 
-// What `skidless run` tells its runtimes. It stands at the start of the ledger's tool memory.
+// What `skidless run` tells its runtimes. It stands at the start of the shared memory's tool memory.
 struct ServiceSettings {
   // For all of a run's events and ring buffers. Only what is in use takes memory.
   static constexpr uint64_t kMemorySize = kGiB;
@@ -18,8 +18,8 @@ struct ServiceSettings {
   CpuModel host;
   CpuModel shown;
   uint32_t cpus = 1;
-  uint64_t run_id = 0;             // random
-  std::array<char, 256> folder{};  // see system_files.h; empty if none could be made
+  uint64_t run_id = 0;                // random
+  std::array<char, 256> directory{};  // see system_files.h; empty if none could be made
 };
 
 }  // namespace skidless::perf

@@ -7,11 +7,11 @@
 namespace skidless::perf {
 namespace {
 
-// What follows `folder` in `path`, if it lies there.
-std::optional<std::string_view> below(std::string_view path, std::string_view folder) {
-  if (!path.starts_with(folder) || (path.size() > folder.size() && path[folder.size()] != '/'))
+// What follows `directory` in `path`, if it lies there.
+std::optional<std::string_view> below(std::string_view path, std::string_view directory) {
+  if (!path.starts_with(directory) || (path.size() > directory.size() && path[directory.size()] != '/'))
     return std::nullopt;
-  return path.substr(folder.size());
+  return path.substr(directory.size());
 }
 
 using counts::Event;
@@ -92,12 +92,13 @@ std::vector<SystemFile> sysctl_files() {
           {"perf_event_mlock_kb", "516"}};
 }
 
-std::optional<std::string> stand_in_for(std::string_view path) {
-  if (const auto rest = below(path, kRealDevicesFolder)) return fmt::format("{}{}", kDevicesFolder, *rest);
+std::optional<std::string> virtual_file_for(std::string_view path) {
+  if (const auto rest = below(path, kRealDevicesDirectory))
+    return fmt::format("{}{}", kDevicesDirectory, *rest);
   if (const auto rest = below(path, "/sys/devices/cpu"))
-    return fmt::format("{}/cpu{}", kDevicesFolder, *rest);
-  if (const auto rest = below(path, kRealSysctlFolder); rest && rest->starts_with("/perf_event_")) {
-    return fmt::format("{}{}", kSysctlFolder, *rest);
+    return fmt::format("{}/cpu{}", kDevicesDirectory, *rest);
+  if (const auto rest = below(path, kRealSysctlDirectory); rest && rest->starts_with("/perf_event_")) {
+    return fmt::format("{}{}", kSysctlDirectory, *rest);
   }
   return std::nullopt;
 }

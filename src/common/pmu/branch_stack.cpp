@@ -6,8 +6,8 @@ namespace skidless::pmu {
 namespace {
 
 // Hardware loses the outer calls of a deep stack for good. Here they are back once it has unwound.
-constexpr size_t kMostCallsKept = 4096;
-constexpr size_t kMostBranchesKept = 16 * BranchStack::kDepth;
+constexpr size_t kMaxCallsKept = 4096;
+constexpr size_t kMaxBranchesKept = 16 * BranchStack::kDepth;
 
 }  // namespace
 
@@ -19,9 +19,9 @@ void BranchStack::record(const counts::TakenBranch& branch) {
   } else if (!filter_.kinds.has(branch.kind)) {
     return;
   }
-  const size_t most = filter_.call_stack ? kMostCallsKept : kMostBranchesKept;
-  if (entries_.size() == most) {
-    const auto kept = static_cast<ptrdiff_t>(filter_.call_stack ? most / 2 : kDepth);
+  const size_t max = filter_.call_stack ? kMaxCallsKept : kMaxBranchesKept;
+  if (entries_.size() == max) {
+    const auto kept = static_cast<ptrdiff_t>(filter_.call_stack ? max / 2 : kDepth);
     entries_.erase(entries_.begin(), entries_.end() - kept);
   }
   entries_.push_back(branch);

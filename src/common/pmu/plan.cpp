@@ -26,7 +26,7 @@ Plan::Step Plan::next_step(const counts::Counts& now, const Brake& brake) const 
     if (now[event] >= stops_[event]) return {0};
     const uint64_t distance = stops_[event] - now[event];
     // So many instructions cannot reach the stop. One more can reach it, but none after that has run.
-    const uint64_t safe = (distance - 1) / counts::most_per_instruction(event);
+    const uint64_t safe = (distance - 1) / counts::max_per_instruction(event);
     const bool looks_first = precise_.has(event);
     const bool may_brake = brake && event != Event::Instructions && !(looks_first && safe == 0);
     if (may_brake && brake(event, stops_[event], distance)) continue;

@@ -14,7 +14,7 @@ constexpr uint32_t kSkidOfFreezeBug = 24;
 // The remainder that a counting event held when it reached the PEBS path, and was reloaded with.
 constexpr uint64_t kStormPeriod = 256;
 // A clock is looked at, since it cannot be counted down. It runs at least so many instructions between looks.
-constexpr uint64_t kLeastBetweenClockReadings = 2'000;
+constexpr uint64_t kMinBetweenClockReadings = 2'000;
 
 uint64_t growth(uint64_t from, uint64_t to) { return to > from ? to - from : 0; }
 
@@ -257,7 +257,7 @@ Plan Pmu::plan() const {
     const auto distance = static_cast<uint64_t>(std::max<int64_t>(events_until_action(counter), 1));
     const CounterSpec& spec = counter.spec;
     if (spec.source == Source::CpuTime) {
-      plan.stop_at(Event::Instructions, retired() + std::max(distance / 2, kLeastBetweenClockReadings));
+      plan.stop_at(Event::Instructions, retired() + std::max(distance / 2, kMinBetweenClockReadings));
     } else {
       // If only one outcome counts, this may fall short, and the next plan has the rest.
       plan.stop_at(spec.event, seen_.counts[spec.event] + distance, spec.precise);

@@ -5,19 +5,19 @@
 #include "base/fd.h"
 #include "common/replay_rpc/codec.h"
 
-namespace skidless::tether {
+namespace skidless::replay_rpc {
 
 // One end of a stream socket, on which requests and replies alternate.
 class Channel {
  public:
   explicit Channel(Fd socket) : socket_(std::move(socket)) {}
 
-  // False if the other end has gone. `enclosed` is a descriptor to send along.
+  // False if the other end has gone. `passed_fd` is a descriptor to send along.
   template <typename Message>
-  bool send(const Message& message, int enclosed = -1) {
+  bool send(const Message& message, int passed_fd = -1) {
     std::string bytes(sizeof(uint64_t), '\0');
     encode(bytes, message);
-    return send_bytes(bytes, enclosed);
+    return send_bytes(bytes, passed_fd);
   }
 
   template <typename Message>
@@ -31,19 +31,19 @@ class Channel {
   }
 
   // What came with the last message.
-  Fd take_enclosed() { return std::move(enclosed_); }
+  Fd take_passed_fd() { return std::move(passed_fd_); }
 
  private:
   // The first eight bytes are left for the size.
-  bool send_bytes(std::string& bytes, int enclosed);
+  bool send_bytes(std::string& bytes, int passed_fd);
   bool receive_bytes(std::string& bytes);
   bool receive_exactly(void* to, size_t size);
 
   Fd socket_;
-  Fd enclosed_;
+  Fd passed_fd_;
 };
 
 template <typename Reply>
 using Answer = std::variant<Reply, Error>;
 
-}  // namespace skidless::tether
+}  // namespace skidless::replay_rpc

@@ -8,7 +8,7 @@
 
 #include "base/result.h"
 
-namespace skidless::tether {
+namespace skidless::replay_rpc {
 
 template <typename T>
 concept Plain = std::is_trivially_copyable_v<T>;
@@ -84,4 +84,4 @@ bool decode(std::string_view& in, T& value) {
   }
 }
 
-}  // namespace skidless::tether
+}  // namespace skidless::replay_rpc

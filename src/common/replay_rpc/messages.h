@@ -7,15 +7,15 @@
 
 #include "common/trace/position.h"
 
-namespace skidless::tether {
+namespace skidless::replay_rpc {
 
 // Ticks order the positions of a timeline as positions do, and also measure the way between them: an
 // instruction takes one, and an event about as many as it costs.
-using Tick = uint64_t;
-inline constexpr Tick kEventTicks = 1000;
+using LogicalTime = uint64_t;
+inline constexpr LogicalTime kEventDuration = 1000;
 
 struct Moment {
-  Tick tick = 0;
+  LogicalTime time = 0;
   trace::Position position;
   uint32_t tid = 0;  // of the thread that acts next, or 0
   // What it does is a step: an instruction, or taking a signal.
@@ -51,7 +51,7 @@ struct Watchpoint {
 };
 
 // What a run looks for.
-struct Quarry {
+struct StopCriteria {
   enum class Step : uint8_t { None, Before, After };
 
   uint32_t pid = 0;
@@ -68,18 +68,18 @@ struct Quarry {
 };
 
 struct Hit {
-  // Of two at one tick, the later in this list tells more.
+  // Of two at one logical time, the later in this list tells more.
   enum class Kind : uint8_t { None, Step, Breakpoint, Signal, Watchpoint };
 
   Kind kind = Kind::None;
-  Tick tick = 0;
+  LogicalTime time = 0;
   uint32_t tid = 0;
   int signal = 0;
   GuestAddr address;  // of a fault, or of a watched byte
   Watch watch = Watch::Change;
 
   explicit operator bool() const { return kind != Kind::None; }
-  bool supersedes(const Hit& other) const { return std::tie(tick, kind) > std::tie(other.tick, other.kind); }
+  bool supersedes(const Hit& other) const { return std::tie(time, kind) > std::tie(other.time, other.kind); }
 };
 
 struct Done {};
@@ -88,9 +88,9 @@ struct Done {};
 struct Begin {
   using Reply = Moment;
   std::vector<trace::StreamId> streams;  // each is forked by the one before
-  Tick first_tick = 0;
+  LogicalTime first_time = 0;
 
-  static auto fields(auto& r) { return std::tie(r.streams, r.first_tick); }
+  static auto fields(auto& r) { return std::tie(r.streams, r.first_time); }
 };
 
 struct Ran {
@@ -105,9 +105,9 @@ struct Ran {
 // Replays for a few milliseconds, at most to the last position that is past neither limit.
 struct Run {
   using Reply = Ran;
-  Tick last_tick = UINT64_MAX;
+  LogicalTime last_time = UINT64_MAX;
   trace::Position last_position;
-  Quarry quarry;
+  StopCriteria criteria;
   // Otherwise it stops at the first hit. A scan goes on, and tells the last that lies before its end.
   // To a scan, a watchpoint's hit lies before the access, and otherwise after it.
   bool scans = false;
@@ -115,7 +115,7 @@ struct Run {
   Hit known;  // a hit that the user has been shown
 
   static auto fields(auto& r) {
-    return std::tie(r.last_tick, r.last_position, r.quarry, r.scans, r.prints, r.known);
+    return std::tie(r.last_time, r.last_position, r.criteria, r.scans, r.prints, r.known);
   }
 };
 
@@ -213,7 +213,7 @@ struct WriteMemory {
 };
 
 // Runs one thread by itself for a few milliseconds, without the trace.
-struct Stray {
+struct RunDiversion {
   using Reply = Ran;
   uint32_t tid = 0;
   bool steps = false;
@@ -223,6 +223,6 @@ struct Stray {
 };
 
 using Request = std::variant<Begin, Run, Fork, ListThreads, GetLayout, GetRegisters, ReadMemory, StepUndoably,
-                             Undo, SetRegisters, WriteMemory, Stray>;
+                             Undo, SetRegisters, WriteMemory, RunDiversion>;
 
-}  // namespace skidless::tether
+}  // namespace skidless::replay_rpc

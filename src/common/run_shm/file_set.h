@@ -4,7 +4,7 @@
 #include <atomic>
 #include <cstdint>
 
-namespace skidless::counts {
+namespace skidless::run_shm {
 
 // A set of files in shared memory, which takes no lock and only grows. All zeros is empty. A file that
 // finds no cell near its own is left out, which begins to happen at some thousands.
@@ -12,7 +12,7 @@ class FileSet {
  public:
   void add(uint64_t device, uint64_t inode) {
     const uint64_t key = key_of(device, inode);
-    for (size_t i = 0; i < kMostProbes; i++) {
+    for (size_t i = 0; i < kMaxProbes; i++) {
       uint64_t found = 0;
       if (cell(key, i).compare_exchange_strong(found, key) || found == key) return;
     }
@@ -20,7 +20,7 @@ class FileSet {
 
   bool contains(uint64_t device, uint64_t inode) {
     const uint64_t key = key_of(device, inode);
-    for (size_t i = 0; i < kMostProbes && cell(key, i) != 0; i++) {
+    for (size_t i = 0; i < kMaxProbes && cell(key, i) != 0; i++) {
       if (cell(key, i) == key) return true;
     }
     return false;
@@ -28,7 +28,7 @@ class FileSet {
 
  private:
   static constexpr int kIndexBits = 13;
-  static constexpr size_t kMostProbes = 64;
+  static constexpr size_t kMaxProbes = 64;
 
   static uint64_t key_of(uint64_t device, uint64_t inode) {
     constexpr uint64_t kGoldenRatio = 0x9e37'79b9'7f4a'7c15;
@@ -41,4 +41,4 @@ class FileSet {
   std::array<std::atomic<uint64_t>, size_t{1} << kIndexBits> cells_;
 };
 
-}  // namespace skidless::counts
+}  // namespace skidless::run_shm

@@ -6,10 +6,10 @@
 
 #include "base/text.h"
 
-namespace skidless::counts {
+namespace skidless::run_shm {
 
 std::optional<RegionTable::Index> RegionTable::find_or_add(std::string_view name) {
-  for (Index index = 0; index < kMostRegions; index++) {
+  for (Index index = 0; index < kMaxRegions; index++) {
     Cell& cell = cells_[index];
     if (Index taken = index;
         cells_taken_ == index && cells_taken_.compare_exchange_strong(taken, index + 1)) {
@@ -21,10 +21,10 @@ std::optional<RegionTable::Index> RegionTable::find_or_add(std::string_view name
   return std::nullopt;
 }
 
-void RegionTable::leave(Index region, const Counts& before, const Counts& after) {
+void RegionTable::leave(Index region, const counts::Counts& before, const counts::Counts& after) {
   Cell& cell = cells_[region];
-  for (uint8_t index = 0; index < kEventCount; index++) {
-    if (const uint64_t more = after[Event{index}] - before[Event{index}]; more != 0)
+  for (uint8_t index = 0; index < counts::kEventCount; index++) {
+    if (const uint64_t more = after[counts::Event{index}] - before[counts::Event{index}]; more != 0)
       cell.counts[index] += more;
   }
   cell.left++;
@@ -32,14 +32,15 @@ void RegionTable::leave(Index region, const Counts& before, const Counts& after)
 
 std::vector<RegionCounts> RegionTable::read() const {
   std::map<std::string_view, RegionCounts> by_name;
-  for (const Cell& cell : std::span(cells_).first(std::min(cells_taken_.load(), kMostRegions))) {
+  for (const Cell& cell : std::span(cells_).first(std::min(cells_taken_.load(), kMaxRegions))) {
     if (!cell.has_name) continue;
     RegionCounts& region = by_name[text_of(cell.name)];
     region.name = text_of(cell.name);
     const uint64_t left = cell.left;
     region.entries += left;
     region.unfinished += cell.entered - left;
-    for (uint8_t index = 0; index < kEventCount; index++) region.counts[Event{index}] += cell.counts[index];
+    for (uint8_t index = 0; index < counts::kEventCount; index++)
+      region.counts[counts::Event{index}] += cell.counts[index];
   }
   std::vector<RegionCounts> regions;
   regions.reserve(by_name.size());
@@ -47,4 +48,4 @@ std::vector<RegionCounts> RegionTable::read() const {
   return regions;
 }
 
-}  // namespace skidless::counts
+}  // namespace skidless::run_shm

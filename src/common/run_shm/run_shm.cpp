@@ -10,14 +10,14 @@
 #include "base/text.h"
 #include "common/run_shm/region_table.h"
 
-namespace skidless::counts {
+namespace skidless::run_shm {
 namespace {
 
 // Changes with the layout, so that a front end and a runtime of different builds refuse each other.
 constexpr uint64_t kMagic = 0x03'72'65'67'64'65'6c'73;
-constexpr SlotIndex kMostSlots = 16 << 20;
+constexpr SlotIndex kMaxSlots = 16 << 20;
 constexpr SlotIndex kReusableSlots = 32 << 10;
-constexpr NoteIndex kMostNotes = 256;
+constexpr NoteIndex kMaxNotes = 256;
 
 }  // namespace
 
@@ -28,10 +28,10 @@ struct NoteCell {
   std::array<char, 128> reason;
 };
 
-struct Ledger::Header {
+struct RunShm::Header {
   uint64_t magic;
   Settings settings;
-  saved::Location saved_translations;
+  saved_code::Location saved_translations;
   SlotIndex slot_capacity;
   std::atomic<SlotIndex> slots_taken;
   // A stack of free slots. The low half is the top's index plus one; the high half defeats ABA.
@@ -41,28 +41,28 @@ struct Ledger::Header {
   // By kind: notes that found no cell.
   std::array<std::atomic<uint32_t>, 5> notes_dropped;
   std::array<std::atomic<uint32_t>, kReusableSlots> next_free;
-  std::array<NoteCell, kMostNotes> notes;
+  std::array<NoteCell, kMaxNotes> notes;
   RegionTable regions;
   FileSet programs;
 };
 
-uint64_t Ledger::offset_of(SlotIndex index) {
-  return align_up(sizeof(Header), kPageSize) + uint64_t{index} * sizeof(Slot);
+uint64_t RunShm::offset_of(SlotIndex index) {
+  return align_up(sizeof(Header), kPageSize) + uint64_t{index} * sizeof(counts::Slot);
 }
 
-Ledger::Header& Ledger::header() const { return *reinterpret_cast<Header*>(mapping_.data()); }
+RunShm::Header& RunShm::header() const { return *reinterpret_cast<Header*>(mapping_.data()); }
 
-uint64_t Ledger::tool_memory_offset() { return offset_of(kMostSlots); }
+uint64_t RunShm::tool_memory_offset() { return offset_of(kMaxSlots); }
 
-RegionTable& Ledger::regions() const { return header().regions; }
+RegionTable& RunShm::regions() const { return header().regions; }
 
-FileSet& Ledger::programs() const { return header().programs; }
+FileSet& RunShm::programs() const { return header().programs; }
 
-const Settings& Ledger::settings() const { return header().settings; }
+const Settings& RunShm::settings() const { return header().settings; }
 
-saved::Location& Ledger::saved_translations() const { return header().saved_translations; }
+saved_code::Location& RunShm::saved_translations() const { return header().saved_translations; }
 
-Result<Fd> Ledger::create(const Settings& settings) {
+Result<Fd> RunShm::create(const Settings& settings) {
   const auto failure = [](long error) {
     return Error{.what = "cannot make the shared memory for the counts",
                  .cause = describe_errno(error),
@@ -70,7 +70,7 @@ Result<Fd> Ledger::create(const Settings& settings) {
   };
   rlimit file_size{};
   sys::call(SYS_getrlimit, RLIMIT_FSIZE, &file_size);
-  const uint64_t size = align_down(std::min<uint64_t>(offset_of(kMostSlots), file_size.rlim_cur), kPageSize);
+  const uint64_t size = align_down(std::min<uint64_t>(offset_of(kMaxSlots), file_size.rlim_cur), kPageSize);
   if (size <= offset_of(0)) return failure(EFBIG);
   const uint64_t for_tools =
       settings.tool_memory_size + settings.profile_memory_size + settings.hermetic.memory_size();
@@ -88,26 +88,26 @@ Result<Fd> Ledger::create(const Settings& settings) {
   auto mapping = Mapping::shared(fd.get(), 0, offset_of(0));
   if (!mapping) return mapping.error();
 
-  const Ledger ledger(std::move(*mapping));
-  ledger.header().magic = kMagic;
-  ledger.header().settings = settings;
-  ledger.header().slot_capacity = static_cast<SlotIndex>((size - offset_of(0)) / sizeof(Slot));
+  const RunShm shm(std::move(*mapping));
+  shm.header().magic = kMagic;
+  shm.header().settings = settings;
+  shm.header().slot_capacity = static_cast<SlotIndex>((size - offset_of(0)) / sizeof(counts::Slot));
   return fd;
 }
 
-Result<Ledger> Ledger::attach(int fd) {
+Result<RunShm> RunShm::attach(int fd) {
   auto mapping = Mapping::shared(fd, 0, offset_of(0));
   if (!mapping) return mapping.error();
-  Ledger ledger(std::move(*mapping));
-  if (ledger.header().magic != kMagic) {
+  RunShm shm(std::move(*mapping));
+  if (shm.header().magic != kMagic) {
     return Error{.what = "the runtime cannot read the run's counts",
                  .cause = "skidless and skidless-runtime come from different builds",
                  .remedy = "build or install both again"};
   }
-  return ledger;
+  return shm;
 }
 
-std::optional<SlotIndex> Ledger::take_slot() {
+std::optional<SlotIndex> RunShm::take_slot() {
   Header& shared = header();
   uint64_t top = shared.free_top.load();
   while (static_cast<uint32_t>(top) != 0) {
@@ -122,9 +122,9 @@ std::optional<SlotIndex> Ledger::take_slot() {
   return std::nullopt;
 }
 
-uint32_t Ledger::take_serial() { return ++header().last_serial; }
+uint32_t RunShm::take_serial() { return ++header().last_serial; }
 
-void Ledger::give_back(SlotIndex index) {
+void RunShm::give_back(SlotIndex index) {
   Header& shared = header();
   if (shared.settings.slot_per_thread || index >= kReusableSlots) return;
   uint64_t top = shared.free_top.load();
@@ -133,7 +133,7 @@ void Ledger::give_back(SlotIndex index) {
   } while (!shared.free_top.compare_exchange_weak(top, ((top >> 32) + 1) << 32 | (index + 1)));
 }
 
-Result<MappedSlot> Ledger::map_slot(int fd, SlotIndex index, uint64_t private_size) {
+Result<MappedSlot> RunShm::map_slot(int fd, SlotIndex index, uint64_t private_size) {
   auto mapping = Mapping::anonymous(private_size + kPageSize);
   if (!mapping) return mapping.error();
   std::byte* page = mapping->data() + private_size;
@@ -142,36 +142,36 @@ Result<MappedSlot> Ledger::map_slot(int fd, SlotIndex index, uint64_t private_si
                                 align_down(offset, kPageSize));
   if (sys::failed(result))
     return Error{.what = "cannot map a thread's counts", .cause = describe_errno(result)};
-  return MappedSlot{std::move(*mapping), reinterpret_cast<Slot*>(page + offset % kPageSize), index};
+  return MappedSlot{std::move(*mapping), reinterpret_cast<counts::Slot*>(page + offset % kPageSize), index};
 }
 
-std::optional<Counts> Ledger::read_counts(int fd, SlotIndex index) {
-  Slot slot{};
+std::optional<counts::Counts> RunShm::read_counts(int fd, SlotIndex index) {
+  counts::Slot slot{};
   uint64_t base = 0;
   // The copy is not atomic, and the owner changes `base` and `counter` together.
   do {
-    sys::call(SYS_pread64, fd, &base, sizeof base, offset_of(index) + offsetof(Slot, base));
+    sys::call(SYS_pread64, fd, &base, sizeof base, offset_of(index) + offsetof(counts::Slot, base));
     if (sys::call(SYS_pread64, fd, &slot, sizeof slot, offset_of(index)) != sizeof slot) return std::nullopt;
   } while (slot.base != base);
   return slot.counts();
 }
 
-NoteIndex Ledger::add_note(NoteKind kind, std::string_view subject, std::string_view reason) {
+NoteIndex RunShm::add_note(NoteKind kind, std::string_view subject, std::string_view reason) {
   Header& shared = header();
   subject = subject.substr(0, sizeof NoteCell::subject);
   reason = reason.substr(0, sizeof NoteCell::reason);
   NoteIndex index = 0;
-  for (; index < std::min(shared.notes_taken.load(), kMostNotes); index++) {
+  for (; index < std::min(shared.notes_taken.load(), kMaxNotes); index++) {
     NoteCell& cell = shared.notes[index];
     if (cell.kind == kind && text_of(cell.subject) == subject && text_of(cell.reason) == reason) {
       cell.times++;
       return index;
     }
   }
-  if (index < kMostNotes) index = shared.notes_taken++;
-  if (index >= kMostNotes) {
+  if (index < kMaxNotes) index = shared.notes_taken++;
+  if (index >= kMaxNotes) {
     shared.notes_dropped[static_cast<size_t>(kind)]++;
-    return kMostNotes + static_cast<NoteIndex>(kind);
+    return kMaxNotes + static_cast<NoteIndex>(kind);
   }
   NoteCell& cell = shared.notes[index];
   cell.kind = kind;
@@ -181,29 +181,28 @@ NoteIndex Ledger::add_note(NoteKind kind, std::string_view subject, std::string_
   return index;
 }
 
-void Ledger::retract_note(NoteIndex index) {
-  (index < kMostNotes ? header().notes[index].times : header().notes_dropped[index - kMostNotes])--;
+void RunShm::retract_note(NoteIndex index) {
+  (index < kMaxNotes ? header().notes[index].times : header().notes_dropped[index - kMaxNotes])--;
 }
 
-Result<std::vector<ThreadCounts>> Ledger::read_threads(int fd) const {
+Result<std::vector<ThreadCounts>> RunShm::read_threads(int fd) const {
   std::vector<ThreadCounts> threads;
   const SlotIndex taken = std::min(header().slots_taken.load(), header().slot_capacity);
   if (taken == 0) return threads;
-  const auto mapping = Mapping::shared(fd, offset_of(0), taken * sizeof(Slot));
+  const auto mapping = Mapping::shared(fd, offset_of(0), taken * sizeof(counts::Slot));
   if (!mapping) return mapping.error();
-  for (const Slot& slot : std::span(reinterpret_cast<const Slot*>(mapping->data()), taken)) {
-    if (slot.state == Slot::State::Unused) continue;
+  for (const counts::Slot& slot : std::span(reinterpret_cast<const counts::Slot*>(mapping->data()), taken)) {
+    if (slot.state == counts::Slot::State::Unused) continue;
     threads.push_back(
         {slot.pid, slot.tid, slot.process, std::string(text_of(slot.name)), slot.state, slot.counts()});
   }
   return threads;
 }
 
-std::vector<Note> Ledger::read_notes() const {
+std::vector<Note> RunShm::read_notes() const {
   const Header& shared = header();
   std::vector<Note> notes;
-  for (const NoteCell& cell :
-       std::span(shared.notes).first(std::min(shared.notes_taken.load(), kMostNotes))) {
+  for (const NoteCell& cell : std::span(shared.notes).first(std::min(shared.notes_taken.load(), kMaxNotes))) {
     if (cell.times == 0) continue;
     notes.push_back(
         {cell.kind, std::string(text_of(cell.subject)), std::string(text_of(cell.reason)), cell.times});
@@ -216,4 +215,4 @@ std::vector<Note> Ledger::read_notes() const {
   return notes;
 }
 
-}  // namespace skidless::counts
+}  // namespace skidless::run_shm

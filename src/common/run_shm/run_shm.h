@@ -16,7 +16,7 @@
 #include "common/run_shm/file_set.h"
 #include "common/saved_code/location.h"
 
-namespace skidless::counts {
+namespace skidless::run_shm {
 
 enum class ToolKind : uint8_t { None, Serve };
 
@@ -26,8 +26,8 @@ struct Tracing {
   static constexpr uint32_t kInstructionRules = 2;
 
   Mode mode = Mode::Off;
-  // The first process inherits these: the trace's data folder, and the memory that its processes share.
-  int folder_fd = -1;
+  // The first process inherits these: the trace's data directory, and the memory that its processes share.
+  int directory_fd = -1;
   int state_fd = -1;
   // Which instructions have events. Under rules 1, those of x86::DecodeOptions::trap_system_state have none.
   uint32_t instruction_rules = kInstructionRules;
@@ -37,7 +37,7 @@ inline constexpr uint64_t kBlockCountersSize = 16 * kMiB;
 
 // The tool that fixes what a program did not choose. It lies over a served PMU, and needs the portable CPU.
 struct Hermetic {
-  static constexpr uint64_t kWorldSize = 128 * kMiB;
+  static constexpr uint64_t kStateSize = 128 * kMiB;
   static constexpr uint64_t kJournalSize = 256 * kMiB;
 
   bool is_on = false;
@@ -46,7 +46,7 @@ struct Hermetic {
   uint32_t cpus = 1;
   uint64_t seed = 0;
 
-  uint64_t memory_size() const { return is_on ? kWorldSize + (keeps_journal ? kJournalSize : 0) : 0; }
+  uint64_t memory_size() const { return is_on ? kStateSize + (keeps_journal ? kJournalSize : 0) : 0; }
 };
 
 struct CodeCacheSettings {
@@ -55,7 +55,7 @@ struct CodeCacheSettings {
 };
 
 struct Settings {
-  EventSet events;
+  counts::EventSet events;
   // Otherwise a new thread goes on counting in the slot of one that has ended: the sum is the same.
   bool slot_per_thread = false;
   CodeCacheSettings code_cache;
@@ -92,8 +92,8 @@ struct ThreadCounts {
   int tid;
   uint32_t process;
   std::string name;
-  Slot::State state;
-  Counts counts;
+  counts::Slot::State state;
+  counts::Counts counts;
 };
 
 using SlotIndex = uint32_t;
@@ -103,21 +103,21 @@ using NoteIndex = uint32_t;
 // slot and, that far before it, as many bytes that no other process can touch.
 struct MappedSlot {
   Mapping mapping;
-  Slot* slot = nullptr;
+  counts::Slot* slot = nullptr;
   SlotIndex index = 0;
 };
 
 class RegionTable;
 
-class Ledger {
+class RunShm {
  public:
   // Makes the shared memory. The descriptor is all that another process needs.
   static Result<Fd> create(const Settings& settings);
-  static Result<Ledger> attach(int fd);
+  static Result<RunShm> attach(int fd);
 
   const Settings& settings() const;
   // The front end fills it in before the first process starts.
-  saved::Location& saved_translations() const;
+  saved_code::Location& saved_translations() const;
 
   std::optional<SlotIndex> take_slot();
   void give_back(SlotIndex index);
@@ -127,7 +127,7 @@ class Ledger {
   uint32_t take_serial();
 
   // Another thread's counts, without a mapping.
-  static std::optional<Counts> read_counts(int fd, SlotIndex index);
+  static std::optional<counts::Counts> read_counts(int fd, SlotIndex index);
 
   // Where in the file the tool's memory starts.
   static uint64_t tool_memory_offset();
@@ -147,11 +147,11 @@ class Ledger {
  private:
   struct Header;
 
-  explicit Ledger(Mapping mapping) : mapping_(std::move(mapping)) {}
+  explicit RunShm(Mapping mapping) : mapping_(std::move(mapping)) {}
   Header& header() const;
   static uint64_t offset_of(SlotIndex index);
 
   Mapping mapping_;
 };
 
-}  // namespace skidless::counts
+}  // namespace skidless::run_shm

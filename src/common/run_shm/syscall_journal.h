@@ -7,9 +7,9 @@
 
 #include "common/run_shm/run_shm.h"
 
-namespace skidless::counts {
+namespace skidless::run_shm {
 
-struct CallJournal {
+struct SyscallJournal {
   struct Entry {
     int number;
     int thread;
@@ -25,4 +25,4 @@ struct CallJournal {
   std::array<Entry, Hermetic::kJournalSize / sizeof(Entry) - 1> entries;
 };
 
-}  // namespace skidless::counts
+}  // namespace skidless::run_shm

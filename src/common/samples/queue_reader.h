@@ -9,14 +9,14 @@
 
 namespace skidless::samples {
 
-class LaneReader {
+class QueueReader {
  public:
-  // Sets the memory up. The ledger has memory_size_for(settings) of it.
-  static Result<LaneReader> open(const counts::Ledger& ledger, int ledger_fd, const Settings& settings);
+  // Sets the memory up. The run's shared memory has memory_size_for(settings) of it.
+  static Result<QueueReader> open(const run_shm::RunShm& shm, int shm_fd, const Settings& settings);
 
   // Returns when a writer has rung, or after a short while.
   void wait() const;
-  void ring() const;
+  void wake_reader() const;
   // Hands over every whole message that was sent before this call, in the order of their sending.
   void read(const std::function<void(const Message&)>& take);
   // From now on, writers drop what they have to say.
@@ -26,7 +26,7 @@ class LaneReader {
   bool has_lost_messages() const { return has_lost_messages_; }
 
  private:
-  struct Lane {
+  struct Queue {
     std::byte* memory;
     std::vector<std::byte> unread;
     size_t taken = 0;
@@ -36,20 +36,20 @@ class LaneReader {
     std::span<const std::byte> bytes;
   };
 
-  LaneReader(int ledger_fd, uint64_t offset, uint32_t ring_size, Mapping exchange)
-      : ledger_fd_(ledger_fd), offset_(offset), ring_size_(ring_size), exchange_(std::move(exchange)) {}
+  QueueReader(int shm_fd, uint64_t offset, uint32_t ring_size, Mapping header)
+      : shm_fd_(shm_fd), offset_(offset), ring_size_(ring_size), header_(std::move(header)) {}
 
-  Exchange& exchange() const { return *reinterpret_cast<Exchange*>(exchange_.data()); }
-  void map_new_lanes();
-  void empty_ring(Lane& lane) const;
-  void find_messages(Lane& lane, uint64_t before);
+  SharedHeader& header() const { return *reinterpret_cast<SharedHeader*>(header_.data()); }
+  void map_new_queues();
+  void empty_ring(Queue& queue) const;
+  void find_messages(Queue& queue, uint64_t before);
 
-  int ledger_fd_;
+  int shm_fd_;
   uint64_t offset_;
   uint32_t ring_size_;
-  Mapping exchange_;
-  std::vector<Mapping> lane_groups_;
-  std::vector<Lane> lanes_;
+  Mapping header_;
+  std::vector<Mapping> queue_groups_;
+  std::vector<Queue> queues_;
   std::vector<Arrived> arrived_;
   Message message_;
   bool has_lost_messages_ = false;

@@ -9,28 +9,28 @@
 
 namespace skidless::samples {
 
-class LaneWriter {
+class QueueWriter {
  public:
-  // `ledger_fd` is asked whenever it is needed, since the program can make the descriptor move.
-  static Result<LaneWriter> open(Exchange& exchange, const counts::Ledger& ledger, counts::SlotIndex slot,
-                                 std::function<int()> ledger_fd);
+  // `shm_fd` is asked whenever it is needed, since the program can make the descriptor move.
+  static Result<QueueWriter> open(SharedHeader& header, const run_shm::RunShm& shm, run_shm::SlotIndex slot,
+                                  std::function<int()> shm_fd);
 
   // Waits for room, so nothing is lost, unless the reader has gone.
   void send(const Message& message);
   // Has the reader look now.
-  void ring() const;
+  void wake_reader() const;
 
  private:
-  LaneWriter(Exchange& exchange, Mapping lane, std::function<int()> ledger_fd)
-      : exchange_(&exchange), lane_(std::move(lane)), ledger_fd_(std::move(ledger_fd)) {}
+  QueueWriter(SharedHeader& header, Mapping queue, std::function<int()> shm_fd)
+      : header_(&header), queue_(std::move(queue)), shm_fd_(std::move(shm_fd)) {}
 
-  LaneHead& head() const { return *reinterpret_cast<LaneHead*>(lane_.data()); }
+  QueueHead& head() const { return *reinterpret_cast<QueueHead*>(queue_.data()); }
   void write(std::span<const std::byte> bytes) const;
   void wait_for_reader(uint32_t read) const;
 
-  Exchange* exchange_;
-  Mapping lane_;
-  std::function<int()> ledger_fd_;
+  SharedHeader* header_;
+  Mapping queue_;
+  std::function<int()> shm_fd_;
   std::vector<std::byte> encoded_;
 };
 

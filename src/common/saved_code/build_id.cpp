@@ -8,7 +8,7 @@
 // NOLINTNEXTLINE(bugprone-reserved-identifier, readability-identifier-naming): the linker's name
 extern "C" const Elf64_Ehdr __ehdr_start;
 
-namespace skidless::saved {
+namespace skidless::saved_code {
 
 std::span<const std::byte> build_id() {
   const std::span segments(reinterpret_cast<const Elf64_Phdr*>(getauxval(AT_PHDR)), getauxval(AT_PHNUM));
@@ -25,4 +25,4 @@ std::span<const std::byte> build_id() {
   return {};
 }
 
-}  // namespace skidless::saved
+}  // namespace skidless::saved_code

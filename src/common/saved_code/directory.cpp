@@ -16,7 +16,7 @@
 #include "base/units.h"
 #include "base/write_all.h"
 
-namespace skidless::saved {
+namespace skidless::saved_code {
 namespace {
 
 constexpr std::string_view kEntrySuffix = ".code";
@@ -54,26 +54,26 @@ bool is_within_file_size_limit(uint64_t size) {
 
 }  // namespace
 
-Result<Folder, std::string> Folder::open(const char* path, uint64_t most_bytes) {
-  Fd folder(sys::call(SYS_open, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+Result<Directory, std::string> Directory::open(const char* path, uint64_t max_bytes) {
+  Fd directory(sys::call(SYS_open, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   struct stat status {};
-  const long error = folder ? sys::call(SYS_fstat, folder.get(), &status) : folder.get();
+  const long error = directory ? sys::call(SYS_fstat, directory.get(), &status) : directory.get();
   if (error < 0) return describe_errno(error);
   if (!is_own(status)) return std::string("it belongs to another user");
   if (is_open_to_others(status)) return std::string("other users can write to it");
-  return Folder(std::move(folder), status.st_ino, most_bytes);
+  return Directory(std::move(directory), status.st_ino, max_bytes);
 }
 
-std::optional<Folder> Folder::open(const Location& location) {
-  auto folder = open(location.path.data(), location.most_bytes);
-  if (!folder || folder->inode() != location.inode) return std::nullopt;
-  folder->read_only_ = location.read_only;
-  folder->checked_ = location.checked;
-  return std::move(*folder);
+std::optional<Directory> Directory::open(const Location& location) {
+  auto directory = open(location.path.data(), location.max_bytes);
+  if (!directory || directory->inode() != location.inode) return std::nullopt;
+  directory->read_only_ = location.read_only;
+  directory->checked_ = location.checked;
+  return std::move(*directory);
 }
 
-std::optional<OpenEntry> Folder::read(Key key) const {
-  Fd file(sys::call(SYS_openat, folder_.get(), name_of(key).c_str(), O_RDONLY | kNoSurprises));
+std::optional<OpenEntry> Directory::read(Key key) const {
+  Fd file(sys::call(SYS_openat, directory_.get(), name_of(key).c_str(), O_RDONLY | kNoSurprises));
   struct stat status {};
   if (!file || sys::call(SYS_fstat, file.get(), &status) < 0 || !is_trusted_file(status)) return std::nullopt;
   if (!read_only_ && time(nullptr) - status.st_mtime > kUseSeconds)
@@ -81,28 +81,28 @@ std::optional<OpenEntry> Folder::read(Key key) const {
   return OpenEntry{std::move(file), static_cast<uint64_t>(status.st_size), stamp_of(status)};
 }
 
-bool Folder::is_checked(const OpenEntry& entry) const {
+bool Directory::is_checked(const OpenEntry& entry) const {
   return entry.stamp != 0 && std::atomic_ref(checked_[entry.stamp % checked_.size()]) == entry.stamp;
 }
 
-void Folder::note_checked(const OpenEntry& entry) const {
+void Directory::note_checked(const OpenEntry& entry) const {
   std::atomic_ref<uint64_t>(checked_[entry.stamp % checked_.size()]).store(entry.stamp);
 }
 
-uint64_t Folder::size_of(Key key) const {
+uint64_t Directory::size_of(Key key) const {
   struct stat status {};
   const long error =
-      sys::call(SYS_newfstatat, folder_.get(), name_of(key).c_str(), &status, AT_SYMLINK_NOFOLLOW);
+      sys::call(SYS_newfstatat, directory_.get(), name_of(key).c_str(), &status, AT_SYMLINK_NOFOLLOW);
   return error == 0 && is_trusted_file(status) ? status.st_size : 0;
 }
 
-bool Folder::write(Key key, std::span<const Part> parts) const {
+bool Directory::write(Key key, std::span<const Part> parts) const {
   const uint64_t size = align_up(parts.back().offset + parts.back().bytes.size(), kPageSize);
-  if (read_only_ || size > most_bytes_ / 2 || !is_within_file_size_limit(size)) return false;
+  if (read_only_ || size > max_bytes_ / 2 || !is_within_file_size_limit(size)) return false;
   make_room(size);
   const std::string partial = fmt::format("{:016x}.{:x}{}", key, __rdtsc(), kPartialSuffix);
   const Fd file(
-      sys::call(SYS_openat, folder_.get(), partial.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0));
+      sys::call(SYS_openat, directory_.get(), partial.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0));
   if (!file) return false;
   const bool whole = sys::call(SYS_fchmod, file.get(), S_IRUSR | S_IWUSR) == 0 &&
                      std::ranges::all_of(parts, [&](const Part& part) {
@@ -111,54 +111,55 @@ bool Folder::write(Key key, std::span<const Part> parts) const {
   // Renaming over a file would make ext4 write the new one out first.
   if (whole) remove(key);
   if (whole &&
-      sys::call(SYS_renameat, folder_.get(), partial.c_str(), folder_.get(), name_of(key).c_str()) == 0)
+      sys::call(SYS_renameat, directory_.get(), partial.c_str(), directory_.get(), name_of(key).c_str()) == 0)
     return true;
-  sys::call(SYS_unlinkat, folder_.get(), partial.c_str(), 0);
+  sys::call(SYS_unlinkat, directory_.get(), partial.c_str(), 0);
   return false;
 }
 
-void Folder::remove(Key key) const {
-  if (!read_only_) sys::call(SYS_unlinkat, folder_.get(), name_of(key).c_str(), 0);
+void Directory::remove(Key key) const {
+  if (!read_only_) sys::call(SYS_unlinkat, directory_.get(), name_of(key).c_str(), 0);
 }
 
 // Two writers can miss each other's bytes. The next trimming counts them.
-void Folder::make_room(uint64_t bytes) const {
-  const Fd file(
-      sys::call(SYS_openat, folder_.get(), kUsageName, O_RDWR | O_CREAT | kNoSurprises, S_IRUSR | S_IWUSR));
+void Directory::make_room(uint64_t bytes) const {
+  const Fd file(sys::call(SYS_openat, directory_.get(), kUsageName, O_RDWR | O_CREAT | kNoSurprises,
+                          S_IRUSR | S_IWUSR));
   std::array<uint64_t, 2> usage{};  // the second is the first's complement
   const bool is_known = sys::call(SYS_pread64, file.get(), usage.data(), sizeof usage, 0) == sizeof usage &&
                         usage[0] == ~usage[1];
   uint64_t used = usage[0];
-  if (!is_known || used > most_bytes_ - bytes) used = trim_to((most_bytes_ - bytes) / 8 * 7);
+  if (!is_known || used > max_bytes_ - bytes) used = trim_to((max_bytes_ - bytes) / 8 * 7);
   usage = {used + bytes, ~(used + bytes)};
   sys::call(SYS_pwrite64, file.get(), usage.data(), sizeof usage, 0);
 }
 
-uint64_t Folder::trim_to(uint64_t bytes) const {
+uint64_t Directory::trim_to(uint64_t bytes) const {
   std::vector<Listed> entries = list();
   std::ranges::sort(entries, {}, &Listed::last_use);
   uint64_t used = 0;
   for (const Listed& entry : entries) used += entry.bytes;
   for (const Listed& entry : entries) {
     if (used <= bytes) break;
-    sys::call(SYS_unlinkat, folder_.get(), entry.name.c_str(), 0);
+    sys::call(SYS_unlinkat, directory_.get(), entry.name.c_str(), 0);
     used -= entry.bytes;
   }
   return used;
 }
 
-std::vector<Listed> Folder::list() const {
+std::vector<Listed> Directory::list() const {
   std::vector<Listed> entries;
   std::vector<char> buffer(32 * kKiB);
-  sys::call(SYS_lseek, folder_.get(), 0, SEEK_SET);
-  for (long size = 0; (size = sys::call(SYS_getdents64, folder_.get(), buffer.data(), buffer.size())) > 0;) {
+  sys::call(SYS_lseek, directory_.get(), 0, SEEK_SET);
+  for (long size = 0;
+       (size = sys::call(SYS_getdents64, directory_.get(), buffer.data(), buffer.size())) > 0;) {
     uint16_t length = 0;
     for (long at = 0; at < size; at += length) {
       std::memcpy(&length, &buffer[at + offsetof(dirent64, d_reclen)], sizeof length);
       std::string name = &buffer[at + offsetof(dirent64, d_name)];
       struct stat status {};
       if ((name.ends_with(kEntrySuffix) || name.ends_with(kPartialSuffix)) &&
-          sys::call(SYS_newfstatat, folder_.get(), name.c_str(), &status, AT_SYMLINK_NOFOLLOW) == 0) {
+          sys::call(SYS_newfstatat, directory_.get(), name.c_str(), &status, AT_SYMLINK_NOFOLLOW) == 0) {
         entries.push_back({std::move(name), align_up(status.st_size, kPageSize), status.st_mtime});
       }
     }
@@ -166,15 +167,15 @@ std::vector<Listed> Folder::list() const {
   return entries;
 }
 
-long Folder::clear() const {
+long Directory::clear() const {
   std::vector<Listed> entries = list();
   entries.push_back({kUsageName});
   long first_error = 0;
   for (const Listed& entry : entries) {
-    const long error = sys::call(SYS_unlinkat, folder_.get(), entry.name.c_str(), 0);
+    const long error = sys::call(SYS_unlinkat, directory_.get(), entry.name.c_str(), 0);
     if (first_error == 0 && error != -ENOENT) first_error = error;
   }
   return first_error;
 }
 
-}  // namespace skidless::saved
+}  // namespace skidless::saved_code

@@ -1,5 +1,5 @@
-// The folder of saved translations. An entry is a file that is named by its key, appears whole, and is never
-// changed. The runtime calls this too, so it makes raw system calls, and none of them waits for a lock.
+// The directory of saved translations. An entry is a file that is named by its key, appears whole, and is
+// never changed. The runtime calls this too, so it makes raw system calls, and none of them waits for a lock.
 #pragma once
 
 #include <cstddef>
@@ -14,7 +14,7 @@
 #include "base/result.h"
 #include "common/saved_code/location.h"
 
-namespace skidless::saved {
+namespace skidless::saved_code {
 
 using Key = uint64_t;
 
@@ -37,11 +37,11 @@ struct Listed {
   int64_t last_use;
 };
 
-class Folder {
+class Directory {
  public:
-  // Fails, with the reason, unless the folder is this user's and nobody else can write to it.
-  static Result<Folder, std::string> open(const char* path, uint64_t most_bytes);
-  static std::optional<Folder> open(const Location& location);
+  // Fails, with the reason, unless the directory is this user's and nobody else can write to it.
+  static Result<Directory, std::string> open(const char* path, uint64_t max_bytes);
+  static std::optional<Directory> open(const Location& location);
 
   uint64_t inode() const { return inode_; }
 
@@ -62,17 +62,17 @@ class Folder {
   long clear() const;
 
  private:
-  Folder(Fd folder, uint64_t inode, uint64_t most_bytes)
-      : folder_(std::move(folder)), inode_(inode), most_bytes_(most_bytes) {}
+  Directory(Fd directory, uint64_t inode, uint64_t max_bytes)
+      : directory_(std::move(directory)), inode_(inode), max_bytes_(max_bytes) {}
 
   void make_room(uint64_t bytes) const;
   uint64_t trim_to(uint64_t bytes) const;
 
-  Fd folder_;
+  Fd directory_;
   uint64_t inode_;
-  uint64_t most_bytes_;
+  uint64_t max_bytes_;
   bool read_only_ = false;
   std::span<uint64_t> checked_;
 };
 
-}  // namespace skidless::saved
+}  // namespace skidless::saved_code

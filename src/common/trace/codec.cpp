@@ -71,7 +71,7 @@ class Decoder {
   }
   bool get(Bytes& bytes) {
     uint64_t size = 0;
-    if (!get(size) || size > std::min(in_.size(), kMostBytes)) return false;
+    if (!get(size) || size > std::min(in_.size(), kMaxBytes)) return false;
     bytes = in_.first(size);
     in_ = in_.subspan(size);
     return true;
@@ -95,9 +95,9 @@ class Decoder {
 
  private:
   template <typename T>
-  bool get_at_most(T& value, uint64_t most) {
+  bool get_at_most(T& value, uint64_t max) {
     uint64_t number = 0;
-    if (!get(number) || number > most) return false;
+    if (!get(number) || number > max) return false;
     value = static_cast<T>(number);
     return true;
   }
@@ -136,7 +136,7 @@ bool decode(Bytes& in, Record& record) {
   uint64_t tag = 0;
   if (!decoder.get(tag) || tag >= kDecoders.size() || !kDecoders[tag](decoder, record)) return false;
   const auto* event = std::get_if<Event>(&record);
-  return event == nullptr || event->instructions <= kMostInstructions;
+  return event == nullptr || event->instructions <= kMaxInstructions;
 }
 
 }  // namespace skidless::trace

@@ -7,9 +7,9 @@
 
 namespace skidless::trace {
 
-inline constexpr size_t kMostRecordSize = kMostBytes + 8 * kKiB;
+inline constexpr size_t kMaxRecordSize = kMaxBytes + 8 * kKiB;
 
-// `out` has room for kMostRecordSize. Returns the end.
+// `out` has room for kMaxRecordSize. Returns the end.
 std::byte* encode(const Record& record, std::byte* out);
 
 // Takes one record off `in`. False if it is malformed.

@@ -14,7 +14,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr size_t kMostNameLength = 64;
+constexpr size_t kMaxNameLength = 64;
 
 Result<fs::path> default_place() {
   // The XDG specification has relative paths ignored.
@@ -24,43 +24,43 @@ Result<fs::path> default_place() {
     return fs::path(home) / ".local/share/skidless";
   return Error{.what = "cannot find the place for traces",
                .cause = "neither XDG_DATA_HOME nor HOME is set",
-               .remedy = "set one, or name the trace's folder"};
+               .remedy = "set one, or name the trace's directory"};
 }
 
 Error cannot_create(const std::string& path, long error) {
   return {.what = fmt::format("cannot make the trace '{}'", path),
           .cause = describe_errno(error),
-          .remedy = "name a new folder in a place that you may write to, with -o"};
+          .remedy = "name a new directory in a place that you may write to, with -o"};
 }
 
 void make_parents(const fs::path& path) {
   fs::path made;
-  for (const fs::path& part : path) sys::call(SYS_mkdir, (made /= part).c_str(), kPrivateFolder);
+  for (const fs::path& part : path) sys::call(SYS_mkdir, (made /= part).c_str(), kPrivateDirectory);
 }
 
 Result<std::string> make_numbered(std::string_view program) {
   const auto place = default_place();
   if (!place) return place.error();
   make_parents(*place);
-  std::string name(program.substr(program.rfind('/') + 1, kMostNameLength));
+  std::string name(program.substr(program.rfind('/') + 1, kMaxNameLength));
   std::ranges::replace_if(
       name, [](unsigned char c) { return isalnum(c) == 0 && c != '+' && c != '_'; }, '-');
   for (int number = 0;; number++) {
     const std::string path = *place / fmt::format("{}-{}", name, number);
-    const long error = sys::call(SYS_mkdir, path.c_str(), kPrivateFolder);
+    const long error = sys::call(SYS_mkdir, path.c_str(), kPrivateDirectory);
     if (error == 0) return path;
     if (error != -EEXIST) return cannot_create(path, error);
   }
 }
 
 Result<std::string> make_named(const std::string& path) {
-  const long error = sys::call(SYS_mkdir, path.c_str(), kPrivateFolder);
+  const long error = sys::call(SYS_mkdir, path.c_str(), kPrivateDirectory);
   if (error == 0) return path;
   if (error != -EEXIST) return cannot_create(path, error);
   if (std::error_code ignored; fs::is_directory(path, ignored) && fs::is_empty(path, ignored)) return path;
   return Error{.what = fmt::format("cannot make the trace '{}'", path),
                .cause = "it exists, and skidless overwrites nothing",
-               .remedy = "name another folder, or remove this one"};
+               .remedy = "name another directory, or remove this one"};
 }
 
 Result<std::string> find_newest() {
@@ -75,7 +75,7 @@ Result<std::string> find_newest() {
   if (!newest.second.empty()) return newest.second;
   return Error{.what = "there is no trace",
                .cause = fmt::format("'{}' holds none", place->string()),
-               .remedy = "run `skidless record -- COMMAND` first, or name a trace's folder"};
+               .remedy = "run `skidless record -- COMMAND` first, or name a trace's directory"};
 }
 
 std::optional<std::string_view> before_suffix(std::string_view name, std::string_view suffix) {
@@ -85,72 +85,74 @@ std::optional<std::string_view> before_suffix(std::string_view name, std::string
 
 }  // namespace
 
-Result<std::string> Folder::reserve(const std::optional<std::string>& path, std::string_view program) {
+Result<std::string> Directory::reserve(const std::optional<std::string>& path, std::string_view program) {
   auto made = path ? make_named(*path) : make_numbered(program);
-  const long error = made ? sys::call(SYS_chmod, made->c_str(), kPrivateFolder) : 0;
+  const long error = made ? sys::call(SYS_chmod, made->c_str(), kPrivateDirectory) : 0;
   return error < 0 ? cannot_create(*made, error) : made;
 }
 
-Result<> Folder::move(const std::string& from, const std::string& to) {
-  for (const char* name : {kDataFolder, kSummaryName, kManifestName}) {
+Result<> Directory::move(const std::string& from, const std::string& to) {
+  for (const char* name : {kDataDirectory, kSummaryName, kManifestName}) {
     const long error = sys::call(SYS_rename, (fs::path(from) / name).c_str(), (fs::path(to) / name).c_str());
     if (error < 0) return cannot_create(to, error);
   }
   return {};
 }
 
-Result<Folder> Folder::create(const std::optional<std::string>& path, std::string_view program,
-                              Manifest manifest) {
+Result<Directory> Directory::create(const std::optional<std::string>& path, std::string_view program,
+                                    Manifest manifest) {
   const auto made = reserve(path, program);
   if (!made) return made.error();
-  Folder folder(*made);
-  folder.manifest_ = std::move(manifest);
+  Directory directory(*made);
+  directory.manifest_ = std::move(manifest);
 
-  if (const auto opened = folder.open_top(); !opened) return opened.error();
-  // Of two recordings into one empty folder, only one gets past this.
-  if (const long error = sys::call(SYS_mkdirat, folder.top_.get(), kDataFolder, kPrivateFolder); error < 0)
+  if (const auto opened = directory.open_top(); !opened) return opened.error();
+  // Of two recordings into one empty directory, only one gets past this.
+  if (const long error = sys::call(SYS_mkdirat, directory.top_.get(), kDataDirectory, kPrivateDirectory);
+      error < 0)
     return cannot_create(*made, error);
-  sys::call(SYS_fchmodat, folder.top_.get(), kDataFolder, kPrivateFolder);
-  Result<> done = folder.open_data();
-  if (done) done = write_manifest(folder.top_.get(), folder.path_, folder.manifest_);
-  if (done) return folder;
-  folder.remove();
+  sys::call(SYS_fchmodat, directory.top_.get(), kDataDirectory, kPrivateDirectory);
+  Result<> done = directory.open_data();
+  if (done) done = write_manifest(directory.top_.get(), directory.path_, directory.manifest_);
+  if (done) return directory;
+  directory.remove();
   return done.error();
 }
 
-Result<Folder> Folder::open(const std::optional<std::string>& path) {
+Result<Directory> Directory::open(const std::optional<std::string>& path) {
   const auto found = path ? Result<std::string>(*path) : find_newest();
   if (!found) return found.error();
-  Folder folder(*found);
-  if (const auto opened = folder.open_top(); !opened) return opened.error();
-  auto manifest = read_manifest(folder.top_.get(), folder.path_);
+  Directory directory(*found);
+  if (const auto opened = directory.open_top(); !opened) return opened.error();
+  auto manifest = read_manifest(directory.top_.get(), directory.path_);
   if (!manifest) return manifest.error();
-  folder.manifest_ = std::move(*manifest);
-  auto summary = read_summary(folder.top_.get(), folder.path_);
+  directory.manifest_ = std::move(*manifest);
+  auto summary = read_summary(directory.top_.get(), directory.path_);
   if (!summary) return summary.error();
-  folder.summary_ = std::move(*summary);
-  if (const auto opened = folder.open_data(); !opened) return opened.error();
-  if (const auto whole = folder.check_sizes(); !whole) return whole.error();
-  return folder;
+  directory.summary_ = std::move(*summary);
+  if (const auto opened = directory.open_data(); !opened) return opened.error();
+  if (const auto whole = directory.check_sizes(); !whole) return whole.error();
+  return directory;
 }
 
-Result<> Folder::open_top() {
+Result<> Directory::open_top() {
   top_ = Fd(sys::call(SYS_open, path_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   if (top_) return {};
   return Error{.what = fmt::format("cannot open the trace '{}'", path_),
                .cause = describe_errno(top_.get()),
-               .remedy = "name a folder that `skidless record` wrote, as the user who recorded it"};
+               .remedy = "name a directory that `skidless record` wrote, as the user who recorded it"};
 }
 
-Result<> Folder::open_data() {
-  data_ = Fd(sys::call(SYS_openat, top_.get(), kDataFolder, O_RDONLY | O_DIRECTORY | O_CLOEXEC | O_NOFOLLOW));
+Result<> Directory::open_data() {
+  data_ =
+      Fd(sys::call(SYS_openat, top_.get(), kDataDirectory, O_RDONLY | O_DIRECTORY | O_CLOEXEC | O_NOFOLLOW));
   if (data_) return {};
-  return Error{.what = fmt::format("cannot open the trace's folder '{}/{}'", path_, kDataFolder),
+  return Error{.what = fmt::format("cannot open the trace's directory '{}/{}'", path_, kDataDirectory),
                .cause = describe_errno(data_.get()),
                .remedy = "copy the whole trace again, with no symbolic links"};
 }
 
-std::map<std::string, uint64_t> Folder::data_sizes() const {
+std::map<std::string, uint64_t> Directory::data_sizes() const {
   std::map<std::string, uint64_t> sizes;
   std::error_code ignored;
   for (const auto& entry : fs::directory_iterator(fmt::format("/proc/self/fd/{}", data_.get()), ignored)) {
@@ -161,7 +163,7 @@ std::map<std::string, uint64_t> Folder::data_sizes() const {
   return sizes;
 }
 
-Result<> Folder::check_sizes() const {
+Result<> Directory::check_sizes() const {
   if (!summary_) return {};
   const std::map<std::string, uint64_t> sizes = data_sizes();
   for (const auto& [name, size] : summary_->sizes) {
@@ -173,25 +175,25 @@ Result<> Folder::check_sizes() const {
   return {};
 }
 
-Result<> Folder::finish(Summary summary) {
+Result<> Directory::finish(Summary summary) {
   summary.sizes = data_sizes();
   const size_t in_progress = std::erase_if(summary.sizes, [](const auto& entry) {
     return !entry.first.ends_with(kEventsSuffix) && !entry.first.ends_with(kStoredSuffix);
   });
   // A process that gave up root has opened it up. A daemon may still need that.
-  if (in_progress == 0) sys::call(SYS_fchmod, data_.get(), kPrivateFolder);
+  if (in_progress == 0) sys::call(SYS_fchmod, data_.get(), kPrivateDirectory);
   summary_ = std::move(summary);
   return write_summary(top_.get(), path_, *summary_);
 }
 
-void Folder::remove() {
+void Directory::remove() {
   for (const auto& [name, size] : data_sizes()) sys::call(SYS_unlinkat, data_.get(), name.c_str(), 0);
-  sys::call(SYS_unlinkat, top_.get(), kDataFolder, AT_REMOVEDIR);
+  sys::call(SYS_unlinkat, top_.get(), kDataDirectory, AT_REMOVEDIR);
   for (const char* name : {kManifestName, kSummaryName}) sys::call(SYS_unlinkat, top_.get(), name, 0);
   sys::call(SYS_rmdir, path_.c_str());
 }
 
-std::string Folder::why_it_ends_early(bool first_is_cut_short) const {
+std::string Directory::why_it_ends_early(bool first_is_cut_short) const {
   if (!summary_) return "the recorder was killed, ran out of space, or is still running";
   if (!summary_->failure.empty())
     return fmt::format("the recorder could not write any more ({})", printable(summary_->failure));
@@ -200,7 +202,7 @@ std::string Folder::why_it_ends_early(bool first_is_cut_short) const {
   return first_is_cut_short ? "the program was killed" : "";
 }
 
-Folder::Contents Folder::contents() const {
+Directory::Contents Directory::contents() const {
   Contents contents;
   for (const auto& [name, size] : data_sizes()) {
     if (const auto hash = FileHash::parse(before_suffix(name, kStoredSuffix).value_or(""))) {
@@ -218,7 +220,7 @@ Folder::Contents Folder::contents() const {
   return contents;
 }
 
-Result<> Folder::verify_stored_files() const {
+Result<> Directory::verify_stored_files() const {
   for (const FileHash& hash : contents().stored_files) {
     if (auto verified = verify_stored_file(data_.get(), hash); !verified) return verified;
   }

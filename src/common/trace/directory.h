@@ -5,18 +5,18 @@
 
 namespace skidless::trace {
 
-class Folder {
+class Directory {
  public:
-  // Makes a trace at `path`, which must not exist or else be an empty folder. Without a path, it goes
+  // Makes a trace at `path`, which must not exist or else be an empty directory. Without a path, it goes
   // under $XDG_DATA_HOME/skidless and is named after `program`.
-  static Result<Folder> create(const std::optional<std::string>& path, std::string_view program,
-                               Manifest manifest);
+  static Result<Directory> create(const std::optional<std::string>& path, std::string_view program,
+                                  Manifest manifest);
   // The same place, with nothing in it yet.
   static Result<std::string> reserve(const std::optional<std::string>& path, std::string_view program);
-  // `to` is an empty folder, but for `from`.
+  // `to` is an empty directory, but for `from`.
   static Result<> move(const std::string& from, const std::string& to);
   // Without a path, the newest of those. It checks that no file is missing or truncated.
-  static Result<Folder> open(const std::optional<std::string>& path);
+  static Result<Directory> open(const std::optional<std::string>& path);
 
   // Adds the sizes of the files to `summary`, and writes it.
   Result<> finish(Summary summary);
@@ -42,7 +42,7 @@ class Folder {
   Result<> verify_stored_files() const;
 
  private:
-  explicit Folder(std::string path) : path_(std::move(path)) {}
+  explicit Directory(std::string path) : path_(std::move(path)) {}
 
   Result<> open_top();
   Result<> open_data();

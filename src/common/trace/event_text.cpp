@@ -22,9 +22,9 @@ std::string name_of(const Event& event) {
   constexpr std::array kPerformed{"other",  "int",   "cpuid", "rdtsc",  "rdtscp", "rdrand",
                                   "rdseed", "rdpid", "rdpmc", "xgetbv", "fxsave", "xsave"};
   switch (event.cause) {
-    case Cause::Call:
+    case Cause::Syscall:
     case Cause::VdsoCall: {
-      const std::string_view name = abi::call_name(static_cast<int32_t>(event.detail));
+      const std::string_view name = abi::syscall_name(static_cast<int32_t>(event.detail));
       return name.empty() ? fmt::format("syscall_{}", event.detail) : std::string(name);
     }
     case Cause::Instruction: return kPerformed[event.detail < kPerformed.size() ? event.detail : 0];

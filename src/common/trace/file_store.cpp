@@ -38,28 +38,28 @@ long copy(int from, uint64_t offset, int to, uint64_t size) {
 
 }  // namespace
 
-Result<FileHash, long> store_file(int folder, int fd, uint64_t offset, uint64_t size, uint64_t unique) {
+Result<FileHash, long> store_file(int directory, int fd, uint64_t offset, uint64_t size, uint64_t unique) {
   const std::string partial = fmt::format("{}.partial", unique);
-  const Fd file(create_data_file(folder, partial));
+  const Fd file(create_data_file(directory, partial));
   if (!file) return long{file.get()};
   long error = copy(fd, offset, file.get(), size);
   // Of the copy, which nobody else can change.
   const auto hash = error < 0 ? Result<FileHash, long>(error) : hash_of_file(file.get());
-  error = hash ? sys::call(SYS_renameat, folder, partial.c_str(), folder, stored_name(*hash).c_str())
+  error = hash ? sys::call(SYS_renameat, directory, partial.c_str(), directory, stored_name(*hash).c_str())
                : hash.error();
   if (error == 0) return hash;
-  sys::call(SYS_unlinkat, folder, partial.c_str(), 0);
+  sys::call(SYS_unlinkat, directory, partial.c_str(), 0);
   return error;
 }
 
-Result<Fd> open_stored_file(int folder, const FileHash& hash) {
-  auto file = open_data_file(folder, stored_name(hash));
+Result<Fd> open_stored_file(int directory, const FileHash& hash) {
+  auto file = open_data_file(directory, stored_name(hash));
   if (file) return std::move(*file);
   return damaged(stored_name(hash), fmt::format("it cannot be opened: {}", describe_errno(file.error())));
 }
 
-Result<> verify_stored_file(int folder, const FileHash& hash) {
-  const auto file = open_stored_file(folder, hash);
+Result<> verify_stored_file(int directory, const FileHash& hash) {
+  const auto file = open_stored_file(directory, hash);
   if (!file) return file.error();
   const auto actual = hash_of_file(file->get());
   if (!actual)

@@ -7,10 +7,10 @@ namespace skidless::trace {
 
 // Stores `size` bytes of `fd` from `offset` on, by reflink where the file system can. `unique` tells
 // this call from all others of the run. The error is an errno.
-Result<FileHash, long> store_file(int folder, int fd, uint64_t offset, uint64_t size, uint64_t unique);
+Result<FileHash, long> store_file(int directory, int fd, uint64_t offset, uint64_t size, uint64_t unique);
 
-Result<Fd> open_stored_file(int folder, const FileHash& hash);
+Result<Fd> open_stored_file(int directory, const FileHash& hash);
 // Whether the file's contents have the hash in its name.
-Result<> verify_stored_file(int folder, const FileHash& hash);
+Result<> verify_stored_file(int directory, const FileHash& hash);
 
 }  // namespace skidless::trace

@@ -13,9 +13,9 @@ std::string events_name(StreamId id) { return fmt::format("{}{}", id, kEventsSuf
 std::string tail_name(StreamId id) { return fmt::format("{}{}", id, kTailSuffix); }
 std::string stored_name(const FileHash& hash) { return fmt::format("{}{}", hash.hex(), kStoredSuffix); }
 
-Result<Fd, long> open_data_file(int folder, const std::string& name) {
-  Fd file(
-      sys::call(SYS_openat, folder, name.c_str(), O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY));
+Result<Fd, long> open_data_file(int directory, const std::string& name) {
+  Fd file(sys::call(SYS_openat, directory, name.c_str(),
+                    O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY));
   if (!file) return long{file.get()};
   struct stat status {};
   sys::call(SYS_fstat, file.get(), &status);
@@ -24,14 +24,15 @@ Result<Fd, long> open_data_file(int folder, const std::string& name) {
 }
 
 Error damaged(std::string_view name, std::string cause) {
-  return {.what = fmt::format("the trace's file {}/{} is damaged", kDataFolder, name),
+  return {.what = fmt::format("the trace's file {}/{} is damaged", kDataDirectory, name),
           .cause = std::move(cause),
           .remedy = "copy the whole trace again, or record anew"};
 }
 
-long create_data_file(int folder, const std::string& name) {
+long create_data_file(int directory, const std::string& name) {
   const auto create = [&] {
-    return sys::call(SYS_openat, folder, name.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, kPrivateFile);
+    return sys::call(SYS_openat, directory, name.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC,
+                     kPrivateFile);
   };
   long fd = create();
   if (fd == -EMFILE) {

@@ -1,4 +1,4 @@
-// The files in a trace's data folder. Their names are made from numbers alone, so nothing in a trace
+// The files in a trace's data directory. Their names are made from numbers alone, so nothing in a trace
 // can lead outside it.
 #pragma once
 
@@ -14,9 +14,9 @@
 namespace skidless::trace {
 
 inline constexpr uint32_t kFormatVersion = 1;
-inline constexpr const char* kDataFolder = "data";
+inline constexpr const char* kDataDirectory = "data";
 inline constexpr int kPrivateFile = 0600;
-inline constexpr int kPrivateFolder = 0700;
+inline constexpr int kPrivateDirectory = 0700;
 
 inline constexpr std::string_view kEventsSuffix = ".events";
 inline constexpr std::string_view kTailSuffix = ".tail";
@@ -59,14 +59,14 @@ inline uint32_t chain(uint32_t hash, Bytes record) {
   return static_cast<uint32_t>(hash_of(record)) + hash * 31;
 }
 
-// Opens a regular file of the data folder for reading, or gives an errno. It follows no link.
-Result<Fd, long> open_data_file(int folder, const std::string& name);
+// Opens a regular file of the data directory for reading, or gives an errno. It follows no link.
+Result<Fd, long> open_data_file(int directory, const std::string& name);
 
 Error damaged(std::string_view name, std::string cause);
 
 // The limits that the program has set are not meant for the trace. These lift them for one call, and
 // return its result.
-long create_data_file(int folder, const std::string& name);
+long create_data_file(int directory, const std::string& name);
 class FileSizeAllowance {
  public:
   explicit FileSizeAllowance(uint64_t size);

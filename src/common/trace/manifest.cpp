@@ -12,25 +12,25 @@ namespace {
 
 using Json = nlohmann::json;
 
-constexpr uint64_t kMostSize = 256 * kMiB;
-constexpr int kMostDepth = 4;
+constexpr uint64_t kMaxSize = 256 * kMiB;
+constexpr int kMaxDepth = 4;
 
 std::string checksum_of(const Json& json) {
   const std::string text = json.dump();
   return fmt::format("{:016x}", hash_of(std::as_bytes(std::span(text))));
 }
 
-Result<> write_json(int folder, const std::string& path, const char* name, Json json) {
+Result<> write_json(int directory, const std::string& path, const char* name, Json json) {
   json["format"] = kFormatVersion;
   json["checksum"] = checksum_of(json);
   const std::string text = json.dump(1) + '\n';
   // A reader finds all of it or none.
   const std::string partial = fmt::format("{}.partial", name);
-  const Fd file(create_data_file(folder, partial));
+  const Fd file(create_data_file(directory, partial));
   long error = file ? write_fully(file.get(), std::as_bytes(std::span(text)), 0) : file.get();
-  if (error == 0) error = sys::call(SYS_renameat, folder, partial.c_str(), folder, name);
+  if (error == 0) error = sys::call(SYS_renameat, directory, partial.c_str(), directory, name);
   if (error == 0) return {};
-  sys::call(SYS_unlinkat, folder, partial.c_str(), 0);
+  sys::call(SYS_unlinkat, directory, partial.c_str(), 0);
   return Error{.what = fmt::format("cannot write '{}/{}'", path, name),
                .cause = describe_errno(error),
                .remedy = "make room there, or record elsewhere with -o"};
@@ -45,11 +45,11 @@ Error unreadable(const std::string& path, const char* name, std::string cause) {
 Result<Json> parse(const Fd& file, const std::string& path, const char* name) {
   struct stat status {};
   sys::call(SYS_fstat, file.get(), &status);
-  if (static_cast<uint64_t>(status.st_size) > kMostSize) return unreadable(path, name, "it is far too large");
+  if (static_cast<uint64_t>(status.st_size) > kMaxSize) return unreadable(path, name, "it is far too large");
   std::string text(status.st_size, '\0');
   text.resize(std::max(sys::call(SYS_pread64, file.get(), text.data(), text.size(), 0), 0L));
   const auto shallow = [](int depth, Json::parse_event_t, Json&) {
-    if (depth > kMostDepth) throw std::length_error("too deep");
+    if (depth > kMaxDepth) throw std::length_error("too deep");
     return true;
   };
   Json json = Json::parse(text, shallow, false);
@@ -69,8 +69,9 @@ Result<Json> parse(const Fd& file, const std::string& path, const char* name) {
 
 // Gives nothing if there is no such file.
 template <typename T, typename Convert>
-Result<std::optional<T>> read_json(int folder, const std::string& path, const char* name, Convert convert) {
-  const auto file = open_data_file(folder, name);
+Result<std::optional<T>> read_json(int directory, const std::string& path, const char* name,
+                                   Convert convert) {
+  const auto file = open_data_file(directory, name);
   if (!file && file.error() == -ENOENT) return std::optional<T>();
   if (!file)
     return unreadable(path, name, fmt::format("it cannot be opened: {}", describe_errno(file.error())));
@@ -85,16 +86,16 @@ Result<std::optional<T>> read_json(int folder, const std::string& path, const ch
 
 }  // namespace
 
-Result<> write_manifest(int folder, const std::string& path, const Manifest& manifest) {
+Result<> write_manifest(int directory, const std::string& path, const Manifest& manifest) {
   Json json{{"recorder", manifest.recorder},     {"command", manifest.command},
             {"started", manifest.started},       {"cpu", manifest.portable_cpu ? "portable" : "host"},
             {"extensions", manifest.extensions}, {"instruction_rules", manifest.instruction_rules}};
   if (manifest.chaos_seed) json["chaos_seed"] = *manifest.chaos_seed;
-  return write_json(folder, path, kManifestName, std::move(json));
+  return write_json(directory, path, kManifestName, std::move(json));
 }
 
-Result<> write_summary(int folder, const std::string& path, const Summary& summary) {
-  return write_json(folder, path, kSummaryName,
+Result<> write_summary(int directory, const std::string& path, const Summary& summary) {
+  return write_json(directory, path, kSummaryName,
                     {{"exit_status", summary.exit_status},
                      {"signal", summary.signal},
                      {"failure", summary.failure},
@@ -103,8 +104,8 @@ Result<> write_summary(int folder, const std::string& path, const Summary& summa
                      {"killed_for", summary.killed_for}});
 }
 
-Result<Manifest> read_manifest(int folder, const std::string& path) {
-  auto read = read_json<Manifest>(folder, path, kManifestName, [](const Json& json) {
+Result<Manifest> read_manifest(int directory, const std::string& path) {
+  auto read = read_json<Manifest>(directory, path, kManifestName, [](const Json& json) {
     Manifest manifest{json.at("recorder"), json.at("command"), json.at("started"),
                       json.at("cpu") == "portable", json.at("extensions")};
     if (json.contains("chaos_seed")) manifest.chaos_seed = json["chaos_seed"].get<uint64_t>();
@@ -115,11 +116,11 @@ Result<Manifest> read_manifest(int folder, const std::string& path) {
   if (std::optional<Manifest>& manifest = *read) return std::move(*manifest);
   return Error{.what = fmt::format("'{}' is not a trace", path),
                .cause = fmt::format("it has no {}", kManifestName),
-               .remedy = "name a folder that `skidless record` wrote"};
+               .remedy = "name a directory that `skidless record` wrote"};
 }
 
-Result<std::optional<Summary>> read_summary(int folder, const std::string& path) {
-  return read_json<Summary>(folder, path, kSummaryName, [](const Json& json) {
+Result<std::optional<Summary>> read_summary(int directory, const std::string& path) {
+  return read_json<Summary>(directory, path, kSummaryName, [](const Json& json) {
     return Summary{json.at("exit_status"), json.at("signal"), json.at("failure"),
                    json.at("warnings"),    json.at("sizes"),  json.at("killed_for")};
   });

@@ -18,7 +18,7 @@ struct Manifest {
   bool portable_cpu = false;
   std::vector<std::string> extensions;  // those that the program was shown
   std::optional<uint64_t> chaos_seed;
-  uint32_t instruction_rules = 1;  // as counts::Tracing has them
+  uint32_t instruction_rules = 1;  // as run_shm::Tracing has them
 };
 
 // end.json, written once the first process has ended. A trace without one ends early.
@@ -27,7 +27,7 @@ struct Summary {
   int signal = 0;
   std::string failure;  // why the recording stopped before the program did
   std::vector<std::string> warnings;
-  // The least size of each file in the data folder. A daemon's can still grow.
+  // The least size of each file in the data directory. A daemon's can still grow.
   std::map<std::string, uint64_t> sizes;
   std::string killed_for;  // by a hunt
 };
@@ -35,10 +35,10 @@ struct Summary {
 inline constexpr const char* kManifestName = "trace.json";
 inline constexpr const char* kSummaryName = "end.json";
 
-// `path` is the folder's, for messages.
-Result<> write_manifest(int folder, const std::string& path, const Manifest& manifest);
-Result<> write_summary(int folder, const std::string& path, const Summary& summary);
-Result<Manifest> read_manifest(int folder, const std::string& path);
-Result<std::optional<Summary>> read_summary(int folder, const std::string& path);
+// `path` is the directory's, for messages.
+Result<> write_manifest(int directory, const std::string& path, const Manifest& manifest);
+Result<> write_summary(int directory, const std::string& path, const Summary& summary);
+Result<Manifest> read_manifest(int directory, const std::string& path);
+Result<std::optional<Summary>> read_summary(int directory, const std::string& path);
 
 }  // namespace skidless::trace

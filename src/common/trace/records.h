@@ -22,14 +22,14 @@ using Bytes = std::span<const std::byte>;
 using StreamId = uint32_t;
 
 // Longer data takes several records.
-inline constexpr size_t kMostBytes = 32 * kKiB;
+inline constexpr size_t kMaxBytes = 32 * kKiB;
 // The recorder pauses far more often, so that no trace can make a replay run on unchecked.
-inline constexpr uint64_t kMostInstructions = uint64_t{1} << 30;
+inline constexpr uint64_t kMaxInstructions = uint64_t{1} << 30;
 
 enum class Cause : uint8_t {
   Resume,  // the thread has not run since its last event
   Pause,
-  Call,
+  Syscall,
   VdsoCall,
   Instruction,  // the runtime performed it
   Fault,
@@ -63,7 +63,7 @@ struct Event {
   uint32_t detail = 0;  // a call's number, or a signal
   sys::Args args{};     // a call's; of a fault, the address
 
-  bool performs_instruction() const { return cause >= Cause::Call && cause <= Cause::Instruction; }
+  bool performs_instruction() const { return cause >= Cause::Syscall && cause <= Cause::Instruction; }
   static auto fields(auto& r) {
     return std::tie(r.cause, r.sequence, r.tid, r.instructions, r.pc, r.register_hash, r.detail, r.args);
   }

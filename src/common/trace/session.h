@@ -1,5 +1,5 @@
 // What the front end and the processes of one recording or replay tell each other. Each lies at the
-// start of the memory that counts::Tracing names, and the runtime keeps its own state behind it.
+// start of the memory that run_shm::Tracing names, and the runtime keeps its own state behind it.
 #pragma once
 
 #include <array>
@@ -18,7 +18,7 @@ struct FileId {
 };
 
 struct RecordSession {
-  static constexpr uint64_t kLeastMemory = 512 * kKiB;
+  static constexpr uint64_t kMinMemory = 512 * kKiB;
   static constexpr uint64_t kMemory = 32 * kMiB;
 
   uint64_t memory_size = 0;
@@ -43,7 +43,7 @@ struct RecordSession {
 struct ReplaySession {
   static constexpr uint64_t kMemory = 512 * kKiB;
 
-  int keeper = 0;         // the parent of all processes of the replay
+  int supervisor = 0;     // the parent of all processes of the replay
   int failed_status = 0;  // as wait gave it, of the first that failed
   bool is_silent = false;
   // How the first process ended, once `has_ending` is set.

@@ -34,9 +34,9 @@ bool has_hash(Bytes records, uint32_t expected) {
 
 }  // namespace
 
-Result<std::optional<StreamReader>> StreamReader::open(int folder, StreamId id) {
+Result<std::optional<StreamReader>> StreamReader::open(int directory, StreamId id) {
   const std::string name = events_name(id);
-  auto file = open_data_file(folder, name);
+  auto file = open_data_file(directory, name);
   if (!file && file.error() == -ENOENT) return std::optional<StreamReader>();
   if (!file) return damaged(name, fmt::format("it cannot be opened: {}", describe_errno(file.error())));
   StreamHeader header;
@@ -47,12 +47,12 @@ Result<std::optional<StreamReader>> StreamReader::open(int folder, StreamId id) 
   if (header.magic != StreamHeader::kMagic || header.id != id)
     return damaged(name, "it does not begin as this stream must");
   if (header.version != kFormatVersion) {
-    return Error{.what = fmt::format("cannot read the trace's file {}/{}", kDataFolder, name),
+    return Error{.what = fmt::format("cannot read the trace's file {}/{}", kDataDirectory, name),
                  .cause = fmt::format("it has format {}, and this skidless reads format {}", header.version,
                                       kFormatVersion),
                  .remedy = "use the skidless that recorded it, or a newer one"};
   }
-  return std::optional(StreamReader(folder, id, std::move(*file)));
+  return std::optional(StreamReader(directory, id, std::move(*file)));
 }
 
 Result<const Record*> StreamReader::next() {
@@ -95,7 +95,7 @@ Result<> StreamReader::read_block() {
 Result<> StreamReader::read_tail(bool block_is_cut) {
   has_ended_ = true;
   const std::string name = tail_name(id_);
-  const auto file = open_data_file(folder_, name);
+  const auto file = open_data_file(directory_, name);
   if (!file && file.error() != -ENOENT)
     return damaged(name, fmt::format("it cannot be opened: {}", describe_errno(file.error())));
   std::array<uint64_t, 2> words{};

@@ -12,7 +12,7 @@ namespace skidless::trace {
 class StreamReader {
  public:
   // Gives no reader if the stream was never begun.
-  static Result<std::optional<StreamReader>> open(int folder, StreamId id);
+  static Result<std::optional<StreamReader>> open(int directory, StreamId id);
 
   // Null at the end. The record lasts until the next call.
   Result<const Record*> next();
@@ -22,13 +22,14 @@ class StreamReader {
   Error nonsense(std::string cause) const { return damaged(events_name(id_), std::move(cause)); }
 
  private:
-  StreamReader(int folder, StreamId id, Fd events) : folder_(folder), id_(id), events_(std::move(events)) {}
+  StreamReader(int directory, StreamId id, Fd events)
+      : directory_(directory), id_(id), events_(std::move(events)) {}
 
   // Each leaves `unread_` empty at the end.
   Result<> read_block();
   Result<> read_tail(bool block_is_cut);
 
-  int folder_;
+  int directory_;
   StreamId id_;
   Fd events_;
   uint64_t offset_ = sizeof(StreamHeader);

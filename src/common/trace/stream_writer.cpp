@@ -13,7 +13,7 @@ namespace {
 
 constexpr int kLevel = 1;
 constexpr int kHastyLevel = -20;
-constexpr size_t kLeastBulk = 2 * kKiB;
+constexpr size_t kMinBulk = 2 * kKiB;
 // Compression gets this share of the time. Beyond it, events still shrink in haste, and input does not.
 constexpr uint64_t kTimePerCompressingTime = 50;
 constexpr uint64_t kFreeCompressingTime = 2'000'000;
@@ -21,8 +21,8 @@ constexpr size_t kOutputSize = sizeof(BlockHeader) + kBlockSize;
 
 }  // namespace
 
-Result<Fd, long> StreamWriter::create(int folder, StreamId id) {
-  Fd file(create_data_file(folder, events_name(id)));
+Result<Fd, long> StreamWriter::create(int directory, StreamId id) {
+  Fd file(create_data_file(directory, events_name(id)));
   if (!file) return long{file.get()};
   const StreamHeader header{.id = id};
   if (const long error = write_fully(file.get(), std::as_bytes(std::span(&header, 1)), 0); error < 0)
@@ -30,11 +30,11 @@ Result<Fd, long> StreamWriter::create(int folder, StreamId id) {
   return file;
 }
 
-long StreamWriter::open_tail(int folder) {
+long StreamWriter::open_tail(int directory) {
   const FileSizeAllowance allowance(sizeof(Tail));
   if (!allowance.granted()) return -EFBIG;
   const std::string name = tail_name(id_);
-  const Fd file(create_data_file(folder, name));
+  const Fd file(create_data_file(directory, name));
   if (!file) return file.get();
   // Otherwise a full disk would show as SIGBUS.
   long error = -EINTR;
@@ -51,15 +51,15 @@ long StreamWriter::open_tail(int folder) {
     }
     error = -ENOMEM;
   }
-  sys::call(SYS_unlinkat, folder, name.c_str(), 0);
+  sys::call(SYS_unlinkat, directory, name.c_str(), 0);
   return error;
 }
 
 long StreamWriter::append(Files files, const Record& record) {
   long error = 0;
   if (tail_.size() == 0) {
-    error = open_tail(files.folder);
-  } else if (used_ + kMostRecordSize > kBlockSize) {
+    error = open_tail(files.directory);
+  } else if (used_ + kMaxRecordSize > kBlockSize) {
     error = flush(files.events);
   }
   if (error < 0) return error;
@@ -75,7 +75,7 @@ long StreamWriter::append(Files files, const Record& record) {
   }
   const Bytes encoded(start, end);
   used_ += encoded.size();
-  if (encoded.size() >= kLeastBulk) bulk_ += encoded.size();
+  if (encoded.size() >= kMinBulk) bulk_ += encoded.size();
   tail_hash_ = chain(tail_hash_, encoded);
   tail().committed.store(uint64_t{tail_hash_} << 32 | used_, std::memory_order_release);
   return 0;
@@ -123,7 +123,7 @@ long StreamWriter::seal(Files files) {
   if (tail_.size() == 0) return 0;
   if (const long error = flush(files.events); error < 0) return error;
   tail_ = {};
-  sys::call(SYS_unlinkat, files.folder, tail_name(id_).c_str(), 0);
+  sys::call(SYS_unlinkat, files.directory, tail_name(id_).c_str(), 0);
   return 0;
 }
 

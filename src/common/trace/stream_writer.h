@@ -13,12 +13,12 @@ class StreamWriter {
  public:
   // The program can move them, so every call is told where they are.
   struct Files {
-    int folder;
+    int directory;
     int events;
   };
 
   // Makes N.events.
-  static Result<Fd, long> create(int folder, StreamId id);
+  static Result<Fd, long> create(int directory, StreamId id);
   explicit StreamWriter(StreamId id) : id_(id) {}
 
   // These return 0 or an errno.
@@ -28,7 +28,7 @@ class StreamWriter {
 
  private:
   Tail& tail() const { return *reinterpret_cast<Tail*>(tail_.data()); }
-  long open_tail(int folder);
+  long open_tail(int directory);
   long flush(int events);
 
   size_t compress(std::byte* to);

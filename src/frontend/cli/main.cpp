@@ -9,10 +9,11 @@
 #include "frontend/launch/signals.h"
 
 namespace cli = skidless::cli;
+namespace launch = skidless::launch;
 
 int main(int argc, char** argv) {
-  cli::reserve_standard_descriptors();
-  cli::act_as_init_if_first();
+  launch::reserve_standard_descriptors();
+  launch::act_as_init_if_first();
 
   const auto subcommands = cli::all_subcommands();
   const std::vector<std::string> arguments(argv + std::min(argc, 1), argv + argc);
@@ -22,7 +23,7 @@ int main(int argc, char** argv) {
 
   // A core dump of ours would overwrite the program's.
   prctl(PR_SET_DUMPABLE, 0);
-  cli::take_default_action(ending->signal);
+  launch::take_default_action(ending->signal);
   // A signal that stops or is ignored by default leaves us here. This is how a shell would put it.
   return 128 + ending->signal;
 }

@@ -36,8 +36,9 @@ bool names_file_of(const std::string& path, int fd) {
 
 // Signals are blocked once a program has run. Only a reader that makes us wait lets these through.
 void wait_for_room(int fd) {
-  constexpr SignalSet kBlocked =
-      ~(only(SIGHUP) | only(SIGINT) | only(SIGQUIT) | only(SIGTERM) | only(SIGTSTP));
+  constexpr launch::SignalSet kBlocked =
+      ~(launch::only(SIGHUP) | launch::only(SIGINT) | launch::only(SIGQUIT) | launch::only(SIGTERM) |
+        launch::only(SIGTSTP));
   pollfd polled{.fd = fd, .events = POLLOUT};
   sys::call(SYS_ppoll, &polled, 1, nullptr, &kBlocked, sizeof kBlocked);
 }

@@ -15,7 +15,7 @@ using nlohmann::json;
 
 constexpr const char* kWriteAgain = "write it with `skidless stat --json -o FILE`";
 // A report has 4 levels. Copying or printing a value recurses.
-constexpr int kMostDepth = 64;
+constexpr int kMaxDepth = 64;
 
 // Thrown by what reads a part of the report.
 struct Malformed {
@@ -100,7 +100,7 @@ std::string describe(const json::parse_error& error, std::string_view text) {
 }
 
 bool nests_too_deep(const json& value, int depth = 0) {
-  return depth > kMostDepth ||
+  return depth > kMaxDepth ||
          (value.is_structured() && std::any_of(value.begin(), value.end(), [&](const json& inner) {
             return nests_too_deep(inner, depth + 1);
           }));

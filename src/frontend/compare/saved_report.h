@@ -16,7 +16,7 @@ using EventCounts = std::map<std::string, uint64_t>;
 
 struct FunctionName {
   std::string name;
-  std::string object;  // without its folder, which differs from one checkout to the next
+  std::string object;  // without its directory, which differs from one checkout to the next
 
   auto operator<=>(const FunctionName&) const = default;
 };

@@ -12,7 +12,7 @@ namespace {
 
 using report::with_commas;
 
-constexpr size_t kMostFunctions = 15;
+constexpr size_t kMaxFunctions = 15;
 
 struct Row {
   std::array<std::string, 4> numbers;
@@ -59,8 +59,8 @@ std::vector<Table> tables_of(const Comparison& comparison) {
     Table& table = tables.emplace_back(Table{fmt::format("Functions, by {}", event), "Function"});
     for (const Change& change : comparison.functions) {
       if (change.event != total.event) continue;
-      table.rows.size() < kMostFunctions ? table.rows.push_back(row_of(change, change.name, change.object))
-                                         : void(table.more++);
+      table.rows.size() < kMaxFunctions ? table.rows.push_back(row_of(change, change.name, change.object))
+                                        : void(table.more++);
     }
   }
   std::erase_if(tables, [](const Table& table) { return table.rows.empty(); });

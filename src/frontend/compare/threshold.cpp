@@ -7,7 +7,7 @@
 namespace skidless::compare {
 namespace {
 
-constexpr size_t kMostDigits = 9;
+constexpr size_t kMaxDigits = 9;
 constexpr uint64_t kBillion = 1'000'000'000;
 
 // Word processors put a space that does not break before a percent sign.
@@ -23,7 +23,7 @@ std::string_view trimmed(std::string_view text) {
 }
 
 bool is_digits(std::string_view text) {
-  return text.size() <= kMostDigits && text.find_first_not_of("0123456789") == std::string_view::npos;
+  return text.size() <= kMaxDigits && text.find_first_not_of("0123456789") == std::string_view::npos;
 }
 
 }  // namespace
@@ -43,7 +43,7 @@ Result<Threshold> Threshold::parse(std::string_view text) {
                    "write it like 0.5%");
 
   Threshold threshold;
-  threshold.billionths_of_percent_ = std::stoull(fmt::format("{}{:0<{}}", whole, fraction, kMostDigits));
+  threshold.billionths_of_percent_ = std::stoull(fmt::format("{}{:0<{}}", whole, fraction, kMaxDigits));
   if (!has_sign && threshold.billionths_of_percent_ != 0)
     return refusal("it is ambiguous: it could be a percentage, a fraction or a count",
                    fmt::format("write {}% for a percentage", number));

@@ -12,7 +12,7 @@ namespace {
 
 constexpr uint64_t kProbeIterations = 10'000;
 // Above this, Debian's and Ubuntu's kernels refuse even user-mode events.
-constexpr int kMostParanoid = 2;
+constexpr int kMaxParanoid = 2;
 constexpr std::string_view kSoftwarePmu = "`skidless run -- COMMAND` gives a program an exact software PMU.";
 
 AccessTrial try_counting() {
@@ -32,7 +32,7 @@ bool move_to(int cpu) {
 }
 
 Finding forbidden(const Obstacle& obstacle, std::optional<int> paranoid) {
-  const bool by_sysctl = paranoid > kMostParanoid;
+  const bool by_sysctl = paranoid > kMaxParanoid;
   const std::string cause = by_sysctl ? fmt::format("kernel.perf_event_paranoid is {}.", *paranoid)
                                       : "A seccomp filter or a security module is the likely cause.";
   const std::string_view cure =

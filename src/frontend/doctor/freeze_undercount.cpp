@@ -12,7 +12,7 @@ constexpr size_t kFreezeRuns = 5;
 constexpr uint64_t kManyOverflows = 100;
 constexpr uint64_t kFreezeIterations = kManyOverflows * kShortestPeriod / kInstructionsPerIteration;
 // A difference so small says nothing, even if the runs alone happen to agree.
-constexpr uint64_t kLeastNoise = 4;
+constexpr uint64_t kMinNoise = 4;
 
 Measured<SampledRun> count_beside_sampler(const EventCode& code, uint64_t period) {
   const auto sampler = PerfEvent::open(attributes_for(kInstructions, period));
@@ -59,7 +59,7 @@ Measured<FreezeTrials> measure_freeze_undercount(const EventCode& code) {
 Finding judge(const FreezeTrials& trials) {
   // Interrupts can only add to a count, so the least is nearest the truth.
   const uint64_t alone = std::ranges::min(trials.alone);
-  const uint64_t noise = std::max(median(trials.alone) - alone, kLeastNoise);
+  const uint64_t noise = std::max(median(trials.alone) - alone, kMinNoise);
   const SampledRun few = median_run(trials.few_overflows);
   const SampledRun many = median_run(trials.many_overflows);
   if (many.overflows == 0) return unavailable({"The sampler never overflowed."});

@@ -24,16 +24,16 @@ Measured<RepeatedCounts> measure_repeatability(const EventCode& code) {
 Finding judge(std::span<const RepeatedCounts> events) {
   Finding finding{.verdict = Verdict::Ok};
   for (const RepeatedCounts& repeated : events) {
-    const auto [least, most] = std::ranges::minmax(repeated.counts);
+    const auto [min, max] = std::ranges::minmax(repeated.counts);
     const std::string range =
-        least == most ? fmt::format("always {}", least) : fmt::format("from {} to {}", least, most);
+        min == max ? fmt::format("always {}", min) : fmt::format("from {} to {}", min, max);
     if (!finding.evidence.empty()) finding.evidence += ' ';
     finding.evidence +=
         fmt::format("{} runs of a loop counted {} {}.", repeated.counts.size(), range, repeated.event);
     std::string key = fmt::format("{}_spread", repeated.event);
     std::ranges::replace(key, '-', '_');
     finding.figures.emplace_back(key, repeated.spread());
-    if (least == most) continue;
+    if (min == max) continue;
     finding.verdict = Verdict::Warning;
     finding.remedy =
         "Allow for this much noise when you compare counts, or take exact ones with `skidless stat`.";

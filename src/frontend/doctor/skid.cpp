@@ -77,24 +77,23 @@ Finding judge(const SkidTrials& trials) {
             .remedy = "Do not sample with this PMU. `skidless run` delivers every overflow."};
   }
   const std::vector<uint64_t> skids = trials.skids();
-  const auto [least, most] = std::ranges::minmax(skids);
+  const auto [min, max] = std::ranges::minmax(skids);
   const std::string distribution =
-      least == most
-          ? fmt::format("always {} instructions", least)
-          : fmt::format("from {} to {} instructions, with a median of {} and a 90th percentile of {}", least,
-                        most, median(skids), percentile(skids, 90));
+      min == max ? fmt::format("always {} instructions", min)
+                 : fmt::format("from {} to {} instructions, with a median of {} and a 90th percentile of {}",
+                               min, max, median(skids), percentile(skids, 90));
   return {.verdict = Verdict::Ok,
           .evidence = fmt::format("{} of {} overflows brought an interrupt. The skid was {}.", skids.size(),
                                   trials.trials.size(), distribution),
-          .remedy = most == 0 ? ""
-                              : "Samples blame later instructions than they should. Where that matters, use "
-                                "precise events (:pp), or `skidless run` without --skid.",
+          .remedy = max == 0 ? ""
+                             : "Samples blame later instructions than they should. Where that matters, use "
+                               "precise events (:pp), or `skidless run` without --skid.",
           .figures = {{"overflows", trials.trials.size()},
                       {"interrupts", skids.size()},
-                      {"min", least},
+                      {"min", min},
                       {"median", median(skids)},
                       {"p90", percentile(skids, 90)},
-                      {"max", most}}};
+                      {"max", max}}};
 }
 
 }  // namespace skidless::doctor

@@ -11,7 +11,7 @@
 #include "common/trace/event_text.h"
 #include "frontend/launch/fork.h"
 
-namespace skidless::cli {
+namespace skidless::hunt {
 namespace {
 
 using namespace std::chrono_literals;
@@ -20,7 +20,8 @@ using namespace std::chrono_literals;
 constexpr auto kQuietTimeOfDeadlock = 1s;
 
 // The program's own output is in its trace, and its stderr is kept only for a start that fails.
-[[noreturn]] void record_and_exit(const RecordOptions& options, const RecordSession& session, int errors) {
+[[noreturn]] void record_and_exit(const launch::RecordOptions& options, const launch::RecordSession& session,
+                                  int errors) {
   setsid();
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   const rlimit no_core{};
@@ -28,7 +29,7 @@ constexpr auto kQuietTimeOfDeadlock = 1s;
   const Fd nothing(sys::call(SYS_open, "/dev/null", O_RDWR | O_CLOEXEC));
   for (const int fd : {STDIN_FILENO, STDOUT_FILENO}) dup2(nothing.get(), fd);
   dup2(errors, STDERR_FILENO);
-  const auto recorded = record_command(options, session);
+  const auto recorded = launch::record_command(options, session);
   if (!recorded) exit_with(recorded.error());
   if (const auto& failure = recorded->failure) exit_with(*failure);
   _exit(recorded->trace ? 0 : std::max(recorded->ending.exit_status, 1));
@@ -54,10 +55,10 @@ Error error_in(const Fd& errors, int status) {
 
 }  // namespace
 
-Result<std::unique_ptr<Attempt>> Attempt::start(const RecordOptions& options,
+Result<std::unique_ptr<Attempt>> Attempt::start(const launch::RecordOptions& options,
                                                 std::chrono::milliseconds timeout,
-                                                const CallerSignals& caller_signals) {
-  auto session = create_record_session();
+                                                const launch::CallerSignals& caller_signals) {
+  auto session = launch::create_record_session();
   if (!session) return session.error();
   std::unique_ptr<Attempt> attempt(new Attempt(std::move(*session), options.path.value_or(""),
                                                options.chaos_seed.value_or(0), Clock::now() + timeout));
@@ -70,7 +71,7 @@ Result<std::unique_ptr<Attempt>> Attempt::start(const RecordOptions& options,
                  .cause = describe_errno(attempt->errors_.get()),
                  .remedy = "make room there, or hunt elsewhere with -o"};
   }
-  const auto recorder = fork_process();
+  const auto recorder = launch::fork_process();
   if (!recorder) return recorder.error();
   if (*recorder == 0) {
     caller_signals.restore();
@@ -105,9 +106,9 @@ bool Attempt::is_deadlocked(Clock::time_point now) {
 
 Result<std::optional<Attempt::Verdict>> Attempt::verdict_of_finished() {
   if (const int status = end_processes(); status != 0) return error_in(errors_, status);
-  const auto folder = trace::Folder::open(path_);
-  if (!folder) return folder.error();
-  const trace::Summary summary = folder->summary().value_or(trace::Summary{});
+  const auto directory = trace::Directory::open(path_);
+  if (!directory) return directory.error();
+  const trace::Summary summary = directory->summary().value_or(trace::Summary{});
   Verdict verdict{.warnings = summary.warnings};
   if (summary.exit_status != 0) verdict.failure = fmt::format("exit status {}", summary.exit_status);
   if (summary.signal != 0) verdict.failure = fmt::format("killed by {}", trace::signal_name(summary.signal));
@@ -115,7 +116,7 @@ Result<std::optional<Attempt::Verdict>> Attempt::verdict_of_finished() {
 }
 
 Result<std::optional<Attempt::Verdict>> Attempt::stop(const std::string& failure) {
-  // A killed recorder would leave its temporary folder behind, so it sees the program die first.
+  // A killed recorder would leave its temporary directory behind, so it sees the program die first.
   if (const int program = session_->first_pid; program > 0 && getsid(program) == recorder_)
     kill(program, SIGKILL);
   siginfo_t info{};
@@ -124,12 +125,12 @@ Result<std::optional<Attempt::Verdict>> Attempt::stop(const std::string& failure
     if (info.si_pid == 0) usleep(2000);
   }
   end_processes();
-  auto folder = trace::Folder::open(path_);
-  if (!folder) return folder.error();
-  trace::Summary summary = folder->summary().value_or(trace::Summary{.signal = SIGKILL});
+  auto directory = trace::Directory::open(path_);
+  if (!directory) return directory.error();
+  trace::Summary summary = directory->summary().value_or(trace::Summary{.signal = SIGKILL});
   const Verdict verdict{failure, summary.warnings};
   summary.killed_for = failure;
-  if (const auto finished = folder->finish(std::move(summary)); !finished) return finished.error();
+  if (const auto finished = directory->finish(std::move(summary)); !finished) return finished.error();
   return std::optional(verdict);
 }
 
@@ -144,4 +145,4 @@ Result<std::optional<Attempt::Verdict>> Attempt::check() {
   return std::optional<Verdict>();
 }
 
-}  // namespace skidless::cli
+}  // namespace skidless::hunt

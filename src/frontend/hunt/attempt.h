@@ -8,16 +8,16 @@
 #include "frontend/launch/recording.h"
 #include "frontend/launch/signals.h"
 
-namespace skidless::cli {
+namespace skidless::hunt {
 
 // One recording of a hunt. It runs in a session of its own, with no input, and prints only into its trace.
 class Attempt {
  public:
   using Clock = std::chrono::steady_clock;
 
-  static Result<std::unique_ptr<Attempt>> start(const RecordOptions& options,
+  static Result<std::unique_ptr<Attempt>> start(const launch::RecordOptions& options,
                                                 std::chrono::milliseconds timeout,
-                                                const CallerSignals& caller_signals);
+                                                const launch::CallerSignals& caller_signals);
   Attempt(const Attempt&) = delete;
   Attempt& operator=(const Attempt&) = delete;
   // Ends its processes, and removes its trace if that is still there.
@@ -34,7 +34,7 @@ class Attempt {
   uint64_t seed() const { return seed_; }
 
  private:
-  Attempt(RecordSession session, std::string path, uint64_t seed, Clock::time_point deadline)
+  Attempt(launch::RecordSession session, std::string path, uint64_t seed, Clock::time_point deadline)
       : session_(std::move(session)), path_(std::move(path)), seed_(seed), deadline_(deadline) {}
 
   bool is_deadlocked(Clock::time_point now);
@@ -42,7 +42,7 @@ class Attempt {
   Result<std::optional<Verdict>> verdict_of_finished();
   Result<std::optional<Verdict>> stop(const std::string& failure);
 
-  RecordSession session_;
+  launch::RecordSession session_;
   std::string path_;
   uint64_t seed_;
   Clock::time_point deadline_;
@@ -52,4 +52,4 @@ class Attempt {
   Clock::time_point quiet_since_;
 };
 
-}  // namespace skidless::cli
+}  // namespace skidless::hunt

@@ -5,7 +5,7 @@
 
 #include "frontend/hunt/attempt.h"
 
-namespace skidless::cli {
+namespace skidless::hunt {
 namespace {
 
 using namespace std::chrono_literals;
@@ -42,11 +42,12 @@ class HuntProgress {
 // Returns early if a child ends, or the user wants to stop.
 void await_signal_briefly(HuntResult& result) {
   constexpr timespec kBetweenChecks{.tv_nsec = 20'000'000};
-  SignalSet wanted = only(SIGCHLD);
+  launch::SignalSet wanted = launch::only(SIGCHLD);
   for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGQUIT}) {
     // Under nohup, or in the background of a script.
     struct sigaction action {};
-    if (sigaction(signal, nullptr, &action) == 0 && action.sa_handler != SIG_IGN) wanted |= only(signal);
+    if (sigaction(signal, nullptr, &action) == 0 && action.sa_handler != SIG_IGN)
+      wanted |= launch::only(signal);
   }
   const long signal = sys::call(SYS_rt_sigtimedwait, &wanted, nullptr, &kBetweenChecks, sizeof wanted);
   if (signal > 0 && signal != SIGCHLD) result.signal = static_cast<int>(signal);
@@ -62,7 +63,7 @@ Result<> judge(std::unique_ptr<Attempt>& attempt, const std::string& place, Hunt
   if (verdict->failure.empty()) {
     result.passed++;
   } else {
-    if (auto moved = trace::Folder::move(attempt->path(), place); !moved) return moved;
+    if (auto moved = trace::Directory::move(attempt->path(), place); !moved) return moved;
     result.failure = fmt::format("Seed {} failed, after {} had passed: {}.", attempt->seed(), result.passed,
                                  verdict->failure);
   }
@@ -72,9 +73,9 @@ Result<> judge(std::unique_ptr<Attempt>& attempt, const std::string& place, Hunt
 
 }  // namespace
 
-Result<> search_seeds(const HuntPlan& plan, RecordOptions options, const std::string& place,
+Result<> search_seeds(const HuntPlan& plan, launch::RecordOptions options, const std::string& place,
                       HuntResult& result) {
-  const CallerSignals caller_signals = CallerSignals::take_over();
+  const launch::CallerSignals caller_signals = launch::CallerSignals::take_over();
   HuntProgress progress(plan.seeds.count);
   std::vector<std::unique_ptr<Attempt>> attempts;
   for (uint64_t next = 0; result.passed < plan.seeds.count && result.failure.empty() && result.signal == 0;) {
@@ -96,4 +97,4 @@ Result<> search_seeds(const HuntPlan& plan, RecordOptions options, const std::st
   return {};
 }
 
-}  // namespace skidless::cli
+}  // namespace skidless::hunt

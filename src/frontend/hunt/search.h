@@ -7,7 +7,7 @@
 
 #include "frontend/launch/recording.h"
 
-namespace skidless::cli {
+namespace skidless::hunt {
 
 // The seeds that are this shard's.
 struct Seeds {
@@ -32,7 +32,7 @@ struct HuntResult {
 };
 
 // The failing trace goes to the directory `place`. After an error, `result` says how far the search came.
-Result<> search_seeds(const HuntPlan& plan, RecordOptions options, const std::string& place,
+Result<> search_seeds(const HuntPlan& plan, launch::RecordOptions options, const std::string& place,
                       HuntResult& result);
 
-}  // namespace skidless::cli
+}  // namespace skidless::hunt

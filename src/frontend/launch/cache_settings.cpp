@@ -10,7 +10,7 @@
 #include "base/number.h"
 #include "common/saved_code/directory.h"
 
-namespace skidless::cli {
+namespace skidless::launch {
 namespace {
 
 namespace fs = std::filesystem;
@@ -32,10 +32,10 @@ std::string default_path() {
 }
 
 // Under sudo, the home can be another user's, who could not remove what root made there.
-void make_folder(const fs::path& path) {
+void make_directory(const fs::path& path) {
   struct stat status {};
   if (stat(path.c_str(), &status) == 0 || errno != ENOENT) return;
-  make_folder(path.parent_path());
+  make_directory(path.parent_path());
   if (stat(path.parent_path().c_str(), &status) != 0) return;
   if (status.st_uid != 0 && geteuid() == 0) return;
   if (mkdir(path.c_str(), S_IRWXU) == 0) chmod(path.c_str(), S_IRWXU);
@@ -43,7 +43,7 @@ void make_folder(const fs::path& path) {
 
 }  // namespace
 
-Result<CachePlace> CachePlace::from_environment() {
+Result<CacheSettings> CacheSettings::from_environment() {
   const auto use = variable("SKIDLESS_CACHE");
   if (!use.empty() && use != "on" && use != "off") {
     return Error{.what = fmt::format("cannot use SKIDLESS_CACHE='{}'", use),
@@ -51,25 +51,25 @@ Result<CachePlace> CachePlace::from_environment() {
                  .remedy = "set it to on or off; XDG_CACHE_HOME chooses the place"};
   }
   const auto size = variable("SKIDLESS_CACHE_SIZE");
-  const auto most_bytes = size.empty() ? kDefaultMostBytes : parse_size(size);
-  if (!most_bytes) {
+  const auto max_bytes = size.empty() ? kDefaultMostBytes : parse_size(size);
+  if (!max_bytes) {
     return Error{.what = fmt::format("cannot use SKIDLESS_CACHE_SIZE='{}'", size),
                  .cause = kSizeForm,
                  .remedy = "give a size such as 500M, or unset it"};
   }
-  return CachePlace{default_path(), *most_bytes, use != "off"};
+  return CacheSettings{default_path(), *max_bytes, use != "off"};
 }
 
-saved::Location CachePlace::prepare(bool read_only) const {
-  saved::Location location{.most_bytes = most_bytes, .read_only = read_only};
+saved_code::Location CacheSettings::prepare(bool read_only) const {
+  saved_code::Location location{.max_bytes = max_bytes, .read_only = read_only};
   if (!is_on || path.empty() || path.size() >= location.path.size()) return {};
-  if (!read_only) make_folder(path);
-  const auto folder = saved::Folder::open(path.c_str(), most_bytes);
-  if (!folder) return {};
+  if (!read_only) make_directory(path);
+  const auto directory = saved_code::Directory::open(path.c_str(), max_bytes);
+  if (!directory) return {};
   path.copy(location.path.data(), path.size());
-  location.inode = folder->inode();
+  location.inode = directory->inode();
   location.read_only |= access(path.c_str(), W_OK) != 0;
   return location;
 }
 
-}  // namespace skidless::cli
+}  // namespace skidless::launch

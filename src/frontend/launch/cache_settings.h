@@ -7,17 +7,17 @@
 #include "base/result.h"
 #include "common/saved_code/location.h"
 
-namespace skidless::cli {
+namespace skidless::launch {
 
-struct CachePlace {
+struct CacheSettings {
   std::string path;  // empty if there is no home
-  uint64_t most_bytes = 0;
+  uint64_t max_bytes = 0;
   bool is_on = true;
 
-  static Result<CachePlace> from_environment();
+  static Result<CacheSettings> from_environment();
 
-  // Makes the folder if need be, unless it is only to be read. Whatever goes wrong, a run goes on without.
-  saved::Location prepare(bool read_only) const;
+  // Makes the directory if need be, unless it is only to be read. Whatever goes wrong, a run goes on without.
+  saved_code::Location prepare(bool read_only) const;
 };
 
-}  // namespace skidless::cli
+}  // namespace skidless::launch

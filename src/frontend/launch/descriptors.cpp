@@ -9,7 +9,7 @@
 #include <algorithm>
 #include <filesystem>
 
-namespace skidless::cli {
+namespace skidless::launch {
 
 void reserve_standard_descriptors() {
   for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
@@ -45,4 +45,4 @@ Result<std::pair<Fd, Fd>> open_channel() {
   return std::pair(Fd(ends[0]), Fd(ends[1]));
 }
 
-}  // namespace skidless::cli
+}  // namespace skidless::launch

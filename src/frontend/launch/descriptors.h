@@ -7,7 +7,7 @@
 #include "base/fd.h"
 #include "base/result.h"
 
-namespace skidless::cli {
+namespace skidless::launch {
 
 // Fills whichever of 0, 1 and 2 the caller closed, so that nothing of ours gets that number. The
 // fillers cannot be read or written, and exec closes them.
@@ -23,4 +23,4 @@ void allow_more_descriptors(uint64_t enough = UINT64_MAX);
 // Two connected ends that keep messages apart. Exec closes them.
 Result<std::pair<Fd, Fd>> open_channel();
 
-}  // namespace skidless::cli
+}  // namespace skidless::launch

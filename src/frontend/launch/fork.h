@@ -6,7 +6,7 @@
 
 #include "base/result.h"
 
-namespace skidless::cli {
+namespace skidless::launch {
 
 inline Result<pid_t> fork_process() {
   const pid_t pid = fork();
@@ -16,4 +16,4 @@ inline Result<pid_t> fork_process() {
                .remedy = "raise the limit on processes (ulimit -u), or free some memory"};
 }
 
-}  // namespace skidless::cli
+}  // namespace skidless::launch

@@ -10,7 +10,7 @@
 #include "frontend/launch/supervisor.h"
 #include "frontend/launch/watchdog.h"
 
-namespace skidless::cli {
+namespace skidless::launch {
 
 void act_as_init_if_first() {
   if (getpid() != 1) return;
@@ -19,12 +19,12 @@ void act_as_init_if_first() {
   if (!child) exit_with(child.error());
   if (*child == 0) return caller_signals.restore();
 
-  auto witness = Witness::start(*child);
-  if (!witness) exit_with(witness.error());
+  auto watchdog = Watchdog::start(*child);
+  if (!watchdog) exit_with(watchdog.error());
   close_inherited_pipes();
-  const int status = supervise(*child, *witness).status;
+  const int status = supervise(*child, *watchdog).status;
   // The kernel lets no signal of its own end this process, so it reports one as a shell does.
   _exit(WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status));
 }
 
-}  // namespace skidless::cli
+}  // namespace skidless::launch

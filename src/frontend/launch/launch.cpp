@@ -12,16 +12,16 @@
 #include "frontend/launch/signals.h"
 #include "frontend/launch/supervisor.h"
 
-namespace skidless::cli {
+namespace skidless::launch {
 namespace {
 
 // See runtime/guest/image/handoff.h.
-[[noreturn]] void start_program(int runtime_fd, int ledger_fd, const std::string& path,
+[[noreturn]] void start_program(int runtime_fd, int shm_fd, const std::string& path,
                                 std::span<const std::string> command) {
   std::vector<std::string> environment;
   for (char** entry = environ; *entry != nullptr; entry++) environment.emplace_back(*entry);
-  environment.push_back(fmt::format("SKIDLESS_START={},{},{}", ledger_fd, runtime_fd, path));
-  exec_runtime(runtime_fd, ledger_fd, command, environment);
+  environment.push_back(fmt::format("SKIDLESS_START={},{},{}", shm_fd, runtime_fd, path));
+  exec_runtime(runtime_fd, shm_fd, command, environment);
 }
 
 std::chrono::nanoseconds duration_of(timeval time) {
@@ -35,14 +35,14 @@ report::Ending ending_of(int status) {
   return {.exit_status = WEXITSTATUS(status)};
 }
 
-Result<Finished> run_under_runtime(std::span<const std::string> command, int ledger_fd,
+Result<Finished> run_under_runtime(std::span<const std::string> command, int shm_fd,
                                    const std::function<void()>& after_fork,
                                    const std::function<void()>& before_exec) {
   const auto path = find_program(command.front(), getenv("PATH"));
   if (!path) return path.error();
   const auto runtime = open_runtime();
   if (!runtime) return runtime.error();
-  // The program waits at this gate until the witness is there. If the gate closes instead, it gives up.
+  // The program waits at this gate until the watchdog is there. If the gate closes instead, it gives up.
   auto gate = open_channel();
   if (!gate) return gate.error();
   char go = 0;
@@ -55,20 +55,20 @@ Result<Finished> run_under_runtime(std::span<const std::string> command, int led
     if (read(gate->second.get(), &go, 1) != 1) _exit(kOwnErrorStatus);
     caller_signals.restore();
     if (before_exec) before_exec();
-    start_program(runtime->get(), ledger_fd, *path, command);
+    start_program(runtime->get(), shm_fd, *path, command);
   }
-  auto witness = Witness::start(*program);
-  if (!witness) return witness.error();
+  auto watchdog = Watchdog::start(*program);
+  if (!watchdog) return watchdog.error();
   if (after_fork) after_fork();
 
   const auto start = std::chrono::steady_clock::now();
   send(gate->first.get(), &go, 1, MSG_NOSIGNAL);
   close_inherited_pipes();
-  const auto [status, usage] = supervise(*program, *witness);
+  const auto [status, usage] = supervise(*program, *watchdog);
   return Finished{ending_of(status),
                   {.elapsed = std::chrono::steady_clock::now() - start,
                    .user = duration_of(usage.ru_utime),
                    .system = duration_of(usage.ru_stime)}};
 }
 
-}  // namespace skidless::cli
+}  // namespace skidless::launch

@@ -7,7 +7,7 @@
 #include "base/result.h"
 #include "frontend/report/stat_report.h"
 
-namespace skidless::cli {
+namespace skidless::launch {
 
 struct Finished {
   report::Ending ending;
@@ -22,8 +22,8 @@ report::Ending ending_of(int status);
 // Afterwards every signal is blocked, so that a late one cannot cost the results, and stdin and stdout
 // may be closed: take an Output before. `after_fork` runs when the program has inherited all that it will.
 // `before_exec` runs in the child, once the command has been found.
-Result<Finished> run_under_runtime(std::span<const std::string> command, int ledger_fd,
+Result<Finished> run_under_runtime(std::span<const std::string> command, int shm_fd,
                                    const std::function<void()>& after_fork = {},
                                    const std::function<void()>& before_exec = {});
 
-}  // namespace skidless::cli
+}  // namespace skidless::launch

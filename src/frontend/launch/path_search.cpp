@@ -7,7 +7,7 @@
 
 #include <algorithm>
 
-namespace skidless::cli {
+namespace skidless::launch {
 namespace {
 
 constexpr const char* kDefaultSearchPath = "/bin:/usr/bin";
@@ -23,13 +23,13 @@ Result<std::string> find_program(const std::string& name, const char* search_pat
   if (name.find('/') != std::string::npos) return name;
 
   std::string unusable;
-  const std::string_view folders = search_path != nullptr ? search_path : kDefaultSearchPath;
-  for (size_t start = 0; start <= folders.size();) {
-    const size_t colon = std::min(folders.find(':', start), folders.size());
-    const std::string_view folder = folders.substr(start, colon - start);
+  const std::string_view directories = search_path != nullptr ? search_path : kDefaultSearchPath;
+  for (size_t start = 0; start <= directories.size();) {
+    const size_t colon = std::min(directories.find(':', start), directories.size());
+    const std::string_view directory = directories.substr(start, colon - start);
     start = colon + 1;
 
-    std::string path = folder.empty() ? name : fmt::format("{}/{}", folder, name);
+    std::string path = directory.empty() ? name : fmt::format("{}/{}", directory, name);
     struct stat file {};
     if (stat(path.c_str(), &file) != 0) continue;
     if (S_ISREG(file.st_mode) && faccessat(AT_FDCWD, path.c_str(), X_OK, AT_EACCESS) == 0) return path;
@@ -40,8 +40,8 @@ Result<std::string> find_program(const std::string& name, const char* search_pat
                       "make it one (chmod +x), or give the program's path", kCannotExecuteStatus);
   }
   const bool is_here = access(name.c_str(), X_OK) == 0;
-  return cannot_run(name, "no folder in PATH has a program of that name",
-                    is_here ? fmt::format("write ./{} for the one in this folder", name)
+  return cannot_run(name, "no directory in PATH has a program of that name",
+                    is_here ? fmt::format("write ./{} for the one in this directory", name)
                             : "check the spelling, or give the program's path",
                     kNotFoundStatus);
 }
@@ -54,4 +54,4 @@ Result<> check_program(const std::string& name, const char* search_path) {
   return cannot_run(name, describe_errno(errno), "make it executable (chmod +x)", kCannotExecuteStatus);
 }
 
-}  // namespace skidless::cli
+}  // namespace skidless::launch

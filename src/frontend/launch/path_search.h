@@ -4,7 +4,7 @@
 
 #include "base/result.h"
 
-namespace skidless::cli {
+namespace skidless::launch {
 
 // The statuses that a shell gives.
 inline constexpr int kCannotExecuteStatus = 126;
@@ -16,4 +16,4 @@ Result<std::string> find_program(const std::string& name, const char* search_pat
 // For a caller that must know before it launches. It looks at a path with a slash too.
 Result<> check_program(const std::string& name, const char* search_path);
 
-}  // namespace skidless::cli
+}  // namespace skidless::launch

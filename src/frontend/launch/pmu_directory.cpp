@@ -11,23 +11,24 @@
 #include "common/perf/service_settings.h"
 #include "common/perf/system_files.h"
 
-namespace skidless::cli {
+namespace skidless::launch {
 namespace {
 
 namespace fs = std::filesystem;
 
 // Above this, clients do not even try. Our events need no privilege.
-constexpr int kMostParanoia = 2;
+constexpr int kMaxParanoia = 2;
 
 constexpr std::string_view kNameStart = "skidless-pmu-";
-// This file appears once the folder is locked. So a folder that has it and is not locked has lost its run.
+// This file appears once the directory is locked. So a directory that has it and is not locked has lost its
+// run.
 constexpr const char* kLockedMark = "locked";
 
-Fd lock_folder(const fs::path& path) {
-  Fd folder(sys::call(SYS_open, path.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+Fd lock_directory(const fs::path& path) {
+  Fd directory(sys::call(SYS_open, path.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
   struct stat status {};
-  const bool is_ours = folder && fstat(folder.get(), &status) == 0 && status.st_uid == geteuid();
-  return is_ours && flock(folder.get(), LOCK_EX | LOCK_NB) == 0 ? std::move(folder) : Fd();
+  const bool is_ours = directory && fstat(directory.get(), &status) == 0 && status.st_uid == geteuid();
+  return is_ours && flock(directory.get(), LOCK_EX | LOCK_NB) == 0 ? std::move(directory) : Fd();
 }
 
 // A run that SIGKILL ends cannot remove its own.
@@ -36,7 +37,7 @@ void remove_abandoned(const fs::path& parent) {
   for (fs::directory_iterator entry(parent, error), end; entry != end; entry.increment(error)) {
     const fs::path& path = entry->path();
     if (!path.filename().native().starts_with(kNameStart) || !fs::exists(path / kLockedMark, error)) continue;
-    if (const Fd lock = lock_folder(path)) fs::remove_all(path, error);
+    if (const Fd lock = lock_directory(path)) fs::remove_all(path, error);
   }
 }
 
@@ -53,7 +54,7 @@ void write_file(const fs::path& path, const std::string& text) {
 // The kernel's other PMUs stay as they are. Those that count the core would count the translator.
 void link_other_pmus(const fs::path& devices) {
   std::error_code missing;
-  for (const fs::directory_entry& pmu : fs::directory_iterator(perf::kRealDevicesFolder, missing)) {
+  for (const fs::directory_entry& pmu : fs::directory_iterator(perf::kRealDevicesDirectory, missing)) {
     const std::string name = pmu.path().filename();
     if (name == "cpu" || name.starts_with("cpu_") || name.starts_with("ibs_")) continue;
     fs::create_directory_symlink(fs::canonical(pmu.path()), devices / name);
@@ -62,38 +63,38 @@ void link_other_pmus(const fs::path& devices) {
 
 bool needs_stand_in(const perf::SystemFile& sysctl) {
   int value = 0;
-  if (!(std::ifstream(fs::path(perf::kRealSysctlFolder) / sysctl.name) >> value)) return true;
-  return sysctl.name == "perf_event_paranoid" && value > kMostParanoia;
+  if (!(std::ifstream(fs::path(perf::kRealSysctlDirectory) / sysctl.name) >> value)) return true;
+  return sysctl.name == "perf_event_paranoid" && value > kMaxParanoia;
 }
 
-void fill(const fs::path& folder, const perf::CpuModel& cpu) {
+void fill(const fs::path& directory, const perf::CpuModel& cpu) {
   for (const perf::SystemFile& file : perf::cpu_pmu_files(cpu))
-    write_file(folder / perf::kDevicesFolder / file.name, file.text);
-  link_other_pmus(folder / perf::kDevicesFolder);
+    write_file(directory / perf::kDevicesDirectory / file.name, file.text);
+  link_other_pmus(directory / perf::kDevicesDirectory);
   for (const perf::SystemFile& file : perf::sysctl_files()) {
-    if (needs_stand_in(file)) write_file(folder / perf::kSysctlFolder / file.name, file.text);
+    if (needs_stand_in(file)) write_file(directory / perf::kSysctlDirectory / file.name, file.text);
   }
   // The program may change its user.
-  chmod(folder.c_str(), 0755);
-  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(folder)) {
+  chmod(directory.c_str(), 0755);
+  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(directory)) {
     if (!entry.is_symlink() && entry.is_directory()) chmod(entry.path().c_str(), 0755);
   }
 }
 
 }  // namespace
 
-std::optional<StandInFolder> StandInFolder::create(const perf::CpuModel& cpu) {
+std::optional<PmuDirectory> PmuDirectory::create(const perf::CpuModel& cpu) {
   const char* wanted = getenv("TMPDIR");
   for (const char* parent : {wanted != nullptr ? wanted : "", "/tmp", "/dev/shm"}) {
     std::string path = std::string(parent).append("/").append(kNameStart).append("XXXXXX");
-    if (parent[0] != '/' || path.size() >= sizeof perf::ServiceSettings::folder) continue;
+    if (parent[0] != '/' || path.size() >= sizeof perf::ServiceSettings::directory) continue;
     remove_abandoned(parent);
     if (mkdtemp(path.data()) == nullptr) continue;
-    StandInFolder folder(path, lock_folder(path));
+    PmuDirectory directory(path, lock_directory(path));
     try {
-      if (folder.lock_) write_file(fs::path(path) / kLockedMark, "");
+      if (directory.lock_) write_file(fs::path(path) / kLockedMark, "");
       fill(path, cpu);
-      return folder;
+      return directory;
     } catch (const std::exception&) {
       continue;  // It is full, and the next may not be.
     }
@@ -101,9 +102,9 @@ std::optional<StandInFolder> StandInFolder::create(const perf::CpuModel& cpu) {
   return std::nullopt;
 }
 
-StandInFolder::~StandInFolder() {
+PmuDirectory::~PmuDirectory() {
   std::error_code ignored;
   if (!path_.empty()) fs::remove_all(path_, ignored);
 }
 
-}  // namespace skidless::cli
+}  // namespace skidless::launch

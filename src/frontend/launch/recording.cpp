@@ -11,7 +11,7 @@
 #include "frontend/launch/service.h"
 #include "frontend/report/caveats.h"
 
-namespace skidless::cli {
+namespace skidless::launch {
 namespace {
 
 rlim_t limit_on(int resource) {
@@ -32,58 +32,58 @@ trace::Manifest manifest_for(const RecordOptions& options) {
                            .portable_cpu = options.portable_cpu,
                            .extensions = x86::shown_extensions(options.portable_cpu),
                            .chaos_seed = options.chaos_seed,
-                           .instruction_rules = counts::Tracing::kInstructionRules};
+                           .instruction_rules = run_shm::Tracing::kInstructionRules};
   for (const std::string& word : options.command) manifest.command.push_back(printable(word));
   return manifest;
 }
 
 // The PMU needs a large sparse file. Few programs need the PMU, so they are
 // recorded all the same, and perf_event_open is refused by name.
-Result<Fd> create_ledger(const counts::Settings& settings, const Service& service) {
+Result<Fd> create_shm(const run_shm::Settings& settings, const Service& service) {
   if (limit_on(RLIMIT_AS) == RLIM_INFINITY) {
-    if (auto ledger = service.create_ledger(settings)) return ledger;
+    if (auto shm = service.create_shm(settings)) return shm;
   }
-  return counts::Ledger::create(settings);
+  return run_shm::RunShm::create(settings);
 }
 
-std::vector<std::string> warnings_in(std::vector<counts::Note> notes) {
-  for (counts::Note& note : notes) {
-    if (note.kind != counts::NoteKind::Uncounted) continue;
-    note = {counts::NoteKind::Warning, fmt::format("{} ran unrecorded", note.subject),
+std::vector<std::string> warnings_in(std::vector<run_shm::Note> notes) {
+  for (run_shm::Note& note : notes) {
+    if (note.kind != run_shm::NoteKind::Uncounted) continue;
+    note = {run_shm::NoteKind::Warning, fmt::format("{} ran unrecorded", note.subject),
             fmt::format("{}; a replay lacks what it printed", note.reason), note.times};
   }
   return report::caveats({.notes = std::move(notes)});
 }
 
-Result<Recorded> record_into(trace::Folder& folder, const RecordOptions& options,
+Result<Recorded> record_into(trace::Directory& directory, const RecordOptions& options,
                              const RecordSession& session) {
   session->printed = {printed_file(STDOUT_FILENO), printed_file(STDERR_FILENO)};
   session->has_chaos = options.chaos_seed.has_value();
   session->chaos_seed = options.chaos_seed.value_or(0);
   const auto service = Service::prepare({}, perf::ModelChoice::Host, options.portable_cpu);
-  counts::Settings settings{.code_cache = options.code_cache};
-  settings.tracing = {counts::Tracing::Mode::Record, folder.data(), session.fd()};
+  run_shm::Settings settings{.code_cache = options.code_cache};
+  settings.tracing = {run_shm::Tracing::Mode::Record, directory.data(), session.fd()};
   settings.portable_cpu = options.portable_cpu;
-  const auto ledger_fd = create_ledger(settings, service);
-  if (!ledger_fd) return ledger_fd.error();
-  const auto ledger = counts::Ledger::attach(ledger_fd->get());
-  if (!ledger) return ledger.error();
-  const auto finished = run_under_runtime(options.command, ledger_fd->get());
+  const auto shm_fd = create_shm(settings, service);
+  if (!shm_fd) return shm_fd.error();
+  const auto shm = run_shm::RunShm::attach(shm_fd->get());
+  if (!shm) return shm.error();
+  const auto finished = run_under_runtime(options.command, shm_fd->get());
   if (!finished) return finished.error();
 
-  Recorded recorded{.ending = finished->ending, .warnings = warnings_in(ledger->read_notes())};
+  Recorded recorded{.ending = finished->ending, .warnings = warnings_in(shm->read_notes())};
   const int failure = session->failure;
-  if (failure == 0 && folder.contents().streams.empty()) return recorded;
+  if (failure == 0 && directory.contents().streams.empty()) return recorded;
   const trace::Summary summary{finished->ending.exit_status, finished->ending.signal,
                                failure != 0 ? describe_errno(failure) : "", recorded.warnings};
-  if (const auto written = folder.finish(summary); !written) recorded.failure = written.error();
+  if (const auto written = directory.finish(summary); !written) recorded.failure = written.error();
   if (failure != 0) {
-    recorded.failure =
-        Error{.what = fmt::format("the trace '{}' ends early; the program ran on unrecorded", folder.path()),
-              .cause = summary.failure,
-              .remedy = "it replays up to that point; make room, or record elsewhere with -o"};
+    recorded.failure = Error{
+        .what = fmt::format("the trace '{}' ends early; the program ran on unrecorded", directory.path()),
+        .cause = summary.failure,
+        .remedy = "it replays up to that point; make room, or record elsewhere with -o"};
   }
-  recorded.trace = std::move(folder);
+  recorded.trace = std::move(directory);
   return recorded;
 }
 
@@ -92,7 +92,7 @@ Result<Recorded> record_into(trace::Folder& folder, const RecordOptions& options
 Result<RecordSession> create_record_session() {
   const uint64_t size =
       align_down(std::min<uint64_t>(trace::RecordSession::kMemory, limit_on(RLIMIT_FSIZE)), kPageSize);
-  if (size < trace::RecordSession::kLeastMemory) {
+  if (size < trace::RecordSession::kMinMemory) {
     return Error{.what = "cannot record",
                  .cause = fmt::format("files are limited to {} bytes", limit_on(RLIMIT_FSIZE)),
                  .remedy = "lift the limit (ulimit -f unlimited)"};
@@ -113,11 +113,11 @@ Result<Recorded> record_command(const RecordOptions& options, const RecordSessio
                  .cause = fmt::format("this machine lacks {}", fmt::join(missing, ", ")),
                  .remedy = "leave out --cpu portable"};
   }
-  auto folder = trace::Folder::create(options.path, options.command.front(), manifest_for(options));
-  if (!folder) return folder.error();
-  auto recorded = record_into(*folder, options, session);
-  if (!recorded || !recorded->trace) folder->remove();
+  auto directory = trace::Directory::create(options.path, options.command.front(), manifest_for(options));
+  if (!directory) return directory.error();
+  auto recorded = record_into(*directory, options, session);
+  if (!recorded || !recorded->trace) directory->remove();
   return recorded;
 }
 
-}  // namespace skidless::cli
+}  // namespace skidless::launch

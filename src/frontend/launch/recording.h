@@ -10,20 +10,20 @@
 #include "frontend/launch/launch.h"
 #include "frontend/launch/session_memory.h"
 
-namespace skidless::cli {
+namespace skidless::launch {
 
 struct RecordOptions {
   std::vector<std::string> command;
   std::optional<std::string> path;
   bool portable_cpu = false;
   std::optional<uint64_t> chaos_seed;
-  counts::CodeCacheSettings code_cache;
+  run_shm::CodeCacheSettings code_cache;
 };
 
 struct Recorded {
   report::Ending ending;
   // None if the program could not start. The runtime has said why.
-  std::optional<trace::Folder> trace;
+  std::optional<trace::Directory> trace;
   std::vector<std::string> warnings;
   std::optional<Error> failure;  // why the trace ends before the program did
 };
@@ -34,4 +34,4 @@ Result<RecordSession> create_record_session();
 // Runs the command as run_under_runtime does, and writes its trace.
 Result<Recorded> record_command(const RecordOptions& options, const RecordSession& session);
 
-}  // namespace skidless::cli
+}  // namespace skidless::launch

@@ -13,7 +13,7 @@
 #include "frontend/launch/runtime_program.h"
 #include "frontend/launch/signals.h"
 
-namespace skidless::cli {
+namespace skidless::launch {
 namespace {
 
 // The recorded program lived under limits of its own, and what they did to it is in the trace.
@@ -32,26 +32,25 @@ void lift_limits() {
 // All processes of the replay become this one's children, and die with it. The front end itself may
 // have other children, such as those of a shell's process substitution. Returns how the first that
 // failed ended, or 0.
-int keep_processes(int runtime_fd, int ledger_fd, trace::ReplaySession& session) {
-  session.keeper = getpid();
+int keep_processes(int runtime_fd, int shm_fd, trace::ReplaySession& session) {
+  session.supervisor = getpid();
   const auto first = fork_process();
   if (!first) exit_with(first.error());
   if (*first == 0) {
     lift_limits();
-    exec_runtime(runtime_fd, ledger_fd,
-                 {"replay", fmt::to_string(ledger_fd), fmt::to_string(runtime_fd), "0"});
+    exec_runtime(runtime_fd, shm_fd, {"replay", fmt::to_string(shm_fd), fmt::to_string(runtime_fd), "0"});
   }
   int status = 0;
   while (status == 0 && (wait(&status) > 0 || errno == EINTR)) continue;
   return status;
 }
 
-void pass_signals_on_until_end(pid_t keeper) {
+void pass_signals_on_until_end(pid_t supervisor) {
   siginfo_t ended{};
-  while (waitid(P_PID, static_cast<id_t>(keeper), &ended, WEXITED | WNOHANG | WNOWAIT) == 0 &&
+  while (waitid(P_PID, static_cast<id_t>(supervisor), &ended, WEXITED | WNOHANG | WNOWAIT) == 0 &&
          ended.si_pid == 0) {
     const int signal = await_signal().si_signo;
-    if (signal != SIGCHLD) kill(keeper, signal);
+    if (signal != SIGCHLD) kill(supervisor, signal);
     if (signal == SIGTSTP) take_default_action(signal);
   }
 }
@@ -59,55 +58,54 @@ void pass_signals_on_until_end(pid_t keeper) {
 }  // namespace
 
 Result<Replay> Replay::open(const std::optional<std::string>& path) {
-  auto folder = trace::Folder::open(path);
-  if (!folder) return folder.error();
-  if (const uint32_t rules = folder->manifest().instruction_rules;
-      rules > counts::Tracing::kInstructionRules) {
-    return Error{.what = fmt::format("cannot replay '{}'", folder->path()),
+  auto directory = trace::Directory::open(path);
+  if (!directory) return directory.error();
+  if (const uint32_t rules = directory->manifest().instruction_rules;
+      rules > run_shm::Tracing::kInstructionRules) {
+    return Error{.what = fmt::format("cannot replay '{}'", directory->path()),
                  .cause = fmt::format(
                      "it has a newer format: its instruction rules are {}, and this skidless knows up to {}",
-                     rules, counts::Tracing::kInstructionRules),
+                     rules, run_shm::Tracing::kInstructionRules),
                  .remedy = "use the skidless that recorded it, or a newer one"};
   }
-  if (const auto missing = x86::missing_extensions(folder->manifest().extensions); !missing.empty()) {
-    return Error{.what = fmt::format("cannot replay '{}' on this machine", folder->path()),
+  if (const auto missing = x86::missing_extensions(directory->manifest().extensions); !missing.empty()) {
+    return Error{.what = fmt::format("cannot replay '{}' on this machine", directory->path()),
                  .cause = fmt::format("the program was shown extensions that this CPU lacks: {}",
                                       fmt::join(missing, ", ")),
                  .remedy = "replay on a CPU like the one that recorded, or record with --cpu portable"};
   }
-  if (const auto verified = folder->verify_stored_files(); !verified) return verified.error();
+  if (const auto verified = directory->verify_stored_files(); !verified) return verified.error();
   auto session = SessionMemory<trace::ReplaySession>::create(trace::ReplaySession::kMemory);
   if (!session) return session.error();
-  return Replay(std::move(*folder), std::move(*session));
+  return Replay(std::move(*directory), std::move(*session));
 }
 
-counts::Settings Replay::complete(counts::Settings settings) const {
-  settings.tracing = {counts::Tracing::Mode::Replay, folder_.data(), session_.fd(),
-                      folder_.manifest().instruction_rules};
-  settings.portable_cpu = folder_.manifest().portable_cpu;
+run_shm::Settings Replay::complete(run_shm::Settings settings) const {
+  settings.tracing = {run_shm::Tracing::Mode::Replay, directory_.data(), session_.fd(),
+                      directory_.manifest().instruction_rules};
+  settings.portable_cpu = directory_.manifest().portable_cpu;
   return settings;
 }
 
-Result<Replay::Outcome> Replay::run(int ledger_fd, bool is_silent, const std::function<void()>& after_fork) {
+Result<Replay::Outcome> Replay::run(int shm_fd, bool is_silent, const std::function<void()>& after_fork) {
   const auto runtime = open_runtime();
   if (!runtime) return runtime.error();
   session_->is_silent = is_silent;
   signal(SIGCHLD, SIG_DFL);
   const pid_t front_end = getpid();
-  const auto keeper = fork_process();
-  if (!keeper) return keeper.error();
-  if (*keeper == 0) {
+  const auto supervisor = fork_process();
+  if (!supervisor) return supervisor.error();
+  if (*supervisor == 0) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    if (getppid() == front_end)
-      session_->failed_status = keep_processes(runtime->get(), ledger_fd, *session_);
+    if (getppid() == front_end) session_->failed_status = keep_processes(runtime->get(), shm_fd, *session_);
     _exit(0);
   }
   if (after_fork) {
     after_fork();
-    pass_signals_on_until_end(*keeper);
+    pass_signals_on_until_end(*supervisor);
   }
   int status = 0;
-  while (waitpid(*keeper, &status, 0) < 0 && errno == EINTR) continue;
+  while (waitpid(*supervisor, &status, 0) < 0 && errno == EINTR) continue;
   if (status == 0) status = session_->failed_status;
   return status != 0 ? Outcome{.failure = ending_of(status)} : outcome();
 }
@@ -115,10 +113,10 @@ Result<Replay::Outcome> Replay::run(int ledger_fd, bool is_silent, const std::fu
 Result<int> Replay::start_inspected(int socket) const {
   const auto runtime = open_runtime();
   if (!runtime) return runtime.error();
-  counts::Settings settings = complete({});
+  run_shm::Settings settings = complete({});
   settings.tracing.state_fd = socket;
-  const auto ledger = counts::Ledger::create(settings);
-  if (!ledger) return ledger.error();
+  const auto shm = run_shm::RunShm::create(settings);
+  if (!shm) return shm.error();
   const pid_t front_end = getpid();
   if (auto child = fork_process(); !child || *child != 0) return child;
 
@@ -129,15 +127,15 @@ Result<int> Replay::start_inspected(int socket) const {
   close(STDIN_FILENO);
   close(STDOUT_FILENO);
   lift_limits();
-  exec_runtime(runtime->get(), ledger->get(), {"inspect", fmt::to_string(ledger->get())});
+  exec_runtime(runtime->get(), shm->get(), {"inspect", fmt::to_string(shm->get())});
 }
 
 Replay::Outcome Replay::outcome() const {
-  const std::optional<trace::Summary>& summary = folder_.summary();
-  Outcome outcome{.why_it_ends_early = folder_.why_it_ends_early(session_->first_is_cut_short)};
+  const std::optional<trace::Summary>& summary = directory_.summary();
+  Outcome outcome{.why_it_ends_early = directory_.why_it_ends_early(session_->first_is_cut_short)};
   if (session_->has_ending) outcome.ending = {session_->status, session_->signal};
   if (summary && summary->failure.empty()) outcome.ending = {summary->exit_status, summary->signal};
   return outcome;
 }
 
-}  // namespace skidless::cli
+}  // namespace skidless::launch

@@ -8,7 +8,7 @@
 #include "frontend/launch/session_memory.h"
 #include "frontend/report/stat_report.h"
 
-namespace skidless::cli {
+namespace skidless::launch {
 
 // A trace that has passed the checks that can be made up front, and that this CPU can replay.
 class Replay {
@@ -16,9 +16,9 @@ class Replay {
   // Without a path, the newest.
   static Result<Replay> open(const std::optional<std::string>& path);
 
-  const trace::Folder& folder() const { return folder_; }
+  const trace::Directory& directory() const { return directory_; }
   // Adds what a replay needs to the settings of a tool.
-  counts::Settings complete(counts::Settings settings) const;
+  run_shm::Settings complete(run_shm::Settings settings) const;
 
   struct Outcome {
     // How the recorded command ended, if the trace says.
@@ -29,18 +29,18 @@ class Replay {
   };
   // Call it once. A silent replay prints none of the program's output. With `after_fork`, which
   // blocks all signals, one that would end this process ends the replay instead.
-  Result<Outcome> run(int ledger_fd, bool is_silent, const std::function<void()>& after_fork = {});
+  Result<Outcome> run(int shm_fd, bool is_silent, const std::function<void()>& after_fork = {});
   // Or else starts a runtime that obeys a debugger's front end at `socket`, and dies with this process.
   Result<int> start_inspected(int socket) const;
 
  private:
-  Replay(trace::Folder folder, SessionMemory<trace::ReplaySession> session)
-      : folder_(std::move(folder)), session_(std::move(session)) {}
+  Replay(trace::Directory directory, SessionMemory<trace::ReplaySession> session)
+      : directory_(std::move(directory)), session_(std::move(session)) {}
 
   Outcome outcome() const;
 
-  trace::Folder folder_;
+  trace::Directory directory_;
   SessionMemory<trace::ReplaySession> session_;
 };
 
-}  // namespace skidless::cli
+}  // namespace skidless::launch

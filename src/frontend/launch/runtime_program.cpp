@@ -10,7 +10,7 @@
 #include "common/run_shm/run_shm.h"
 #include "frontend/launch/cache_settings.h"
 
-namespace skidless::cli {
+namespace skidless::launch {
 namespace {
 
 constexpr const char* kRuntimeFromPrefix = "libexec/skidless/skidless-runtime";
@@ -40,20 +40,20 @@ Result<Fd> open_runtime() {
                .remedy = kReinstall};
 }
 
-void exec_runtime(int runtime_fd, int ledger_fd, std::vector<std::string> words) {
+void exec_runtime(int runtime_fd, int shm_fd, std::vector<std::string> words) {
   words.insert(words.begin(), "skidless-runtime");
-  exec_runtime(runtime_fd, ledger_fd, words, {});
+  exec_runtime(runtime_fd, shm_fd, words, {});
 }
 
-void exec_runtime(int runtime_fd, int ledger_fd, std::span<const std::string> arguments,
+void exec_runtime(int runtime_fd, int shm_fd, std::span<const std::string> arguments,
                   std::span<const std::string> environment) {
-  const auto ledger = counts::Ledger::attach(ledger_fd);
-  if (!ledger) exit_with(ledger.error());
-  const counts::Tracing& tracing = ledger->settings().tracing;
+  const auto shm = run_shm::RunShm::attach(shm_fd);
+  if (!shm) exit_with(shm.error());
+  const run_shm::Tracing& tracing = shm->settings().tracing;
   // A replay has no effect outside, so it only reads.
-  if (const auto place = CachePlace::from_environment(); place && ledger->settings().code_cache.is_saved)
-    ledger->saved_translations() = place->prepare(tracing.mode == counts::Tracing::Mode::Replay);
-  for (const int fd : {runtime_fd, ledger_fd, tracing.folder_fd, tracing.state_fd}) fcntl(fd, F_SETFD, 0);
+  if (const auto place = CacheSettings::from_environment(); place && shm->settings().code_cache.is_saved)
+    shm->saved_translations() = place->prepare(tracing.mode == run_shm::Tracing::Mode::Replay);
+  for (const int fd : {runtime_fd, shm_fd, tracing.directory_fd, tracing.state_fd}) fcntl(fd, F_SETFD, 0);
   const long error = sys::call(SYS_execveat, runtime_fd, "", pointers_to(arguments).data(),
                                pointers_to(environment).data(), AT_EMPTY_PATH);
   exit_with({.what = "cannot start the runtime",
@@ -61,4 +61,4 @@ void exec_runtime(int runtime_fd, int ledger_fd, std::span<const std::string> ar
              .remedy = error == -E2BIG ? "shorten the arguments or the environment" : kReinstall});
 }
 
-}  // namespace skidless::cli
+}  // namespace skidless::launch

@@ -5,7 +5,7 @@
 
 #include "common/cpuid/portable_cpu.h"
 
-namespace skidless::cli {
+namespace skidless::launch {
 
 Service Service::prepare(const pmu::Options& model, perf::ModelChoice cpu_model, bool portable_cpu) {
   perf::ServiceSettings settings{
@@ -14,23 +14,23 @@ Service Service::prepare(const pmu::Options& model, perf::ModelChoice cpu_model,
   if (portable_cpu) settings.host = settings.shown = {perf::Vendor::Intel, x86::portable_cpuid(1, 0).eax};
   if (getrandom(&settings.run_id, sizeof settings.run_id, GRND_NONBLOCK) < 0)
     settings.run_id = static_cast<uint64_t>(getpid());
-  auto folder = StandInFolder::create(settings.shown);
-  if (folder) folder->path().copy(settings.folder.data(), settings.folder.size() - 1);
-  return {settings, std::move(folder)};
+  auto directory = PmuDirectory::create(settings.shown);
+  if (directory) directory->path().copy(settings.directory.data(), settings.directory.size() - 1);
+  return {settings, std::move(directory)};
 }
 
-Result<Fd> Service::create_ledger(counts::Settings settings) const {
-  settings.tool = counts::ToolKind::Serve;
+Result<Fd> Service::create_shm(run_shm::Settings settings) const {
+  settings.tool = run_shm::ToolKind::Serve;
   settings.tool_memory_size = perf::ServiceSettings::kMemorySize;
-  auto ledger = counts::Ledger::create(settings);
-  if (!ledger) return ledger;
-  if (pwrite(ledger->get(), &settings_, sizeof settings_,
-             static_cast<off_t>(counts::Ledger::tool_memory_offset())) < 0) {
+  auto shm = run_shm::RunShm::create(settings);
+  if (!shm) return shm;
+  if (pwrite(shm->get(), &settings_, sizeof settings_,
+             static_cast<off_t>(run_shm::RunShm::tool_memory_offset())) < 0) {
     return Error{.what = "cannot pass the PMU's settings on",
                  .cause = describe_errno(errno),
                  .remedy = "free some memory"};
   }
-  return ledger;
+  return shm;
 }
 
-}  // namespace skidless::cli
+}  // namespace skidless::launch

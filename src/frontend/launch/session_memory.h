@@ -6,7 +6,7 @@
 #include "base/fd.h"
 #include "base/mapping.h"
 
-namespace skidless::cli {
+namespace skidless::launch {
 
 // The memory that the processes of a recording or a replay share. It starts with a `Session`.
 template <typename Session>
@@ -35,4 +35,4 @@ class SessionMemory {
   Mapping mapping_;
 };
 
-}  // namespace skidless::cli
+}  // namespace skidless::launch

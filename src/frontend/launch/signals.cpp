@@ -4,7 +4,7 @@
 
 #include "base/sys.h"
 
-namespace skidless::cli {
+namespace skidless::launch {
 namespace {
 
 using KernelAction = std::array<uint64_t, 4>;
@@ -64,4 +64,4 @@ void take_default_action(int signal) {
   exchange_action(signal, action);
 }
 
-}  // namespace skidless::cli
+}  // namespace skidless::launch

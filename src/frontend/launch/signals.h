@@ -7,7 +7,7 @@
 #include <cstdint>
 #include <optional>
 
-namespace skidless::cli {
+namespace skidless::launch {
 
 using SignalSet = uint64_t;
 inline constexpr SignalSet kAllSignals = ~SignalSet{0};
@@ -34,4 +34,4 @@ std::optional<siginfo_t> take_pending_signal(SignalSet wanted);
 // Stops or ends this process by `signal`, even if the caller ignores it.
 void take_default_action(int signal);
 
-}  // namespace skidless::cli
+}  // namespace skidless::launch

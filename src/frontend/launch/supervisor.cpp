@@ -6,7 +6,7 @@
 #include "base/fatal.h"
 #include "frontend/launch/signals.h"
 
-namespace skidless::cli {
+namespace skidless::launch {
 namespace {
 
 bool sent_by(const siginfo_t& info, pid_t sender) {
@@ -28,11 +28,11 @@ void pass_group_signal(pid_t program, int signal) {
   kill(group == program && getpgrp() == getpid() ? -program : program, signal);
 }
 
-void route(const siginfo_t& info, pid_t program, Witness& witness) {
+void route(const siginfo_t& info, pid_t program, Watchdog& watchdog) {
   const bool tells_of_a_child = info.si_signo == SIGCHLD && info.si_code > 0;
   if (tells_of_a_child) return;
-  const bool for_the_group = witness.also_got(info.si_signo);
-  if (sent_by(info, witness.pid())) return;
+  const bool for_the_group = watchdog.also_got(info.si_signo);
+  if (sent_by(info, watchdog.pid())) return;
   if (for_the_group) {
     pass_group_signal(program, info.si_signo);
   } else if (!sent_by(info, program)) {
@@ -45,11 +45,11 @@ void route(const siginfo_t& info, pid_t program, Witness& witness) {
 
 }  // namespace
 
-WaitResult supervise(pid_t program, Witness& witness) {
+WaitResult supervise(pid_t program, Watchdog& watchdog) {
   for (;;) {
-    route(await_signal(), program, witness);
+    route(await_signal(), program, watchdog);
     // All signals come before the program's state, since a SIGCONT among them undoes a stop.
-    while (const auto info = take_pending_signal(kAllSignals)) route(*info, program, witness);
+    while (const auto info = take_pending_signal(kAllSignals)) route(*info, program, watchdog);
     WaitResult result;
     // The first process of a pid namespace has the orphans for children, too.
     for (pid_t ended = 0; getpid() == 1 && (ended = wait4(-1, &result.status, WNOHANG, &result.usage)) > 0;) {
@@ -59,9 +59,9 @@ WaitResult supervise(pid_t program, Witness& witness) {
     if (changed < 0) internal_error("the program is no longer a child of the front end");
     if (changed == 0) continue;
     if (!WIFSTOPPED(result.status)) return result;
-    witness.watch_stopped_program();
+    watchdog.watch_stopped_program();
     take_default_action(WSTOPSIG(result.status));
   }
 }
 
-}  // namespace skidless::cli
+}  // namespace skidless::launch

@@ -5,7 +5,7 @@
 
 #include "frontend/launch/watchdog.h"
 
-namespace skidless::cli {
+namespace skidless::launch {
 
 struct WaitResult {
   int status = 0;
@@ -14,6 +14,6 @@ struct WaitResult {
 
 // Stands in for the child `program` until it ends: passes signals on to it, and stops when it stops.
 // All signals must be blocked.
-WaitResult supervise(pid_t program, Witness& witness);
+WaitResult supervise(pid_t program, Watchdog& watchdog);
 
-}  // namespace skidless::cli
+}  // namespace skidless::launch

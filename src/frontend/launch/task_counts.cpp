@@ -6,12 +6,12 @@
 
 #include "frontend/launch/task_status.h"
 
-namespace skidless::cli {
+namespace skidless::launch {
 namespace {
 
 using State = counts::Slot::State;
 
-bool is_alive(const counts::ThreadCounts& thread) {
+bool is_alive(const run_shm::ThreadCounts& thread) {
   const auto status = task_status(thread.pid, thread.tid);
   if (!status || status->dead()) return false;
   // A number from another pid namespace means a stranger here, most likely one that is older than the run.
@@ -21,19 +21,19 @@ bool is_alive(const counts::ThreadCounts& thread) {
 
 }  // namespace
 
-Result<std::vector<report::Task>> take_census(const counts::Ledger& ledger, int ledger_fd) {
-  auto threads = ledger.read_threads(ledger_fd);
+Result<std::vector<report::Task>> read_task_counts(const run_shm::RunShm& shm, int shm_fd) {
+  auto threads = shm.read_threads(shm_fd);
   if (!threads) return threads.error();
   std::set<int> dead;
-  for (const counts::ThreadCounts& thread : *threads) {
+  for (const run_shm::ThreadCounts& thread : *threads) {
     if (thread.state != State::Ended && !is_alive(thread)) dead.insert(thread.tid);
   }
   // One of them may have ended in good order between the two looks.
-  if (!dead.empty()) threads = ledger.read_threads(ledger_fd);
+  if (!dead.empty()) threads = shm.read_threads(shm_fd);
   if (!threads) return threads.error();
 
   std::vector<report::Task> tasks;
-  for (counts::ThreadCounts& thread : *threads) {
+  for (run_shm::ThreadCounts& thread : *threads) {
     const bool is_dead = dead.contains(thread.tid);
     tasks.push_back({.pid = thread.pid,
                      .tid = thread.tid,
@@ -46,4 +46,4 @@ Result<std::vector<report::Task>> take_census(const counts::Ledger& ledger, int 
   return tasks;
 }
 
-}  // namespace skidless::cli
+}  // namespace skidless::launch

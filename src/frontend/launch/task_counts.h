@@ -5,9 +5,9 @@
 #include "common/run_shm/run_shm.h"
 #include "frontend/report/stat_report.h"
 
-namespace skidless::cli {
+namespace skidless::launch {
 
 // Reads every thread's counts, and finds out whether a thread that has not ended was killed or lives on.
-Result<std::vector<report::Task>> take_census(const counts::Ledger& ledger, int ledger_fd);
+Result<std::vector<report::Task>> read_task_counts(const run_shm::RunShm& shm, int shm_fd);
 
-}  // namespace skidless::cli
+}  // namespace skidless::launch

@@ -5,7 +5,7 @@
 #include <fstream>
 #include <sstream>
 
-namespace skidless::cli {
+namespace skidless::launch {
 
 std::optional<TaskStatus> task_status(int pid, int tid) {
   std::string text;
@@ -24,4 +24,4 @@ std::optional<TaskStatus> task_status(int pid, int tid) {
   return fields ? std::optional(status) : std::nullopt;
 }
 
-}  // namespace skidless::cli
+}  // namespace skidless::launch

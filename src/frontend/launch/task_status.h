@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <optional>
 
-namespace skidless::cli {
+namespace skidless::launch {
 
 // What /proc says of a thread.
 struct TaskStatus {
@@ -17,4 +17,4 @@ struct TaskStatus {
 // None if there is no such thread.
 std::optional<TaskStatus> task_status(int pid, int tid);
 
-}  // namespace skidless::cli
+}  // namespace skidless::launch

@@ -15,29 +15,29 @@
 #include "frontend/launch/signals.h"
 #include "frontend/launch/task_counts.h"
 
-namespace skidless::cli {
+namespace skidless::launch {
 namespace {
 
-using counts::CallJournal;
-using Entries = std::span<const CallJournal::Entry>;
+using run_shm::SyscallJournal;
+using Entries = std::span<const SyscallJournal::Entry>;
 
 // The program can write to the journal, so nothing in it is trusted.
 Entries entries_in(const Mapping& mapping) {
-  const auto& journal = *reinterpret_cast<const CallJournal*>(mapping.data());
+  const auto& journal = *reinterpret_cast<const SyscallJournal*>(mapping.data());
   return Entries(journal.entries).first(std::min<uint64_t>(journal.size, journal.entries.size()));
 }
 
-std::string describe(const CallJournal::Entry& entry) {
+std::string describe(const SyscallJournal::Entry& entry) {
   const std::string_view subject = text_of(entry.subject);
-  return fmt::format("{}{}{} in {} (thread {}, after {} instructions)", abi::call_name(entry.number),
+  return fmt::format("{}{}{} in {} (thread {}, after {} instructions)", abi::syscall_name(entry.number),
                      subject.empty() ? "" : " of ", subject, text_of(entry.program), entry.thread,
                      entry.instructions);
 }
 
 std::string first_difference(Entries first, Entries second) {
   for (size_t i = 0; i < std::min(first.size(), second.size()); i++) {
-    const CallJournal::Entry& a = first[i];
-    const CallJournal::Entry& b = second[i];
+    const SyscallJournal::Entry& a = first[i];
+    const SyscallJournal::Entry& b = second[i];
     if (a.number != b.number || a.thread != b.thread || a.instructions != b.instructions)
       return fmt::format("all system calls agreed until the first run came to {}, and the second to {}",
                          describe(a), describe(b));
@@ -51,14 +51,14 @@ std::string first_difference(Entries first, Entries second) {
 }
 
 // Standing in for a program uses up a process's signal settings and pipes, so a child does that.
-Result<report::Ending> run_in_child(std::span<const std::string> command, int ledger_fd,
+Result<report::Ending> run_in_child(std::span<const std::string> command, int shm_fd,
                                     const std::function<void()>& before_exec) {
   const CallerSignals caller_signals = CallerSignals::take_over();
   const auto child = fork_process();
   if (!child) return child.error();
   if (*child == 0) {
     caller_signals.restore();
-    const auto finished = run_under_runtime(command, ledger_fd, {}, before_exec);
+    const auto finished = run_under_runtime(command, shm_fd, {}, before_exec);
     if (!finished) exit_with(finished.error());
     _exit(finished->ending.exit_status);
   }
@@ -77,39 +77,40 @@ Result<report::Ending> run_in_child(std::span<const std::string> command, int le
 
 }  // namespace
 
-Result<Rehearsal> Rehearsal::run(std::span<const std::string> command, const counts::Settings& settings,
-                                 const std::function<void()>& before_exec) {
-  auto ledger_fd = counts::Ledger::create(settings);
-  if (!ledger_fd) return ledger_fd.error();
-  const auto ledger = counts::Ledger::attach(ledger_fd->get());
-  if (!ledger) return ledger.error();
+Result<VerificationRun> VerificationRun::run(std::span<const std::string> command,
+                                             const run_shm::Settings& settings,
+                                             const std::function<void()>& before_exec) {
+  auto shm_fd = run_shm::RunShm::create(settings);
+  if (!shm_fd) return shm_fd.error();
+  const auto shm = run_shm::RunShm::attach(shm_fd->get());
+  if (!shm) return shm.error();
   const off_t input_offset = lseek(STDIN_FILENO, 0, SEEK_CUR);
-  const auto ending = run_in_child(command, ledger_fd->get(), before_exec);
+  const auto ending = run_in_child(command, shm_fd->get(), before_exec);
   if (!ending) return ending.error();
   if (input_offset >= 0) lseek(STDIN_FILENO, input_offset, SEEK_SET);
-  auto threads = take_census(*ledger, ledger_fd->get());
+  auto threads = read_task_counts(*shm, shm_fd->get());
   if (!threads) return threads.error();
 
-  Rehearsal rehearsal;
-  rehearsal.ledger_fd_ = std::move(*ledger_fd);
-  rehearsal.journal_offset_ = ledger->hermetic_memory_offset() + counts::Hermetic::kWorldSize;
-  rehearsal.report_ = {.ending = *ending, .threads = std::move(*threads), .notes = ledger->read_notes()};
-  return rehearsal;
+  VerificationRun first_run;
+  first_run.shm_fd_ = std::move(*shm_fd);
+  first_run.journal_offset_ = shm->hermetic_memory_offset() + run_shm::Hermetic::kStateSize;
+  first_run.report_ = {.ending = *ending, .threads = std::move(*threads), .notes = shm->read_notes()};
+  return first_run;
 }
 
-std::optional<report::Ending> Rehearsal::early_ending() const {
+std::optional<report::Ending> VerificationRun::early_ending() const {
   const bool has_started = !report_.threads.empty() || !report_.notes.empty();
   return has_started && report_.ending.signal == 0 ? std::nullopt : std::optional(report_.ending);
 }
 
-Result<> Rehearsal::compare_with(const report::StatReport& second, int second_ledger_fd) const {
+Result<> VerificationRun::compare_with(const report::StatReport& second, int second_shm_fd) const {
   for (const counts::NamedEvent& named : second.events) {
     const uint64_t before = report_.total()[named.event];
     const uint64_t after = second.total()[named.event];
     if (before == after) continue;
-    const auto first_journal = Mapping::shared(ledger_fd_.get(), journal_offset_, sizeof(CallJournal));
+    const auto first_journal = Mapping::shared(shm_fd_.get(), journal_offset_, sizeof(SyscallJournal));
     if (!first_journal) return first_journal.error();
-    const auto second_journal = Mapping::shared(second_ledger_fd, journal_offset_, sizeof(CallJournal));
+    const auto second_journal = Mapping::shared(second_shm_fd, journal_offset_, sizeof(SyscallJournal));
     if (!second_journal) return second_journal.error();
     return Error{
         .what = fmt::format("the counts do not repeat: {} {}, and then {}", before,
@@ -120,4 +121,4 @@ Result<> Rehearsal::compare_with(const report::StatReport& second, int second_le
   return {};
 }
 
-}  // namespace skidless::cli
+}  // namespace skidless::launch

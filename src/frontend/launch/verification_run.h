@@ -7,23 +7,23 @@
 #include "common/run_shm/run_shm.h"
 #include "frontend/report/stat_report.h"
 
-namespace skidless::cli {
+namespace skidless::launch {
 
-class Rehearsal {
+class VerificationRun {
  public:
   // `settings` must keep a journal. Afterwards a file on stdin is back where it was.
-  static Result<Rehearsal> run(std::span<const std::string> command, const counts::Settings& settings,
-                               const std::function<void()>& before_exec);
+  static Result<VerificationRun> run(std::span<const std::string> command, const run_shm::Settings& settings,
+                                     const std::function<void()>& before_exec);
 
   // Whether the program did not start, and the reason has been given, or the user has stopped it.
   std::optional<report::Ending> early_ending() const;
   // If the counts of the second run differ, the error names the first call that did.
-  Result<> compare_with(const report::StatReport& second, int second_ledger_fd) const;
+  Result<> compare_with(const report::StatReport& second, int second_shm_fd) const;
 
  private:
-  Fd ledger_fd_;
+  Fd shm_fd_;
   uint64_t journal_offset_ = 0;
   report::StatReport report_;
 };
 
-}  // namespace skidless::cli
+}  // namespace skidless::launch

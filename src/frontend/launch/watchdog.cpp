@@ -15,7 +15,7 @@
 #include "frontend/launch/signals.h"
 #include "frontend/launch/task_status.h"
 
-namespace skidless::cli {
+namespace skidless::launch {
 namespace {
 
 // A request is one byte: this, or the number of the signal to ask about.
@@ -35,7 +35,7 @@ std::optional<uint8_t> receive_byte(int channel) {
   return recv(channel, &byte, 1, 0) == 1 ? std::optional(byte) : std::nullopt;
 }
 
-// If `pkill skidless` hit the witness too, the signal would pass for one that the program has had.
+// If `pkill skidless` hit the watchdog too, the signal would pass for one that the program has had.
 void drop_front_ends_name() {
   constexpr std::string_view kName = "signal-witness";
   prctl(PR_SET_NAME, kName.data());
@@ -79,23 +79,23 @@ void watch_until_next_request(int channel, pid_t front_end, pid_t program) {
 
 }  // namespace
 
-Result<Witness> Witness::start(pid_t program) {
+Result<Watchdog> Watchdog::start(pid_t program) {
   auto channel = open_channel();
   if (!channel) return channel.error();
   const pid_t front_end = getpid();
   const auto pid = fork_process();
   if (!pid) return pid.error();
   if (*pid == 0) serve(channel->second.get(), front_end, program);
-  return Witness(*pid, std::move(channel->first));
+  return Watchdog(*pid, std::move(channel->first));
 }
 
-Witness::~Witness() {
+Watchdog::~Watchdog() {
   if (pid_ == 0) return;
   kill(pid_, SIGKILL);
   waitpid(pid_, nullptr, 0);
 }
 
-bool Witness::also_got(int signal) {
+bool Watchdog::also_got(int signal) {
   bool continued_by_us = false;
   const auto ask = [&](int about) {
     send_byte(channel_.get(), static_cast<uint8_t>(about));
@@ -110,13 +110,13 @@ bool Witness::also_got(int signal) {
   return got;
 }
 
-void Witness::watch_stopped_program() { send_byte(channel_.get(), kWatchRequest); }
+void Watchdog::watch_stopped_program() { send_byte(channel_.get(), kWatchRequest); }
 
-// SIGSTOP to the group stops the witness too, and SIGCONT may then come for the front end alone.
-bool Witness::continue_if_stopped() const {
+// SIGSTOP to the group stops the watchdog too, and SIGCONT may then come for the front end alone.
+bool Watchdog::continue_if_stopped() const {
   siginfo_t stop{};
   waitid(P_PID, static_cast<id_t>(pid_), &stop, WSTOPPED | WNOHANG);
   return stop.si_pid != 0 && kill(pid_, SIGCONT) == 0;
 }
 
-}  // namespace skidless::cli
+}  // namespace skidless::launch

@@ -9,7 +9,7 @@
 namespace skidless::listing {
 namespace {
 
-constexpr size_t kMostTexts = 6;
+constexpr size_t kMaxTexts = 6;
 
 struct Source {
   EntryReader reader;
@@ -25,8 +25,8 @@ Result<> refill(Sources& sources, std::unique_ptr<Source> source) {
   return {};
 }
 
-Result<> add_source(Sources& sources, int folder, trace::StreamId id) {
-  auto opened = trace::StreamReader::open(folder, id);
+Result<> add_source(Sources& sources, int directory, trace::StreamId id) {
+  auto opened = trace::StreamReader::open(directory, id);
   if (!opened) return opened.error();
   std::optional<trace::StreamReader>& reader = *opened;
   return reader ? refill(sources, std::make_unique<Source>(Source{EntryReader(std::move(*reader))}))
@@ -77,8 +77,7 @@ void EntryReader::finish_call(Entry& entry, const trace::Registers& registers) {
 }
 
 void EntryReader::absorb(Entry& entry, const trace::Record& effect) {
-  if (const auto* text = std::get_if<trace::Text>(&effect);
-      text != nullptr && entry.texts.size() < kMostTexts)
+  if (const auto* text = std::get_if<trace::Text>(&effect); text != nullptr && entry.texts.size() < kMaxTexts)
     entry.texts.emplace_back(text->text);
   if (const auto* registers = std::get_if<trace::Registers>(&effect)) finish_call(entry, *registers);
   if (const auto* map = std::get_if<trace::Map>(&effect);
@@ -113,11 +112,11 @@ Result<bool> EntryReader::next(Entry& entry) {
   return true;
 }
 
-Result<> for_each_entry(int folder, const std::function<Result<>(const Entry&)>& take) {
+Result<> for_each_entry(int directory, const std::function<Result<>(const Entry&)>& take) {
   Sources sources;
   std::set<trace::StreamId> opened;
   const auto open_once = [&](trace::StreamId id) {
-    return opened.insert(id).second ? add_source(sources, folder, id) : Result<>();
+    return opened.insert(id).second ? add_source(sources, directory, id) : Result<>();
   };
   Result<> fine = open_once(0);
   while (fine && !sources.empty()) {

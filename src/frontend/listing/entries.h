@@ -32,7 +32,9 @@ struct Entry {
   std::optional<trace::End> end;
   std::vector<trace::FileHash> files;
 
-  bool is_call() const { return event.cause == trace::Cause::Call || event.cause == trace::Cause::VdsoCall; }
+  bool is_call() const {
+    return event.cause == trace::Cause::Syscall || event.cause == trace::Cause::VdsoCall;
+  }
 };
 
 class EntryReader {
@@ -66,6 +68,6 @@ class EntryReader {
 };
 
 // All events of the run, in the order in which they happened, until `take` fails.
-Result<> for_each_entry(int folder, const std::function<Result<>(const Entry&)>& take);
+Result<> for_each_entry(int directory, const std::function<Result<>(const Entry&)>& take);
 
 }  // namespace skidless::listing

@@ -67,15 +67,16 @@ std::string happening(const Entry& entry) {
                        entry.program.empty() ? "" : ": ", printable(entry.program));
   }
   switch (event.cause) {
-    case Cause::Call:
+    case Cause::Syscall:
     case Cause::VdsoCall:
       return fmt::format("{} {}",
-                         abi::describe_call(static_cast<int32_t>(event.detail), event.args, entry.texts),
+                         abi::describe_syscall(static_cast<int32_t>(event.detail), event.args, entry.texts),
                          entry.end ? "= ?" : result_text(entry));
     case Cause::Resume:
       if (!entry.ends_a_call) return "<resumed>";
       return fmt::format("<... {} resumed> {}",
-                         trace::name_of({.cause = Cause::Call, .detail = event.detail}), result_text(entry));
+                         trace::name_of({.cause = Cause::Syscall, .detail = event.detail}),
+                         result_text(entry));
     case Cause::Pause: return fmt::format("<paused at {:#x}>", event.pc.raw);
     case Cause::Instruction: return fmt::format("{} at {:#x}", trace::name_of(event), event.pc.raw);
     case Cause::Fault:
@@ -96,14 +97,14 @@ std::string description(const Entry& entry) {
 
 }  // namespace
 
-std::string info_text(const trace::Folder& folder, const Survey& survey) {
-  const trace::Manifest& manifest = folder.manifest();
-  const std::optional<trace::Summary>& summary = folder.summary();
+std::string info_text(const trace::Directory& directory, const Survey& survey) {
+  const trace::Manifest& manifest = directory.manifest();
+  const std::optional<trace::Summary>& summary = directory.summary();
   std::string text;
   const auto row = [&](std::string_view name, const std::string& value) {
     text += fmt::format("{:<14}{}\n", name, printable(value));
   };
-  row("trace", folder.path());
+  row("trace", directory.path());
   row("command", fmt::to_string(fmt::join(manifest.command, " ")));
   row("recorded", fmt::format("{} by skidless {}", time_text(manifest.started), manifest.recorder));
   row("cpu", manifest.portable_cpu ? "portable" : "host");
@@ -128,9 +129,9 @@ std::string info_text(const trace::Folder& folder, const Survey& survey) {
   return text;
 }
 
-std::string info_json(const trace::Folder& folder, const Survey& survey) {
-  const trace::Manifest& manifest = folder.manifest();
-  const std::optional<trace::Summary>& summary = folder.summary();
+std::string info_json(const trace::Directory& directory, const Survey& survey) {
+  const trace::Manifest& manifest = directory.manifest();
+  const std::optional<trace::Summary>& summary = directory.summary();
   Json streams = Json::array();
   for (const StreamFacts& stream : survey.streams) {
     streams.push_back({{"stream", stream.id},
@@ -145,7 +146,7 @@ std::string info_json(const trace::Folder& folder, const Survey& survey) {
                        {"exec_to", or_null(stream.execed)}});
   }
   const Json info{{"format", kJsonFormat},
-                  {"trace", printable(folder.path())},
+                  {"trace", printable(directory.path())},
                   {"command", manifest.command},
                   {"recorded", time_text(manifest.started)},
                   {"recorder", manifest.recorder},
@@ -176,14 +177,15 @@ std::string entry_text(const Entry& entry) {
 std::string entry_json(const Entry& entry) {
   const trace::Event& event = entry.event;
   const bool has_call = entry.is_call() || entry.ends_a_call;
-  Json json{{"position", entry.position.text()},
-            {"sequence", event.sequence},
-            {"pid", entry.pid},
-            {"tid", event.tid},
-            {"instructions", entry.instructions},
-            {"kind", entry.is_start ? "start" : trace::cause_name(event.cause)},
-            {"name", trace::name_of({.cause = has_call ? Cause::Call : event.cause, .detail = event.detail})},
-            {"text", description(entry)}};
+  Json json{
+      {"position", entry.position.text()},
+      {"sequence", event.sequence},
+      {"pid", entry.pid},
+      {"tid", event.tid},
+      {"instructions", entry.instructions},
+      {"kind", entry.is_start ? "start" : trace::cause_name(event.cause)},
+      {"name", trace::name_of({.cause = has_call ? Cause::Syscall : event.cause, .detail = event.detail})},
+      {"text", description(entry)}};
   if (event.cause != Cause::Resume) json["pc"] = event.pc.raw;
   if (has_call) json["args"] = event.args;
   if (entry.outcome == Entry::Outcome::Returned) json["result"] = entry.result;
@@ -191,17 +193,17 @@ std::string entry_json(const Entry& entry) {
   return json.dump();
 }
 
-std::string verified_text(const trace::Folder& folder, const Survey& survey) {
+std::string verified_text(const trace::Directory& directory, const Survey& survey) {
   const std::string early = fmt::format(", but it ends early: {}", survey.why_it_ends_early);
-  return fmt::format("{}: ok ({} events in {} streams, {} mapped files){}\n", printable(folder.path()),
+  return fmt::format("{}: ok ({} events in {} streams, {} mapped files){}\n", printable(directory.path()),
                      survey.events, survey.streams.size(), survey.contents.stored_files.size(),
                      survey.why_it_ends_early.empty() ? "" : early);
 }
 
-std::string verified_json(const trace::Folder& folder, const Survey& survey) {
+std::string verified_json(const trace::Directory& directory, const Survey& survey) {
   const Json json{{"format", kJsonFormat},
                   {"ok", true},
-                  {"trace", printable(folder.path())},
+                  {"trace", printable(directory.path())},
                   {"ends_early", !survey.why_it_ends_early.empty()},
                   {"events", survey.events},
                   {"streams", survey.streams.size()},

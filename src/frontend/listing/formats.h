@@ -8,16 +8,16 @@ namespace skidless::listing {
 
 inline constexpr int kJsonFormat = 1;
 
-std::string info_text(const trace::Folder& folder, const Survey& survey);
-std::string info_json(const trace::Folder& folder, const Survey& survey);
+std::string info_text(const trace::Directory& directory, const Survey& survey);
+std::string info_json(const trace::Directory& directory, const Survey& survey);
 
 // Each is one line, without its end.
 std::string entry_heading();
 std::string entry_text(const Entry& entry);
 std::string entry_json(const Entry& entry);
 
-std::string verified_text(const trace::Folder& folder, const Survey& survey);
-std::string verified_json(const trace::Folder& folder, const Survey& survey);
+std::string verified_text(const trace::Directory& directory, const Survey& survey);
+std::string verified_json(const trace::Directory& directory, const Survey& survey);
 std::string damage_json(const Error& error);
 
 }  // namespace skidless::listing

@@ -7,19 +7,20 @@ namespace {
 
 class Surveyor {
  public:
-  explicit Surveyor(const trace::Folder& folder) : folder_(folder), survey_{.contents = folder.contents()} {}
+  explicit Surveyor(const trace::Directory& directory)
+      : directory_(directory), survey_{.contents = directory.contents()} {}
 
   Result<Survey> take() {
     for (const trace::StreamId id : survey_.contents.streams) {
       if (const auto read = read_stream(id); !read) return read.error();
     }
-    survey_.why_it_ends_early = folder_.why_it_ends_early(is_first_process_cut_short());
+    survey_.why_it_ends_early = directory_.why_it_ends_early(is_first_process_cut_short());
     return std::move(survey_);
   }
 
  private:
   Result<> read_stream(trace::StreamId id) {
-    auto opened = trace::StreamReader::open(folder_.data(), id);
+    auto opened = trace::StreamReader::open(directory_.data(), id);
     if (!opened) return opened.error();
     std::optional<trace::StreamReader>& reader = *opened;
     if (!reader) return {};
@@ -70,7 +71,7 @@ class Surveyor {
     return next == 0;
   }
 
-  const trace::Folder& folder_;
+  const trace::Directory& directory_;
   Survey survey_;
   std::map<trace::StreamId, StreamFacts> begun_;
   int64_t living_ = 0;
@@ -78,6 +79,6 @@ class Surveyor {
 
 }  // namespace
 
-Result<Survey> take_survey(const trace::Folder& folder) { return Surveyor(folder).take(); }
+Result<Survey> take_survey(const trace::Directory& directory) { return Surveyor(directory).take(); }
 
 }  // namespace skidless::listing

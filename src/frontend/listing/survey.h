@@ -22,12 +22,12 @@ struct StreamFacts {
 
 struct Survey {
   std::vector<StreamFacts> streams;
-  trace::Folder::Contents contents;
+  trace::Directory::Contents contents;
   uint64_t events = 0;
   uint64_t instructions = 0;
   std::string why_it_ends_early;  // empty if it does not
 };
 
-Result<Survey> take_survey(const trace::Folder& folder);
+Result<Survey> take_survey(const trace::Directory& directory);
 
 }  // namespace skidless::listing

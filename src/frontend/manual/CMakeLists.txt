@@ -4,16 +4,16 @@ add_executable(write-manual main.cpp)
 target_link_libraries(write-manual PRIVATE frontend_manual)
 target_compile_definitions(write-manual PRIVATE SKIDLESS_VERSION="${PROJECT_VERSION}")
 
-# Fills in a template of this folder. The build tree has the layout of an installed one.
-function(manual_file kind template folder name)
-  set(output "${PROJECT_BINARY_DIR}/${folder}/${name}")
+# Fills in a template of this directory. The build tree has the layout of an installed one.
+function(manual_file kind template directory name)
+  set(output "${PROJECT_BINARY_DIR}/${directory}/${name}")
   add_custom_command(OUTPUT "${output}"
     COMMAND write-manual ${kind} "${CMAKE_CURRENT_SOURCE_DIR}/${template}" "${output}"
     DEPENDS write-manual ${template}
     VERBATIM)
   add_custom_target(manual-${kind} DEPENDS "${output}")
   add_dependencies(skidless manual-${kind})
-  install(FILES "${output}" DESTINATION ${folder})
+  install(FILES "${output}" DESTINATION ${directory})
 endfunction()
 
 manual_file(man skidless.1.in share/man/man1 skidless.1)

@@ -11,7 +11,7 @@ std::string bash_kind(const cli::Option& option) {
   switch (value_of(option)) {
     case Value::None: return "flag";
     case Value::File: return "file";
-    case Value::Folder: return "folder";
+    case Value::Directory: return "directory";
     case Value::Program: return "program";
     case Value::Events: return "events";
     case Value::Choice: return shell_word(fmt::format("choice {}", fmt::join(choices_of(option), " ")));

@@ -9,7 +9,7 @@
 
 namespace skidless::manual {
 
-enum class Value { None, Anything, File, Folder, Program, Events, Choice };
+enum class Value { None, Anything, File, Directory, Program, Events, Choice };
 
 bool is_operand(const cli::Option& option);
 std::vector<std::string> names_of(const cli::Option& option);

@@ -15,7 +15,7 @@ std::string in_specification(std::string text) {
 std::string zsh_action(const cli::Option& option) {
   switch (value_of(option)) {
     case Value::File: return "_files";
-    case Value::Folder: return "_files -/";
+    case Value::Directory: return "_files -/";
     case Value::Program: return "_command_names -e";
     case Value::Events: return "_skidless_events";
     case Value::Choice: return fmt::format("({})", fmt::join(choices_of(option), " "));

@@ -3,7 +3,7 @@
 
 #include "frontend/profile/formats.h"
 
-namespace skidless::hotspots {
+namespace skidless::profile {
 
 std::vector<report::FunctionCounts> counts_by_function(const Profile& profile) {
   std::vector<report::FunctionCounts> functions;
@@ -25,4 +25,4 @@ std::vector<report::FunctionCounts> counts_by_function(const Profile& profile) {
   return functions;
 }
 
-}  // namespace skidless::hotspots
+}  // namespace skidless::profile

@@ -1,6 +1,6 @@
 #include "frontend/profile/call_tree.h"
 
-namespace skidless::hotspots {
+namespace skidless::profile {
 
 CallTree::CallTree(size_t events) : events_(events), nodes_(1), counts_(events), cells_(1024, kRoot) {}
 
@@ -30,4 +30,4 @@ NodeId CallTree::child(NodeId parent, Location location) {
   return added;
 }
 
-}  // namespace skidless::hotspots
+}  // namespace skidless::profile

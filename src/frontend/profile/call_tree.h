@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <vector>
 
-namespace skidless::hotspots {
+namespace skidless::profile {
 
 using ModuleId = uint32_t;
 using NodeId = uint32_t;
@@ -49,4 +49,4 @@ class CallTree {
   std::vector<NodeId> cells_;
 };
 
-}  // namespace skidless::hotspots
+}  // namespace skidless::profile

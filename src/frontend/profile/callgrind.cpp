@@ -8,7 +8,7 @@
 #include "frontend/profile/formats.h"
 #include "frontend/profile/walk.h"
 
-namespace skidless::hotspots {
+namespace skidless::profile {
 namespace {
 
 constexpr FunctionId kNoCallee = UINT32_MAX;
@@ -144,4 +144,4 @@ std::string callgrind(const Profile& profile) {
   return text + fmt::format("\ntotals:{}\n", numbers_of(profile, finder.total()));
 }
 
-}  // namespace skidless::hotspots
+}  // namespace skidless::profile

@@ -5,7 +5,7 @@
 #include "frontend/profile/profile.h"
 #include "frontend/profile/unwind.h"
 
-namespace skidless::hotspots {
+namespace skidless::profile {
 namespace {
 
 // A thread can still be sending a sample when another ends their process.
@@ -13,9 +13,9 @@ constexpr size_t kEndedImagesKept = 64;
 
 }  // namespace
 
-Collector::Collector(const samples::Settings& settings, std::vector<std::string> debug_folders)
+Collector::Collector(const samples::Settings& settings, std::vector<std::string> debug_directories)
     : settings_(settings),
-      modules_(std::move(debug_folders)),
+      modules_(std::move(debug_directories)),
       unknown_(modules_.label("[unknown]")),
       tree_(settings.event_count) {}
 
@@ -104,4 +104,4 @@ void Collector::account_for(const counts::Counts& total) {
   }
 }
 
-}  // namespace skidless::hotspots
+}  // namespace skidless::profile

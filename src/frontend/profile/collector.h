@@ -9,12 +9,12 @@
 #include "frontend/profile/call_tree.h"
 #include "frontend/profile/modules.h"
 
-namespace skidless::hotspots {
+namespace skidless::profile {
 
 // The tree's first level is the threads' names.
 class Collector {
  public:
-  Collector(const samples::Settings& settings, std::vector<std::string> debug_folders);
+  Collector(const samples::Settings& settings, std::vector<std::string> debug_directories);
 
   void take(const samples::Message& message);
   // What the exact counts lack of the run's total goes to a function of its own.
@@ -61,4 +61,4 @@ class Collector {
   std::array<uint64_t, counts::kEventCount> samples_{};
 };
 
-}  // namespace skidless::hotspots
+}  // namespace skidless::profile

@@ -8,7 +8,7 @@
 #include "frontend/profile/function_tree.h"
 #include "frontend/report/numbers.h"
 
-namespace skidless::hotspots {
+namespace skidless::profile {
 namespace {
 
 constexpr std::string_view kScript =
@@ -160,4 +160,4 @@ std::string flame_graph(const Profile& profile) {
                      height - 10, kScript);
 }
 
-}  // namespace skidless::hotspots
+}  // namespace skidless::profile

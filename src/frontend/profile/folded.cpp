@@ -5,7 +5,7 @@
 #include "frontend/profile/formats.h"
 #include "frontend/profile/function_tree.h"
 
-namespace skidless::hotspots {
+namespace skidless::profile {
 namespace {
 
 // The format has no quoting, so the separator is written as control characters are.
@@ -38,4 +38,4 @@ std::string folded_stacks(const Profile& profile) {
   return text;
 }
 
-}  // namespace skidless::hotspots
+}  // namespace skidless::profile

@@ -6,7 +6,7 @@
 #include "frontend/profile/profile.h"
 #include "frontend/report/stat_report.h"
 
-namespace skidless::hotspots {
+namespace skidless::profile {
 
 // The hottest functions of each event.
 std::string table(const Profile& profile);
@@ -20,4 +20,4 @@ std::string callgrind(const Profile& profile);
 // Each function's own counts, with the code that is inlined in it, for `skidless stat`.
 std::vector<report::FunctionCounts> counts_by_function(const Profile& profile);
 
-}  // namespace skidless::hotspots
+}  // namespace skidless::profile

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <tuple>
 
-namespace skidless::hotspots {
+namespace skidless::profile {
 
 FunctionTree::FunctionTree(const Profile& profile, size_t event) {
   const std::vector<CallTree::Node>& by_address = profile.tree.nodes();
@@ -32,4 +32,4 @@ FunctionTree::FunctionTree(const Profile& profile, size_t event) {
   for (Node& node : nodes_) std::ranges::sort(node.children, {}, order);
 }
 
-}  // namespace skidless::hotspots
+}  // namespace skidless::profile

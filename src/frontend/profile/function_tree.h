@@ -3,7 +3,7 @@
 #include "frontend/profile/profile.h"
 #include "frontend/profile/walk.h"
 
-namespace skidless::hotspots {
+namespace skidless::profile {
 
 // One event's stacks as lists of functions, the inlined ones included, whichever line each was at.
 class FunctionTree {
@@ -23,7 +23,7 @@ class FunctionTree {
   // Each is called with a Node.
   template <typename Enter, typename Leave>
   void walk(Enter enter, Leave leave) const {
-    hotspots::walk(
+    profile::walk(
         [&](NodeId id) -> auto& { return nodes_[id].children; }, [&](NodeId id) { enter(nodes_[id]); },
         [&](NodeId id) { leave(nodes_[id]); });
   }
@@ -32,4 +32,4 @@ class FunctionTree {
   std::vector<Node> nodes_;
 };
 
-}  // namespace skidless::hotspots
+}  // namespace skidless::profile

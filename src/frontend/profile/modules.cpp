@@ -4,7 +4,7 @@
 
 #include "frontend/symbols/binary.h"
 
-namespace skidless::hotspots {
+namespace skidless::profile {
 
 ModuleId Modules::find_or_add(Module module) {
   const auto [entry, is_new] = ids_.try_emplace({module.kind, module.name, module.pid, module.version},
@@ -14,7 +14,7 @@ ModuleId Modules::find_or_add(Module module) {
     const std::string& path = module.copy.empty() ? module.name : module.copy;
     module.file = Fd(sys::call(SYS_open, path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
     if (samples::FileVersion::of(module.file.get()) == module.version)
-      module.binary = symbols::Binary::open(module.file, module.name, debug_folders_);
+      module.binary = symbols::Binary::open(module.file, module.name, debug_directories_);
   }
   modules_.push_back(std::move(module));
   return entry->second;
@@ -49,4 +49,4 @@ std::optional<Location> AddressMap::locate(GuestAddr address) const {
   return Location{part->second.module, address.raw - part->second.bias};
 }
 
-}  // namespace skidless::hotspots
+}  // namespace skidless::profile

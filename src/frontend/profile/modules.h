@@ -14,7 +14,7 @@ namespace skidless::symbols {
 class Binary;
 }
 
-namespace skidless::hotspots {
+namespace skidless::profile {
 
 struct Module {
   enum class Kind : uint8_t {
@@ -36,7 +36,8 @@ struct Module {
 
 class Modules {
  public:
-  explicit Modules(std::vector<std::string> debug_folders) : debug_folders_(std::move(debug_folders)) {}
+  explicit Modules(std::vector<std::string> debug_directories)
+      : debug_directories_(std::move(debug_directories)) {}
 
   // A file is opened at once, and so keeps its names if it is then removed or replaced.
   ModuleId of(const samples::Mapped& mapped, uint32_t pid);
@@ -51,7 +52,7 @@ class Modules {
  private:
   ModuleId find_or_add(Module module);
 
-  std::vector<std::string> debug_folders_;
+  std::vector<std::string> debug_directories_;
   std::vector<Module> modules_;
   std::map<std::tuple<Module::Kind, std::string, uint32_t, samples::FileVersion>, ModuleId> ids_;
 };
@@ -72,4 +73,4 @@ class AddressMap {
   std::map<GuestAddr, Part> by_end_;
 };
 
-}  // namespace skidless::hotspots
+}  // namespace skidless::profile

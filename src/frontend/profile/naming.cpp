@@ -8,7 +8,7 @@
 #include "frontend/symbols/binary.h"
 #include "frontend/symbols/perf_map.h"
 
-namespace skidless::hotspots {
+namespace skidless::profile {
 namespace {
 
 class Namer {
@@ -125,4 +125,4 @@ Names name_addresses(const CallTree& tree, const Modules& modules, Detail detail
   return namer.finish();
 }
 
-}  // namespace skidless::hotspots
+}  // namespace skidless::profile

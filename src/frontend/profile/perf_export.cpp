@@ -6,14 +6,14 @@
 
 #include "frontend/symbols/binary.h"
 
-namespace skidless::hotspots {
+namespace skidless::profile {
 namespace {
 
 using counts::Event;
 using samples::CallGraph;
 
 // With this many frames and all else that a sample can have, a record just fits its 16-bit size.
-constexpr size_t kMostFrames = 8000;
+constexpr size_t kMaxFrames = 8000;
 constexpr uint64_t kRegistersButSegments = 0xff'0fff;
 
 // The other events have no code that every CPU shares. perf shows them by the name in the file.
@@ -124,7 +124,7 @@ void PerfExport::add_sample(size_t event) {
 void PerfExport::add(const samples::Sampled& sampled) {
   if (sampled.event >= settings_.event_count || sampled.sample.values.size() > settings_.event_count) return;
   sample_ = sampled.sample;
-  sample_.callchain.resize(std::min(sample_.callchain.size(), kMostFrames));
+  sample_.callchain.resize(std::min(sample_.callchain.size(), kMaxFrames));
   for (GuestAddr& address : sample_.callchain) address.raw &= ~samples::kInterrupted;
   for (size_t member = 0; member < sample_.values.size(); member++) {
     perf::Value& value = sample_.values[member];
@@ -154,4 +154,4 @@ void PerfExport::finish(const Modules& modules, std::vector<std::string> command
   file_.finish(features);
 }
 
-}  // namespace skidless::hotspots
+}  // namespace skidless::profile

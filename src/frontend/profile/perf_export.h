@@ -7,7 +7,7 @@
 #include "common/samples/settings.h"
 #include "frontend/profile/modules.h"
 
-namespace skidless::hotspots {
+namespace skidless::profile {
 
 class PerfExport {
  public:
@@ -37,4 +37,4 @@ class PerfExport {
   std::array<uint64_t, counts::kEventCount> group_totals_{};
 };
 
-}  // namespace skidless::hotspots
+}  // namespace skidless::profile

@@ -8,7 +8,7 @@
 #include "common/counts/event_list.h"
 #include "frontend/profile/call_tree.h"
 
-namespace skidless::hotspots {
+namespace skidless::profile {
 
 using FunctionId = uint32_t;
 using FileId = uint32_t;
@@ -63,4 +63,4 @@ struct Profile {
   Names names;
 };
 
-}  // namespace skidless::hotspots
+}  // namespace skidless::profile

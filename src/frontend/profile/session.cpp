@@ -6,38 +6,38 @@
 #include "frontend/launch/signals.h"
 #include "frontend/symbols/binary.h"
 
-namespace skidless::cli {
+namespace skidless::profile {
 
-void ProfileSession::prepare(const ProfileRequest& request, counts::Settings& settings) {
+void ProfileSession::prepare(const ProfileRequest& request, run_shm::Settings& settings) {
   for (const counts::NamedEvent& named : request.events) settings.events.add(named.event);
   settings.profile_memory_size = samples::memory_size_for(request.settings);
   settings.counts_blocks = request.settings.exact;
 }
 
 Result<std::unique_ptr<ProfileSession>> ProfileSession::open(const ProfileRequest& request,
-                                                             const counts::Ledger& ledger, int ledger_fd) {
-  auto reader = samples::LaneReader::open(ledger, ledger_fd, request.settings);
+                                                             const run_shm::RunShm& shm, int shm_fd) {
+  auto reader = samples::QueueReader::open(shm, shm_fd, request.settings);
   if (!reader) return reader.error();
   return std::unique_ptr<ProfileSession>(new ProfileSession(request, std::move(*reader)));
 }
 
-hotspots::PerfExport& ProfileSession::export_to(Fd perf_data) {
+PerfExport& ProfileSession::export_to(Fd perf_data) {
   return export_.emplace(std::move(perf_data), request_.settings, request_.events);
 }
 
 void ProfileSession::start() {
   symbols::stay_offline();
   // Each executable and library of the run stays open.
-  allow_more_descriptors();
+  launch::allow_more_descriptors();
   // libc unblocks two signals of its own in both threads.
   thread_ = std::thread([this] {
-    block_all_signals();
+    launch::block_all_signals();
     while (!stopping_) {
       reader_.wait();
       read();
     }
   });
-  block_all_signals();
+  launch::block_all_signals();
 }
 
 void ProfileSession::read() {
@@ -51,37 +51,36 @@ void ProfileSession::read() {
 void ProfileSession::stop() {
   if (!thread_.joinable()) return;
   stopping_ = true;
-  reader_.ring();
+  reader_.wake_reader();
   thread_.join();
   read();
   reader_.close();
   collector_.modules().drop_changed_files();
 }
 
-hotspots::Profile ProfileSession::profile(const report::StatReport& run, hotspots::Detail detail) {
+Profile ProfileSession::profile(const report::StatReport& run, Detail detail) {
   const samples::Settings& settings = request_.settings;
   const counts::Counts total = run.total();
   if (settings.exact) collector_.account_for(total);
-  hotspots::Profile profile{
-      .command = run.printable_command(),
-      .exact = settings.exact,
-      .has_stacks = settings.call_graph != samples::CallGraph::None,
-      .tree = collector_.tree(),
-      .names = hotspots::name_addresses(collector_.tree(), collector_.modules(), detail)};
+  Profile profile{.command = run.printable_command(),
+                  .exact = settings.exact,
+                  .has_stacks = settings.call_graph != samples::CallGraph::None,
+                  .tree = collector_.tree(),
+                  .names = name_addresses(collector_.tree(), collector_.modules(), detail)};
   for (size_t index = 0; const counts::NamedEvent& named : request_.events)
     profile.events.push_back(
         {named, collector_.samples_of(settings.reads_group ? 0 : index++), total[named.event]});
   return profile;
 }
 
-std::vector<std::string> ProfileSession::caveats(const hotspots::Profile& profile) const {
+std::vector<std::string> ProfileSession::caveats(const Profile& profile) const {
   std::vector<std::string> lines;
   for (const std::string& path : profile.names.unread)
     lines.push_back(
         fmt::format("no names: {} (it is gone, has changed, or is no ELF file)", printable(path)));
-  if (std::ranges::count(profile.names.functions, hotspots::kUnattributed, &hotspots::Function::name) != 0) {
+  if (std::ranges::count(profile.names.functions, kUnattributed, &Function::name) != 0) {
     lines.push_back(fmt::format("{}: what processes ran that were killed by SIGKILL, or are still running",
-                                hotspots::kUnattributed));
+                                kUnattributed));
   }
   if (reader_.has_lost_messages())
     lines.emplace_back(
@@ -89,4 +88,4 @@ std::vector<std::string> ProfileSession::caveats(const hotspots::Profile& profil
   return lines;
 }
 
-}  // namespace skidless::cli
+}  // namespace skidless::profile

@@ -7,7 +7,7 @@
 #include "frontend/profile/function_tree.h"
 #include "frontend/report/numbers.h"
 
-namespace skidless::hotspots {
+namespace skidless::profile {
 namespace {
 
 using report::with_commas;
@@ -109,4 +109,4 @@ std::string table(const Profile& profile) {
   return text;
 }
 
-}  // namespace skidless::hotspots
+}  // namespace skidless::profile

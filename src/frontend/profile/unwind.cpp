@@ -2,7 +2,7 @@
 
 #include "frontend/symbols/binary.h"
 
-namespace skidless::hotspots {
+namespace skidless::profile {
 namespace {
 
 using symbols::FrameState;
@@ -51,4 +51,4 @@ void unwind(const perf::Sample& sample, const AddressMap& map, const Modules& mo
   }
 }
 
-}  // namespace skidless::hotspots
+}  // namespace skidless::profile

@@ -4,7 +4,7 @@
 
 #include "frontend/profile/call_tree.h"
 
-namespace skidless::hotspots {
+namespace skidless::profile {
 
 // Goes through a tree, depth first, from the root's children. A stack can be deeper than ours, so it does
 // not recurse. `children_of` returns a range that stays in place.
@@ -24,4 +24,4 @@ void walk(Children children_of, Enter enter, Leave leave) {
   }
 }
 
-}  // namespace skidless::hotspots
+}  // namespace skidless::profile

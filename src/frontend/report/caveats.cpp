@@ -8,19 +8,19 @@
 namespace skidless::report {
 namespace {
 
-constexpr size_t kMostNamedProcesses = 8;
+constexpr size_t kMaxNamedProcesses = 8;
 
-std::string_view heading(counts::NoteKind kind) {
+std::string_view heading(run_shm::NoteKind kind) {
   switch (kind) {
-    case counts::NoteKind::Uncounted: return "not counted:";
-    case counts::NoteKind::Refused: return "refused:";
-    case counts::NoteKind::Warning: return "warning:";
-    case counts::NoteKind::Failed: break;
+    case run_shm::NoteKind::Uncounted: return "not counted:";
+    case run_shm::NoteKind::Refused: return "refused:";
+    case run_shm::NoteKind::Warning: return "warning:";
+    case run_shm::NoteKind::Failed: break;
   }
   return "incomplete: skidless failed in";
 }
 
-std::string describe(const counts::Note& note) {
+std::string describe(const run_shm::Note& note) {
   return fmt::format("{} {} ({}){}", heading(note.kind), printable(note.subject), printable(note.reason),
                      note.times > 1 ? fmt::format(", {} times", note.times) : "");
 }
@@ -33,11 +33,11 @@ std::string describe_killed(size_t threads) {
 
 std::string describe_running(std::span<const Task> processes) {
   std::string names;
-  for (const Task& process : processes.first(std::min(processes.size(), kMostNamedProcesses))) {
+  for (const Task& process : processes.first(std::min(processes.size(), kMaxNamedProcesses))) {
     names += fmt::format("{}{}-{}", names.empty() ? "" : ", ", printable(process.name), process.pid);
   }
-  if (processes.size() > kMostNamedProcesses) {
-    names += fmt::format(" and {} more", processes.size() - kMostNamedProcesses);
+  if (processes.size() > kMaxNamedProcesses) {
+    names += fmt::format(" and {} more", processes.size() - kMaxNamedProcesses);
   }
   return fmt::format("still running: {} (counted up to this report)", names);
 }
@@ -52,8 +52,8 @@ std::string describe_signal(int signal) {
 std::vector<std::string> caveats(const StatReport& report) {
   std::vector<std::string> lines;
   lines.reserve(report.notes.size());
-  for (const counts::Note& note : report.notes) lines.push_back(describe(note));
-  for (const counts::RegionCounts& region : report.regions) {
+  for (const run_shm::Note& note : report.notes) lines.push_back(describe(note));
+  for (const run_shm::RegionCounts& region : report.regions) {
     if (region.unfinished == 0) continue;
     lines.push_back(fmt::format("unfinished: region '{}' leaves out {} of its entries, which never ended",
                                 printable(region.name), region.unfinished));

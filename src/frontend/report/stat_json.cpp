@@ -24,9 +24,9 @@ Json modelled_events(const StatReport& report) {
   return names;
 }
 
-Json notes_of(counts::NoteKind kind, const StatReport& report) {
+Json notes_of(run_shm::NoteKind kind, const StatReport& report) {
   Json list = Json::array();
-  for (const counts::Note& note : report.notes) {
+  for (const run_shm::Note& note : report.notes) {
     if (note.kind != kind) continue;
     list.push_back({{"subject", note.subject}, {"reason", note.reason}, {"times", note.times}});
   }
@@ -66,7 +66,7 @@ Json breakdown(const std::vector<Task>& tasks, Unit unit, const StatReport& repo
 
 Json regions_of(const StatReport& report) {
   Json list = Json::array();
-  for (const counts::RegionCounts& region : report.regions) {
+  for (const run_shm::RegionCounts& region : report.regions) {
     list.push_back({{"name", region.name},
                     {"entries", region.entries},
                     {"unfinished", region.unfinished},
@@ -103,9 +103,9 @@ std::string stat_json(const StatReport& report) {
       {"modelled", modelled_events(report)},
       {"approximate", report.approximate_threads() != 0},
       {"complete", report.complete()},
-      {"uncounted", notes_of(counts::NoteKind::Uncounted, report)},
-      {"refused", notes_of(counts::NoteKind::Refused, report)},
-      {"failed", notes_of(counts::NoteKind::Failed, report)},
+      {"uncounted", notes_of(run_shm::NoteKind::Uncounted, report)},
+      {"refused", notes_of(run_shm::NoteKind::Refused, report)},
+      {"failed", notes_of(run_shm::NoteKind::Failed, report)},
       {"still_running", still_running(report)},
       {"elapsed_seconds", seconds(report.times.elapsed)},
       {"user_seconds", seconds(report.times.user)},

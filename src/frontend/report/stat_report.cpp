@@ -44,8 +44,8 @@ size_t StatReport::approximate_threads() const {
 }
 
 bool StatReport::complete() const {
-  const auto loses_counts = [](const counts::Note& note) {
-    return note.kind == counts::NoteKind::Uncounted || note.kind == counts::NoteKind::Failed;
+  const auto loses_counts = [](const run_shm::Note& note) {
+    return note.kind == run_shm::NoteKind::Uncounted || note.kind == run_shm::NoteKind::Failed;
   };
   return std::ranges::none_of(threads, &Task::running) && std::ranges::none_of(notes, loses_counts);
 }

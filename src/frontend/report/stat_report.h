@@ -48,11 +48,11 @@ struct StatReport {
   Ending ending;
   Times times;
   std::vector<Task> threads;
-  std::vector<counts::Note> notes;
-  std::vector<counts::RegionCounts> regions;
+  std::vector<run_shm::Note> notes;
+  std::vector<run_shm::RegionCounts> regions;
   // With --by-function: the most of the first event first.
   std::optional<std::vector<FunctionCounts>> functions;
-  counts::Hermetic hermetic;
+  run_shm::Hermetic hermetic;
   std::vector<std::string> environment_names;  // of a hermetic run
 
   std::string printable_command() const;

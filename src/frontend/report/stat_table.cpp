@@ -39,7 +39,7 @@ std::string breakdown_table(std::string_view title, const std::vector<Task>& tas
 
 std::string regions(const StatReport& report) {
   std::string text;
-  for (const counts::RegionCounts& region : report.regions) {
+  for (const run_shm::RegionCounts& region : report.regions) {
     text += fmt::format(" Region '{}', {} time{}:\n\n", printable(region.name), with_commas(region.entries),
                         region.entries == 1 ? "" : "s");
     for (const counts::NamedEvent& event : report.events)
@@ -50,7 +50,7 @@ std::string regions(const StatReport& report) {
 }
 
 std::string functions(std::span<const FunctionCounts> all, const StatReport& report) {
-  constexpr size_t kMostShown = 30;
+  constexpr size_t kMaxShown = 30;
   const auto width_of = [](const counts::NamedEvent& event) {
     return std::max<size_t>(counts::info(event.event).name.size() + 2, 18);
   };
@@ -58,13 +58,13 @@ std::string functions(std::span<const FunctionCounts> all, const StatReport& rep
   for (const counts::NamedEvent& event : report.events)
     text += fmt::format("{:>{}}", counts::info(event.event).name, width_of(event));
   text += "\n";
-  for (const FunctionCounts& function : all.first(std::min(all.size(), kMostShown))) {
+  for (const FunctionCounts& function : all.first(std::min(all.size(), kMaxShown))) {
     for (const counts::NamedEvent& event : report.events)
       text += fmt::format("{:>{}}", with_commas(function.counts[event.event]), width_of(event));
     text += fmt::format("      {}\n", printable(function.name));
   }
-  if (all.size() > kMostShown)
-    text += fmt::format("\n and {} more, which --json lists\n", with_commas(all.size() - kMostShown));
+  if (all.size() > kMaxShown)
+    text += fmt::format("\n and {} more, which --json lists\n", with_commas(all.size() - kMaxShown));
   return text + "\n";
 }
 

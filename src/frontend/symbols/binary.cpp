@@ -9,10 +9,10 @@ namespace skidless::symbols {
 void stay_offline() { unsetenv("DEBUGINFOD_URLS"); }
 
 std::unique_ptr<Binary> Binary::open(const Fd& file, const std::string& path,
-                                     std::span<const std::string> debug_folders) {
+                                     std::span<const std::string> debug_directories) {
   std::unique_ptr<Binary> binary(new Binary);
-  for (const std::string& folder : debug_folders) binary->search_path_ += folder + ":";
-  // The empty entry is the file's own folder.
+  for (const std::string& directory : debug_directories) binary->search_path_ += directory + ":";
+  // The empty entry is the file's own directory.
   binary->search_path_ += ":.debug:/usr/lib/debug";
   binary->search_path_text_ = binary->search_path_.data();
   binary->callbacks_ = {.find_elf = dwfl_build_id_find_elf,

@@ -19,9 +19,10 @@ void stay_offline();
 
 class Binary {
  public:
-  // Null unless it is an ELF file. Debug files are looked for in `debug_folders`, then in the usual places.
+  // Null unless it is an ELF file. Debug files are looked for in `debug_directories`, then in the usual
+  // places.
   static std::unique_ptr<Binary> open(const Fd& file, const std::string& path,
-                                      std::span<const std::string> debug_folders);
+                                      std::span<const std::string> debug_directories);
   Binary(const Binary&) = delete;
   Binary& operator=(const Binary&) = delete;
   ~Binary();

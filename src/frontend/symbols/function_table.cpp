@@ -15,7 +15,7 @@ namespace {
 
 constexpr int kUnsizedRank = 1 << 20;
 // A label, or another entry, can stand between a function's start and an address in it.
-constexpr int kMostNestedSymbols = 8;
+constexpr int kMaxNestedSymbols = 8;
 
 // Prefers a symbol with a size, then the name that a caller would write.
 int rank_of(const GElf_Sym& symbol, std::string_view name) {
@@ -156,7 +156,7 @@ void FunctionTable::add_unwind_starts(Elf* elf) {
 
 const FunctionTable::Symbol* FunctionTable::symbol_at(uint64_t address) const {
   auto after = std::ranges::upper_bound(symbols_, address, {}, &Symbol::start);
-  for (int tries = 0; tries < kMostNestedSymbols && after != symbols_.begin(); tries++) {
+  for (int tries = 0; tries < kMaxNestedSymbols && after != symbols_.begin(); tries++) {
     if (address < (--after)->end) return &*after;
   }
   return nullptr;

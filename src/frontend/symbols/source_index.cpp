@@ -12,7 +12,7 @@ namespace skidless::symbols {
 namespace {
 
 // Only a broken file nests deeper.
-constexpr int kMostDepth = 500;
+constexpr int kMaxDepth = 500;
 
 std::optional<uint64_t> number_in(Dwarf_Attribute* attribute) {
   Dwarf_Word number = 0;
@@ -59,7 +59,7 @@ std::optional<uint32_t> SourceIndex::innermost(const std::vector<Span>& spans, u
 
 void SourceIndex::add_scopes(Unit& unit, Dwarf_Die& parent, std::optional<uint32_t> caller, int depth) {
   Dwarf_Die die;
-  if (depth > kMostDepth || dwarf_child(&parent, &die) != 0) return;
+  if (depth > kMaxDepth || dwarf_child(&parent, &die) != 0) return;
   do {
     const int tag = dwarf_tag(&die);
     if (can_hold_code(tag)) add_scopes(unit, die, caller, depth + 1);
@@ -90,10 +90,10 @@ std::string_view SourceIndex::full_path(Dwarf_Die& unit, const char* file) {
   const auto [entry, is_new] = paths_.try_emplace(file);
   if (is_new) {
     Dwarf_Attribute attribute;
-    const char* folder = dwarf_formstring(dwarf_attr(&unit, DW_AT_comp_dir, &attribute));
+    const char* directory = dwarf_formstring(dwarf_attr(&unit, DW_AT_comp_dir, &attribute));
     // Distributions build in ".", which their file names already start with.
-    const bool is_absolute = folder != nullptr && *folder == '/';
-    entry->second = (std::filesystem::path(is_absolute ? folder : "") / file).lexically_normal();
+    const bool is_absolute = directory != nullptr && *directory == '/';
+    entry->second = (std::filesystem::path(is_absolute ? directory : "") / file).lexically_normal();
   }
   return entry->second;
 }

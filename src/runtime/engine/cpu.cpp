@@ -10,19 +10,19 @@
 #include "runtime/engine/portable_state.h"
 #include "runtime/x86/protection_keys.h"
 
-namespace skidless::x86 {
+namespace skidless::engine {
 namespace {
 
 // The most that a thread runs before it looks at its interrupt word and at the cache's gate.
-constexpr uint64_t kMostBudget = uint64_t{1} << 19;
+constexpr uint64_t kMaxBudget = uint64_t{1} << 19;
 // So few instructions hardly ever hold a whole stride.
-constexpr uint64_t kMostWithoutStrides = 2;
+constexpr uint64_t kMaxWithoutStrides = 2;
 constexpr uint64_t kCounterMask = (uint64_t{1} << counts::Slot::kCounterBits) - 1;
-static_assert(4 * kMostBudget <= kCounterMask);
+static_assert(4 * kMaxBudget <= kCounterMask);
 
-constexpr Exit kAfterDirectCall{.place = {.spilled = {kCarrier, Reg::Rcx, Reg::None, Reg::None}},
-                                .kind = ExitKind::Dynamic,
-                                .entry = EntryKind::Indirect};
+constexpr Exit kAfterDirectSyscall{.place = {.spilled = {kAddressReg, Reg::Rcx, Reg::None, Reg::None}},
+                                   .kind = ExitKind::Dynamic,
+                                   .entry = EntryKind::Indirect};
 
 EntryKind step_of_at_most(uint64_t instructions) {
   const int shift =
@@ -49,17 +49,18 @@ Stop stop_for(const Fault& fault) { return {.reason = Stop::Reason::Fault, .faul
 
 }  // namespace
 
-Cpu::Cpu(CodeCache& cache, const HostCpu& host, counts::MappedSlot slot)
+Cpu::Cpu(CodeCache& cache, const HostCpu& host, run_shm::MappedSlot slot)
     : vectors(host), cache_(cache), presence_(cache), vector_mask_(host.xsave_mask) {
   replace_slot(std::move(slot));
 }
 
-void Cpu::replace_slot(counts::MappedSlot slot) {
+Cpu::~Cpu() {
+  cache_.tell_block_counters([&](Instrumentation& each) { each.slot_changed(*this, nullptr); });
+}
+
+void Cpu::replace_slot(run_shm::MappedSlot slot) {
+  cache_.tell_block_counters([&](Instrumentation& each) { each.slot_changed(*this, &slot); });
   slot_ = std::move(slot);
-  if (!cache_.counts_blocks()) return;
-  if (slot_.mapping.size() < counts::kBlockCountersSize)
-    internal_error("a slot has no room for block counters");
-  presence_.block_counts.start(*slot_.slot);
 }
 
 Scratch& Cpu::scratch() const {
@@ -68,7 +69,7 @@ Scratch& Cpu::scratch() const {
 
 bool Cpu::hold_short_of(counts::Event event, uint64_t count, uint64_t distance) {
   if (event == counts::Event::Syscalls) return true;
-  if (distance <= counts::most_per_instruction(event) || !cache_.try_to_pace_by(event)) return false;
+  if (distance <= counts::max_per_instruction(event) || !cache_.try_to_pace_by(event)) return false;
   if (!hold_ || count < hold_->count) hold_ = {event, count};
   return true;
 }
@@ -76,8 +77,8 @@ bool Cpu::hold_short_of(counts::Event event, uint64_t count, uint64_t distance) 
 uint64_t Cpu::weight_allowed() const {
   if (!hold_) return UINT64_MAX;
   const uint64_t distance = hold_->count - std::min(hold_->count, slot().counts()[hold_->event]);
-  if (distance <= counts::most_per_instruction(hold_->event)) return 0;
-  return std::min(distance - 1, 2 * kMostBudget) * weight_per_event(hold_->event);
+  if (distance <= counts::max_per_instruction(hold_->event)) return 0;
+  return std::min(distance - 1, 2 * kMaxBudget) * weight_per_event(hold_->event);
 }
 
 Stop Cpu::run(InsnCount deadline, bool all_the_way) {
@@ -90,8 +91,8 @@ Stop Cpu::run(InsnCount deadline, bool all_the_way) {
 
 Stop Cpu::run_while_present(InsnCount deadline, bool all_the_way) {
   // A caller who asks again from so near wants to get there.
-  const bool may_stop_short = !all_the_way && deadline - retired() > kMostBetweenChecks;
-  heeds_tripwires_ = cache_.has_tripwires() && deadline - retired() > 1;
+  const bool may_stop_short = !all_the_way && deadline - retired() > kMaxBetweenChecks;
+  heeds_checks_ = cache_.instrumentation().any(&Instrumentation::Traits::checks) && deadline - retired() > 1;
   Arrival arrival;
   while (true) {
     if (std::exchange(trace_trap_due_, false)) {
@@ -100,25 +101,29 @@ Stop Cpu::run_while_present(InsnCount deadline, bool all_the_way) {
     }
     if (retired() >= deadline) return {.reason = Stop::Reason::Deadline};
     if (interrupted_ != 0) return {.reason = Stop::Reason::Interrupted};
-    const uint64_t most_weight = weight_allowed();
-    if (most_weight == 0 || (may_stop_short && deadline - retired() <= kMostBetweenChecks)) {
+    const uint64_t max_weight = weight_allowed();
+    if (max_weight == 0 || (may_stop_short && deadline - retired() <= kMaxBetweenChecks)) {
       return {.reason = Stop::Reason::Deadline};
     }
     if (cache_.closing()) {
       presence_.enter();
       arrival = {};
     }
-    auto stop = std::exchange(code_is_hidden_by_key_, false) ? step_with_keys_open(deadline)
-                                                             : run_or_step(deadline, most_weight, arrival);
+    std::optional<Stop> stop;
+    if (std::exchange(must_step_, false)) {
+      stop = std::exchange(code_is_hidden_by_key_, false) ? step_with_keys_open(deadline) : step(deadline);
+    } else {
+      stop = run_or_step(deadline, max_weight, arrival);
+    }
     if (stop && stop->reason == Stop::Reason::Trap && stop->trap.kind == TrapKind::Xrstor)
       stop = perform_xrstor(*stop);
     if (stop) return *stop;
   }
 }
 
-std::optional<Stop> Cpu::run_or_step(InsnCount deadline, uint64_t most_weight, Arrival& arrival) {
+std::optional<Stop> Cpu::run_or_step(InsnCount deadline, uint64_t max_weight, Arrival& arrival) {
   return (registers.flags & flag::kTrap) != 0 ? step_with_trap_flag(deadline)
-                                              : run_once(deadline, most_weight, arrival);
+                                              : run_once(deadline, max_weight, arrival);
 }
 
 // Code that may change reads its own bytes, which a protection key can forbid. The guest's own load must
@@ -129,6 +134,10 @@ std::optional<Stop> Cpu::step_with_keys_open(InsnCount deadline) {
     return stop_for(fault_);
   }
   const KeysOpenForReading open;
+  return step(deadline);
+}
+
+std::optional<Stop> Cpu::step(InsnCount deadline) {
   Arrival arrival;
   return run_or_step(std::min(deadline, retired() + 1), UINT64_MAX, arrival);
 }
@@ -177,36 +186,27 @@ void Cpu::after_one_repetition(const Instruction& string, uint64_t left) {
   count_at_pc(string.charge, false, -1);
 }
 
-// Linked code can run kMostBetweenChecks instructions past its budget, so that many are held back,
+// Linked code can run kMaxBetweenChecks instructions past its budget, so that many are held back,
 // and run in strides. What is less than a stride runs in steps.
-std::optional<Stop> Cpu::run_once(InsnCount deadline, uint64_t most_weight, Arrival& arrival) {
+std::optional<Stop> Cpu::run_once(InsnCount deadline, uint64_t max_weight, Arrival& arrival) {
   const uint64_t remaining = deadline - retired();
-  uint64_t budget = kMostBudget;
-  if (remaining > kMostBetweenChecks && most_weight > kMostWeightBetweenChecks) {
-    budget = std::min({budget, remaining - kMostBetweenChecks, most_weight - kMostWeightBetweenChecks});
+  uint64_t budget = kMaxBudget;
+  if (remaining > kMaxBetweenChecks && max_weight > kMaxWeightBetweenChecks) {
+    budget = std::min({budget, remaining - kMaxBetweenChecks, max_weight - kMaxWeightBetweenChecks});
     if (is_step(arrival.kind)) arrival = {};
-  } else if (remaining > kMostWithoutStrides && !arrival.strides_are_over) {
-    budget = std::min(remaining, most_weight) + 1;
+  } else if (remaining > kMaxWithoutStrides && !arrival.strides_are_over) {
+    budget = std::min(remaining, max_weight) + 1;
     if (arrival.kind != EntryKind::Stride) arrival = {EntryKind::Stride};
   } else {
     arrival = {step_of_at_most(remaining)};
-    if (heeds_tripwires_ && remaining == 1) return Stop{.reason = Stop::Reason::Tripwire};
+    if (heeds_checks_ && remaining == 1) return Stop{.reason = Stop::Reason::DebugCheck};
   }
   const EntryKind kind = arrival.kind;
   const auto code = cache_.resolve(presence_, registers.pc, kind, arrival.from);
   arrival = {};
   if (!code) return stop_for(code.error());
 
-  const bool logs = cache_.logs_branches();
-  if (logs) {
-    budget = std::min(budget, BranchLog::kMostBudget - kMostBetweenChecks);
-    scratch().branch_log = branch_log_.start();
-  }
-  const bool logs_calls = cache_.logs_calls();
-  if (logs_calls) {
-    budget = std::min(budget, CallLog::kMostBudget - kMostBetweenChecks);
-    scratch().call_log = call_log_.start();
-  }
+  budget = std::min(budget, start_traces());
   if (cache_.is_paced()) budget <<= counts::Slot::kCounterBits;
   slot().set_counter(-static_cast<int64_t>(budget));
   // From here on, a handler spends this budget.
@@ -218,13 +218,52 @@ std::optional<Stop> Cpu::run_once(InsnCount deadline, uint64_t most_weight, Arri
   // During a direct call, another thread may have ended the process.
   if (slot().state.load(std::memory_order_relaxed) == counts::Slot::State::Running)
     slot().state.store(counts::Slot::State::Settled, std::memory_order_release);
-  if (logs && branch_observer != nullptr) {
-    branch_log_.drain(scratch().branch_log, registers.pc, stop && stop->reason == Stop::Reason::Fault,
-                      *branch_observer);
-  }
-  if (logs_calls)
-    call_log_.drain(static_cast<CallLog::Entry*>(scratch().call_log), {registers[Reg::Rsp]}, *call_observer);
+  read_traces(stop && stop->reason == Stop::Reason::Fault);
   return stop;
+}
+
+Cpu::Trace& Cpu::trace_of(const Instrumentation& instrumentation) {
+  const auto found = std::ranges::find(traces_, &instrumentation, &Trace::instrumentation);
+  return found != traces_.end() ? *found : traces_.emplace_back(Trace{&instrumentation});
+}
+
+uint64_t Cpu::start_traces() {
+  uint64_t room = UINT64_MAX;
+  const auto all = cache_.instrumentation().all();
+  for (size_t i = 0; i < all.size(); i++) {
+    const Instrumentation::Traits& traits = all[i]->traits;
+    if (traits.trace_instructions == 0) continue;
+    Trace& trace = trace_of(*all[i]);
+    if (trace.buffer.size() == 0) {
+      auto buffer = Mapping::anonymous(sizeof(uint64_t) * traits.trace_words_per_instruction *
+                                       (traits.trace_instructions + 1));
+      if (!buffer) exit_with(buffer.error());
+      trace.buffer = std::move(*buffer);
+    }
+    trace.cursor = &scratch().trace_cursors[i];
+    *trace.cursor = reinterpret_cast<uint64_t*>(trace.buffer.data());
+    room = std::min(room, traits.trace_instructions - kMaxBetweenChecks);
+  }
+  return room;
+}
+
+void Cpu::read_traces(bool faulted) {
+  for (Trace& trace : traces_) {
+    uint64_t* const* cursor = std::exchange(trace.cursor, nullptr);
+    if (cursor != nullptr && trace.reader != nullptr)
+      trace.reader->read({reinterpret_cast<uint64_t*>(trace.buffer.data()), *cursor}, registers, faulted);
+  }
+}
+
+// The CPU remembers where the last x87 instruction was, which is in the cache. Zero is what AMD's CPUs may
+// give anyway.
+void Cpu::translate_x87_pointer() {
+  const HostAddr pointer{vectors.x87_pointer()};
+  if (!CodeCache::contains(pointer)) return;
+  const bool may_be_gone = scratch().exit == EXIT_AFTER_DIRECT_SYSCALL &&
+                           (cache_.closing() || cache_.flushes() != scratch().direct.flushes_seen);
+  const auto position = may_be_gone ? std::nullopt : cache_.position_at(pointer);
+  vectors.set_x87_pointer(position ? position->pc.raw : 0);
 }
 
 void Cpu::enter(HostAddr code, EntryKind kind) {
@@ -233,63 +272,73 @@ void Cpu::enter(HostAddr code, EntryKind kind) {
   words.registers = &registers;
   words.guest_r11 = registers[kCounterReg];
   // The prologue of an entry may leave these spilled.
-  words.spills[0] = registers[kind == EntryKind::Return ? kReturnCarrier : kCarrier];
+  words.spills[0] = registers[kind == EntryKind::Return ? kReturnAddressReg : kAddressReg];
   words.spills[1] = registers[Reg::Rcx];
   words.guest_gs = registers.gs_base;
   words.jump = code.raw;
   cache_.show_to_routines(presence_, words);
-  words.direct.policy = direct_calls;
+  words.direct.policy = direct_syscalls;
   words.direct.interrupted = &interrupted_;
-  words.syscall =
-      reinterpret_cast<const void*>(direct_calls.rules != nullptr ? &skidless_direct_call : &skidless_leave);
+  words.syscall = reinterpret_cast<const void*>(direct_syscalls.rules != nullptr ? &skidless_direct_syscall
+                                                                                 : &skidless_leave);
   words.leave = reinterpret_cast<const void*>(&skidless_leave);
   skidless_enter(slot_.slot, vectors.area().data(), vector_mask_);
   registers.gs_base = words.guest_gs;
+  translate_x87_pointer();
 }
 
 template <typename Where>
 void Cpu::take_back(const counts::Charge& ahead, Where where) {
   slot().add(-ahead);
-  if (ahead.instructions != 0 && cache_.counts_blocks())
-    cache_.correct_block_count(presence_, where, registers.pc, ahead.instructions);
+  if (ahead.instructions == 0) return;
+  cache_.tell_block_counters([&](Instrumentation& each) {
+    each.left_early(*this, cache_.fragment_of(where), registers.pc, ahead.instructions);
+  });
 }
 
-void Cpu::count_at_pc(const counts::Charge& charge, bool is_system_call, int64_t times) {
-  if (cache_.counts_blocks())
-    cache_.count_outside_blocks(presence_, {registers.pc, Cost::of(charge, is_system_call), times});
+void Cpu::count_at_pc(const counts::Charge& charge, bool is_system_call, int times) {
+  cache_.tell_block_counters([&](Instrumentation& each) {
+    each.retired_by_runtime(*this, registers.pc, charge, is_system_call, times);
+  });
 }
 
 std::optional<Stop> Cpu::after_exit(InsnCount deadline, Arrival& arrival) {
   const ExitId id = scratch().exit;
-  const Exit exit = id == EXIT_AFTER_DIRECT_CALL ? kAfterDirectCall : cache_.exit(id);
-  const GuestAddr carried{registers[exit.entry == EntryKind::Return ? kReturnCarrier : kCarrier]};
+  const Exit exit = id == EXIT_AFTER_DIRECT_SYSCALL ? kAfterDirectSyscall : cache_.exit(id);
+  const GuestAddr branch_target{registers[exit.entry == EntryKind::Return ? kReturnAddressReg : kAddressReg]};
   recover_registers(exit.place);
   registers.pc = exit.target;
   switch (exit.kind) {
     case ExitKind::Link:
       // The callee's prologue has not replaced the host's return address.
-      if (exit.entry == EntryKind::Call) std::ignore = write_guest(GuestAddr{registers[Reg::Rsp]}, carried);
+      if (exit.entry == EntryKind::Call)
+        std::ignore = write_guest(GuestAddr{registers[Reg::Rsp]}, branch_target);
       if (exit.entry != EntryKind::CallSite) {
         arrival = {exit.entry, id};
         return std::nullopt;
       }
-      // The region that held the call has gone, so this one is made again.
-      cache_.invalidate_region_of(id);
+      // The fragment that held the call has gone, so this one is made again.
+      cache_.invalidate_fragment_of(id);
       break;
     case ExitKind::Trap:
       if (retired() >= deadline) return std::nullopt;
-      if (exit.trap.kind == TrapKind::Probe) return Stop{.reason = Stop::Reason::Deadline, .trap = exit.trap};
+      must_step_ = exit.trap.kind == TrapKind::X87Pointer;
+      if (must_step_) return std::nullopt;
+      if (exit.trap.kind == TrapKind::Requested)
+        return Stop{.reason = Stop::Reason::Deadline, .trap = exit.trap};
       return Stop{.reason = Stop::Reason::Trap, .trap = exit.trap, .trap_charge = exit.place.ahead};
     case ExitKind::Dynamic:
-      if (is_canonical(carried)) {
-        registers.pc = carried;
+      if (is_canonical(branch_target)) {
+        registers.pc = branch_target;
         arrival = {exit.entry};
         return std::nullopt;
       }
       registers[Reg::Rsp] -= static_cast<uint64_t>(int64_t{exit.stack_change});
       take_back(exit.place.ahead, id);
       return stop_for(kGeneralProtectionFault);
-    case ExitKind::Tripwire: take_back(exit.place.ahead, id); return Stop{.reason = Stop::Reason::Tripwire};
+    case ExitKind::DebugCheck:
+      take_back(exit.place.ahead, id);
+      return Stop{.reason = Stop::Reason::DebugCheck};
     case ExitKind::Forward:
       if (const auto callee = cache_.forward(id)) {
         registers.pc = *callee;
@@ -297,7 +346,7 @@ std::optional<Stop> Cpu::after_exit(InsnCount deadline, Arrival& arrival) {
         return std::nullopt;
       }
       break;
-    case ExitKind::Stale: cache_.invalidate_region_of(id); break;
+    case ExitKind::Stale: cache_.invalidate_fragment_of(id); break;
     case ExitKind::Leave: arrival.strides_are_over = true; break;
   }
   take_back(exit.place.ahead, id);
@@ -321,12 +370,12 @@ std::optional<Stop> Cpu::after_fault() {
     return std::nullopt;
   }
   if (position->place.verifying && fault_.signal == SIGSEGV && fault_.code == SEGV_PKUERR) {
-    code_is_hidden_by_key_ = true;
+    must_step_ = code_is_hidden_by_key_ = true;
     return std::nullopt;
   }
   if (position->place.verifying) {
     // The code has gone. Fetching it again raises the right fault.
-    cache_.invalidate_region_at(host_pc);
+    cache_.invalidate_fragment_at(host_pc);
     return std::nullopt;
   }
   if (fault_.address.raw == host_pc.raw) fault_.address = registers.pc;
@@ -363,9 +412,9 @@ void Cpu::unretire(const Stop& stop) {
   count_at_pc(stop.trap_charge, is_system_call(stop.trap), -1);
 }
 
-std::optional<Cpu::Displaced> Cpu::displaced_by_direct_call(HostAddr host_pc) const {
-  if (host_pc.raw < sys::word(skidless_direct_call_inside) ||
-      host_pc.raw >= sys::word(skidless_direct_call_end))
+std::optional<Cpu::Displaced> Cpu::displaced_by_direct_syscall(HostAddr host_pc) const {
+  if (host_pc.raw < sys::word(skidless_direct_syscall_inside) ||
+      host_pc.raw >= sys::word(skidless_direct_syscall_end))
     return std::nullopt;
   return Displaced{scratch().jump, scratch().lookup[0]};
 }
@@ -399,4 +448,4 @@ bool Cpu::take_fault(const siginfo_t& info, ucontext_t& context) {
   return true;
 }
 
-}  // namespace skidless::x86
+}  // namespace skidless::engine

@@ -9,15 +9,15 @@
 #include <atomic>
 #include <csignal>
 #include <optional>
+#include <vector>
 
+#include "base/mapping.h"
 #include "common/run_shm/run_shm.h"
 #include "runtime/engine/cache/code_cache.h"
-#include "runtime/engine/instrumentation/branch_log.h"
-#include "runtime/engine/instrumentation/call_log.h"
-#include "runtime/x86/registers.h"
+#include "runtime/engine/engine.h"
 #include "runtime/x86/vector_state.h"
 
-namespace skidless::x86 {
+namespace skidless::engine {
 
 // Why run_until returned. In every case the registers and counts are exactly the guest's.
 struct Stop {
@@ -26,8 +26,9 @@ struct Stop {
     Interrupted,
     Trap,   // the instruction at pc is for the caller to perform and retire
     Fault,  // the instruction at pc raised an exception, or the trap flag did
-    // The instruction at pc may trip one. A run of just one instruction never stops for that.
-    Tripwire,
+    // The instruction at pc may hit a breakpoint or watchpoint. A run of just one instruction never stops for
+    // that.
+    DebugCheck,
   };
 
   Reason reason;
@@ -35,7 +36,8 @@ struct Stop {
   counts::Charge trap_charge;
   Fault fault;
 
-  bool is_probe() const { return reason == Reason::Deadline && trap.kind == TrapKind::Probe; }
+  // By Instrumentation::stops_before.
+  bool is_requested() const { return reason == Reason::Deadline && trap.kind == TrapKind::Requested; }
 };
 
 // An instruction that the runtime has performed, or else its exception.
@@ -43,7 +45,10 @@ using Performed = Result<std::monostate, Fault>;
 
 class Cpu {
  public:
-  Cpu(CodeCache& cache, const HostCpu& host, counts::MappedSlot slot);
+  Cpu(CodeCache& cache, const HostCpu& host, run_shm::MappedSlot slot);
+  Cpu(const Cpu&) = delete;
+  Cpu& operator=(const Cpu&) = delete;
+  ~Cpu();
 
   Stop run_until(InsnCount deadline) { return run(deadline, true); }
   // May stop short of the deadline, where stopping is cheap, but never before it has made progress.
@@ -59,8 +64,13 @@ class Cpu {
 
   InsnCount retired() const { return slot_.slot->retired(); }
   counts::Slot& slot() const { return *slot_.slot; }
-  counts::SlotIndex slot_index() const { return slot_.index; }
-  void replace_slot(counts::MappedSlot slot);
+  run_shm::SlotIndex slot_index() const { return slot_.index; }
+  void replace_slot(run_shm::MappedSlot slot);
+
+  // Without a reader, what the instrumentation logs for this thread is dropped.
+  void set_reader(const Instrumentation& instrumentation, TraceReader* reader) {
+    trace_of(instrumentation).reader = reader;
+  }
 
   // Makes run_until return soon, and at once until take_interrupt. Any thread may call it.
   void interrupt() { interrupted_ = 1; }
@@ -76,7 +86,7 @@ class Cpu {
     uint64_t rsp;
     uint64_t rbx;
   };
-  std::optional<Displaced> displaced_by_direct_call(HostAddr host_pc) const;
+  std::optional<Displaced> displaced_by_direct_syscall(HostAddr host_pc) const;
 
   // For signal handlers on the host thread that runs this Cpu.
   // Interrupts, and spends the budget so that the very next check leaves.
@@ -89,12 +99,8 @@ class Cpu {
 
   Registers registers;
   VectorState vectors;
-  // Sees every taken branch, if the cache logs them.
-  BranchObserver* branch_observer = nullptr;
-  // There must be one if the cache logs calls.
-  CallObserver* call_observer = nullptr;
-  // For a cache that has no logs, no pace and no block counts.
-  DirectPolicy direct_calls;
+  // For a cache that has no instrumentation and no pace.
+  DirectPolicy direct_syscalls;
 
  private:
   // Where to go on, and which exit led there.
@@ -109,17 +115,30 @@ class Cpu {
     uint64_t count;
   };
 
+  struct Trace {
+    const Instrumentation* instrumentation;
+    TraceReader* reader = nullptr;
+    Mapping buffer;
+    uint64_t** cursor = nullptr;  // while the thread is in the cache
+  };
+
   Scratch& scratch() const;
+  Trace& trace_of(const Instrumentation& instrumentation);
+  // Returns how many instructions they have room for.
+  uint64_t start_traces();
+  void read_traces(bool faulted);
+  void translate_x87_pointer();
   // The weight that the hold allows. Any step fits unless it is zero.
   uint64_t weight_allowed() const;
   Stop run(InsnCount deadline, bool all_the_way);
   Stop run_while_present(InsnCount deadline, bool all_the_way);
-  std::optional<Stop> run_or_step(InsnCount deadline, uint64_t most_weight, Arrival& arrival);
+  std::optional<Stop> run_or_step(InsnCount deadline, uint64_t max_weight, Arrival& arrival);
+  std::optional<Stop> step(InsnCount deadline);
   std::optional<Stop> step_with_keys_open(InsnCount deadline);
   std::optional<Stop> perform_xrstor(const Stop& trap);
   std::optional<Stop> step_with_trap_flag(InsnCount deadline);
   void after_one_repetition(const Instruction& string, uint64_t left);
-  std::optional<Stop> run_once(InsnCount deadline, uint64_t most_weight, Arrival& arrival);
+  std::optional<Stop> run_once(InsnCount deadline, uint64_t max_weight, Arrival& arrival);
   void enter(HostAddr code, EntryKind kind);
   std::optional<Stop> after_exit(InsnCount deadline, Arrival& arrival);
   std::optional<Stop> after_fault();
@@ -127,22 +146,22 @@ class Cpu {
   // `where` is the exit or the code at which the thread has left a block.
   template <typename Where>
   void take_back(const counts::Charge& ahead, Where where);
-  void count_at_pc(const counts::Charge& charge, bool is_system_call, int64_t times);
+  void count_at_pc(const counts::Charge& charge, bool is_system_call, int times);
 
   CodeCache& cache_;
   CodeCache::Presence presence_;
-  counts::MappedSlot slot_;
+  run_shm::MappedSlot slot_;
   uint64_t vector_mask_;
-  BranchLog branch_log_;
-  CallLog call_log_;
+  std::vector<Trace> traces_;
   std::atomic<uint32_t> interrupted_ = 0;
   bool trace_trap_due_ = false;
-  bool heeds_tripwires_ = false;
+  bool heeds_checks_ = false;
   bool code_is_hidden_by_key_ = false;
+  bool must_step_ = false;
   std::optional<Hold> hold_;
   // Left by take_fault.
   HostAddr faulted_at_;
   Fault fault_;
 };
 
-}  // namespace skidless::x86
+}  // namespace skidless::engine

@@ -3,7 +3,7 @@
 #include "runtime/engine/guest_memory.h"
 #include "runtime/x86/instruction.h"
 
-namespace skidless::x86 {
+namespace skidless::engine {
 namespace {
 
 uint64_t value_of(ZydisRegister reg, const Registers& registers, GuestAddr next) {
@@ -60,4 +60,4 @@ DataAddresses data_addresses(const Registers& registers) {
   return found;
 }
 
-}  // namespace skidless::x86
+}  // namespace skidless::engine

@@ -4,9 +4,9 @@
 
 #include <optional>
 
-#include "runtime/x86/registers.h"
+#include "runtime/engine/engine.h"
 
-namespace skidless::x86 {
+namespace skidless::engine {
 
 struct DecodedInFull {
   ZydisDecodedInstruction instruction;
@@ -24,4 +24,4 @@ struct DataAddresses {
 // Where the instruction at pc is about to read and write first.
 DataAddresses data_addresses(const Registers& registers);
 
-}  // namespace skidless::x86
+}  // namespace skidless::engine

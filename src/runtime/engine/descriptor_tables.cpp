@@ -5,7 +5,7 @@
 #include "runtime/engine/data_address.h"
 #include "runtime/engine/guest_memory.h"
 
-namespace skidless::x86 {
+namespace skidless::engine {
 namespace {
 
 constexpr uint64_t kGdtBase = 0xffff'ffff'fffe'0000;
@@ -62,4 +62,4 @@ Performed load_segment_limit(Cpu& cpu, uint32_t core_and_node) {
   return {};
 }
 
-}  // namespace skidless::x86
+}  // namespace skidless::engine

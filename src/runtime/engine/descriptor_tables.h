@@ -3,7 +3,7 @@
 
 #include "runtime/engine/cpu.h"
 
-namespace skidless::x86 {
+namespace skidless::engine {
 
 // Performs the sgdt, sidt, sldt, str or smsw at pc, with the fixed results that Linux gives where the CPU has
 // UMIP.
@@ -12,4 +12,4 @@ Performed store_system_register(Cpu& cpu);
 // Performs the lsl at pc. Linux keeps the numbers of the core and the node in one segment's limit.
 Performed load_segment_limit(Cpu& cpu, uint32_t core_and_node);
 
-}  // namespace skidless::x86
+}  // namespace skidless::engine

@@ -21,10 +21,10 @@
 
     .text
     .balign 64
-SYMBOL(skidless_direct_call)
+SYMBOL(skidless_direct_syscall)
     mov %rsp, %gs:SCRATCH_JUMP
     mov %rbx, %gs:SCRATCH_LOOKUP
-SYMBOL(skidless_direct_call_inside)
+SYMBOL(skidless_direct_syscall_inside)
     mov %gs:SCRATCH_HOST_SP, %rsp
     pushf
     push %rcx
@@ -62,10 +62,10 @@ SYMBOL(skidless_direct_call_inside)
     cmovnz %edx, %eax
     test $DIRECT_NO_FOLLOW, %eax
     jnz .Lallowed
-SYMBOL(skidless_direct_call_access)
+SYMBOL(skidless_direct_syscall_access)
     cmpb $0, (%rsi)
     je .Lallowed
-SYMBOL(skidless_direct_call_decline)
+SYMBOL(skidless_direct_syscall_decline)
 .Ldecline:
     leave_frame
     jmp skidless_leave
@@ -81,11 +81,11 @@ SYMBOL(skidless_direct_call_decline)
     mov FIELD(DIRECT_HOLDING), %r11
     mov SAVED_RAX(%rsp), %rax
     xor %ecx, %ecx
-SYMBOL(skidless_direct_call_check)
+SYMBOL(skidless_direct_syscall_check)
     cmpl $0, (%r11)
     jne .Lnot_started
     syscall
-SYMBOL(skidless_direct_call_done)
+SYMBOL(skidless_direct_syscall_done)
     cmp $DIRECT_NOT_STARTED, %rax
     je .Lnot_started
     mov SAVED_NEXT(%rsp), %rcx
@@ -98,7 +98,7 @@ SYMBOL(skidless_direct_call_done)
     // The result is in %rax, and where to go on is in the frame.
 .Lresume:
     mov %rax, %gs:SCRATCH_SPILLS
-    movl $EXIT_AFTER_DIRECT_CALL, %gs:SCRATCH_EXIT
+    movl $EXIT_AFTER_DIRECT_SYSCALL, %gs:SCRATCH_EXIT
     mov $1, %al
     xchg %al, (%rbx)
     mov FIELD(DIRECT_CLOSED), %rcx
@@ -130,6 +130,6 @@ SYMBOL(skidless_direct_call_done)
     subq $2, SAVED_NEXT(%rsp)
     mov SAVED_RAX(%rsp), %rax
     jmp .Lresume
-SYMBOL(skidless_direct_call_end)
+SYMBOL(skidless_direct_syscall_end)
 
 NO_EXECUTABLE_STACK

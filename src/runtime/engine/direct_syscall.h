@@ -29,7 +29,7 @@
 #define DIRECT_NOT_STARTED (-513)
 
 // In the place of an ExitId, since the cache may have been emptied during the call.
-#define EXIT_AFTER_DIRECT_CALL 0xffffffff
+#define EXIT_AFTER_DIRECT_SYSCALL 0xffffffff
 // clang-format on
 
 #ifndef __ASSEMBLER__
@@ -38,7 +38,7 @@
 #include <cstddef>
 #include <cstdint>
 
-namespace skidless::x86 {
+namespace skidless::engine {
 
 // Which calls go direct. What these point to may change while the thread runs.
 struct DirectPolicy {
@@ -52,7 +52,7 @@ struct DirectPolicy {
   const std::atomic<uint32_t>* holding = nullptr;
 };
 
-struct DirectCalls {
+struct DirectSyscalls {
   DirectPolicy policy;
   std::atomic<bool>* present;
   const std::atomic<uint32_t>* interrupted;
@@ -63,21 +63,21 @@ struct DirectCalls {
 
 static_assert(offsetof(DirectPolicy, own_fd_count) == DIRECT_OWN_COUNT);
 static_assert(offsetof(DirectPolicy, holding) == DIRECT_HOLDING);
-static_assert(offsetof(DirectCalls, flushes_seen) == DIRECT_SEEN);
+static_assert(offsetof(DirectSyscalls, flushes_seen) == DIRECT_SEEN);
 
 extern "C" {
-void skidless_direct_call();
+void skidless_direct_syscall();
 // Between these two, the guest's %rsp and %rbx are in the scratch.
-extern const std::byte skidless_direct_call_inside[];
-extern const std::byte skidless_direct_call_end[];
+extern const std::byte skidless_direct_syscall_inside[];
+extern const std::byte skidless_direct_syscall_end[];
 // A signal between these two must cancel the call.
-extern const std::byte skidless_direct_call_check[];
-extern const std::byte skidless_direct_call_done[];
+extern const std::byte skidless_direct_syscall_check[];
+extern const std::byte skidless_direct_syscall_done[];
 // A fault at the first goes on at the second.
-extern const std::byte skidless_direct_call_access[];
-extern const std::byte skidless_direct_call_decline[];
+extern const std::byte skidless_direct_syscall_access[];
+extern const std::byte skidless_direct_syscall_decline[];
 }
 
-}  // namespace skidless::x86
+}  // namespace skidless::engine
 
 #endif

@@ -3,10 +3,11 @@
 #include <atomic>
 #include <cstring>
 
+#include "runtime/engine/engine.h"
 #include "runtime/engine/scratch.h"
 #include "runtime/x86/protection_keys.h"
 
-namespace skidless::x86 {
+namespace skidless::engine {
 namespace {
 
 WriteObserver* write_observer = nullptr;
@@ -65,7 +66,7 @@ bool fail_guest_access(const siginfo_t& info, ucontext_t& context) {
   greg_t& pc = context.uc_mcontext.gregs[REG_RIP];
   for (const auto& [access, resume] : {std::pair<const std::byte*, const std::byte*>{
                                            skidless_guarded_copy_access, skidless_guarded_copy_resume},
-                                       {skidless_direct_call_access, skidless_direct_call_decline}}) {
+                                       {skidless_direct_syscall_access, skidless_direct_syscall_decline}}) {
     if (pc != reinterpret_cast<greg_t>(access)) continue;
     pc = reinterpret_cast<greg_t>(resume);
     return true;
@@ -73,4 +74,4 @@ bool fail_guest_access(const siginfo_t& info, ucontext_t& context) {
   return false;
 }
 
-}  // namespace skidless::x86
+}  // namespace skidless::engine

@@ -11,7 +11,7 @@
 
 #include "base/units.h"
 
-namespace skidless::x86 {
+namespace skidless::engine {
 
 // Returns how many bytes it read before the first that it could not.
 size_t read_guest_prefix(GuestAddr from, void* to, size_t size);
@@ -49,4 +49,4 @@ std::optional<std::string> read_guest_string(GuestAddr from, size_t limit);
 // For the fault handler. If one of the above faulted, makes it fail and returns true.
 bool fail_guest_access(const siginfo_t& info, ucontext_t& context);
 
-}  // namespace skidless::x86
+}  // namespace skidless::engine

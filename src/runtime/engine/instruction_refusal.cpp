@@ -4,11 +4,12 @@
 #include <fmt/format.h>
 
 #include "runtime/engine/data_address.h"
+#include "runtime/engine/engine.h"
 #include "runtime/engine/guest_memory.h"
 #include "runtime/x86/instruction.h"
 #include "runtime/x86/portability.h"
 
-namespace skidless::x86 {
+namespace skidless::engine {
 namespace {
 
 // Enough for the prefix and the opcode of any encoding.
@@ -40,4 +41,4 @@ std::string describe_instruction_at(GuestAddr pc) {
                      ZydisMnemonicGetString(decoded->instruction.mnemonic));
 }
 
-}  // namespace skidless::x86
+}  // namespace skidless::engine

@@ -6,7 +6,7 @@
 
 #include "base/units.h"
 
-namespace skidless::x86 {
+namespace skidless::engine {
 
 struct Refusal {
   std::string what;
@@ -19,4 +19,4 @@ std::optional<Refusal> refusal_at(GuestAddr pc, bool portable_cpu);
 // Its mnemonic and its extension.
 std::string describe_instruction_at(GuestAddr pc);
 
-}  // namespace skidless::x86
+}  // namespace skidless::engine

@@ -7,7 +7,7 @@
 #include "runtime/engine/guest_memory.h"
 #include "runtime/x86/xsave_fields.h"
 
-namespace skidless::x86 {
+namespace skidless::engine {
 namespace {
 
 constexpr uint64_t kX87 = 1;
@@ -93,4 +93,4 @@ Performed restore_portable_state(Cpu& cpu) {
   return {};
 }
 
-}  // namespace skidless::x86
+}  // namespace skidless::engine

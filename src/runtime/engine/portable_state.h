@@ -4,7 +4,7 @@
 
 #include "runtime/engine/cpu.h"
 
-namespace skidless::x86 {
+namespace skidless::engine {
 
 // Turns the host's XSAVE image into the portable CPU's.
 void make_portable(std::span<std::byte> image);
@@ -14,4 +14,4 @@ Performed save_portable_state(const Trap& trap, Cpu& cpu);
 // Performs the xrstor at pc. The host's could touch the bytes of its own further components.
 Performed restore_portable_state(Cpu& cpu);
 
-}  // namespace skidless::x86
+}  // namespace skidless::engine

@@ -20,12 +20,10 @@
 #define SCRATCH_HOST_FS    (SCRATCH_BASE + 112)
 #define SCRATCH_INDEX      (SCRATCH_BASE + 120)
 #define SCRATCH_LEAVE      (SCRATCH_BASE + 128)
-#define SCRATCH_BRANCH_LOG (SCRATCH_BASE + 136)
-#define SCRATCH_CALL_LOG   (SCRATCH_BASE + 144)
-#define SCRATCH_GUEST_GS   (SCRATCH_BASE + 152)
-#define SCRATCH_MODULES    (SCRATCH_BASE + 160)
-#define SCRATCH_SYSCALL    (SCRATCH_BASE + 168)
-#define SCRATCH_DIRECT     (SCRATCH_BASE + 176)
+#define SCRATCH_GUEST_GS   (SCRATCH_BASE + 136)
+#define SCRATCH_MODULES    (SCRATCH_BASE + 144)
+#define SCRATCH_SYSCALL    (SCRATCH_BASE + 152)
+#define SCRATCH_DIRECT     (SCRATCH_BASE + 160)
 
 #define REGISTERS_FLAGS    128
 #define REGISTERS_FS_BASE  136
@@ -60,9 +58,11 @@
 
 #include "common/counts/slot.h"
 #include "runtime/engine/direct_syscall.h"
-#include "runtime/x86/registers.h"
+#include "runtime/engine/engine.h"
 
-namespace skidless::x86 {
+namespace skidless::engine {
+
+inline constexpr size_t kMaxInstrumentations = 8;
 
 struct Scratch {
   const void* self;  // the GS base
@@ -76,19 +76,16 @@ struct Scratch {
   uint64_t host_fs;
   const void* index;
   const void* leave;
-  uint64_t* branch_log;  // where the next entry goes
-  void* call_log;
   uint64_t guest_gs;
   const void* modules;
-  const void* syscall;  // skidless_direct_call, or skidless_leave
-  DirectCalls direct;
+  const void* syscall;  // skidless_direct_syscall, or skidless_leave
+  DirectSyscalls direct;
+  std::array<uint64_t*, kMaxInstrumentations> trace_cursors;
 };
 
 static_assert(offsetof(Scratch, guest_r11) == SCRATCH_GUEST_R11 - SCRATCH_BASE);
 static_assert(offsetof(Scratch, exit) == SCRATCH_EXIT - SCRATCH_BASE);
 static_assert(offsetof(Scratch, jump) == SCRATCH_JUMP - SCRATCH_BASE);
-static_assert(offsetof(Scratch, branch_log) == SCRATCH_BRANCH_LOG - SCRATCH_BASE);
-static_assert(offsetof(Scratch, call_log) == SCRATCH_CALL_LOG - SCRATCH_BASE);
 static_assert(offsetof(Scratch, modules) == SCRATCH_MODULES - SCRATCH_BASE);
 static_assert(offsetof(Scratch, direct) == SCRATCH_DIRECT - SCRATCH_BASE);
 static_assert(offsetof(counts::Slot, state) == SLOT_STATE &&
@@ -117,6 +114,6 @@ extern const std::byte skidless_guarded_copy_access[];
 extern const std::byte skidless_guarded_copy_resume[];
 }
 
-}  // namespace skidless::x86
+}  // namespace skidless::engine
 
 #endif

@@ -85,14 +85,14 @@ symbol skidless_guarded_copy_resume
 
 // The slow half of an indirect branch: the jump table led to another target's entry, or the budget
 // is spent. Looks in the EntryIndex and in the module's SavedIndex, and mends the table or else leaves.
-//   the carrier: the guest's target     rcx: free     r11: the counter
+//   the address register: the guest's target     rcx: free     r11: the counter
 // Preserves the flags and every other register.
-.macro find kind, table, carrier, skip
+.macro find kind, table, address_reg, skip
     mov %rax, %gs:SCRATCH_LOOKUP
     mov %rdx, %gs:SCRATCH_LOOKUP + 8
     mov %rbx, %gs:SCRATCH_LOOKUP + 16
     mov %rsi, %gs:SCRATCH_LOOKUP + 24
-    mov %\carrier, %rsi
+    mov %\address_reg, %rsi
     lahf
     seto %al
     test %r11, %r11

@@ -16,7 +16,7 @@ Result<CloneRequest, long> read_clone3(GuestAddr address, uint64_t size) {
   if (size < CLONE_ARGS_SIZE_VER0) return long{-EINVAL};
   if (size > kPageSize) return long{-E2BIG};
   std::array<char, kPageSize> bytes{};
-  if (!x86::read_guest(address, bytes.data(), size)) return long{-EFAULT};
+  if (!engine::read_guest(address, bytes.data(), size)) return long{-EFAULT};
   CloneRequest request{.is_clone3 = true};
   if (std::any_of(bytes.begin() + sizeof request.args, bytes.end(), [](char byte) { return byte != 0; })) {
     return long{-E2BIG};
@@ -27,7 +27,7 @@ Result<CloneRequest, long> read_clone3(GuestAddr address, uint64_t size) {
   return request;
 }
 
-Result<CloneRequest, long> read_request(const Call& call) {
+Result<CloneRequest, long> read_request(const Syscall& call) {
   const sys::Args& args = call.args;
   switch (call.number) {
     case SYS_fork: return CloneRequest{.args = {.exit_signal = SIGCHLD}};
@@ -55,7 +55,7 @@ std::shared_ptr<Process> new_process(const Thread& first, const Process& parent)
   return process;
 }
 
-Thread& add_child(Thread& parent, const CloneRequest& request, counts::MappedSlot slot) {
+Thread& add_child(Thread& parent, const CloneRequest& request, run_shm::MappedSlot slot) {
   const Lock lock(parent.machine.mutex);
   Thread& child = parent.machine.add_thread(std::move(slot));
   child.process = request.has(CLONE_THREAD) ? parent.process : new_process(child, *parent.process);
@@ -75,7 +75,7 @@ Thread& add_child(Thread& parent, const CloneRequest& request, counts::MappedSlo
 
 long spawn(Thread& parent, const CloneRequest& request, AllToolData tool_data) {
   Machine& machine = parent.machine;
-  auto slot = take_slot(machine.ledger, parent.own_fds->get(OwnFd::Ledger));
+  auto slot = take_slot(machine.shm, parent.own_fds->get(OwnFd::RunShm));
   if (!slot) {
     machine.refuse("a new thread", slot.error().cause);
     return -EAGAIN;
@@ -85,7 +85,7 @@ long spawn(Thread& parent, const CloneRequest& request, AllToolData tool_data) {
   const long result = machine.driver.spawn(child, request);
   if (sys::failed(result)) {
     const Lock lock(machine.mutex);
-    machine.ledger.give_back(child.cpu.slot_index());
+    machine.shm.give_back(child.cpu.slot_index());
     machine.remove_thread(child);
   }
   return result;
@@ -99,7 +99,7 @@ void become_forked_child(Thread& thread) {
     if (other != &thread) others.push_back(other);
   }
   for (const Thread* other : others) machine.remove_thread(*other);
-  auto slot = take_slot(machine.ledger, thread.own_fds->get(OwnFd::Ledger));
+  auto slot = take_slot(machine.shm, thread.own_fds->get(OwnFd::RunShm));
   if (!slot) exit_with(slot.error());
   machine.space.stop_locking();
   thread.cpu.replace_slot(std::move(*slot));
@@ -129,7 +129,7 @@ long fork(Thread& thread, const CloneRequest& request, AllToolData tool_data) {
 
 }  // namespace
 
-long clone_call(Thread& parent, const Call& call) {
+long sys_clone(Thread& parent, const Syscall& call) {
   const auto request = read_request(call);
   if (!request) return request.error();
   const std::vector<Tool*>& tools = parent.machine.tools;
@@ -153,7 +153,7 @@ void begin_child(Thread& child, const CloneRequest& request) {
   if (request.has(CLONE_SETTLS)) registers.fs_base = request.args.tls;
   const auto name = child.cpu.slot().name;
   open_slot(child, name.data());
-  hold_lifeline(child);
+  hold_liveness_lock(child);
   for (Tool* tool : child.machine.tools) tool->thread_started(child);
   if (!request.has(CLONE_CLEAR_SIGHAND)) {
     mirror_mask(child);

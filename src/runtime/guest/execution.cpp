@@ -11,16 +11,16 @@
 namespace skidless::guest {
 namespace {
 
+using engine::Stop;
 using x86::Reg;
-using x86::Stop;
 
 // The instruction and the call are charged first, since the call may never return.
-void enter_kernel(Thread& thread, const Stop& stop, const Call& call, const Entrance& entrance) {
-  x86::Cpu& cpu = thread.cpu;
+void enter_kernel(Thread& thread, const Stop& stop, const Syscall& call, const Entrance& entrance) {
+  engine::Cpu& cpu = thread.cpu;
   x86::Registers& registers = cpu.registers;
   const uint64_t rcx = registers[Reg::Rcx];
   const uint64_t r11 = registers[Reg::R11];
-  const uint64_t counted = call.origin == Call::Origin::Vdso ? 0 : 1;
+  const uint64_t counted = call.origin == Syscall::Origin::Vdso ? 0 : 1;
   cpu.retire(stop);
   cpu.slot().syscalls += counted;
   if (!entrance.is_i386) {
@@ -42,9 +42,10 @@ void enter_kernel(Thread& thread, const Stop& stop, const Call& call, const Entr
 
 void perform_syscall(Thread& thread, const Stop& stop) {
   const x86::Registers& r = thread.cpu.registers;
-  const Call call{static_cast<int32_t>(r[Reg::Rax]),
-                  {r[Reg::Rdi], r[Reg::Rsi], r[Reg::Rdx], r[Reg::R10], r[Reg::R8], r[Reg::R9]},
-                  thread.machine.image.vdso.contains(r.pc) ? Call::Origin::Vdso : Call::Origin::Guest};
+  const Syscall call{
+      static_cast<int32_t>(r[Reg::Rax]),
+      {r[Reg::Rdi], r[Reg::Rsi], r[Reg::Rdx], r[Reg::R10], r[Reg::R8], r[Reg::R9]},
+      thread.machine.image.vdso.contains(r.pc) ? Syscall::Origin::Vdso : Syscall::Origin::Guest};
   enter_kernel(thread, stop, call, {});
 }
 
@@ -52,8 +53,8 @@ void perform_interrupt(Thread& thread, const Stop& stop) {
   const x86::Registers& r = thread.cpu.registers;
   const uint64_t vector = stop.trap.operand;
   if (vector > x86::exception::kOverflow) {
-    Call call{static_cast<int32_t>(r[Reg::Rax]),
-              {r[Reg::Rbx], r[Reg::Rcx], r[Reg::Rdx], r[Reg::Rsi], r[Reg::Rdi], r[Reg::Rbp]}};
+    Syscall call{static_cast<int32_t>(r[Reg::Rax]),
+                 {r[Reg::Rbx], r[Reg::Rcx], r[Reg::Rdx], r[Reg::Rsi], r[Reg::Rdi], r[Reg::Rbp]}};
     for (uint64_t& argument : call.args) argument &= UINT32_MAX;
     return enter_kernel(thread, stop, call, {.is_i386 = true});
   }
@@ -77,7 +78,7 @@ void perform_trap(Thread& thread, const Stop& stop) {
                             "it could leave 64-bit mode, so it gets SIGILL");
       return deliver_fault(thread, x86::invalid_opcode_at(thread.cpu.registers.pc));
     default: {
-      const x86::Performed performed = supply_outside_result(thread, stop.trap);
+      const engine::Performed performed = supply_outside_result(thread, stop.trap);
       return performed ? thread.cpu.retire(stop) : deliver_fault(thread, performed.error());
     }
   }
@@ -86,7 +87,7 @@ void perform_trap(Thread& thread, const Stop& stop) {
 void raise_fault(Thread& thread, const x86::Fault& fault) {
   Machine& machine = thread.machine;
   if (fault.signal == SIGILL) {
-    if (const auto refusal = x86::refusal_at(thread.cpu.registers.pc, machine.ledger.settings().portable_cpu))
+    if (const auto refusal = engine::refusal_at(thread.cpu.registers.pc, machine.shm.settings().portable_cpu))
       machine.refuse(refusal->what, refusal->reason);
   }
   deliver_fault(thread, fault);
@@ -95,8 +96,8 @@ void raise_fault(Thread& thread, const x86::Fault& fault) {
 void warn_of_instruction_from_host(Machine& machine, const Stop& stop) {
   const std::optional<GuestAddr> pc = machine.space.cache().take_instruction_from_host();
   if (!pc || (stop.reason == Stop::Reason::Fault && stop.fault.signal == SIGILL)) return;
-  machine.ledger.add_note(counts::NoteKind::Warning, x86::describe_instruction_at(*pc),
-                          "the portable CPU lacks it, so the program runs only on hosts that have it");
+  machine.shm.add_note(run_shm::NoteKind::Warning, engine::describe_instruction_at(*pc),
+                       "the portable CPU lacks it, so the program runs only on hosts that have it");
 }
 
 }  // namespace
@@ -104,13 +105,13 @@ void warn_of_instruction_from_host(Machine& machine, const Stop& stop) {
 void advance(Thread& thread, InsnCount limit) {
   Machine& machine = thread.machine;
   for (Tool* tool : machine.tools_unwinding()) limit = std::min(limit, tool->deadline(thread));
-  if (machine.makes_direct_calls) thread.cpu.direct_calls = direct_policy(thread);
+  if (machine.makes_direct_syscalls) thread.cpu.direct_syscalls = direct_policy(thread);
   const Stop stop = thread.cpu.run_toward(limit);
   warn_of_instruction_from_host(machine, stop);
   for (Tool* tool : machine.tools) tool->stopped(thread, stop);
   switch (stop.reason) {
     case Stop::Reason::Deadline:
-    case Stop::Reason::Tripwire: break;
+    case Stop::Reason::DebugCheck: break;
     case Stop::Reason::Trap: perform_trap(thread, stop); break;
     case Stop::Reason::Fault: raise_fault(thread, stop.fault); break;
     case Stop::Reason::Interrupted:

@@ -21,17 +21,17 @@ namespace {
 
 template <typename T>
 bool store_unless_null(uint64_t address, const T& value) {
-  return address == 0 || x86::write_guest(GuestAddr{address}, value);
+  return address == 0 || engine::write_guest(GuestAddr{address}, value);
 }
 
 // Goes through the host's vDSO. Whatever that cannot do is left to the real call.
-std::optional<long> without_syscall(const Call& call) {
+std::optional<long> without_syscall(const Syscall& call) {
   const sys::Args& args = call.args;
   switch (call.number) {
     case SYS_clock_gettime: {
       timespec now{};
       if (clock_gettime(static_cast<clockid_t>(args[0]), &now) == 0 &&
-          x86::write_guest(GuestAddr{args[1]}, now))
+          engine::write_guest(GuestAddr{args[1]}, now))
         return 0;
       break;
     }
@@ -66,23 +66,23 @@ void cancel_between(ucontext_t& context, const std::byte* check, const std::byte
 
 }  // namespace
 
-void HostKernel::perform(Thread& thread, Call& call) {
+void HostKernel::perform(Thread& thread, Syscall& call) {
   if (call.number == SYS_ptrace) {
     call.result = perform_ptrace(thread, call);
     return;
   }
   const MemoryLimitsInForce limits(thread, call.number);
-  if (call.origin == Call::Origin::Guest) {
+  if (call.origin == Syscall::Origin::Guest) {
     call.result = skidless_guarded_syscall(call.number, call.args.data(), &thread.signals.holding);
     return;
   }
-  const auto result = call.origin == Call::Origin::Vdso ? without_syscall(call) : std::nullopt;
+  const auto result = call.origin == Syscall::Origin::Vdso ? without_syscall(call) : std::nullopt;
   call.result = result ? *result : sys::invoke(call.number, call.args);
 }
 
 void HostKernel::cancel_call(ucontext_t& context) {
   cancel_between(context, skidless_guarded_syscall_check, skidless_guarded_syscall_done);
-  cancel_between(context, x86::skidless_direct_call_check, x86::skidless_direct_call_done);
+  cancel_between(context, engine::skidless_direct_syscall_check, engine::skidless_direct_syscall_done);
 }
 
 }  // namespace skidless::guest

@@ -9,7 +9,7 @@ namespace skidless::guest {
 // The real kernel.
 class HostKernel final : public Kernel {
  public:
-  void perform(Thread& thread, Call& call) override;
+  void perform(Thread& thread, Syscall& call) override;
 
   // For the signal handler. A guest's call that has not begun, or that the kernel is about to begin
   // again, returns at once, so that it cannot block with the signal undelivered.

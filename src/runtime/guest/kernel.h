@@ -12,7 +12,7 @@ struct Thread;
 inline constexpr long kRestart = -512;     // a signal interrupted the call: run its handler, then call again
 inline constexpr long kNotStarted = -513;  // a signal came first
 
-struct Call {
+struct Syscall {
   enum class Origin : uint8_t {
     Runtime,  // one step of something that the runtime does for the guest
     Guest,    // does not start while the thread holds a signal
@@ -27,10 +27,7 @@ struct Call {
 
 class Kernel {
  public:
-  // Only perform may block.
-  virtual void prepare(Thread& /*thread*/, Call& /*call*/) {}
-  virtual void perform(Thread& thread, Call& call) = 0;
-  virtual void commit(Thread& /*thread*/, Call& /*call*/) {}
+  virtual void perform(Thread& thread, Syscall& call) = 0;
 
  protected:
   ~Kernel() = default;

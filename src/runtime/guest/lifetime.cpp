@@ -17,7 +17,7 @@ namespace {
 using counts::Slot;
 
 // A thread that a tracer has stopped, or that waits for a page, must not hold up the end for ever.
-constexpr int kMostParkingNaps = 10'000;
+constexpr int kMaxParkingNaps = 10'000;
 constexpr timespec kParkingNap{.tv_nsec = 50'000};
 
 bool is_other_of(const Process& process, const Thread& other, const Thread& thread) {
@@ -37,21 +37,21 @@ void wait_until_released(Process& process) {
 }
 
 void close_slot(Thread& thread) {
-  counts::Ledger& ledger = thread.machine.ledger;
+  run_shm::RunShm& shm = thread.machine.shm;
   Slot& slot = thread.cpu.slot();
   // Another thread may have renamed this one through /proc.
-  if (ledger.settings().slot_per_thread) thread.call(SYS_prctl, PR_GET_NAME, slot.name.data());
+  if (shm.settings().slot_per_thread) thread.syscall(SYS_prctl, PR_GET_NAME, slot.name.data());
   slot.state = Slot::State::Ended;
-  ledger.give_back(thread.cpu.slot_index());
+  shm.give_back(thread.cpu.slot_index());
 }
 
 // All signals are blocked, and the other threads are parked. One of them may still be in a system call, so
 // this one takes descriptors of its own.
 void save_translations_at_exit(Thread& thread) {
-  x86::CodeCache& cache = thread.machine.space.cache();
+  engine::CodeCache& cache = thread.machine.space.cache();
   if (!cache.has_work_to_save(layout::kEverywhere)) return;
   if (!cache.has_one_thread()) {
-    const LifelineGuard guard(thread);
+    const LivenessLockGuard guard(thread);
     if (sys::call(SYS_close_range, UINT32_MAX, UINT32_MAX, CLOSE_RANGE_UNSHARE) < 0) return;
   }
   const FaultsAllowed file_may_have_shrunk(true);
@@ -60,19 +60,19 @@ void save_translations_at_exit(Thread& thread) {
 
 }  // namespace
 
-Result<counts::MappedSlot> take_slot(counts::Ledger& ledger, int ledger_fd) {
-  const auto index = ledger.take_slot();
+Result<run_shm::MappedSlot> take_slot(run_shm::RunShm& shm, int shm_fd) {
+  const auto index = shm.take_slot();
   if (!index) {
     return Error{
         .what = "cannot count another thread",
         .cause = "the shared memory for the counts is full",
         .remedy = "leave out --per-thread and --per-process, or raise the file size limit (ulimit -f)"};
   }
-  return counts::Ledger::map_slot(ledger_fd, *index, ledger.settings().private_size());
+  return run_shm::RunShm::map_slot(shm_fd, *index, shm.settings().private_size());
 }
 
 void open_slot(Thread& thread, std::string_view name) {
-  open_slot(thread, name, static_cast<int>(thread.call(SYS_gettid)));
+  open_slot(thread, name, static_cast<int>(thread.syscall(SYS_gettid)));
 }
 
 void open_slot(Thread& thread, std::string_view name, int tid) {
@@ -87,7 +87,7 @@ void open_slot(Thread& thread, std::string_view name, int tid) {
   slot.state = Slot::State::Settled;
 }
 
-long exit_call(Thread& thread, int status) {
+long sys_exit(Thread& thread, int status) {
   if (!block_all_signals(thread)) return kNotStarted;
   thread.ending = {.status = status};
   for (Tool* tool : thread.machine.tools_unwinding()) tool->thread_ending(thread, false);
@@ -97,17 +97,17 @@ long exit_call(Thread& thread, int status) {
   return 0;
 }
 
-void exit_group_call(Thread& thread, int status) {
+void sys_exit_group(Thread& thread, int status) {
   thread.ending = {.status = status};
   prepare_process_end(thread);
-  thread.call(SYS_exit_group, status);
+  thread.syscall(SYS_exit_group, status);
   __builtin_unreachable();
 }
 
 void prepare_process_end(Thread& thread) {
   // The handler writes to the slot, which is about to be another thread's.
   const auto all = abi::SigSet::all();
-  thread.call(SYS_rt_sigprocmask, SIG_SETMASK, &all, nullptr, sizeof all);
+  thread.syscall(SYS_rt_sigprocmask, SIG_SETMASK, &all, nullptr, sizeof all);
   park_threads(thread, *thread.process);
   // A program that crashes may have written anywhere, even over its translations.
   if (thread.ending.signal == 0) save_translations_at_exit(thread);
@@ -132,7 +132,7 @@ void park_threads(Thread& thread, Process& process) {
       if (is_other_of(process, *other, thread)) other->cpu.interrupt();
     }
   }
-  for (int nap = 0; nap < kMostParkingNaps && others_are_running(thread, process); nap++) {
+  for (int nap = 0; nap < kMaxParkingNaps && others_are_running(thread, process); nap++) {
     sys::call(SYS_nanosleep, &kParkingNap, nullptr);
   }
 }

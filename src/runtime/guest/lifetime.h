@@ -9,15 +9,15 @@ namespace skidless::guest {
 // Enters the thread in its slot, with the ids that the kernel has given it.
 void open_slot(Thread& thread, std::string_view name);
 void open_slot(Thread& thread, std::string_view name, int tid);
-Result<counts::MappedSlot> take_slot(counts::Ledger& ledger, int ledger_fd);
+Result<run_shm::MappedSlot> take_slot(run_shm::RunShm& shm, int shm_fd);
 
 // fork, vfork, clone and clone3.
-long clone_call(Thread& parent, const Call& call);
+long sys_clone(Thread& parent, const Syscall& call);
 // The first thing that a new thread does.
 void begin_child(Thread& child, const CloneRequest& request);
 
-long exit_call(Thread& thread, int status);
-[[noreturn]] void exit_group_call(Thread& thread, int status);
+long sys_exit(Thread& thread, int status);
+[[noreturn]] void sys_exit_group(Thread& thread, int status);
 // Settles the counts of a process that is about to end.
 void prepare_process_end(Thread& thread);
 

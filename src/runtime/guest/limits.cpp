@@ -48,7 +48,7 @@ long set_limit(Thread& thread, int resource, const rlimit& old, const rlimit& wa
   if (wanted.rlim_max > old.rlim_max && !may_raise_hard_limits()) return -EPERM;
   const rlim_t hard = std::max(real_limit(resource).rlim_max, wanted.rlim_max);
   const rlimit real{limits_memory(resource) ? hard : wanted.rlim_cur, hard};
-  if (const long error = thread.call(SYS_setrlimit, resource, &real); error < 0) return error;
+  if (const long error = thread.syscall(SYS_setrlimit, resource, &real); error < 0) return error;
 
   const Lock lock(thread.machine.mutex);
   const bool differs = real.rlim_cur != wanted.rlim_cur || real.rlim_max != wanted.rlim_max;
@@ -59,13 +59,13 @@ long set_limit(Thread& thread, int resource, const rlimit& old, const rlimit& wa
 
 long exchange_limit(Thread& thread, int resource, std::optional<GuestAddr> given,
                     std::optional<GuestAddr> old_to) {
-  const auto wanted = given ? x86::read_guest<rlimit>(*given) : std::nullopt;
+  const auto wanted = given ? engine::read_guest<rlimit>(*given) : std::nullopt;
   if (given && !wanted) return -EFAULT;
   rlimit old{};
-  thread.call(SYS_getrlimit, resource, &old);
+  thread.syscall(SYS_getrlimit, resource, &old);
   old = thread.process->limits[resource].value_or(old);
   if (const long error = wanted ? set_limit(thread, resource, old, *wanted) : 0; error < 0) return error;
-  return !old_to || x86::write_guest(*old_to, old) ? 0 : -EFAULT;
+  return !old_to || engine::write_guest(*old_to, old) ? 0 : -EFAULT;
 }
 
 bool adds_memory(long number) {
@@ -77,7 +77,7 @@ bool adds_memory(long number) {
 
 size_t Limits::index_of(int resource) { return std::ranges::find(kResources, resource) - kResources.begin(); }
 
-long limit_call(Thread& thread, const Call& call) {
+long limit_syscall(Thread& thread, const Syscall& call) {
   const sys::Args& args = call.args;
   const bool has_pid = call.number == SYS_prlimit64;
   const auto resource = static_cast<int>(args[has_pid ? 1 : 0]);

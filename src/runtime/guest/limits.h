@@ -30,7 +30,7 @@ class Limits {
 };
 
 // getrlimit, setrlimit and prlimit64.
-long limit_call(Thread& thread, const Call& call);
+long limit_syscall(Thread& thread, const Syscall& call);
 
 // For the first image: takes over the limits on memory that it has inherited.
 void adopt_limits(Thread& thread);

@@ -20,7 +20,7 @@ struct Thread;
 // The calling process's pid namespace, or 0 if /proc does not say.
 uint32_t own_pid_space();
 
-struct Lifeline {
+struct LivenessLock {
   uint32_t serial = 0;  // never reused in a run; 0 for none
   uint32_t pid_space = 0;
 
@@ -30,33 +30,33 @@ struct Lifeline {
   void drop_earlier(int fd) const;
 };
 
-struct LifelineHolder {
+struct LivenessLockHolder {
   int pid;  // in the caller's pid namespace; not positive if it has none there
   uint32_t pid_space;
 };
 // There is none once the process has died, or left the image that had this serial number.
-std::optional<LifelineHolder> find_lifeline_holder(int fd, uint32_t serial);
+std::optional<LivenessLockHolder> find_liveness_lock_holder(int fd, uint32_t serial);
 
-// Of a process, with the number of its threads that have a LifelineGuard.
-struct GuardedLifeline : Lifeline {
+// Of a process, with the number of its threads that have a LivenessLockGuard.
+struct GuardedLivenessLock : LivenessLock {
   Mutex mutex;
   int guards = 0;
 };
 
 // For a run whose tools share locks: the first thread makes the file. False if no descriptor is free.
-bool create_lifeline_file(Thread& thread);
+bool create_liveness_lock_file(Thread& thread);
 // For each new thread and image. These do nothing in a run without that file.
-void hold_lifeline(Thread& thread);
-void drop_earlier_lifelines(const Thread& thread);
+void hold_liveness_lock(Thread& thread);
+void drop_earlier_liveness_locks(const Thread& thread);
 
 // Keeps the process alive in the eyes of the others while the thread moves the file's descriptor, or
 // leaves its descriptor table for a copy.
-class LifelineGuard {
+class LivenessLockGuard {
  public:
-  explicit LifelineGuard(const Thread& thread);
-  LifelineGuard(const LifelineGuard&) = delete;
-  LifelineGuard& operator=(const LifelineGuard&) = delete;
-  ~LifelineGuard();
+  explicit LivenessLockGuard(const Thread& thread);
+  LivenessLockGuard(const LivenessLockGuard&) = delete;
+  LivenessLockGuard& operator=(const LivenessLockGuard&) = delete;
+  ~LivenessLockGuard();
 
  private:
   const Thread& thread_;

@@ -3,42 +3,41 @@
 namespace skidless::guest {
 namespace {
 
-bool is_traced(const counts::Settings& settings) {
-  return settings.tracing.mode != counts::Tracing::Mode::Off;
+bool is_traced(const run_shm::Settings& settings) {
+  return settings.tracing.mode != run_shm::Tracing::Mode::Off;
 }
 
-uint64_t cache_size(const counts::Settings& settings) {
-  if (settings.code_cache.size == 0) return x86::CodeCache::kDefaultSize;
-  return std::clamp(settings.code_cache.size, x86::CodeCache::kLeastSize, x86::CodeCache::kMostSize);
+uint64_t cache_size(const run_shm::Settings& settings) {
+  if (settings.code_cache.size == 0) return engine::CodeCache::kDefaultSize;
+  return std::clamp(settings.code_cache.size, engine::CodeCache::kMinSize, engine::CodeCache::kMaxSize);
 }
 
 // Saved code lies outside the bound, so whoever lowers that goes without.
-const saved::Location* saved_translations(const counts::Ledger& ledger) {
-  const saved::Location& location = ledger.saved_translations();
-  return location.is_on() && cache_size(ledger.settings()) >= x86::CodeCache::kDefaultSize ? &location
+const saved_code::Location* saved_translations(const run_shm::RunShm& shm) {
+  const saved_code::Location& location = shm.saved_translations();
+  return location.is_on() && cache_size(shm.settings()) >= engine::CodeCache::kDefaultSize ? &location
                                                                                            : nullptr;
 }
 
 }  // namespace
 
-Machine::Machine(counts::Ledger& run_ledger, const x86::HostCpu& cpu, Kernel& host_kernel,
+Machine::Machine(run_shm::RunShm& the_shm, const x86::HostCpu& cpu, Kernel& host_kernel,
                  Driver& thread_driver)
-    : ledger(run_ledger),
+    : shm(the_shm),
       host_cpu(cpu),
-      space({.tallies = counts::tallies_for(ledger.settings().events),
+      space({.tallies = counts::tallies_for(shm.settings().events),
              .amd = cpu.amd,
-             .trap_outside_results = is_traced(ledger.settings()) || ledger.settings().hermetic.is_on,
-             .trap_rdpmc = is_traced(ledger.settings()) || ledger.settings().tool == counts::ToolKind::Serve,
-             .trap_system_state = ledger.settings().tracing.instruction_rules >= 2,
-             .portable_cpu = ledger.settings().portable_cpu,
-             .count_blocks = ledger.settings().counts_blocks,
-             .trap_markers = ledger.settings().counts_regions,
-             .trap_pause = ledger.settings().hermetic.is_on},
-            cache_size(ledger.settings()), saved_translations(ledger)),
+             .trap_outside_results = is_traced(shm.settings()) || shm.settings().hermetic.is_on,
+             .trap_rdpmc = is_traced(shm.settings()) || shm.settings().tool == run_shm::ToolKind::Serve,
+             .trap_system_state = shm.settings().tracing.instruction_rules >= 2,
+             .portable_cpu = shm.settings().portable_cpu,
+             .trap_markers = shm.settings().counts_regions,
+             .trap_pause = shm.settings().hermetic.is_on},
+            cache_size(shm.settings()), saved_translations(shm)),
       kernel(&host_kernel),
       driver(thread_driver) {}
 
-Thread& Machine::add_thread(counts::MappedSlot slot) {
+Thread& Machine::add_thread(run_shm::MappedSlot slot) {
   auto thread = std::make_unique<Thread>(*this, std::move(slot));
   const Thread* key = thread.get();
   return *threads_.emplace(key, std::move(thread)).first->second;

@@ -37,10 +37,10 @@ struct Backwards {
 
 class Machine {
  public:
-  Machine(counts::Ledger& run_ledger, const x86::HostCpu& cpu, Kernel& host_kernel, Driver& thread_driver);
+  Machine(run_shm::RunShm& the_shm, const x86::HostCpu& cpu, Kernel& host_kernel, Driver& thread_driver);
 
   // The caller holds the lock for these.
-  Thread& add_thread(counts::MappedSlot slot);
+  Thread& add_thread(run_shm::MappedSlot slot);
   void remove_thread(const Thread& thread);
   const auto& threads() const { return threads_; }
 
@@ -48,10 +48,10 @@ class Machine {
 
   // Tells the user that the guest did not get something, and why.
   void refuse(std::string_view what, std::string_view reason) {
-    ledger.add_note(counts::NoteKind::Refused, what, reason);
+    shm.add_note(run_shm::NoteKind::Refused, what, reason);
   }
 
-  counts::Ledger& ledger;
+  run_shm::RunShm& shm;
   const x86::HostCpu host_cpu;
   AddressSpace space;
   Image image;
@@ -66,7 +66,7 @@ class Machine {
   // Otherwise the guest makes real system calls for the time.
   bool has_vdso = true;
   // For a run in which no tool needs to see system calls.
-  bool makes_direct_calls = false;
+  bool makes_direct_syscalls = false;
   // For a run whose processes must be able to tell which of them are alive.
   bool has_shared_locks = false;
   // Guards the list of threads, and what they share.

@@ -25,14 +25,14 @@ void store_host_random(x86::Registers& registers, const x86::Trap& trap) {
 uint32_t core_and_node(Thread& thread) {
   uint32_t core = 0;
   uint32_t node = 0;
-  thread.call(SYS_getcpu, &core, &node, nullptr);
+  thread.syscall(SYS_getcpu, &core, &node, nullptr);
   return node << 12 | core;
 }
 
 // The portable CPU's decoder has turned away what that lacks.
 bool cpu_has(const Machine& machine, TrapKind kind) {
   const x86::HostCpu& host = machine.host_cpu;
-  const bool portable = machine.ledger.settings().portable_cpu;
+  const bool portable = machine.shm.settings().portable_cpu;
   switch (kind) {
     case TrapKind::Rdrand: return portable || host.has_rdrand;
     case TrapKind::Rdseed: return portable || host.has_rdseed;
@@ -50,7 +50,7 @@ void store_halves(x86::Registers& registers, uint64_t value) {
   registers[Reg::Rdx] = value >> 32;
 }
 
-x86::Performed exchange_key_rights(Thread& thread, bool writes) {
+engine::Performed exchange_key_rights(Thread& thread, bool writes) {
   x86::Registers& registers = thread.cpu.registers;
   if (static_cast<uint32_t>(registers[Reg::Rcx] | (writes ? registers[Reg::Rdx] : 0)) != 0)
     return x86::kGeneralProtectionFault;
@@ -100,7 +100,7 @@ void store_random(x86::Registers& registers, const x86::Trap& trap, uint64_t val
   registers.flags = (registers.flags & ~x86::flag::kArithmetic) | (valid ? 1 : 0);
 }
 
-x86::Performed supply_outside_result(Thread& thread, const x86::Trap& trap) {
+engine::Performed supply_outside_result(Thread& thread, const x86::Trap& trap) {
   if (!cpu_has(thread.machine, trap.kind)) return x86::invalid_opcode_at(thread.cpu.registers.pc);
   if (thread.rdtsc_faults && (trap.kind == TrapKind::Rdtsc || trap.kind == TrapKind::Rdtscp))
     return x86::kGeneralProtectionFault;
@@ -108,12 +108,12 @@ x86::Performed supply_outside_result(Thread& thread, const x86::Trap& trap) {
     if (tool->supply_result(thread, trap)) return {};
   }
   x86::Registers& registers = thread.cpu.registers;
-  const bool portable = thread.machine.ledger.settings().portable_cpu;
+  const bool portable = thread.machine.shm.settings().portable_cpu;
   switch (trap.kind) {
     case TrapKind::Xgetbv:
-      return store_control_register(thread, portable) ? x86::Performed() : x86::kGeneralProtectionFault;
+      return store_control_register(thread, portable) ? engine::Performed() : x86::kGeneralProtectionFault;
     case TrapKind::Fxsave:
-    case TrapKind::Xsave: return x86::save_portable_state(trap, thread.cpu);
+    case TrapKind::Xsave: return engine::save_portable_state(trap, thread.cpu);
     case TrapKind::Cpuid: {
       const auto cpuid = portable ? x86::portable_cpuid : x86::guest_cpuid;
       const auto result =
@@ -134,8 +134,8 @@ x86::Performed supply_outside_result(Thread& thread, const x86::Trap& trap) {
     case TrapKind::Rdrand:
     case TrapKind::Rdseed: store_host_random(registers, trap); return {};
     case TrapKind::Rdpid: registers[Reg{trap.operand}] = core_and_node(thread); return {};
-    case TrapKind::SegmentLimit: return x86::load_segment_limit(thread.cpu, core_and_node(thread));
-    case TrapKind::SystemRegister: return x86::store_system_register(thread.cpu);
+    case TrapKind::SegmentLimit: return engine::load_segment_limit(thread.cpu, core_and_node(thread));
+    case TrapKind::SystemRegister: return engine::store_system_register(thread.cpu);
     case TrapKind::Rdpkru:
     case TrapKind::Wrpkru: return exchange_key_rights(thread, trap.kind == TrapKind::Wrpkru);
     case TrapKind::Rdpru: store_processor_register(registers); return {};

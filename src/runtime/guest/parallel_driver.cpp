@@ -8,7 +8,7 @@
 #include "runtime/guest/lifetime.h"
 #include "runtime/guest/signals/catcher.h"
 
-namespace skidless::sched {
+namespace skidless::guest {
 
 // One mapping, of which a thread touches a few pages.
 struct ParallelDriver::Host {
@@ -24,7 +24,7 @@ struct ParallelDriver::Host {
 namespace {
 
 // The guest's request, less its thread-local block: the runtime switches FS itself.
-guest::Call clone_call(const guest::CloneRequest& request, clone_args& args, std::span<std::byte> stack) {
+guest::Syscall sys_clone(const guest::CloneRequest& request, clone_args& args, std::span<std::byte> stack) {
   args = request.args;
   args.flags &= ~uint64_t{CLONE_SETTLS};
   args.tls = 0;
@@ -95,7 +95,7 @@ long ParallelDriver::spawn(guest::Thread& child, const guest::CloneRequest& requ
     run(own);
   };
   clone_args args{};
-  const guest::Call call = clone_call(request, args, host->stack);
+  const guest::Syscall call = sys_clone(request, args, host->stack);
   const long result = skidless_clone(call.number, call.args.data(), entry, host);
   if (sys::failed(result)) {
     const Lock lock(child.machine.mutex);
@@ -111,7 +111,7 @@ long ParallelDriver::spawn(guest::Thread& child, const guest::CloneRequest& requ
 
 long ParallelDriver::fork(guest::Thread& thread, const guest::CloneRequest& request) {
   clone_args args{};
-  const guest::Call call = clone_call(request, args, {});
+  const guest::Syscall call = sys_clone(request, args, {});
   const long result = [&] {
     const heap::Frozen frozen;
     return sys::invoke(call.number, call.args);
@@ -129,4 +129,4 @@ long ParallelDriver::fork(guest::Thread& thread, const guest::CloneRequest& requ
   return 0;
 }
 
-}  // namespace skidless::sched
+}  // namespace skidless::guest

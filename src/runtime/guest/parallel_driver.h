@@ -6,7 +6,7 @@
 #include "runtime/guest/driver.h"
 #include "runtime/guest/machine.h"
 
-namespace skidless::sched {
+namespace skidless::guest {
 
 // Runs each guest thread on a host thread of its own, made by the guest's own clone flags. So the
 // kernel keeps the ids, futexes, robust lists and signal routing, and threads really run in parallel.
@@ -29,4 +29,4 @@ class ParallelDriver final : public guest::Driver {
   std::unordered_set<Host*> hosts_;
 };
 
-}  // namespace skidless::sched
+}  // namespace skidless::guest

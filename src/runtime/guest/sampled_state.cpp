@@ -8,7 +8,7 @@ namespace skidless::guest {
 
 using x86::Reg;
 
-std::vector<GuestAddr> follow_frame_pointers(const x86::Registers& registers, size_t most) {
+std::vector<GuestAddr> follow_frame_pointers(const x86::Registers& registers, size_t max) {
   struct Frame {
     GuestAddr next;
     GuestAddr return_address;
@@ -16,8 +16,8 @@ std::vector<GuestAddr> follow_frame_pointers(const x86::Registers& registers, si
   std::vector<GuestAddr> chain{registers.pc};
   // Most values that are no pointers are spared a fault.
   for (GuestAddr at{registers[Reg::Rbp]};
-       chain.size() < most && at.raw >= kPageSize && at < layout::kUserEnd;) {
-    const auto frame = x86::read_guest<Frame>(at);
+       chain.size() < max && at.raw >= kPageSize && at < layout::kUserEnd;) {
+    const auto frame = engine::read_guest<Frame>(at);
     if (!frame) break;
     chain.push_back(frame->return_address);
     at = frame->next;

@@ -34,10 +34,10 @@ Error no_descriptor() {
 
 Result<Thread*> add_first_thread(Machine& machine, const Handoff& handoff) {
   auto own_fds = std::make_shared<OwnFds>(handoff.inheritance.own_fds);
-  const int ledger_fd = own_fds->get(OwnFd::Ledger);
-  auto slot = handoff.is_first ? take_slot(machine.ledger, ledger_fd)
-                               : counts::Ledger::map_slot(ledger_fd, handoff.inheritance.slot,
-                                                          machine.ledger.settings().private_size());
+  const int shm_fd = own_fds->get(OwnFd::RunShm);
+  auto slot = handoff.is_first ? take_slot(machine.shm, shm_fd)
+                               : run_shm::RunShm::map_slot(shm_fd, handoff.inheritance.slot,
+                                                           machine.shm.settings().private_size());
   if (!slot) return slot.error();
   Thread& thread = machine.add_thread(std::move(*slot));
   thread.process = std::make_shared<Process>();
@@ -54,26 +54,26 @@ Result<> start_image(Thread& thread, Handoff handoff, const uint64_t* host_auxv)
   std::vector<std::string> script_arguments;
   if (handoff.is_first) {
     adopt_limits(thread);
-    for (const OwnFd which : {OwnFd::Ledger, OwnFd::Runtime}) {
+    for (const OwnFd which : {OwnFd::RunShm, OwnFd::Runtime}) {
       if (!own_fds.adopt(thread, which, own_fds.get(which))) return no_descriptor();
     }
-    if (thread.machine.has_shared_locks && !create_lifeline_file(thread)) return no_descriptor();
+    if (thread.machine.has_shared_locks && !create_liveness_lock_file(thread)) return no_descriptor();
     if (auto found = find_first_program(thread, handoff, script_arguments); !found) return found;
   }
   if (!own_fds.adopt(thread, OwnFd::Program, handoff.inheritance.program_fd)) exit_with(no_descriptor());
   mark_as_running(thread, own_fds.get(OwnFd::Program));
   if (handoff.inheritance.rdtsc_faults) make_rdtsc_fault(thread);
   for (std::vector<sock_filter>& filter : handoff.filters) add_filter(thread, std::move(filter));
-  thread.call(SYS_prctl, PR_SET_NAME, handoff.inheritance.name.data());
+  thread.syscall(SYS_prctl, PR_SET_NAME, handoff.inheritance.name.data());
   open_slot(thread, handoff.inheritance.name.data());
 
   catch_fatal_signals(thread);
 
-  thread.heirloom = handoff.inheritance.heirloom;
+  thread.tool_exec_state = handoff.inheritance.tool_exec_state;
   thread.tool_data.resize(thread.machine.tools.size());
-  hold_lifeline(thread);
+  hold_liveness_lock(thread);
   for (Tool* tool : thread.machine.tools) tool->image_started(thread, handoff.is_first);
-  if (!handoff.is_first) drop_earlier_lifelines(thread);
+  if (!handoff.is_first) drop_earlier_liveness_locks(thread);
   if (auto loaded = load_image(thread, handoff, host_auxv); !loaded) {
     if (!handoff.is_first) die_unloaded(thread, loaded.error());
     thread.cpu.slot().state = counts::Slot::State::Unused;

@@ -5,16 +5,13 @@
 
 namespace skidless::guest {
 
-Thread::Thread(Machine& owner, counts::MappedSlot slot)
+Thread::Thread(Machine& owner, run_shm::MappedSlot slot)
     : cpu(owner.space.cache(), owner.host_cpu, std::move(slot)), machine(owner) {}
 
 Thread::~Thread() = default;
 
-long Thread::perform(Call call) {
-  Kernel& kernel = *machine.kernel;
-  kernel.prepare(*this, call);
-  kernel.perform(*this, call);
-  kernel.commit(*this, call);
+long Thread::perform(Syscall call) {
+  machine.kernel->perform(*this, call);
   return call.result;
 }
 

@@ -24,10 +24,10 @@ struct SeccompFilter;
 // What the threads of one thread group share.
 struct Process {
   int pid = 0;
-  counts::SlotIndex first_slot = 0;
+  run_shm::SlotIndex first_slot = 0;
   // Nonzero while one thread ends, replaces or attaches to the process. The others wait on it.
   std::atomic<int> parked_by = 0;
-  GuardedLifeline lifeline;
+  GuardedLivenessLock liveness_lock;
   Limits limits;
 };
 
@@ -37,20 +37,20 @@ struct Ending {
 };
 
 struct Thread {
-  Thread(Machine& owner, counts::MappedSlot slot);
+  Thread(Machine& owner, run_shm::MappedSlot slot);
   Thread(const Thread&) = delete;
   Thread& operator=(const Thread&) = delete;
   ~Thread();
 
   // Takes a call through the machine's kernel.
-  long perform(Call call);
+  long perform(Syscall call);
   // A call that the runtime makes for this thread.
   template <typename... Words>
-  long call(long number, Words... words) {
-    return perform({number, {sys::word(words)...}, Call::Origin::Runtime});
+  long syscall(long number, Words... words) {
+    return perform({number, {sys::word(words)...}, Syscall::Origin::Runtime});
   }
 
-  x86::Cpu cpu;
+  engine::Cpu cpu;
   Machine& machine;
   // Each is shared as the flags of clone say. libc believes that it has one thread, so these count
   // their owners without atomics: copy and drop them under the machine's lock.
@@ -66,7 +66,7 @@ struct Thread {
   // A vfork child's exec leaves the parent's heap behind, so what it needs is freed with the thread.
   std::unique_ptr<PendingExec> exec;
   std::vector<std::unique_ptr<ToolData>> tool_data;  // in the order of the machine's tools
-  Heirloom heirloom{};
+  ToolExecState tool_exec_state{};
   Ending ending;  // for Tool::thread_ending
   std::optional<int> exit_status;
 };
@@ -84,7 +84,7 @@ class ThreadFd {
     return *this;
   }
   ~ThreadFd() {
-    if (fd_ >= 0) thread_->call(SYS_close, fd_);
+    if (fd_ >= 0) thread_->syscall(SYS_close, fd_);
   }
 
   explicit operator bool() const { return fd_ >= 0; }

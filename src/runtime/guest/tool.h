@@ -54,7 +54,7 @@ class Tool {
   // The thread stands at the image's first instruction.
   virtual void image_loaded(Thread& /*thread*/) {}
   // The thread has left translated code, and the runtime is about to do what it needs.
-  virtual void stopped(Thread& /*thread*/, const x86::Stop& /*stop*/) {}
+  virtual void stopped(Thread& /*thread*/, const engine::Stop& /*stop*/) {}
   // The runtime has done that, and the thread lives on. Unwinding.
   virtual void stop_handled(Thread& /*thread*/) {}
   // The runtime is about to act on an asynchronous signal, whether or not that has a handler.

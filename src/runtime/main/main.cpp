@@ -18,7 +18,7 @@
 namespace skidless {
 namespace {
 
-counts::Ledger* run_ledger = nullptr;
+run_shm::RunShm* the_shm = nullptr;
 
 template <typename T>
 T or_exit(Result<T> result) {
@@ -27,63 +27,62 @@ T or_exit(Result<T> result) {
 }
 
 // From here on, an error of ours leaves the counts incomplete, and the report must say so.
-void report_failures_in(counts::Ledger& ledger) {
-  run_ledger = &ledger;
+void report_failures_in(run_shm::RunShm& shm) {
+  the_shm = &shm;
   on_fatal_error(
-      [](std::string_view what) { run_ledger->add_note(counts::NoteKind::Failed, "a process", what); });
+      [](std::string_view what) { the_shm->add_note(run_shm::NoteKind::Failed, "a process", what); });
 }
 
 void start(guest::Thread& thread, void* argument) {
   or_exit(guest::start_image(thread, std::move(*static_cast<guest::Handoff*>(argument)), startup::auxv()));
   // Otherwise /proc still reads the command line from there.
   if (thread.machine.image.known_to_kernel) startup::release_kernel_stack();
-  report_failures_in(thread.machine.ledger);
+  report_failures_in(thread.machine.shm);
 }
 
-void install_tools(guest::Machine& machine, int ledger_fd) {
-  const counts::Settings& settings = machine.ledger.settings();
-  if (settings.tool == counts::ToolKind::Serve) or_exit(serve::Server::install(machine, ledger_fd));
-  if (settings.hermetic.is_on) or_exit(hermetic::Hermit::install(machine, ledger_fd));
+void install_tools(guest::Machine& machine, int shm_fd) {
+  const run_shm::Settings& settings = machine.shm.settings();
+  if (settings.tool == run_shm::ToolKind::Serve) or_exit(serve::Server::install(machine, shm_fd));
+  if (settings.hermetic.is_on) or_exit(hermetic::HermeticTool::install(machine, shm_fd));
   if (settings.counts_regions) regions::RegionCounter::install(machine);
-  if (settings.profile_memory_size != 0) or_exit(profile::Profiler::install(machine, ledger_fd));
+  if (settings.profile_memory_size != 0) or_exit(profile::Profiler::install(machine, shm_fd));
 }
 
 [[noreturn]] void run_replay(const replay::Launch& launch) {
   startup::release_kernel_stack();
-  counts::Ledger ledger = or_exit(counts::Ledger::attach(launch.ledger_fd));
+  run_shm::RunShm shm = or_exit(run_shm::RunShm::attach(launch.shm_fd));
   guest::HostKernel kernel;
   replay::NoDriver driver;
-  const auto machine =
-      std::make_unique<guest::Machine>(ledger, or_exit(x86::HostCpu::probe()), kernel, driver);
-  install_tools(*machine, launch.ledger_fd);
+  const auto machine = std::make_unique<guest::Machine>(shm, or_exit(x86::HostCpu::probe()), kernel, driver);
+  install_tools(*machine, launch.shm_fd);
   replay::play(*machine, launch);
 }
 
-[[noreturn]] void run_inspected(int ledger_fd) {
+[[noreturn]] void run_inspected(int shm_fd) {
   startup::release_kernel_stack();
-  counts::Ledger ledger = or_exit(counts::Ledger::attach(ledger_fd));
+  run_shm::RunShm shm = or_exit(run_shm::RunShm::attach(shm_fd));
   guest::HostKernel kernel;
   replay::NoDriver driver;
-  inspect::obey(*std::make_unique<guest::Machine>(ledger, or_exit(x86::HostCpu::probe()), kernel, driver));
+  inspect::obey(*std::make_unique<guest::Machine>(shm, or_exit(x86::HostCpu::probe()), kernel, driver));
 }
 
 [[noreturn]] void run(guest::Handoff handoff) {
-  const int ledger_fd = handoff.inheritance.own_fds[static_cast<size_t>(guest::OwnFd::Ledger)];
-  counts::Ledger ledger = or_exit(counts::Ledger::attach(ledger_fd));
-  if (!handoff.is_first) report_failures_in(ledger);
+  const int shm_fd = handoff.inheritance.own_fds[static_cast<size_t>(guest::OwnFd::RunShm)];
+  run_shm::RunShm shm = or_exit(run_shm::RunShm::attach(shm_fd));
+  if (!handoff.is_first) report_failures_in(shm);
   const x86::HostCpu cpu = handoff.is_first ? or_exit(x86::HostCpu::probe()) : handoff.inheritance.host_cpu;
 
   guest::HostKernel kernel;
-  sched::ParallelDriver driver;
-  const auto machine = std::make_unique<guest::Machine>(ledger, cpu, kernel, driver);
-  if (const counts::Tracing& tracing = ledger.settings().tracing;
-      tracing.mode == counts::Tracing::Mode::Record) {
+  guest::ParallelDriver driver;
+  const auto machine = std::make_unique<guest::Machine>(shm, cpu, kernel, driver);
+  if (const run_shm::Tracing& tracing = shm.settings().tracing;
+      tracing.mode == run_shm::Tracing::Mode::Record) {
     const int inherited = handoff.inheritance.own_fds[static_cast<size_t>(guest::OwnFd::TraceState)];
     or_exit(record::Recorder::install(*machine, handoff.is_first ? tracing.state_fd : inherited));
   }
-  install_tools(*machine, ledger_fd);
-  machine->makes_direct_calls = machine->tools.size() == (ledger.settings().counts_regions ? 1 : 0);
-  machine->has_shared_locks = !machine->makes_direct_calls;
+  install_tools(*machine, shm_fd);
+  machine->makes_direct_syscalls = machine->tools.size() == (shm.settings().counts_regions ? 1 : 0);
+  machine->has_shared_locks = !machine->makes_direct_syscalls;
   driver.run_first(*or_exit(guest::add_first_thread(*machine, handoff)), start, &handoff);
 }
 
@@ -95,8 +94,7 @@ int main() {
   if (auto handoff = skidless::guest::Handoff::parse(command_line, skidless::startup::environment()))
     skidless::run(std::move(*handoff));
   if (const auto replay = skidless::replay::Launch::parse(command_line)) skidless::run_replay(*replay);
-  if (const auto ledger_fd = skidless::inspect::parse_launch(command_line))
-    skidless::run_inspected(*ledger_fd);
+  if (const auto shm_fd = skidless::inspect::parse_launch(command_line)) skidless::run_inspected(*shm_fd);
   skidless::exit_with({.what = "skidless-runtime is not a command",
                        .cause = "only skidless itself starts it",
                        .remedy = "run `skidless stat -- COMMAND`"});

@@ -21,7 +21,7 @@ namespace {
 
 // A replay stays on it. The kernel gives it more pages as it grows.
 constexpr uint64_t kFirstStackSize = 32 * kKiB;
-constexpr size_t kMostSegments = 16;
+constexpr size_t kMaxSegments = 16;
 // The kernel starts its stack with 128 KiB to spare.
 constexpr uint64_t kKernelStackSpare = 256 * kKiB;
 
@@ -59,10 +59,10 @@ uint64_t move_vdso(uint64_t vdso) {
 
 // libc expects the addresses that the linker gave them, before rebase.cpp moved the file.
 const Elf64_Phdr* segments_as_linked() {
-  static constinit Elf64_Phdr segments[kMostSegments]{};
+  static constinit Elf64_Phdr segments[kMaxSegments]{};
   const uint64_t base = sys::word(&__ehdr_start);
   const auto* moved = reinterpret_cast<const Elf64_Phdr*>(base + __ehdr_start.e_phoff);
-  for (size_t i = 0; i < __ehdr_start.e_phnum && i < kMostSegments; i++) {
+  for (size_t i = 0; i < __ehdr_start.e_phnum && i < kMaxSegments; i++) {
     segments[i] = moved[i];
     if (moved[i].p_vaddr >= base) segments[i].p_vaddr -= base;
   }

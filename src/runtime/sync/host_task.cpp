@@ -12,7 +12,7 @@
 #include "runtime/guest/liveness_lock.h"
 #include "runtime/guest/thread.h"
 
-namespace skidless::sched {
+namespace skidless::sync {
 namespace {
 
 // The guest may have used up its descriptors.
@@ -53,22 +53,22 @@ std::string proc_file(int tid, std::string_view name) {
   return id > 0 ? start_of_file(fmt::format("/proc/{0}/task/{0}/{1}", id, name)) : "";
 }
 
-std::optional<guest::LifelineHolder> holder_of(const Self& self, uint32_t serial) {
+std::optional<guest::LivenessLockHolder> holder_of(const Self& self, uint32_t serial) {
   // Another thread may move the descriptor, and give its number to a file of the guest's.
   while (true) {
-    const int fd = *self.lifeline_fd;
-    const auto holder = guest::find_lifeline_holder(fd, serial);
-    if (fd == *self.lifeline_fd) return holder;
+    const int fd = *self.liveness_lock_fd;
+    const auto holder = guest::find_liveness_lock_holder(fd, serial);
+    if (fd == *self.liveness_lock_fd) return holder;
   }
 }
 
 }  // namespace
 
 Self self_of(const guest::Thread& thread) {
-  const guest::Lifeline& lifeline = thread.process->lifeline;
-  return {{lifeline.serial, thread.tid},
-          lifeline.pid_space,
-          thread.own_fds->cells() + static_cast<size_t>(guest::OwnFd::Lifeline)};
+  const guest::LivenessLock& liveness_lock = thread.process->liveness_lock;
+  return {{liveness_lock.serial, thread.tid},
+          liveness_lock.pid_space,
+          thread.own_fds->cells() + static_cast<size_t>(guest::OwnFd::LivenessLock)};
 }
 
 Liveness liveness_of(const Self& self, TaskKey other) {
@@ -118,4 +118,4 @@ uint64_t cpu_time_of(int tid) {
   return time;
 }
 
-}  // namespace skidless::sched
+}  // namespace skidless::sync

@@ -9,11 +9,11 @@ namespace skidless::guest {
 struct Thread;
 }
 
-namespace skidless::sched {
+namespace skidless::sync {
 
 // Names a thread to the whole run. See runtime/guest/liveness_lock.h.
 struct TaskKey {
-  uint32_t serial = 0;  // of its process's lifeline; 0 for one in our pid namespace that has none yet
+  uint32_t serial = 0;  // of its process's liveness lock; 0 for one in our pid namespace that has none yet
   int tid = 0;          // in its own pid namespace
 
   bool operator==(const TaskKey&) const = default;
@@ -22,7 +22,7 @@ struct TaskKey {
 // The calling thread, with what it needs to look up another.
 struct Self : TaskKey {
   uint32_t pid_space = 0;
-  const std::atomic<int>* lifeline_fd = nullptr;
+  const std::atomic<int>* liveness_lock_fd = nullptr;
 };
 Self self_of(const guest::Thread& thread);
 
@@ -48,4 +48,4 @@ TaskName own_name_of(int tid);
 // In nanoseconds, or 0 if it is not known.
 uint64_t cpu_time_of(int tid);
 
-}  // namespace skidless::sched
+}  // namespace skidless::sync

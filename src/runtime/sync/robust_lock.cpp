@@ -6,7 +6,7 @@
 
 #include "base/sys.h"
 
-namespace skidless::sched {
+namespace skidless::sync {
 namespace {
 
 constexpr timespec kNap{.tv_nsec = 20'000'000};
@@ -19,7 +19,7 @@ constexpr int kNapsForTheStopped = 10;
 
 }  // namespace
 
-bool TurnLock::unlock(TaskKey self) {
+bool RobustLock::unlock(TaskKey self) {
   uint64_t word = word_.load(std::memory_order_relaxed);
   do {
     if ((word & ~kWanted) != word_of(self)) return false;
@@ -27,13 +27,13 @@ bool TurnLock::unlock(TaskKey self) {
   return (word & kWanted) != 0 && sys::call(SYS_futex, &word_, FUTEX_WAKE, 1) > 0;
 }
 
-void TurnLock::close(const Self& self) {
+void RobustLock::close(const Self& self) {
   is_closed_ = true;
   if (word_ != 0 && wait(self, {.if_stopped = IfStopped::GiveUp, .is_brief = true}) != Outcome::GaveUp)
     unlock(self);
 }
 
-void TurnLock::await_reopening() {
+void RobustLock::await_reopening() {
   for (int naps = 0; is_closed_; naps++) {
     if (naps == kNapsWhileClosed) return reopen();
     sys::call(SYS_nanosleep, &kClosedNap, nullptr);
@@ -41,7 +41,7 @@ void TurnLock::await_reopening() {
 }
 
 // It was closed while we waited.
-TurnLock::Outcome TurnLock::step_back(const Self& self, const Wait& how) {
+RobustLock::Outcome RobustLock::step_back(const Self& self, const Wait& how) {
   Outcome outcome = Outcome::Taken;
   while (outcome != Outcome::GaveUp && is_closed_) {
     unlock(self);
@@ -51,7 +51,7 @@ TurnLock::Outcome TurnLock::step_back(const Self& self, const Wait& how) {
   return outcome;
 }
 
-bool TurnLock::spin(TaskKey self) {
+bool RobustLock::spin(TaskKey self) {
   for (int spins = 0; spins < kSpins; spins++) {
     __builtin_ia32_pause();
     if (uint64_t free = 0; !is_held() && word_.compare_exchange_strong(free, word_of(self))) return true;
@@ -60,8 +60,8 @@ bool TurnLock::spin(TaskKey self) {
 }
 
 // There is no outcome if the wait goes on.
-std::optional<TurnLock::Outcome> TurnLock::look_at_holder(const Self& self, const Wait& how, uint64_t word,
-                                                          int naps) {
+std::optional<RobustLock::Outcome> RobustLock::look_at_holder(const Self& self, const Wait& how,
+                                                              uint64_t word, int naps) {
   if (word_ != word) return std::nullopt;
   const TaskKey holder{static_cast<uint32_t>(word >> 32), static_cast<int>(word & (kWanted - 1))};
   // Our id was a thread's that has ended.
@@ -75,7 +75,7 @@ std::optional<TurnLock::Outcome> TurnLock::look_at_holder(const Self& self, cons
   return liveness == Liveness::Gone ? Outcome::TakenFromTheDead : Outcome::TakenFromTheStopped;
 }
 
-TurnLock::Outcome TurnLock::wait(const Self& self, const Wait& how) {
+RobustLock::Outcome RobustLock::wait(const Self& self, const Wait& how) {
   if (how.is_brief && spin(self)) return Outcome::Taken;
   // Others may be waiting too.
   const uint64_t mine = word_of(self) | kWanted;
@@ -99,4 +99,4 @@ TurnLock::Outcome TurnLock::wait(const Self& self, const Wait& how) {
   return Outcome::Taken;
 }
 
-}  // namespace skidless::sched
+}  // namespace skidless::sync

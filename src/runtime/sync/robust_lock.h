@@ -6,12 +6,12 @@
 
 #include "runtime/sync/host_task.h"
 
-namespace skidless::sched {
+namespace skidless::sync {
 
 // The lock for memory that a run's processes share. It names its holder, and a waiter takes it over
 // from one that has been killed, in any pid namespace. It can be held for long, and passed on. Without
 // contention, it makes no system call. All zeros is a free lock.
-class TurnLock {
+class RobustLock {
  public:
   enum class Outcome : uint8_t { Taken, TakenFromTheDead, TakenFromTheStopped, GaveUp };
   // A stopped holder goes on later, unaware. So only a lock that orders things, and guards no data, may
@@ -67,21 +67,21 @@ class TurnLock {
   std::atomic<bool> is_closed_ = false;
 };
 
-inline constexpr TurnLock::Wait TurnLock::kBriefly{.if_stopped = IfStopped::Wait, .is_brief = true};
+inline constexpr RobustLock::Wait RobustLock::kBriefly{.if_stopped = IfStopped::Wait, .is_brief = true};
 
-// Holds a TurnLock for a short while.
-class BriefTurn {
+// Holds a RobustLock for a short while.
+class RobustLockGuard {
  public:
-  BriefTurn(TurnLock& lock, const Self& self) : lock_(lock), self_(self) {
-    lock.lock(self, TurnLock::kBriefly);
+  RobustLockGuard(RobustLock& lock, const Self& self) : lock_(lock), self_(self) {
+    lock.lock(self, RobustLock::kBriefly);
   }
-  BriefTurn(const BriefTurn&) = delete;
-  BriefTurn& operator=(const BriefTurn&) = delete;
-  ~BriefTurn() { lock_.unlock(self_); }
+  RobustLockGuard(const RobustLockGuard&) = delete;
+  RobustLockGuard& operator=(const RobustLockGuard&) = delete;
+  ~RobustLockGuard() { lock_.unlock(self_); }
 
  private:
-  TurnLock& lock_;
+  RobustLock& lock_;
   TaskKey self_;
 };
 
-}  // namespace skidless::sched
+}  // namespace skidless::sync

@@ -3,13 +3,13 @@
 #include <csignal>
 #include <ctime>
 
-namespace skidless::sched {
+namespace skidless::sync {
 namespace {
 
 // The call returns before the interrupt has reached a target that runs on another CPU.
 constexpr timespec kTimeToArrive{.tv_nsec = 200'000};
 
-int signal_sent_by(const guest::Call& call) {
+int signal_sent_by(const guest::Syscall& call) {
   switch (call.number) {
     case SYS_kill:
     case SYS_tkill:
@@ -23,7 +23,7 @@ int signal_sent_by(const guest::Call& call) {
 
 }  // namespace
 
-StopGuard::StopGuard(TurnLock& lock, const Self& self, const guest::Call& call) {
+StopGuard::StopGuard(RobustLock& lock, const Self& self, const guest::Syscall& call) {
   const int signal = signal_sent_by(call);
   if (signal != SIGSTOP && signal != SIGTSTP && signal != SIGTTIN && signal != SIGTTOU) return;
   closed_ = &lock;
@@ -36,4 +36,4 @@ StopGuard::~StopGuard() {
   closed_->reopen();
 }
 
-}  // namespace skidless::sched
+}  // namespace skidless::sync

@@ -3,19 +3,19 @@
 #include "runtime/guest/kernel.h"
 #include "runtime/sync/robust_lock.h"
 
-namespace skidless::sched {
+namespace skidless::sync {
 
 // Keeps all threads out of a brief lock while `call` sends a signal that stops a process. Otherwise its
 // target could stop with the lock, and the only thread that would continue it wait for the lock for ever.
 class StopGuard {
  public:
-  StopGuard(TurnLock& lock, const Self& self, const guest::Call& call);
+  StopGuard(RobustLock& lock, const Self& self, const guest::Syscall& call);
   StopGuard(const StopGuard&) = delete;
   StopGuard& operator=(const StopGuard&) = delete;
   ~StopGuard();
 
  private:
-  TurnLock* closed_ = nullptr;
+  RobustLock* closed_ = nullptr;
 };
 
-}  // namespace skidless::sched
+}  // namespace skidless::sync

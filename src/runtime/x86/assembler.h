@@ -79,6 +79,7 @@ class Assembler {
     wide ? value(constant) : value(static_cast<uint32_t>(constant));
   }
   void lea(Reg to, Memory from) { memory(true, 0x8d, to, from); }
+  void lea32(Reg to, Memory from) { memory(false, 0x8d, to, from); }
   // The caller writes the displacement.
   void begin_lea_rip(Reg to) {
     rex(true, to, Reg::None, Reg::None);
@@ -93,7 +94,6 @@ class Assembler {
     thread(true, fits_byte(amount) ? 0x83 : 0x81, digit(0), to);
     fits_byte(amount) ? value(static_cast<int8_t>(amount)) : value(amount);
   }
-  void inc(ThreadWord word) { thread(true, 0xff, digit(0), word); }
   // Compares 1, 2 or 4 bytes of memory with `expected`.
   void cmp(Memory with, std::span<const uint8_t> expected) {
     if (expected.size() == 2) bytes({0x66});
@@ -101,6 +101,7 @@ class Assembler {
     bytes(expected);
   }
 
+  void invert(Reg reg) { registers(true, 0xf7, digit(2), reg); }
   void xchg(Reg a, Reg b) { registers(true, 0x87, a, b); }
   void bswap(Reg reg) {
     rex(true, Reg::None, Reg::None, reg);
@@ -114,6 +115,7 @@ class Assembler {
     rex(false, Reg::None, Reg::None, reg);
     value(static_cast<uint8_t>(0x58 + low(reg)));
   }
+  void rdfsbase(Reg to) { segment_base(0, to); }
   void rdgsbase(Reg to) { segment_base(1, to); }
   void wrgsbase(Reg from) { segment_base(3, from); }
   // lahf; seto %al
@@ -159,6 +161,11 @@ class Assembler {
   }
   void memory(bool wide, uint8_t opcode, Reg reg, Memory at) {
     rex(wide, reg, at.index, at.base);
+    if (at.base == Reg::None) {
+      bytes({opcode, modrm(0, reg, Reg::Rsp),
+             modrm(at.scale_shift, at.index == Reg::None ? Reg::Rsp : at.index, Reg::Rbp)});
+      return value(at.displacement);
+    }
     const bool displaced = at.displacement != 0 || low(at.base) == low(Reg::Rbp);
     const bool short_form = fits_byte(at.displacement);
     const unsigned mod = (displaced ? 1U : 0U) + (short_form ? 0U : 1U);

@@ -13,7 +13,7 @@ constexpr int kDivide = 15;
 constexpr int kAtomic = 20;
 constexpr int kRepString = 30;
 constexpr int kSystem = 100;
-static_assert(counts::most_per_instruction(counts::Event::Cycles) == kRepString + 2);
+static_assert(counts::max_per_instruction(counts::Event::Cycles) == kRepString + 2);
 
 int base_cost(const ZydisDecodedInstruction& instruction, bool stores) {
   switch (instruction.mnemonic) {

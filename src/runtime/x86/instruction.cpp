@@ -187,13 +187,14 @@ bool redefines_flags(const Decoded& decoded) {
 bool loads_stack_pointer(const Decoded& decoded, const Extensions& extended) {
   constexpr uint8_t kStore = 0x89;
   constexpr uint8_t kLoad = 0x8b;
-  if (decoded.operand_width != 64 || decoded.opcode_map != ZYDIS_OPCODE_MAP_DEFAULT) return false;
+  if (decoded.operand_width < 32 || decoded.opcode_map != ZYDIS_OPCODE_MAP_DEFAULT) return false;
   const auto& modrm = decoded.raw.modrm;
   const auto whole = [](unsigned low, bool high) { return Reg(low + (high ? 8 : 0)); };
   const Reg reg = whole(modrm.reg, extended.reg);
   const Reg rm = modrm.mod == 3 ? whole(modrm.rm, extended.base) : Reg::None;
   switch (decoded.mnemonic) {
     case ZYDIS_MNEMONIC_MOV:
+      if (decoded.raw.imm[0].size != 0) return (modrm.offset != 0 ? rm : whole(decoded.opcode & 7, extended.base)) == Reg::Rsp;
       return (decoded.opcode == kLoad && reg == Reg::Rsp && rm != Reg::Rbp) ||
              (decoded.opcode == kStore && rm == Reg::Rsp && reg != Reg::Rbp);
     case ZYDIS_MNEMONIC_LEA: {
@@ -204,6 +205,22 @@ bool loads_stack_pointer(const Decoded& decoded, const Extensions& extended) {
     case ZYDIS_MNEMONIC_POP:
       if ((decoded.attributes & ZYDIS_ATTRIB_HAS_MODRM) != 0) return reg == Reg::Rsp || rm == Reg::Rsp;
       return whole(decoded.opcode & 7, extended.base) == Reg::Rsp;
+    default: return false;
+  }
+}
+
+bool stores_x87_pointer(const Decoded& decoded) {
+  switch (decoded.mnemonic) {
+    case ZYDIS_MNEMONIC_FNSTENV:
+    case ZYDIS_MNEMONIC_FNSAVE:
+    case ZYDIS_MNEMONIC_FXSAVE:
+    case ZYDIS_MNEMONIC_FXSAVE64:
+    case ZYDIS_MNEMONIC_XSAVE:
+    case ZYDIS_MNEMONIC_XSAVE64:
+    case ZYDIS_MNEMONIC_XSAVEC:
+    case ZYDIS_MNEMONIC_XSAVEC64:
+    case ZYDIS_MNEMONIC_XSAVEOPT:
+    case ZYDIS_MNEMONIC_XSAVEOPT64: return true;
     default: return false;
   }
 }
@@ -411,7 +428,8 @@ Result<Instruction, DecodeError> Decoder::decode(std::span<const uint8_t> bytes,
   instruction.is_pushf =
       decoded.mnemonic == ZYDIS_MNEMONIC_PUSHFQ || decoded.mnemonic == ZYDIS_MNEMONIC_PUSHF;
   instruction.is_nop = is_nop(decoded);
-  instruction.loads_stack_pointer = options_.log_calls && loads_stack_pointer(decoded, extended);
+  instruction.loads_stack_pointer = loads_stack_pointer(decoded, extended);
+  instruction.stores_x87_pointer = stores_x87_pointer(decoded);
   instruction.stores = use.stores;
   instruction.is_from_host = portability == Portability::FromHost;
 

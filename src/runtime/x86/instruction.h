@@ -33,7 +33,9 @@ enum class TrapKind : uint8_t {
   Syscall,
   Interrupt,  // int3, int1, int $4, int $0x80
   FarBranch,  // refused: it could leave 64-bit mode
-  Probe,      // any instruction, where the cache's Probes want a stop
+  // The translator makes these of other instructions, which a step then runs.
+  Requested,   // by Instrumentation::stops_before
+  X87Pointer,  // see Instruction::stores_x87_pointer
   // Their results come from outside the program.
   Cpuid,
   Rdtsc,
@@ -100,6 +102,8 @@ struct Instruction {
   bool is_nop : 1 = false;
   // It may put %rsp on another stack.
   bool loads_stack_pointer : 1 = false;
+  // It stores the address of the last x87 instruction, which must be the guest's and not the cache's.
+  bool stores_x87_pointer : 1 = false;
   bool is_from_host : 1 = false;  // see Portability
   bool stores : 1 = false;        // known only if the decoder was asked for it
 
@@ -119,12 +123,9 @@ struct DecodeOptions {
   bool trap_system_state = false;
   // See portability.h and portable_state.h.
   bool portable_cpu = false;
-  bool count_blocks = false;
   bool trap_markers = false;
   // Where threads take turns, one that spins should make way.
   bool trap_pause = false;
-  bool log_branches = false;
-  bool log_calls = false;
   counts::Event pace = counts::Event::Instructions;  // `tallies` has what it needs
 
   bool operator==(const DecodeOptions&) const = default;

@@ -5,6 +5,7 @@
 
 #include <bit>
 
+#include "runtime/x86/instruction.h"
 #include "runtime/x86/vector_state.h"
 
 namespace skidless::x86 {
@@ -14,12 +15,6 @@ using Reach = MemoryOperand::Reach;
 
 constexpr uint64_t kAddressLimit = uint64_t{1} << 47;
 constexpr uint32_t kXlatTableSize = 256;
-
-Reg general_register(ZydisRegister reg) {
-  const ZydisRegister whole = ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, reg);
-  return whole >= ZYDIS_REGISTER_RAX && whole <= ZYDIS_REGISTER_R15 ? Reg(whole - ZYDIS_REGISTER_RAX)
-                                                                    : Reg::None;
-}
 
 Reach reach_of(const ZydisDecodedInstruction& instruction, const ZydisDecodedOperand& operand) {
   constexpr auto kRepeats = ZYDIS_ATTRIB_HAS_REP | ZYDIS_ATTRIB_HAS_REPE | ZYDIS_ATTRIB_HAS_REPNE;
@@ -37,7 +32,7 @@ Reach reach_of(const ZydisDecodedInstruction& instruction, const ZydisDecodedOpe
 uint32_t size_of(const ZydisDecodedInstruction& instruction, const ZydisDecodedOperand& operand) {
   if (instruction.meta.category == ZYDIS_CATEGORY_XSAVE ||
       instruction.meta.category == ZYDIS_CATEGORY_XSAVEOPT)
-    return VectorState::kMostSize;
+    return VectorState::kMaxSize;
   return instruction.mnemonic == ZYDIS_MNEMONIC_XLAT ? kXlatTableSize : std::max(operand.size / 8, 1);
 }
 
@@ -47,8 +42,8 @@ MemoryOperand describe(const ZydisDecodedInstruction& instruction, const ZydisDe
   MemoryOperand described{
       .displacement = static_cast<uint64_t>(memory.disp.value),
       .size = size_of(instruction, operand),
-      .base = general_register(memory.base),
-      .index = instruction.mnemonic == ZYDIS_MNEMONIC_XLAT ? Reg::None : general_register(memory.index),
+      .base = general_of(memory.base),
+      .index = instruction.mnemonic == ZYDIS_MNEMONIC_XLAT ? Reg::None : general_of(memory.index),
       .scale_shift = static_cast<uint8_t>(memory.scale == 0 ? 0 : std::countr_zero(memory.scale)),
       .reach = reach_of(instruction, operand),
       .reads = (operand.actions & ZYDIS_OPERAND_ACTION_MASK_READ) != 0,

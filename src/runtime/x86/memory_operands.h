@@ -27,6 +27,9 @@ struct MemoryOperand {
   bool reads = false;
   bool writes = false;
 
+  bool is_constant() const {
+    return reach == Reach::Fixed && segment == Segment::None && base == Reg::None && index == Reg::None;
+  }
   // The bytes that it covers, given the registers before the instruction, and the %rcx that a rep leaves.
   GuestRange range(const Registers& before, uint64_t rcx_after = 0) const;
 };

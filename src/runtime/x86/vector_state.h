@@ -6,6 +6,7 @@
 #include <span>
 
 #include "common/cpuid/cpuid.h"
+#include "runtime/x86/xsave_fields.h"
 
 namespace skidless::x86 {
 
@@ -16,15 +17,15 @@ class VectorState {
   static constexpr size_t kHeaderSize = 64;
   static constexpr size_t kAlignment = 64;
   // AVX-512 and PKRU end at 2696.
-  static constexpr size_t kMostSize = 2752;
-  using Image = std::array<std::byte, kMostSize>;
+  static constexpr size_t kMaxSize = 2752;
+  using Image = std::array<std::byte, kMaxSize>;
 
   // What a signal frame holds. It adds the components that stay in the CPU while the runtime runs: PKRU and,
   // if they are in use, AMX's tiles.
   struct Frame {
-    static constexpr size_t kMostSize = 11008;
+    static constexpr size_t kMaxSize = 11008;
 
-    alignas(kAlignment) std::array<std::byte, kMostSize> bytes;
+    alignas(kAlignment) std::array<std::byte, kMaxSize> bytes;
     uint32_t size;
     uint64_t features;
   };
@@ -34,7 +35,11 @@ class VectorState {
   Image& area() { return area_; }
   std::span<const std::byte> bytes() const { return std::span(area_).first(host_.xsave_size); }
   // The largest frame that this CPU can have.
-  uint32_t most_frame_size() const { return std::max(host_.xsave_size, host_.size_with_tiles); }
+  uint32_t max_frame_size() const { return std::max(host_.xsave_size, host_.size_with_tiles); }
+
+  // Where the last x87 instruction was.
+  uint64_t x87_pointer() const { return get<uint64_t>(area_, kX87PointerOffset); }
+  void set_x87_pointer(uint64_t address) { put(area_, kX87PointerOffset, address); }
 
   // Changes whenever the runtime replaces the state.
   uint32_t generation() const { return generation_; }
@@ -55,6 +60,8 @@ class VectorState {
   bool unpack(std::span<const std::byte> packed);
 
  private:
+  static constexpr size_t kX87PointerOffset = 8;
+
   bool load(std::span<const std::byte> image, uint64_t features);
 
   alignas(kAlignment) Image area_{};

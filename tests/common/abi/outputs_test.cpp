@@ -91,7 +91,7 @@ class Interruptions {
   ~Interruptions() { alarm(0); }
 };
 
-TEST(CallOutputs, DataIsSizedByTheResult) {
+TEST(SyscallOutputs, DataIsSizedByTheResult) {
   EXPECT_WRITES(5, 5, SYS_read, pipe_with(s, "hello"), s.buffer(100), 100);
   EXPECT_WRITES(5, 5, SYS_read, pipe_with(s, "hello"), s.buffer(3 * kMiB), 3 * kMiB);
   EXPECT_WRITES(0, -EAGAIN, SYS_read, pipe_with(s, ""), s.buffer(100), 100);
@@ -103,7 +103,7 @@ TEST(CallOutputs, DataIsSizedByTheResult) {
   EXPECT_FILLS(33, SYS_getrandom, s.buffer(33), 33, 0);
 }
 
-TEST(CallOutputs, BadAddressesFailAsTheyDoNatively) {
+TEST(SyscallOutputs, BadAddressesFailAsTheyDoNatively) {
   EXPECT_WRITES(0, -EFAULT, SYS_read, pipe_with(s, "hello"), s.edge(0), 100);
   EXPECT_WRITES(0, -EFAULT, SYS_read, pipe_with(s, "hello"), nullptr, 100);
   EXPECT_WRITES(0, -EFAULT, SYS_readv, pipe_with(s, "hello"), s.edge(8), 2);
@@ -117,22 +117,22 @@ TEST(CallOutputs, BadAddressesFailAsTheyDoNatively) {
   EXPECT_EQ(cut_short.reported, 200);
 }
 
-TEST(CallOutputs, ARedirectedReadToABadAddressLeavesTheData) {
+TEST(SyscallOutputs, ARedirectedReadToABadAddressLeavesTheData) {
   Stage stage;
   stage.reset(0);
   const int fd = pipe_with(stage, "hello");
-  abi::CallOutputs outputs;
+  abi::SyscallOutputs outputs;
   TrialCall made = call(SYS_read, fd, stage.edge(0), 5);
   outputs.prepare(made.number, made.args, stage, true);
   EXPECT_EQ(outputs.finish(sys::invoke(made.number, made.args), stage), -EFAULT);
   EXPECT_EQ(read(fd, stage.buffer(9), 9), 5);
 }
 
-TEST(CallOutputs, WhatAnotherThreadWritesDuringAWaitStays) {
+TEST(SyscallOutputs, WhatAnotherThreadWritesDuringAWaitStays) {
   Stage stage;
   stage.reset(0);
   auto* entry = stage.put(pollfd{pipe_with(stage, "x"), POLLIN, 0});
-  abi::CallOutputs outputs;
+  abi::SyscallOutputs outputs;
   TrialCall made = call(SYS_poll, entry, 1, 0);
   outputs.prepare(made.number, made.args, stage, true);
   const long result = sys::invoke(made.number, made.args);
@@ -142,10 +142,10 @@ TEST(CallOutputs, WhatAnotherThreadWritesDuringAWaitStays) {
   EXPECT_EQ(entry->revents, POLLIN);
 }
 
-TEST(CallOutputs, ACallThatNeverStartedWritesNothing) {
+TEST(SyscallOutputs, ACallThatNeverStartedWritesNothing) {
   Stage stage;
   stage.reset(1);
-  abi::CallOutputs outputs;
+  abi::SyscallOutputs outputs;
   for (const long result : {-512, -513}) {
     TrialCall made = call(SYS_wait4, -1, stage.buffer(4), 0, stage.buffer(144));
     outputs.prepare(made.number, made.args, stage, true);
@@ -154,7 +154,7 @@ TEST(CallOutputs, ACallThatNeverStartedWritesNothing) {
   EXPECT_TRUE(stage.reported().empty());
 }
 
-TEST(CallOutputs, StructuresHaveTheKernelsSizes) {
+TEST(SyscallOutputs, StructuresHaveTheKernelsSizes) {
   EXPECT_FILLS(144, SYS_stat, "/", s.buffer(144));
   EXPECT_FILLS(256, SYS_statx, AT_FDCWD, "/", 0, 0xfff, s.buffer(256));
   EXPECT_FILLS(120, SYS_statfs, "/", s.buffer(120));
@@ -178,7 +178,7 @@ TEST(CallOutputs, StructuresHaveTheKernelsSizes) {
   EXPECT_FILLS(3, SYS_mincore, s.start(), 2 * kPageSize + 1, s.buffer(3));
 }
 
-TEST(CallOutputs, ChildrenAreReportedOnlyIfThereIsOne) {
+TEST(SyscallOutputs, ChildrenAreReportedOnlyIfThereIsOne) {
   EXPECT_FILLS(148, SYS_wait4, ended_child(), s.buffer(4), 0, s.buffer(144));
   EXPECT_WRITES(0, -ECHILD, SYS_wait4, -1, s.buffer(4), WNOHANG, s.buffer(144));
   const auto waitid = [](const auto& child) {
@@ -192,7 +192,7 @@ TEST(CallOutputs, ChildrenAreReportedOnlyIfThereIsOne) {
   EXPECT_EQ(failed.reported, 28);
 }
 
-TEST(CallOutputs, FailingCallsWriteToo) {
+TEST(SyscallOutputs, FailingCallsWriteToo) {
   const auto version = try_call([](Stage& s) { return call(SYS_capget, s.put(uint64_t{0}), s.buffer(24)); });
   EXPECT_EQ(version.result, -EINVAL);
   EXPECT_EQ(version.reported, 4);
@@ -212,7 +212,7 @@ TEST(CallOutputs, FailingCallsWriteToo) {
             2);
 }
 
-TEST(CallOutputs, ReadinessIsReportedWhereItChanged) {
+TEST(SyscallOutputs, ReadinessIsReportedWhereItChanged) {
   EXPECT_WRITES(2, 1, SYS_poll, s.put(pollfd{pipe_with(s, "x"), POLLIN, -1}), 1, 0);
   // The kernel looks at no more descriptors than the process has room for.
   const auto selected = try_call([](Stage& s) {
@@ -232,7 +232,7 @@ TEST(CallOutputs, ReadinessIsReportedWhereItChanged) {
   EXPECT_WRITES(24, 2, SYS_epoll_wait, watching(s), s.buffer(120), 10, 0);
 }
 
-TEST(CallOutputs, MessagesHaveNamesDataAndControl) {
+TEST(SyscallOutputs, MessagesHaveNamesDataAndControl) {
   const auto one =
       try_call([](Stage& s) { return call(SYS_recvmsg, datagrams(s, {"message"}), s.put(header(s)), 0); });
   EXPECT_EQ(one.result, 7);
@@ -258,7 +258,7 @@ TEST(CallOutputs, MessagesHaveNamesDataAndControl) {
   EXPECT_WRITES(5, 0, SYS_getsockopt, datagrams(s, {}), SOL_SOCKET, SO_TYPE, s.buffer(64), s.put(64));
 }
 
-TEST(CallOutputs, SystemVObjects) {
+TEST(SyscallOutputs, SystemVObjects) {
   const int set = semget(IPC_PRIVATE, 5, 0600);
   const int queue = msgget(IPC_PRIVATE, 0600);
   const int segment = shmget(IPC_PRIVATE, kPageSize, 0600);
@@ -282,7 +282,7 @@ TEST(CallOutputs, SystemVObjects) {
   shmctl(segment, IPC_RMID, nullptr);
 }
 
-TEST(CallOutputs, OutputsOfUnusualShape) {
+TEST(SyscallOutputs, OutputsOfUnusualShape) {
   const TempDir dir;
   const std::string file = dir.write("a", "contents");
   const auto opened = [](Stage& s, const std::string& path) { return s.keep(open(path.c_str(), O_RDONLY)); };
@@ -316,7 +316,7 @@ TEST(CallOutputs, OutputsOfUnusualShape) {
 }
 
 // Every request that only reports something, on each kind of descriptor that a test can make.
-TEST(CallOutputs, EachIoctlWritesWhatItsRowSays) {
+TEST(SyscallOutputs, EachIoctlWritesWhatItsRowSays) {
   const TempDir dir;
   const Fd fds[] = {Fd(open("/dev/ptmx", O_RDWR | O_NOCTTY)),
                     Fd(socket(AF_INET, SOCK_STREAM, 0)),

@@ -28,13 +28,13 @@ std::string refusal(const TrialCall& made) {
 Blocking blocking(const TrialCall& made) { return abi::blocking_of(made.number, made.args); }
 
 std::string text(const TrialCall& made, const std::vector<std::string>& texts = {}) {
-  return abi::describe_call(made.number, made.args, texts);
+  return abi::describe_syscall(made.number, made.args, texts);
 }
 
 TEST(CallTable, HasEveryCallOfLinux618) {
   for (long number = -1; number < 600; number++) {
     const bool exists = (number >= 0 && number <= 336) || (number >= 424 && number <= 469);
-    EXPECT_EQ(!abi::call_name(number).empty(), exists) << number;
+    EXPECT_EQ(!abi::syscall_name(number).empty(), exists) << number;
   }
 }
 

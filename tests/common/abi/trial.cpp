@@ -24,7 +24,7 @@ struct Run {
 
 Run run_once(Stage& stage, const std::function<TrialCall(Stage&)>& stage_call, uint8_t poison,
              bool redirect) {
-  static abi::CallOutputs outputs;
+  static abi::SyscallOutputs outputs;
   stage.reset(poison);
   TrialCall made = stage_call(stage);
   const std::string before = stage.contents();

@@ -1,4 +1,4 @@
-// Makes real system calls on poisoned memory, and checks CallOutputs against what the kernel did.
+// Makes real system calls on poisoned memory, and checks SyscallOutputs against what the kernel did.
 #pragma once
 
 #include <cstring>
@@ -22,7 +22,7 @@ TrialCall call(long number, Words... words) {
 }
 
 // The memory and descriptors of one call. A page that faults follows the memory.
-class Stage : public abi::CallMemory {
+class Stage : public abi::SyscallMemory {
  public:
   static constexpr size_t kSize = 4 * kMiB;
 

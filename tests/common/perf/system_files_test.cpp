@@ -89,14 +89,14 @@ TEST(SystemFiles, TheSampleRateIsTheOneThatIsEnforced) {
 }
 
 TEST(SystemFiles, StandInForThePmusPathsOnly) {
-  EXPECT_EQ(stand_in_for("/sys/bus/event_source/devices"), "devices");
-  EXPECT_EQ(stand_in_for("/sys/bus/event_source/devices/cpu/type"), "devices/cpu/type");
-  EXPECT_EQ(stand_in_for("/sys/devices/cpu/rdpmc"), "devices/cpu/rdpmc");
-  EXPECT_EQ(stand_in_for("/proc/sys/kernel/perf_event_paranoid"), "sysctl/perf_event_paranoid");
+  EXPECT_EQ(virtual_file_for("/sys/bus/event_source/devices"), "devices");
+  EXPECT_EQ(virtual_file_for("/sys/bus/event_source/devices/cpu/type"), "devices/cpu/type");
+  EXPECT_EQ(virtual_file_for("/sys/devices/cpu/rdpmc"), "devices/cpu/rdpmc");
+  EXPECT_EQ(virtual_file_for("/proc/sys/kernel/perf_event_paranoid"), "sysctl/perf_event_paranoid");
   for (const char* path :
        {"", "/", "/sys/devices/cpu_core/type", "/sys/devices/system/cpu/online", "/sys/bus/event_source",
         "/proc/sys/kernel", "/proc/sys/kernel/pid_max", "sys/devices/cpu"}) {
-    EXPECT_EQ(stand_in_for(path), std::nullopt) << path;
+    EXPECT_EQ(virtual_file_for(path), std::nullopt) << path;
   }
 }
 

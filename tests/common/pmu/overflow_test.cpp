@@ -131,7 +131,7 @@ TEST(Skid, DelaysEachInterruptAndNotTheNextOverflow) {
     const auto skid = static_cast<uint32_t>(any_between(1, 60));
     Simulation thread({.skid = skid, .freeze = any_flag() ? Freeze::Off : Freeze::OnPmi}, any_word());
     const Event event = any_event();
-    const uint64_t period = (skid + 1) * counts::most_per_instruction(event) + any_between(0, 1000);
+    const uint64_t period = (skid + 1) * counts::max_per_instruction(event) + any_between(0, 1000);
     const Counter& counter = thread.start({.event = event, .period = period});
     thread.run(thread.stream.reaching(event, 4 * period) + skid);
     std::vector<uint64_t> expected;

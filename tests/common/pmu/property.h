@@ -10,8 +10,8 @@
 namespace skidless::test {
 
 // Both ends are included.
-inline uint64_t any_between(uint64_t least, uint64_t most) {
-  return *rc::gen::resize(rc::kNominalSize, rc::gen::inRange(least, most + 1));
+inline uint64_t any_between(uint64_t min, uint64_t max) {
+  return *rc::gen::resize(rc::kNominalSize, rc::gen::inRange(min, max + 1));
 }
 
 inline bool any_flag() { return any_between(0, 1) != 0; }

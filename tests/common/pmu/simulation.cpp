@@ -17,13 +17,13 @@ Stream::Stream(uint64_t seed) : sums_(1) {
   while (sums_.size() <= kLoopLength) {
     counts::Counts sum = sums_.back();
     for (const counts::EventInfo& info : counts::all_events()) {
-      const uint64_t most = counts::most_per_instruction(info.event);
+      const uint64_t max = counts::max_per_instruction(info.event);
       // The loop ends with a burst at the highest rate, which is where a Plan would overstep.
       const bool at_most = info.event == Event::Instructions || sums_.size() > kLoopLength - 8;
       if (at_most) {
-        sum[info.event] += most;
+        sum[info.event] += max;
       } else if (random() % 3 == 0) {
-        sum[info.event] += 1 + random() % most;
+        sum[info.event] += 1 + random() % max;
       }
     }
     sums_.push_back(sum);

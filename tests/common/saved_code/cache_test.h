@@ -39,7 +39,7 @@ class CacheTest : public StatTest {
   std::vector<fs::path> entries() const {
     std::vector<fs::path> found;
     std::error_code missing;
-    for (const auto& file : fs::directory_iterator(folder, missing)) {
+    for (const auto& file : fs::directory_iterator(directory, missing)) {
       if (file.path().extension() == ".code") found.push_back(file.path());
     }
     return found;
@@ -56,7 +56,7 @@ class CacheTest : public StatTest {
     if (in_environment.environment) in_environment.environment->push_back(assignment);
   }
 
-  const std::string folder = dir / "caches/skidless";
+  const std::string directory = dir / "caches/skidless";
   RunOptions in_environment{.environment = {{"PATH=/usr/bin:/bin", "XDG_CACHE_HOME=" + dir / "caches"}}};
 };
 

@@ -77,7 +77,7 @@ TEST_F(SavedCode, IsNotMadeOfTranslationsThatTheProgramHasOverwritten) {
         return overwritten == 0;
       })");
   for (const Argv& ending : {Argv{}, Argv{"exec"}}) {
-    fs::remove_all(folder);
+    fs::remove_all(directory);
     ASSERT_EQ(
         result_of(Argv{overwrites, dir / fmt::format("maps{}", ending.size())} + ending).outcome.exit_status,
         0);
@@ -225,9 +225,9 @@ TEST_F(SavedCode, OfARecordingServesItsReplayWhichSavesNothing) {
       run(skidless({"record", "-o", dir / "trace", "--", "date", "+%N"}), in_environment);
   EXPECT_FALSE(entries().empty());
   EXPECT_EQ(run(replay, in_environment).out, recorded.out);
-  fs::remove_all(folder);
+  fs::remove_all(directory);
   EXPECT_EQ(run(replay, in_environment).out, recorded.out);
-  EXPECT_FALSE(fs::exists(folder));
+  EXPECT_FALSE(fs::exists(directory));
 }
 
 }  // namespace

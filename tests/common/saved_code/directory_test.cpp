@@ -1,4 +1,4 @@
-// Nothing that happens to the folder changes a result.
+// Nothing that happens to the directory changes a result.
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -13,12 +13,12 @@ namespace {
 
 constexpr uid_t kNobody = 65534;
 
-class CacheFolder : public CacheTest {
+class CacheDirectory : public CacheTest {
  protected:
   json info() const { return json::parse(run(skidless({"cache", "info", "--json"}), in_environment).out); }
-  uint64_t bytes_in_folder() const {
+  uint64_t bytes_in_directory() const {
     uint64_t bytes = 0;
-    for (const auto& file : fs::directory_iterator(folder)) bytes += file.file_size();
+    for (const auto& file : fs::directory_iterator(directory)) bytes += file.file_size();
     return bytes;
   }
   void expect_same_after(const std::function<void(const fs::path&)>& damage) const {
@@ -32,7 +32,7 @@ class CacheFolder : public CacheTest {
   const Shown expected = result_without_cache(command);
 };
 
-TEST_F(CacheFolder, AFlippedBitChangesNothing) {
+TEST_F(CacheDirectory, AFlippedBitChangesNothing) {
   std::mt19937_64 random(1);
   for (int round = 0; round < 24; round++) {
     expect_same_after([&](const fs::path& entry) {
@@ -45,7 +45,7 @@ TEST_F(CacheFolder, AFlippedBitChangesNothing) {
   }
 }
 
-TEST_F(CacheFolder, ADamagedEntryIsReplaced) {
+TEST_F(CacheDirectory, ADamagedEntryIsReplaced) {
   ASSERT_FALSE(runs_saved_code());
   for (const fs::path& entry : entries()) {
     std::string bytes = read_file(entry);
@@ -56,7 +56,7 @@ TEST_F(CacheFolder, ADamagedEntryIsReplaced) {
   EXPECT_TRUE(runs_saved_code());
 }
 
-TEST_F(CacheFolder, WhatIsNoWholeEntryChangesNothing) {
+TEST_F(CacheDirectory, WhatIsNoWholeEntryChangesNothing) {
   expect_same_after([](const fs::path& entry) { fs::resize_file(entry, fs::file_size(entry) / 2); });
   expect_same_after([](const fs::path& entry) { fs::resize_file(entry, 0); });
   expect_same_after([](const fs::path& entry) { fs::resize_file(entry, fs::file_size(entry) + 1); });
@@ -66,28 +66,28 @@ TEST_F(CacheFolder, WhatIsNoWholeEntryChangesNothing) {
   expect_same_after([](const fs::path& entry) { fs::remove(entry), fs::create_directory(entry); });
 }
 
-TEST_F(CacheFolder, IsPrivate) {
+TEST_F(CacheDirectory, IsPrivate) {
   in_environment.prepare = [] { umask(0); };
   result_of(command);
-  EXPECT_EQ(fs::status(folder).permissions(), fs::perms::owner_all);
-  for (const auto& file : fs::directory_iterator(folder))
+  EXPECT_EQ(fs::status(directory).permissions(), fs::perms::owner_all);
+  for (const auto& file : fs::directory_iterator(directory))
     EXPECT_EQ(file.status().permissions(), fs::perms::owner_read | fs::perms::owner_write) << file;
 }
 
-TEST_F(CacheFolder, WhatOthersCanWriteIsNeverRun) {
+TEST_F(CacheDirectory, WhatOthersCanWriteIsNeverRun) {
   runs_saved_code();
   for (const fs::perms open : {fs::perms::group_write, fs::perms::others_write}) {
     ASSERT_TRUE(runs_saved_code());
     for (const fs::path& entry : entries()) fs::permissions(entry, open, fs::perm_options::add);
     EXPECT_FALSE(runs_saved_code());
-    fs::permissions(folder, open, fs::perm_options::add);
+    fs::permissions(directory, open, fs::perm_options::add);
     EXPECT_FALSE(runs_saved_code());
     EXPECT_EQ(info().at("reason"), "other users can write to it");
-    fs::permissions(folder, fs::perms::owner_all);
+    fs::permissions(directory, fs::perms::owner_all);
   }
 }
 
-TEST_F(CacheFolder, WhatAnotherUserOwnsIsNeverRun) {
+TEST_F(CacheDirectory, WhatAnotherUserOwnsIsNeverRun) {
   runs_saved_code();
   ASSERT_TRUE(runs_saved_code());
   for (const fs::path& entry : entries()) {
@@ -95,12 +95,12 @@ TEST_F(CacheFolder, WhatAnotherUserOwnsIsNeverRun) {
       GTEST_SKIP() << "only root can give files away";
   }
   EXPECT_FALSE(runs_saved_code());
-  ASSERT_EQ(chown(folder.c_str(), kNobody, kNobody), 0);
+  ASSERT_EQ(chown(directory.c_str(), kNobody, kNobody), 0);
   EXPECT_FALSE(runs_saved_code());
   EXPECT_EQ(info().at("enabled"), false);
 }
 
-TEST_F(CacheFolder, ConcurrentWritersAndAClearerChangeNothing) {
+TEST_F(CacheDirectory, ConcurrentWritersAndAClearerChangeNothing) {
   for (int round = 0; round < 4; round++) {
     std::list<Process> writers;
     const auto report_of = [&](size_t writer) { return dir / fmt::format("report{}", writer); };
@@ -115,16 +115,16 @@ TEST_F(CacheFolder, ConcurrentWritersAndAClearerChangeNothing) {
   }
 }
 
-TEST_F(CacheFolder, ThatCannotBeMadeChangesNothing) {
+TEST_F(CacheDirectory, ThatCannotBeMadeChangesNothing) {
   dir.write("caches", "a file in the way");
   EXPECT_EQ(result_of(command), expected);
 }
 
-TEST_F(CacheFolder, ALimitOnFileSizesRaisesNoSignal) {
+TEST_F(CacheDirectory, ALimitOnFileSizesRaisesNoSignal) {
   expect_as_native(shell("ulimit -f 0; exec sort /dev/null"), in_environment);
 }
 
-TEST_F(CacheFolder, AFullDiskChangesNothingAndKeepsNoFragment) {
+TEST_F(CacheDirectory, AFullDiskChangesNothingAndKeepsNoFragment) {
   fs::create_directory(dir / "caches");
   const Argv on_small_disk =
       Argv{"unshare", "--map-root-user", "--mount"} +
@@ -139,7 +139,7 @@ TEST_F(CacheFolder, AFullDiskChangesNothingAndKeepsNoFragment) {
   EXPECT_THAT(outcome.err, testing::AllOf(HasSubstr("usage"), testing::Not(HasSubstr(".partial"))));
 }
 
-TEST_F(CacheFolder, StaysWithinItsBoundAndDropsTheOldest) {
+TEST_F(CacheDirectory, StaysWithinItsBoundAndDropsTheOldest) {
   constexpr uint64_t kBound = 2 << 20;
   set_variable(fmt::format("SKIDLESS_CACHE_SIZE={}", kBound));
   result_of(command);
@@ -149,26 +149,26 @@ TEST_F(CacheFolder, StaysWithinItsBoundAndDropsTheOldest) {
     fs::last_write_time(entry, fs::last_write_time(entry) - std::chrono::hours(1));
   for (const char* events : {"loads", "stores", "calls", "returns", "cycles"}) {
     result_of(command, {"-e", events});
-    EXPECT_LE(bytes_in_folder(), kBound);
+    EXPECT_LE(bytes_in_directory(), kBound);
   }
   EXPECT_FALSE(entries().empty());
   for (const fs::path& entry : oldest) EXPECT_FALSE(fs::exists(entry));
 }
 
-TEST_F(CacheFolder, InfoShowsWhatClearRemoves) {
+TEST_F(CacheDirectory, InfoShowsWhatClearRemoves) {
   EXPECT_EQ(info().at("entries"), 0);
   EXPECT_EQ(run(skidless({"cache", "clear"}), in_environment).exit_status, 0);
   result_of(command);
-  EXPECT_EQ(info().at("path"), folder);
+  EXPECT_EQ(info().at("path"), directory);
   EXPECT_EQ(info().at("entries"), entries().size());
-  EXPECT_GE(info().at("bytes"), bytes_in_folder());
+  EXPECT_GE(info().at("bytes"), bytes_in_directory());
   const std::string strangers = dir.write("caches/skidless/notes.txt", "not ours");
   EXPECT_THAT(run(skidless({"cache", "clear"}), in_environment).out, HasSubstr("removed"));
   EXPECT_TRUE(entries().empty());
   EXPECT_TRUE(fs::exists(strangers));
 }
 
-TEST_F(CacheFolder, BadSettingsAreRefused) {
+TEST_F(CacheDirectory, BadSettingsAreRefused) {
   for (const char* setting : {"SKIDLESS_CACHE=maybe", "SKIDLESS_CACHE_SIZE=lots"}) {
     const Outcome outcome = run(Argv{"env", setting} + counted({"echo", "ran"}));
     EXPECT_EQ(outcome.exit_status, 125);

@@ -15,7 +15,7 @@ namespace skidless::trace {
 namespace {
 
 std::string encoded(const Record& record) {
-  std::vector<std::byte> buffer(kMostRecordSize);
+  std::vector<std::byte> buffer(kMaxRecordSize);
   return {reinterpret_cast<char*>(buffer.data()), reinterpret_cast<char*>(encode(record, buffer.data()))};
 }
 
@@ -23,26 +23,26 @@ class Stream : public testing::Test {
  protected:
   // Several blocks' worth, of which some compress and some do not.
   void write(size_t count, bool seals) {
-    const auto file = StreamWriter::create(folder.get(), 3);
+    const auto file = StreamWriter::create(directory.get(), 3);
     StreamWriter writer(3);
     std::vector<std::byte> data;
     for (uint64_t sequence = 0; written.size() < count; sequence += random() % 1000) {
-      data.resize(random() % 8 == 0 ? random() % kMostBytes : random() % 100);
+      data.resize(random() % 8 == 0 ? random() % kMaxBytes : random() % 100);
       for (std::byte& byte : data) byte = static_cast<std::byte>(sequence / 50'000 % 2 == 0 ? random() : 0);
       for (const Record& record :
-           {Record(Event{Cause::Call, sequence, 7, random() % 999, {random()}, 1, 2, {random()}}),
+           {Record(Event{Cause::Syscall, sequence, 7, random() % 999, {random()}, 1, 2, {random()}}),
             Record(Write{{random()}, data})}) {
-        ASSERT_EQ(writer.append({folder.get(), file->get()}, record), 0);
+        ASSERT_EQ(writer.append({directory.get(), file->get()}, record), 0);
         written.push_back(encoded(record));
       }
     }
-    ASSERT_EQ(seals ? writer.seal({folder.get(), file->get()}) : 0, 0);
+    ASSERT_EQ(seals ? writer.seal({directory.get(), file->get()}) : 0, 0);
   }
 
   // The records up to the end or the error.
   std::vector<std::string> read() {
     std::vector<std::string> records;
-    auto opened = StreamReader::open(folder.get(), 3);
+    auto opened = StreamReader::open(directory.get(), 3);
     error = opened ? "" : opened.error().message();
     if (!opened) return records;
     for (std::optional<StreamReader>& reader = *opened; reader;) {
@@ -55,7 +55,7 @@ class Stream : public testing::Test {
   }
 
   test::TempDir dir;
-  Fd folder{open(dir.path().c_str(), O_RDONLY)};
+  Fd directory{open(dir.path().c_str(), O_RDONLY)};
   std::mt19937_64 random{1};
   std::vector<std::string> written;
   std::string error;

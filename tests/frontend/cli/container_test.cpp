@@ -195,7 +195,7 @@ INSTANTIATE_TEST_SUITE_P(, Container,
                                          Restriction{"TinyShm", "size=4k", false}),
                          [](const auto& instance) { return instance.param.name; });
 
-TEST(TemporaryFolder, OfAKilledRunGoesWithTheNextAndALiveOneStays) {
+TEST(TemporaryDirectory, OfAKilledRunGoesWithTheNextAndALiveOneStays) {
   const TempDir dir;
   const RunOptions options{.environment = Argv{"PATH=/usr/bin:/bin", "TMPDIR=" + dir.path()}};
   Process victim(skidless({"run"}) + shell("echo started; exec sleep 1000"), options);

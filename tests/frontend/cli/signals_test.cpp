@@ -42,17 +42,17 @@ TEST_F(Signals, ForTheGroupReachAProgramThatMadeItsOwn) {
   EXPECT_EQ(job.rest_of_log(), "40\n");
 }
 
-TEST_F(Signals, ForAllProcessesNamedSkidlessMissTheWitness) {
+TEST_F(Signals, ForAllProcessesNamedSkidlessMissTheWatchdog) {
   Logged job(counted({logger}));
   kill(job.pid(), SIGUSR1);
-  ASSERT_EQ(job.read_line(), "10");  // so the witness is at work
+  ASSERT_EQ(job.read_line(), "10");  // so the watchdog is at work
   std::istringstream children(read_file(fmt::format("/proc/{0}/task/{0}/children", job.pid())));
-  pid_t witness = 0;
-  while (children >> witness && witness == job.logger) {
+  pid_t watchdog = 0;
+  while (children >> watchdog && watchdog == job.logger) {
   }
-  ASSERT_NE(witness, job.logger);
+  ASSERT_NE(watchdog, job.logger);
   for (const char* file : {"comm", "cmdline"}) {
-    EXPECT_THAT(read_file(fmt::format("/proc/{}/{}", witness, file)), testing::Not(HasSubstr("skidless")));
+    EXPECT_THAT(read_file(fmt::format("/proc/{}/{}", watchdog, file)), testing::Not(HasSubstr("skidless")));
   }
 }
 

@@ -56,10 +56,10 @@ TEST_F(Transparency, TheEnvironmentIsTheCallersToTheByte) {
 
 TEST_F(Transparency, ThePathIsSearchedAsExecvpDoes) {
   dir.write("data/tool", "");
-  dir.write("folder/tool/file", "");
+  dir.write("directory/tool/file", "");
   dir.write("script/tool", "#!/bin/sh\necho $0\n", 0755);
   dir.write("tool", "echo no first line\n", 0755);
-  for (const char* path : {"PATH=absent:data:folder:script:", "PATH=data::script", "PATH="}) {
+  for (const char* path : {"PATH=absent:data:directory:script:", "PATH=data::script", "PATH="}) {
     const RunOptions options{.directory = dir.path()};
     const Outcome native = run({"env", path, "tool"}, options);
     EXPECT_EQ(native.exit_status, 0);

@@ -29,7 +29,7 @@ class Gate : public testing::Test {
 void work(void) { for (volatile int i = 0; i < OURS + THEIRS; i++); }
 int main(void) { work(); }
 )");
-    const Outcome made = in_folder(".", R"(
+    const Outcome made = in_directory(".", R"(
       set_to() { echo "#define ${1^^} $2" > $1.h; }
       commit() { git add .; git commit --quiet -m $1; git branch $1; }
       change() { git checkout --quiet --detach fork; set_to $2 $3; commit $1; }
@@ -42,11 +42,12 @@ int main(void) { work(); }
     ASSERT_EQ(made.exit_status, 0) << made;
   }
 
-  Outcome in_folder(const std::string& folder, const std::string& script, const Argv& variables = {}) const {
+  Outcome in_directory(const std::string& directory, const std::string& script,
+                       const Argv& variables = {}) const {
     const std::string tools = std::filesystem::path(skidless_path()).parent_path();
     return run(Argv{"env", "-i", "HOME=" + dir.path(), fmt::format("PATH={}:/usr/bin:/bin", tools)} +
                    variables + Argv{"bash", "-ec", script},
-               {.directory = dir / folder});
+               {.directory = dir / directory});
   }
 
   TempDir dir;
@@ -62,11 +63,11 @@ TEST_F(Gate, InGitHubActions) {
   // As actions/checkout does, with only as much history as the job asks for.
   const auto job = [&](const std::string& branch) {
     const Outcome cloned =
-        in_folder(".", R"(git clone --quiet --depth "$DEPTH" -b "$B-merged" "file://$PWD" "$B")",
-                  {"DEPTH=" + value_of("fetch-depth: "), "B=" + branch});
+        in_directory(".", R"(git clone --quiet --depth "$DEPTH" -b "$B-merged" "file://$PWD" "$B")",
+                     {"DEPTH=" + value_of("fetch-depth: "), "B=" + branch});
     EXPECT_EQ(cloned.exit_status, 0) << cloned;
-    return in_folder(branch, "GITHUB_SHA=$(git rev-parse HEAD)\n" + script_under("run: |"),
-                     {"GITHUB_STEP_SUMMARY=" + dir / (branch + ".md")});
+    return in_directory(branch, "GITHUB_SHA=$(git rev-parse HEAD)\n" + script_under("run: |"),
+                        {"GITHUB_STEP_SUMMARY=" + dir / (branch + ".md")});
   };
   EXPECT_EQ(job("harmless").exit_status, 0);
   EXPECT_THAT(read_file(dir / "harmless.md"), HasSubstr("### Within the threshold of 0.5%"));
@@ -79,9 +80,9 @@ TEST_F(Gate, InGitHubActions) {
 class GitLabGate : public Gate {
  protected:
   Outcome job(const std::string& head, const std::string& target) const {
-    return in_folder(".", script_under("script:"),
-                     {"CI_MERGE_REQUEST_DIFF_BASE_SHA=fork", "CI_MERGE_REQUEST_TARGET_BRANCH_SHA=" + target,
-                      "CI_COMMIT_SHA=" + head});
+    return in_directory(".", script_under("script:"),
+                        {"CI_MERGE_REQUEST_DIFF_BASE_SHA=fork",
+                         "CI_MERGE_REQUEST_TARGET_BRANCH_SHA=" + target, "CI_COMMIT_SHA=" + head});
   }
 };
 

@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from client import Client, framed
-from support import (FOLDER, GDB, SKIDLESS, Case, build, children_of, debug, debug_command, is_alive, line_of, record,
+from support import (DIRECTORY, GDB, SKIDLESS, Case, build, children_of, debug, debug_command, is_alive, line_of, record,
                      record_tour, run, wait_until)
 
 
@@ -38,14 +38,14 @@ class ChoiceTest(Case):
             (["-p", "1"], "no such process"), (["-p", "x"], "no process id"), (["--at", "middle"], "no position"),
             (["--at", "7:0"], "no process stands there"), (["--at", "0:0+999999999"], "nearest position"),
             (["--checkpoint-memory", "much"], "512M"), (["--listen", "99999"], "65535"),
-            (["--listen", str(FOLDER)], "in use"),
+            (["--listen", str(DIRECTORY)], "in use"),
         ]:
             done = run(SKIDLESS, "serve", record_tour().path, *options)
             self.assertEqual(done.returncode, 125, options)
             self.assertIn(named, done.stdout)
 
     def test_a_missing_gdb_is_named(self) -> None:
-        done = run("env", f"PATH={FOLDER}", SKIDLESS, "debug", record_tour().path)
+        done = run("env", f"PATH={DIRECTORY}", SKIDLESS, "debug", record_tour().path)
         self.assertEqual(done.returncode, 125)
         self.assert_in_order(done.stdout, "'gdb'", "apt install gdb")
 
@@ -65,7 +65,7 @@ class ListeningTest(Case):
         self.assertEqual(server.wait(), 0)
 
     def test_a_socket_is_private_and_is_removed(self) -> None:
-        path = FOLDER / "socket"
+        path = DIRECTORY / "socket"
         server, _ = self.listen(record_tour(), str(path))
         self.assertEqual(stat.S_IMODE(path.stat().st_mode), 0o600)
         server.terminate()

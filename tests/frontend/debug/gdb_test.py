@@ -9,7 +9,7 @@ import tempfile
 import unittest
 from pathlib import Path
 
-from support import FOLDER, GDB, SKIDLESS, Case, build, debug, debug_command, line_of, record, record_tour, run
+from support import DIRECTORY, GDB, SKIDLESS, Case, build, debug, debug_command, line_of, record, record_tour, run
 
 # Without it, gdb knows neither the registers of AVX nor the names of threads.
 HAS_XML = "--with-expat" in run(GDB, "--configuration").stdout
@@ -106,13 +106,13 @@ class TourTest(Case):
         self.assert_in_order(output, r"\$4 = 1$", r"\$5 = 1$")
 
     def test_symbols_come_from_the_trace(self) -> None:
-        folder = Path(tempfile.mkdtemp(dir=FOLDER)) / "a <b> & 'c'"
-        folder.mkdir()
-        program = shutil.copy(build("tour"), folder)
-        shutil.copy(build("library", "-shared", "-fPIC"), folder / "library.so.1.0")
-        (folder / "library.so").symlink_to("library.so.1.0")
-        recording = record(program, str(folder / "library.so"))
-        shutil.rmtree(folder)
+        directory = Path(tempfile.mkdtemp(dir=DIRECTORY)) / "a <b> & 'c'"
+        directory.mkdir()
+        program = shutil.copy(build("tour"), directory)
+        shutil.copy(build("library", "-shared", "-fPIC"), directory / "library.so.1.0")
+        (directory / "library.so").symlink_to("library.so.1.0")
+        recording = record(program, str(directory / "library.so"))
+        shutil.rmtree(directory)
         output = debug(recording, [
             "handle SIGUSR1 nostop noprint", "set breakpoint pending on", "break twice", "continue", "next",
             "print calls", "break square", "reverse-continue", "reverse-continue", "delete 2", "continue",

@@ -22,8 +22,8 @@ PROGRAMS = Path(__file__).parent / "programs"
 # Guards against a hang. It is never what a test measures.
 PATIENCE = 240
 
-FOLDER = Path(tempfile.mkdtemp(prefix="skidless-debug-test-"))
-atexit.register(shutil.rmtree, FOLDER)
+DIRECTORY = Path(tempfile.mkdtemp(prefix="skidless-debug-test-"))
+atexit.register(shutil.rmtree, DIRECTORY)
 os.environ["DEBUGINFOD_URLS"] = ""
 
 
@@ -35,7 +35,7 @@ def run(*command: str | Path) -> subprocess.CompletedProcess[str]:
 
 @functools.cache
 def build(name: str, *flags: str) -> str:
-    program = Path(tempfile.mkdtemp(dir=FOLDER)) / name
+    program = Path(tempfile.mkdtemp(dir=DIRECTORY)) / name
     subprocess.run(["cc", "-g", "-O0", "-pthread", *flags, "-o", program, PROGRAMS / f"{name}.c"], check=True)
     return str(program)
 
@@ -56,7 +56,7 @@ class Recording:
 
 @functools.cache
 def record(*command: str) -> Recording:
-    path = tempfile.mkdtemp(dir=FOLDER)
+    path = tempfile.mkdtemp(dir=DIRECTORY)
     done = subprocess.run([SKIDLESS, "record", "-o", path, "--", *command], stdin=subprocess.DEVNULL,
                           stdout=subprocess.PIPE, text=True, timeout=PATIENCE)
     return Recording(path, done.stdout)

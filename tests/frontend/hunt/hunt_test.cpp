@@ -19,13 +19,13 @@ class Hunt : public testing::Test {
                {.timeout = std::chrono::seconds(280)});
   }
   std::string compile_bug(const std::string& name, const std::string& flags = "") const {
-    const std::string folder = source_path("tests/frontend/hunt/bugs");
-    return dir.compile(name, read_file(fmt::format("{}/{}.c", folder, name)),
-                       fmt::format("-O1 -w -pthread -I{} {}", folder, flags));
+    const std::string directory = source_path("tests/frontend/hunt/bugs");
+    return dir.compile(name, read_file(fmt::format("{}/{}.c", directory, name)),
+                       fmt::format("-O1 -w -pthread -I{} {}", directory, flags));
   }
-  std::set<std::string> names_in(const std::string& folder) const {
+  std::set<std::string> names_in(const std::string& directory) const {
     std::set<std::string> names;
-    for (const auto& entry : fs::directory_iterator(folder)) names.insert(entry.path().filename());
+    for (const auto& entry : fs::directory_iterator(directory)) names.insert(entry.path().filename());
     return names;
   }
   static uint64_t seed_in(const std::string& report) {

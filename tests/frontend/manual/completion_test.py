@@ -71,8 +71,8 @@ def whole_word_cases() -> dict[str, str]:
 class Completion(unittest.TestCase):
     def start(self, command: list[str], settings: str) -> None:
         home = Path(self.enterContext(tempfile.TemporaryDirectory()))
-        for folder in ["my-trace", "bin"]:
-            (home / folder).mkdir()
+        for directory in ["my-trace", "bin"]:
+            (home / directory).mkdir()
         (home / "my-report.json").touch()
         (home / "bin/unheard-of").touch(0o755)
         (home / ".zshrc").write_text(settings)

@@ -17,11 +17,11 @@ skidless record -- true && skidless record -o my-trace -- true
 """
 
 
-def shell(line: str, folder: Path) -> subprocess.CompletedProcess[str]:
+def shell(line: str, directory: Path) -> subprocess.CompletedProcess[str]:
     return subprocess.run(
         ["sh", "-c", line],
-        cwd=folder,
-        env=help_text.environment(folder),
+        cwd=directory,
+        env=help_text.environment(directory),
         stdin=subprocess.DEVNULL,
         capture_output=True,
         text=True,
@@ -43,18 +43,18 @@ class Examples(unittest.TestCase):
         lines = help_text.examples() + [line for name in help_text.commands() for line in help_text.examples(name)]
         for line in lines:
             with self.subTest(line), tempfile.TemporaryDirectory() as name:
-                folder = Path(name)
-                self.assertEqual(shell(PREPARATION, folder).returncode, 0)
-                self.check_example(line, folder)
+                directory = Path(name)
+                self.assertEqual(shell(PREPARATION, directory).returncode, 0)
+                self.check_example(line, directory)
 
-    def check_example(self, line: str, folder: Path) -> None:
+    def check_example(self, line: str, directory: Path) -> None:
         command = line.split()[1]
         # A server would wait, so it gets only as far as its trace.
         if command == "serve" or "-o my-trace" in line:
-            shutil.rmtree(folder / "my-trace")
+            shutil.rmtree(directory / "my-trace")
         if command == "hunt":
             line = line.replace(" -- ", " --seeds 1-4 -- ")
-        done = shell(line, folder)
+        done = shell(line, directory)
         if command == "serve":
             self.assertRegex(done.stderr, "^skidless: .*trace.*my-trace")
         else:

@@ -5,12 +5,12 @@ set -euo pipefail
 
 skidless=$1
 shift
-folder=$(mktemp -d)
-trap 'rm -r "$folder"' EXIT
-"$skidless" profile --exact -e cycles --code-cache 128K -o /dev/null --folded "$folder/stacks" -- "$@" 2>"$folder/table"
+directory=$(mktemp -d)
+trap 'rm -r "$directory"' EXIT
+"$skidless" profile --exact -e cycles --code-cache 128K -o /dev/null --folded "$directory/stacks" -- "$@" 2>"$directory/table"
 
-total=$(sed -n 's/^ \([0-9,]*\) cycles .*each one counted$/\1/p' "$folder/table" | tr -d ,)
-sum=$(awk '!/\[unattributed\]|\[unknown\]/ { sum += $NF } END { printf "%.0f", sum }' "$folder/stacks")
+total=$(sed -n 's/^ \([0-9,]*\) cycles .*each one counted$/\1/p' "$directory/table" | tr -d ,)
+sum=$(awk '!/\[unattributed\]|\[unknown\]/ { sum += $NF } END { printf "%.0f", sum }' "$directory/stacks")
 if [[ $sum != "$total" ]]; then
   echo "the functions have $sum cycles of $total" >&2
   exit 1

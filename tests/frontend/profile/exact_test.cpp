@@ -89,7 +89,7 @@ class ExactEnding : public ProfileTest {
         mov $1000, %ecx; 1: loop 1b
         mov $39, %eax; syscall; mov %eax, %edi; mov ${}, %esi; mov $62, %eax; syscall)",
                                                                  signal));
-    return run(profile_command({"--exact"}, {program}), in_folder());
+    return run(profile_command({"--exact"}, {program}), in_directory());
   }
 };
 

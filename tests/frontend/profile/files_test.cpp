@@ -13,7 +13,7 @@ using std::filesystem::exists;
 class Files : public ProfileTest {
  protected:
   void expect_refused(const Argv& options, const std::string& message) const {
-    const Outcome outcome = run(profile_command(options, {"touch", "ran"}), in_folder());
+    const Outcome outcome = run(profile_command(options, {"touch", "ran"}), in_directory());
     EXPECT_EQ(outcome.exit_status, 125) << outcome;
     EXPECT_THAT(outcome.err, HasSubstr(message));
     EXPECT_FALSE(exists(dir / "ran"));
@@ -45,7 +45,7 @@ TEST_F(Files, TheLastProfileBecomesOld) {
 
 TEST_F(Files, AMistakeLeavesTheLastProfileAlone) {
   dir.write("perf.data", "the last one");
-  EXPECT_EQ(run(profile_command({}, {"./missing"}), in_folder()).exit_status, 127);
+  EXPECT_EQ(run(profile_command({}, {"./missing"}), in_directory()).exit_status, 127);
   expect_refused({"--flamegraph", "missing/graph.svg"}, "cannot write to 'missing/graph.svg'");
   EXPECT_EQ(read_file(dir / "perf.data"), "the last one");
 }
@@ -68,17 +68,17 @@ TEST_F(Files, BadOptionsAreRefused) {
   expect_refused({"-e", "{cycles,calls}:S,loads"}, "other events beside it");
   expect_refused({"--exact", "-c", "5"}, "--exact takes none");
   expect_refused({"--exact", "-e", "taken-branches"}, "which way a branch went");
-  expect_refused({"--debug-dir", "missing"}, "it is no folder");
+  expect_refused({"--debug-dir", "missing"}, "it is no directory");
 }
 
 TEST_F(Files, TheProgramKeepsItsOutputAndStatus) {
-  const Outcome outcome = run(profile_command({}, {"sh", "-c", "echo out; exit 7"}), in_folder());
+  const Outcome outcome = run(profile_command({}, {"sh", "-c", "echo out; exit 7"}), in_directory());
   EXPECT_EQ(outcome.exit_status, 7);
   EXPECT_EQ(outcome.out, "out\n");
 }
 
 TEST_F(Files, AreValidAfterACrash) {
-  const Outcome outcome = run(profile_command({}, {program_that("*(volatile int*)0 = 0;")}), in_folder());
+  const Outcome outcome = run(profile_command({}, {program_that("*(volatile int*)0 = 0;")}), in_directory());
   EXPECT_EQ(outcome.signal, SIGSEGV);
   EXPECT_THAT(outcome.err, HasSubstr("ended by SIGSEGV"));
   expect_valid_files();
@@ -86,13 +86,13 @@ TEST_F(Files, AreValidAfterACrash) {
 
 TEST_F(Files, HoldEverySampleAfterSigkill) {
   const std::string program = program_that("kill(getpid(), 9);");
-  EXPECT_EQ(run(profile_command({"-c", "10000"}, {program}), in_folder()).signal, SIGKILL);
+  EXPECT_EQ(run(profile_command({"-c", "10000"}, {program}), in_directory()).signal, SIGKILL);
   expect_valid_files();
   EXPECT_EQ(total_of(stacks()), stat("instructions", {program}) / 10000 * 10000);
 }
 
 TEST_F(Files, AreValidAfterCtrlC) {
-  Process process(profile_command({}, {program_that("for (;;) work();")}), in_folder());
+  Process process(profile_command({}, {program_that("for (;;) work();")}), in_directory());
   ASSERT_EQ(process.read_line(), "worked");
   kill(-process.pid(), SIGINT);
   EXPECT_EQ(process.finish().signal, SIGINT);
@@ -106,11 +106,12 @@ TEST_F(Files, PerfDataIsValidAndTheJobGoesOnWhenSkidlessItselfIsKilled) {
       while (access("go", F_OK) != 0) usleep(1000);
       for (int i = 0; i < 10; i++) work();
       puts("done");)");
-  Process process(profile_command({"-c", "1000"}, {program}), in_folder());
+  Process process(profile_command({"-c", "1000"}, {program}), in_directory());
   ASSERT_EQ(process.read_line(), "worked");
   // The child has been made once it can be heard of in the file.
-  while (run({"sh", "-c", "perf script --show-task-events -F pid | grep -q FORK"}, in_folder()).exit_status !=
-         0) {
+  while (
+      run({"sh", "-c", "perf script --show-task-events -F pid | grep -q FORK"}, in_directory()).exit_status !=
+      0) {
   }
   kill(process.pid(), SIGKILL);
   dir.write("go", "");

@@ -175,13 +175,13 @@ TEST_F(Names, StayTextInEveryFormat) {
                               "import sys, xml.dom.minidom as x\n"
                               "for t in x.parse('graph.svg').getElementsByTagName('title'):\n"
                               "  print(t.firstChild.data)"},
-                             in_folder());
+                             in_directory());
   EXPECT_EQ(parsed.exit_status, 0) << parsed;
   EXPECT_THAT(parsed.out, HasSubstr("\n(1) " + shown +
                                     R"(\xef\xbf\xbf)"
                                     "\n"));
 
-  const Outcome annotated = run({"callgrind_annotate", "--auto=no", "calls"}, in_folder());
+  const Outcome annotated = run({"callgrind_annotate", "--auto=no", "calls"}, in_directory());
   EXPECT_EQ(annotated.err, "");
   EXPECT_THAT(annotated.out, HasSubstr(".c:(1) " + shown));
 

@@ -34,7 +34,7 @@ Argv ProfileTest::profile_command(const Argv& options, const Argv& command) cons
 }
 
 Outcome ProfileTest::profile(const Argv& options, const Argv& command) const {
-  Outcome outcome = run(profile_command(options, command), in_folder());
+  Outcome outcome = run(profile_command(options, command), in_directory());
   EXPECT_EQ(outcome.exit_status, 0) << outcome;
   return outcome;
 }
@@ -53,14 +53,14 @@ Stacks ProfileTest::stacks() const {
 
 std::string ProfileTest::perf(const Argv& arguments) const {
   const Outcome outcome =
-      run(Argv{"env", "HOME=" + dir.path(), "DEBUGINFOD_URLS=", "perf"} + arguments, in_folder());
+      run(Argv{"env", "HOME=" + dir.path(), "DEBUGINFOD_URLS=", "perf"} + arguments, in_directory());
   EXPECT_EQ(outcome.exit_status, 0) << outcome.err;
   EXPECT_EQ(outcome.err, "") << "from perf " << arguments[0];
   return outcome.out;
 }
 
 uint64_t ProfileTest::stat(const std::string& event, const Argv& command) const {
-  run(Argv{skidless_path(), "stat", "-x,", "-e", event, "-o", "counts", "--"} + command, in_folder());
+  run(Argv{skidless_path(), "stat", "-x,", "-e", event, "-o", "counts", "--"} + command, in_directory());
   for (const std::string& line : lines_of(read_file(dir / "counts"))) {
     if (!line.starts_with('#')) return std::stoull(line);
   }
@@ -68,7 +68,7 @@ uint64_t ProfileTest::stat(const std::string& event, const Argv& command) const 
 }
 
 void ProfileTest::shell(const std::string& script, const Argv& arguments) const {
-  const Outcome outcome = run(Argv{"sh", "-ec", script, "sh"} + arguments, in_folder());
+  const Outcome outcome = run(Argv{"sh", "-ec", script, "sh"} + arguments, in_directory());
   EXPECT_EQ(outcome.exit_status, 0) << script << outcome;
 }
 

@@ -24,7 +24,7 @@ uint64_t total_of(const Stacks& stacks);
 
 class ProfileTest : public testing::Test {
  protected:
-  RunOptions in_folder() const { return {.directory = dir.path()}; }
+  RunOptions in_directory() const { return {.directory = dir.path()}; }
   Argv profile_command(const Argv& options, const Argv& command) const;
   // Expects the command to succeed.
   Outcome profile(const Argv& options, const Argv& command) const;

@@ -8,11 +8,11 @@
 namespace skidless::samples {
 namespace {
 
-class Lanes : public testing::Test {
+class Queues : public testing::Test {
  protected:
-  LaneWriter writer(counts::SlotIndex slot) {
-    return std::move(*LaneWriter::open(*reinterpret_cast<Exchange*>(exchange.data()), ledger, slot,
-                                       [this] { return fd.get(); }));
+  QueueWriter writer(run_shm::SlotIndex slot) {
+    return std::move(*QueueWriter::open(*reinterpret_cast<SharedHeader*>(header.data()), shm, slot,
+                                        [this] { return fd.get(); }));
   }
   std::vector<std::string> names_read() {
     std::vector<std::string> names;
@@ -20,15 +20,15 @@ class Lanes : public testing::Test {
     return names;
   }
 
-  Fd fd = std::move(*counts::Ledger::create({.profile_memory_size = memory_size_for({})}));
-  counts::Ledger ledger = std::move(*counts::Ledger::attach(fd.get()));
-  LaneReader reader = std::move(*LaneReader::open(ledger, fd.get(), {}));
-  Mapping exchange = std::move(*Mapping::shared(fd.get(), ledger.profile_memory_offset(), kPageSize));
+  Fd fd = std::move(*run_shm::RunShm::create({.profile_memory_size = memory_size_for({})}));
+  run_shm::RunShm shm = std::move(*run_shm::RunShm::attach(fd.get()));
+  QueueReader reader = std::move(*QueueReader::open(shm, fd.get(), {}));
+  Mapping header = std::move(*Mapping::shared(fd.get(), shm.profile_memory_offset(), kPageSize));
 };
 
-TEST_F(Lanes, MessagesComeInTheOrderOfTheirSending) {
-  LaneWriter low = writer(0);
-  LaneWriter high = writer(70);
+TEST_F(Queues, MessagesComeInTheOrderOfTheirSending) {
+  QueueWriter low = writer(0);
+  QueueWriter high = writer(70);
   high.send({.body = Named{"first"}});
   low.send({.body = Named{"second"}});
   high.send({.body = Named{"third"}});
@@ -36,7 +36,7 @@ TEST_F(Lanes, MessagesComeInTheOrderOfTheirSending) {
   EXPECT_THAT(names_read(), testing::IsEmpty());
 }
 
-TEST_F(Lanes, AMessageCanBeLargerThanItsLane) {
+TEST_F(Queues, AMessageCanBeLargerThanItsQueue) {
   std::string name;
   while (name.size() < 3 * ring_size_for({})) name += std::to_string(name.size());
   const std::jthread sender([&] { writer(0).send({.body = Named{name}}); });
@@ -49,20 +49,20 @@ TEST_F(Lanes, AMessageCanBeLargerThanItsLane) {
   EXPECT_FALSE(reader.has_lost_messages());
 }
 
-TEST_F(Lanes, NobodyWaitsForAReaderThatHasClosed) {
+TEST_F(Queues, NobodyWaitsForAReaderThatHasClosed) {
   reader.close();
   writer(0).send({.body = Named{std::string(3 * ring_size_for({}), 'x')}});
   EXPECT_THAT(names_read(), testing::IsEmpty());
 }
 
-TEST_F(Lanes, AnOverwrittenLaneIsReported) {
-  LaneWriter lane = writer(0);
-  lane.send({.body = Named{"lost"}});
-  const uint64_t ring = ledger.profile_memory_offset() + lane_offset(ring_size_for({}), 0) + kPageSize;
+TEST_F(Queues, AnOverwrittenQueueIsReported) {
+  QueueWriter queue = writer(0);
+  queue.send({.body = Named{"lost"}});
+  const uint64_t ring = shm.profile_memory_offset() + queue_offset(ring_size_for({}), 0) + kPageSize;
   ASSERT_GT(pwrite(fd.get(), "a stray write of the program", 28, static_cast<off_t>(ring)), 0);
   EXPECT_THAT(names_read(), testing::IsEmpty());
   EXPECT_TRUE(reader.has_lost_messages());
-  lane.send({.body = Named{"next"}});
+  queue.send({.body = Named{"next"}});
   EXPECT_THAT(names_read(), testing::ElementsAre("next"));
 }
 

@@ -33,7 +33,7 @@ INSTANTIATE_TEST_SUITE_P(
 class Readers : public ProfileTest {
  protected:
   std::string callgrind_annotate(const Argv& options) const {
-    const Outcome outcome = run(Argv{"callgrind_annotate"} + options + Argv{"calls"}, in_folder());
+    const Outcome outcome = run(Argv{"callgrind_annotate"} + options + Argv{"calls"}, in_directory());
     EXPECT_EQ(outcome.exit_status, 0);
     EXPECT_EQ(outcome.err, "");
     return outcome.out;

@@ -9,7 +9,7 @@ namespace {
 class ProfileOfTrace : public ProfileTest {
  protected:
   Outcome record(const Argv& command) const {
-    return run(Argv{skidless_path(), "record", "-o", dir / "trace", "--"} + command, in_folder());
+    return run(Argv{skidless_path(), "record", "-o", dir / "trace", "--"} + command, in_directory());
   }
   Outcome profile_trace(const Argv& options) const {
     return profile(options + Argv{"--trace", dir / "trace"}, {});
@@ -58,10 +58,10 @@ TEST_F(ProfileOfTrace, APeriodGoesOnAcrossExec) {
 }
 
 TEST_F(ProfileOfTrace, RefusesACommandAndAMissingTrace) {
-  const Outcome both = run(profile_command({"--trace", "trace"}, {"true"}), in_folder());
+  const Outcome both = run(profile_command({"--trace", "trace"}, {"true"}), in_directory());
   EXPECT_EQ(both.exit_status, 125);
   EXPECT_THAT(both.err, HasSubstr("--trace with a command"));
-  EXPECT_EQ(run(profile_command({"--trace", "missing"}, {}), in_folder()).exit_status, 125);
+  EXPECT_EQ(run(profile_command({"--trace", "missing"}, {}), in_directory()).exit_status, 125);
   EXPECT_FALSE(std::filesystem::exists(dir / "perf.data"));
 }
 

@@ -10,8 +10,8 @@ namespace {
 
 using namespace std::chrono_literals;
 using counts::Event;
-using counts::NoteKind;
 using nlohmann::json;
+using run_shm::NoteKind;
 using testing::ElementsAre;
 using testing::EndsWith;
 using testing::HasSubstr;

@@ -6,14 +6,15 @@ target_compile_options(libc_workout PRIVATE -Wall -Wextra -fno-builtin -fPIE)
 target_link_options(libc_workout PRIVATE -pie)
 target_link_libraries(libc_workout PRIVATE m)
 
-add_executable(x86_tests
-  assemble.cpp classify.cpp comparison.cpp engine.cpp generator.cpp mirror.cpp program.cpp snapshot.cpp
-  tracee.cpp
+add_executable(engine_test
+  assemble.cpp classify.cpp comparison.cpp engine.cpp generator.cpp instruments.cpp mirror.cpp program.cpp
+  snapshot.cpp tracee.cpp
   code_cache_test.cpp encoding_test.cpp fault_test.cpp generated_test.cpp interrupt_test.cpp
-  lockstep_test.cpp translation_test.cpp trap_flag_test.cpp)
-set_target_properties(x86_tests PROPERTIES UNITY_BUILD ON)
-add_dependencies(x86_tests libc_workout)
-target_compile_definitions(x86_tests PRIVATE
+  listing_test.cpp lockstep_test.cpp translation_test.cpp trap_flag_test.cpp)
+set_target_properties(engine_test PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 10)
+target_compile_options(engine_test PRIVATE -O1)
+add_dependencies(engine_test libc_workout)
+target_compile_definitions(engine_test PRIVATE
   ASSEMBLER_PATH="${GNU_ASSEMBLER}" LIBC_WORKOUT_PATH="$<TARGET_FILE:libc_workout>")
-target_link_libraries(x86_tests PRIVATE runtime_engine test_support GTest::gtest_main rapidcheck)
-gtest_discover_tests(x86_tests NO_PRETTY_VALUES PROPERTIES TIMEOUT 300)
+target_link_libraries(engine_test PRIVATE runtime_engine test_support GTest::gtest_main rapidcheck)
+gtest_discover_tests(engine_test NO_PRETTY_VALUES PROPERTIES TIMEOUT 300)

@@ -12,7 +12,7 @@
 #include "base/fd.h"
 #include "require.h"
 
-namespace skidless::x86::test {
+namespace skidless::engine::test {
 namespace {
 
 void read_at(const Fd& file, uint64_t offset, void* to, size_t size) {
@@ -56,4 +56,4 @@ std::vector<uint8_t> assemble(std::string_view text) {
   return code_of(object);
 }
 
-}  // namespace skidless::x86::test
+}  // namespace skidless::engine::test

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <optional>
 
-namespace skidless::x86::test {
+namespace skidless::engine::test {
 namespace {
 
 using counts::Event;
@@ -21,6 +21,7 @@ struct Fields {
   bool has_f3;
   bool has_f2;
   bool short_address;
+  uint8_t length;
 
   bool is(std::initializer_list<unsigned> opcodes) const { return std::ranges::count(opcodes, opcode) != 0; }
   bool in(unsigned first, unsigned last) const { return opcode >= first && opcode <= last; }
@@ -48,7 +49,8 @@ std::optional<Fields> fields_of(std::span<const uint8_t> bytes) {
                 .is_legacy = split.encoding == ZYDIS_INSTRUCTION_ENCODING_LEGACY,
                 .has_f3 = has(0xf3) || vex_f3 || evex_f3,
                 .has_f2 = has(0xf2),
-                .short_address = has(0x67)};
+                .short_address = has(0x67),
+                .length = split.length};
 }
 
 Access x87_operand(const Fields& f) {
@@ -142,6 +144,7 @@ Classified classify(std::span<const uint8_t> bytes, const Registers& before) {
   const std::optional<Fields> fields = fields_of(bytes);
   if (!fields) return result;
   const Fields& f = *fields;
+  result.length = f.length;
 
   const bool one_byte = f.map == ZYDIS_OPCODE_MAP_DEFAULT;
   const bool calls = one_byte && (f.opcode == 0xe8 || (f.opcode == 0xff && f.digit == 2));
@@ -166,4 +169,4 @@ Classified classify(std::span<const uint8_t> bytes, const Registers& before) {
   return result;
 }
 
-}  // namespace skidless::x86::test
+}  // namespace skidless::engine::test

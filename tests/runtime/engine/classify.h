@@ -6,12 +6,13 @@
 #include <span>
 
 #include "common/counts/event.h"
-#include "runtime/x86/registers.h"
+#include "runtime/engine/engine.h"
 
-namespace skidless::x86::test {
+namespace skidless::engine::test {
 
 struct Classified {
   counts::Counts events;  // if it retires
+  uint8_t length = 0;
   bool repeats = false;
   bool pushes_flags = false;
   bool is_syscall = false;
@@ -20,4 +21,4 @@ struct Classified {
 // `before` decides whether a conditional branch is taken: its target may be the next instruction.
 Classified classify(std::span<const uint8_t> bytes, const Registers& before);
 
-}  // namespace skidless::x86::test
+}  // namespace skidless::engine::test

@@ -7,7 +7,7 @@
 #include "assemble.h"
 #include "comparison.h"
 
-namespace skidless::x86::test {
+namespace skidless::engine::test {
 namespace {
 
 // Its translation is several times the smallest cache.
@@ -25,11 +25,11 @@ constexpr const char* kLargeProgram = R"(
 TEST(CodeCache, FillsFlushesAndGoesOn) {
   const Program program(kLargeProgram, Placement::Near);
   const NativeTrace trace = trace_natively(program);
-  Comparison comparison(program, trace, {.cache_size = CodeCache::kLeastSize});
+  Comparison comparison(program, trace, {.cache_size = CodeCache::kMinSize});
   EXPECT_EQ(comparison.run_to_end(), "");
   EXPECT_GT(comparison.cache().flushes(), 2);
   EXPECT_EQ(comparison.run_in_hops(7), "");
-  EXPECT_EQ(comparison.run_in_hops(kMostBetweenChecks + 7), "");
+  EXPECT_EQ(comparison.run_in_hops(kMaxBetweenChecks + 7), "");
 }
 
 // Runs the program over and over, on a part of the stack that is this thread's own.
@@ -56,7 +56,7 @@ std::string run_beside_others(const Program& program, const NativeTrace& trace, 
 TEST(CodeCache, FlushesUnderTwoThreads) {
   const Program program(kLargeProgram, Placement::Near);
   const NativeTrace trace = trace_natively(program);
-  Engine engine({program.code()}, {.cache_size = CodeCache::kLeastSize});
+  Engine engine({program.code()}, {.cache_size = CodeCache::kMinSize});
   auto other = std::async(std::launch::async, [&] { return run_beside_others(program, trace, engine, 1); });
   EXPECT_EQ(run_beside_others(program, trace, engine, 0), "");
   EXPECT_EQ(other.get(), "");
@@ -105,8 +105,8 @@ TEST(CodeCache, InvalidationClosesEveryWayIn) {
   }
 }
 
-// The block before `site` has no check of its own, since it runs into a call that another region holds.
-TEST(CodeCache, InvalidatingAKnownCallTakesTheRegionThatReliesOnIt) {
+// The block before `site` has no check of its own, since it runs into a call that another fragment holds.
+TEST(CodeCache, InvalidatingAKnownCallTakesTheFragmentThatReliesOnIt) {
   EXPECT_EQ(compare_after_replacing(fmt::format(R"(
         mov $4, %ebp; jmp site
       round: .rept {0} - 1; cmc; .endr; jmp 1f
@@ -117,12 +117,12 @@ TEST(CodeCache, InvalidatingAKnownCallTakesTheRegionThatReliesOnIt) {
         .if version == 2; call callee; .endif
         dec %ebp; jnz round; syscall
       callee: .rept {1} - 1; cmc; .endr; xor %edx, %edx; ret)",
-                                                kMostRegionInstructions, kMostCheckDelay),
+                                                kMaxFragmentInstructions, kMaxCheckDelay),
                                     host_cpu().amd),
             "");
 }
 
-TEST(CodeCache, ARegionOutlivesTheOneWhoseCallItShares) {
+TEST(CodeCache, AFragmentOutlivesTheOneWhoseCallItShares) {
   EXPECT_EQ(compare_after_replacing(R"(
         mov $40, %ebp
         .if version == 1; cmc; cmc; .else; jmp site; .endif
@@ -165,7 +165,7 @@ struct CodeAtZero final : CodeSource {
 
 TEST(CodeCache, KeepsCodeAtAddressZero) {
   CodeAtZero source;
-  CodeCache cache(source, {}, CodeCache::kLeastSize);
+  CodeCache cache(source, {}, CodeCache::kMinSize);
   CodeCache::Presence presence(cache);
   presence.enter();
   const auto resolve = [&] { return static_cast<bool>(cache.resolve(presence, {0}, EntryKind::Direct, {})); };
@@ -177,4 +177,4 @@ TEST(CodeCache, KeepsCodeAtAddressZero) {
 }
 
 }  // namespace
-}  // namespace skidless::x86::test
+}  // namespace skidless::engine::test

@@ -2,22 +2,32 @@
 
 #include <fmt/core.h>
 
-namespace skidless::x86::test {
+namespace skidless::engine::test {
 namespace {
 
-constexpr size_t kMostFaults = 10'000;
+constexpr size_t kMaxFaults = 10'000;
 
 }  // namespace
 
-NativeTrace trace_natively(const Program& program, uint64_t most) {
+NativeTrace trace_natively(const Program& program, uint64_t max) {
   const auto tracee = program.start_natively();
   NativeTrace trace{.states = {program.snapshot(*tracee)}};
-  while (trace.length() < most && !tracee->next_instruction().is_syscall) {
+  // A string instruction may have written some bytes before its fault.
+  bool has_just_faulted = false;
+  while (trace.length() < max && !tracee->next_instruction().is_syscall) {
+    NativeStep step(*tracee);
+    const size_t memory_before = trace.states.back().memory_digest;
     tracee->step();
     const Snapshot snapshot = program.snapshot(*tracee);
     (snapshot.fault ? trace.faults : trace.states).push_back(snapshot);
-    if (!snapshot.fault) continue;
-    if (trace.faults.size() > kMostFaults) throw std::runtime_error("the program does nothing but fault");
+    step.next = snapshot.registers.pc;
+    step.changes_memory = snapshot.memory_digest != memory_before && !has_just_faulted;
+    has_just_faulted = snapshot.fault.has_value();
+    if (!snapshot.fault) {
+      trace.steps.push_back(step);
+      continue;
+    }
+    if (trace.faults.size() > kMaxFaults) throw std::runtime_error("the program does nothing but fault");
     Registers resumed = snapshot.registers;
     resumed.pc = {resumed[Program::kResumeReg]};
     tracee->set_registers(resumed);
@@ -31,7 +41,7 @@ Comparison::Comparison(const Program& program, const NativeTrace& trace, const E
     : program_(&program),
       trace_(&trace),
       translated_bytes_(program.bytes()),
-      engine_({program.code()}, options),
+      engine_({program.code()}, options, program.data()),
       thread_(engine_) {
   restart();
 }
@@ -39,6 +49,7 @@ Comparison::Comparison(const Program& program, const NativeTrace& trace, const E
 void Comparison::restart() {
   program_->restore();
   thread_.restart(program_->first_registers());
+  engine_.instruments.attach(thread_.cpu);
   faults_seen_ = 0;
 }
 
@@ -57,12 +68,13 @@ void Comparison::switch_to(const Program& program, const NativeTrace& trace) {
 std::string Comparison::run_until(uint64_t retired) {
   Registers& registers = thread_.cpu.registers;
   while (true) {
-    const Stop stop = thread_.cpu.run_until({retired});
+    const Stop stop = engine_.instruments.run_until(thread_.cpu, {retired});
     const Snapshot ours = program_->snapshot(thread_, stop);
     const Snapshot& goal = retired <= trace_->length() ? trace_->states[retired] : trace_->end;
     const bool fault_due =
         faults_seen_ < trace_->faults.size() && trace_->faults[faults_seen_].retired() < retired;
     std::string found = differences(fault_due ? trace_->faults[faults_seen_++] : goal, ours, engine_.events);
+    if (found.empty()) found = engine_.instruments.difference(std::span(trace_->steps).first(ours.retired()));
     if (!found.empty()) return fmt::format("on the way to {}, {}", retired, found);
     if (!fault_due) {
       const auto reason = retired <= trace_->length() ? Stop::Reason::Deadline : Stop::Reason::Trap;
@@ -93,7 +105,7 @@ std::string Comparison::run_short_of(counts::Event event, uint64_t count) {
   if (!thread_.cpu.hold_short_of(event, count, count)) return "cannot hold";
   const Stop stop = thread_.cpu.run_until(InsnCount::never());
   const uint64_t reached = counts()[event];
-  const bool is_near = reached + counts::most_per_instruction(event) >= count;
+  const bool is_near = reached + counts::max_per_instruction(event) >= count;
   if (reached >= count || (!is_near && stop.reason != Stop::Reason::Trap))
     return fmt::format("held short of {} {}, it stopped at {}", count, counts::info(event).name, reached);
   return differences(trace_->states[thread_.cpu.retired().raw], program_->snapshot(thread_, stop),
@@ -104,19 +116,23 @@ std::string Comparison::stop_short_of_every_count(counts::Event event) {
   restart();
   std::string found = run_to_end();
   const uint64_t total = counts()[event];
-  for (uint64_t count = counts::most_per_instruction(event) + 1; count <= total && found.empty(); count++)
+  for (uint64_t count = counts::max_per_instruction(event) + 1; count <= total && found.empty(); count++)
     found = run_short_of(event, count);
   return found;
 }
 
 std::string compare_every_way(const Program& program, const NativeTrace& trace) {
-  for (const counts::EventSet events : {counts::EventSet{}, oracle_events()}) {
+  for (EngineOptions options :
+       {EngineOptions{.events = {}}, EngineOptions{}, EngineOptions{.instruments = kAllInstruments}}) {
     for (const bool amd : {false, true}) {
-      Comparison comparison(program, trace, {.events = events, .amd = amd});
+      options.amd = amd;
+      Comparison comparison(program, trace, options);
       std::string found = comparison.run_to_end();
       if (found.empty()) found = comparison.run_in_hops(InsnCount::never().raw);
       if (found.empty()) found = comparison.stop_everywhere();
-      if (!found.empty()) return fmt::format("with events {:#x} and amd {}, {}", events.bits, amd, found);
+      if (!found.empty())
+        return fmt::format("with events {:#x}, instruments {:#x} and amd {}, {}", options.events.bits,
+                           options.instruments.bits, amd, found);
     }
   }
   return "";
@@ -134,4 +150,4 @@ std::string compare_everywhere(std::string_view text) {
   return "";
 }
 
-}  // namespace skidless::x86::test
+}  // namespace skidless::engine::test

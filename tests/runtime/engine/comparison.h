@@ -6,18 +6,19 @@
 
 #include "program.h"
 
-namespace skidless::x86::test {
+namespace skidless::engine::test {
 
 struct NativeTrace {
   std::vector<Snapshot> states;  // by the number of instructions retired
+  std::vector<NativeStep> steps;
   std::vector<Snapshot> faults;
   Snapshot end;  // not the last state, if a fault came after that
 
   uint64_t length() const { return states.size() - 1; }
 };
 
-// Single-steps to the program's end, or for `most` instructions.
-NativeTrace trace_natively(const Program& program, uint64_t most = 100'000);
+// Single-steps to the program's end, or for `max` instructions.
+NativeTrace trace_natively(const Program& program, uint64_t max = 100'000);
 
 // A translated run of a program, beside its trace.
 class Comparison {
@@ -52,9 +53,10 @@ class Comparison {
   size_t faults_seen_ = 0;
 };
 
-// Whole and stopping everywhere; with instructions alone and with every event; in both vendors' forms.
+// Whole and stopping everywhere; with instructions alone, with every event, and with every instrument too; in
+// both vendors' forms.
 std::string compare_every_way(const Program& program, const NativeTrace& trace);
 // That, in every placement, as read-only and as writable code.
 std::string compare_everywhere(std::string_view text);
 
-}  // namespace skidless::x86::test
+}  // namespace skidless::engine::test

@@ -9,7 +9,7 @@
 #include "program.h"
 #include "runtime/engine/translator/translator.h"
 
-namespace skidless::x86::test {
+namespace skidless::engine::test {
 namespace {
 
 using Bytes = std::array<uint8_t, kLongestInstruction>;
@@ -146,4 +146,4 @@ TEST(Encodings, RewritingARipRelativeOperandChangesNothingElse) {
 }
 
 }  // namespace
-}  // namespace skidless::x86::test
+}  // namespace skidless::engine::test

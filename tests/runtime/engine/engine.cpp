@@ -6,7 +6,7 @@
 #include "require.h"
 #include "runtime/engine/guest_memory.h"
 
-namespace skidless::x86::test {
+namespace skidless::engine::test {
 namespace {
 
 constexpr size_t kSignalStackSize = 64 * kKiB;
@@ -17,9 +17,9 @@ T value_of(Result<T> result) {
   return std::move(*result);
 }
 
-counts::MappedSlot private_slot() {
-  Mapping mapping = value_of(Mapping::anonymous(2 * kPageSize));
-  auto* slot = new (mapping.data() + kPageSize) counts::Slot{};
+run_shm::MappedSlot private_slot() {
+  Mapping mapping = value_of(Mapping::anonymous(run_shm::kBlockCountersSize + 2 * kPageSize));
+  auto* slot = new (mapping.data() + mapping.size() - kPageSize) counts::Slot{};
   return {std::move(mapping), slot};
 }
 
@@ -81,11 +81,13 @@ std::optional<GuestAddr> MappedCode::constant_at(GuestAddr address) {
   return module_at(address).empty() ? std::nullopt : read_guest<GuestAddr>(address);
 }
 
-Engine::Engine(std::vector<MappedCode::Area> areas, const EngineOptions& options)
+Engine::Engine(std::vector<MappedCode::Area> areas, const EngineOptions& options, GuestRange data)
     : events(options.events),
+      instruments(options.instruments),
       cache(code, {counts::tallies_for(events), options.amd, options.trap_outside_results},
             options.cache_size, options.saved) {
   code.areas = std::move(areas);
+  if (!options.instruments.empty()) instruments.add_to(cache, code.areas.at(0).range, data);
   if (options.pace != counts::Event::Instructions) cache.try_to_pace_by(options.pace);
 }
 
@@ -117,4 +119,4 @@ Snapshot GuestThread::snapshot(const Stop& stop) const {
           .fault = stop.reason == Stop::Reason::Fault ? std::optional(stop.fault) : std::nullopt};
 }
 
-}  // namespace skidless::x86::test
+}  // namespace skidless::engine::test

@@ -4,10 +4,11 @@
 #include <memory>
 #include <vector>
 
+#include "instruments.h"
 #include "runtime/engine/cpu.h"
 #include "snapshot.h"
 
-namespace skidless::x86::test {
+namespace skidless::engine::test {
 
 const HostCpu& host_cpu();
 
@@ -34,14 +35,17 @@ struct EngineOptions {
   bool trap_outside_results = false;
   uint64_t cache_size = CodeCache::kDefaultSize;
   counts::Event pace = counts::Event::Instructions;
-  const saved::Location* saved = nullptr;
+  const saved_code::Location* saved = nullptr;
+  InstrumentSet instruments;
 };
 
 struct Engine {
-  Engine(std::vector<MappedCode::Area> areas, const EngineOptions& options);
+  // `data` is for the instruments to watch.
+  Engine(std::vector<MappedCode::Area> areas, const EngineOptions& options, GuestRange data = {});
 
   counts::EventSet events;
   MappedCode code;
+  Instruments instruments;
   CodeCache cache;
 };
 
@@ -66,4 +70,4 @@ class GuestThread {
   Mapping signal_stack_;
 };
 
-}  // namespace skidless::x86::test
+}  // namespace skidless::engine::test

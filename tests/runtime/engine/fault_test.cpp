@@ -3,7 +3,7 @@
 
 #include "comparison.h"
 
-namespace skidless::x86::test {
+namespace skidless::engine::test {
 namespace {
 
 struct FaultCase {
@@ -53,7 +53,7 @@ TEST_P(Faults, AreAsPreciseAsTheCpus) {
   // The loop puts the fault far enough from the end that linked code meets it, and not only steps.
   const std::string text =
       fmt::format("lea resume(%rip), %r15; jmp test; resume: mov ${}, %ecx; 0: loop 0b; syscall; test: {}",
-                  kMostBetweenChecks, GetParam().text);
+                  kMaxBetweenChecks, GetParam().text);
   {
     const Program program(text, Placement::Near);
     const NativeTrace trace = trace_natively(program);
@@ -78,4 +78,4 @@ TEST(FaultingRepString, CountsOnceWhenItResumes) {
 }
 
 }  // namespace
-}  // namespace skidless::x86::test
+}  // namespace skidless::engine::test

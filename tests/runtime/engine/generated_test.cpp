@@ -11,7 +11,7 @@
 #include "generator.h"
 #include "support/files.h"
 
-namespace skidless::x86::test {
+namespace skidless::engine::test {
 namespace {
 
 using counts::Event;
@@ -29,12 +29,17 @@ Event any_pace() {
   return event == Event::Instructions || event == Event::Syscalls ? Event::Cycles : event;
 }
 
+InstrumentSet any_subset(InstrumentSet set) {
+  return {any_below(2) == 0 ? 0 : set.bits & any_below(UINT32_MAX)};
+}
+
 EngineOptions any_options() {
   // Instructions alone are the common case.
   const EventSet events{any_below(2) == 0 ? 0 : any_below(1U << counts::kEventCount)};
   return {.events = events,
           .amd = any_below(2) == 0,
-          .pace = any_below(4) == 0 ? any_pace() : Event::Instructions};
+          .pace = any_below(4) == 0 ? any_pace() : Event::Instructions,
+          .instruments = any_subset(kAllInstruments)};
 }
 
 // An event set for each set of tallies that events can ask for.
@@ -95,9 +100,22 @@ void stops_exactly(const Program& program, const NativeTrace& trace) {
   Comparison warm(program, trace, options);
   require_agreement(warm.run_to_end());
   require_agreement(warm.stop_everywhere());
-  for (const uint64_t hop : {uint64_t{1}, 2 + any_below(kMostBetweenChecks), kMostBetweenChecks + 1,
-                             kMostBetweenChecks + 2 + any_below(kMostBetweenChecks)}) {
+  for (const uint64_t hop : {uint64_t{1}, 2 + any_below(kMaxBetweenChecks), kMaxBetweenChecks + 1,
+                             kMaxBetweenChecks + 2 + any_below(kMaxBetweenChecks)}) {
     require_agreement(warm.run_in_hops(hop));
+  }
+}
+
+void is_instrumented_rightly(const Program& program, const NativeTrace& trace) {
+  EngineOptions options = any_options();
+  std::vector<InstrumentSet> sets{kAllInstruments, kInstrumentsThatNeverStop};
+  for (uint32_t one = 1; one < kAllInstruments.bits; one *= 2) sets.push_back({one});
+  for (const InstrumentSet set : sets) {
+    options.instruments = set;
+    Comparison comparison(program, trace, options);
+    for (const uint64_t hop :
+         {InsnCount::never().raw, InsnCount::never().raw, 1 + any_below(2 * kMaxBetweenChecks)})
+      require_agreement(comparison.run_in_hops(hop));
   }
 }
 
@@ -106,7 +124,7 @@ void counts_alike_with_every_tally_set(const Program& program, const NativeTrace
   std::optional<uint64_t> cycles;
   for (const EventSet events : every_tally_set()) {
     Comparison comparison(program, trace, {.events = events, .amd = amd});
-    for (const uint64_t hop : {InsnCount::never().raw, kMostBetweenChecks + events.bits % 16}) {
+    for (const uint64_t hop : {InsnCount::never().raw, kMaxBetweenChecks + events.bits % 16}) {
       require_agreement(comparison.run_in_hops(hop));
       // The oracle has no model of cycles, but every way of running must agree on them.
       if (!events.has(Event::Cycles)) continue;
@@ -118,25 +136,27 @@ void counts_alike_with_every_tally_set(const Program& program, const NativeTrace
 }
 
 void stops_short_of_any_count(const Program& program, const NativeTrace& trace) {
-  const EngineOptions options{.amd = any_below(2) == 0, .pace = any_pace()};
+  const EngineOptions options{
+      .amd = any_below(2) == 0, .pace = any_pace(), .instruments = any_subset(kInstrumentsThatNeverStop)};
   require_agreement(Comparison(program, trace, options).stop_short_of_every_count(options.pace));
 }
 
 // Each engine goes further than the one before, from what that has saved.
 void stops_exactly_in_saved_code(const Program& program, const NativeTrace& trace) {
   const skidless::test::TempDir dir;
-  const auto folder = saved::Folder::open(dir.path().c_str(), kGiB);
-  RC_ASSERT(static_cast<bool>(folder));
-  saved::Location location{.inode = folder->inode(), .most_bytes = kGiB};
+  const auto directory = saved_code::Directory::open(dir.path().c_str(), kGiB);
+  RC_ASSERT(static_cast<bool>(directory));
+  saved_code::Location location{.inode = directory->inode(), .max_bytes = kGiB};
   dir.path().copy(location.path.data(), dir.path().size());
   EngineOptions options = any_options();
   options.saved = &location;
+  options.instruments.bits &= kSavedInstruments.bits;
   for (const uint64_t retired : {trace.length() / 2, InsnCount::never().raw}) {
     Comparison growing(program, trace, options);
     require_agreement(growing.run_until(retired));
     growing.cache().save(program.code().range);
   }
-  RC_ASSERT(folder->list().size() == size_t{1});
+  RC_ASSERT(directory->list().size() == size_t{1});
   Comparison loaded(program, trace, options);
   require_agreement(loaded.run_to_end());
   RC_ASSERT_FALSE(loaded.cache().has_work_to_save(program.code().range));
@@ -161,6 +181,11 @@ TEST(GeneratedPrograms, StopExactlyWhileRewritingThemselves) {
   EXPECT_TRUE(holds_for_programs({.faults = true, .code = Code::Writable}, stops_exactly));
 }
 
+TEST(GeneratedPrograms, AreReportedRightlyByEachInstrument) {
+  for (const Code code : {Code::ReadOnly, Code::Writable})
+    EXPECT_TRUE(holds_for_programs({.faults = true, .code = code}, is_instrumented_rightly, 2));
+}
+
 TEST(GeneratedPrograms, CountAlikeWithEveryTallySet) {
   EXPECT_TRUE(holds_for_programs({.faults = true}, counts_alike_with_every_tally_set, 6));
 }
@@ -178,6 +203,7 @@ TEST(GeneratedPrograms, StopExactlyAfterTheirCodeIsReplaced) {
     seeds[any_below(seeds.size())]++;
     program.emplace(generate_program(seeds, {}), placement);
     trace = trace_natively(*program);
+    RC_LOG() << generate_program(seeds, {});
     comparison.switch_to(*program, trace);
     require_agreement(comparison.run_to_end());
     require_agreement(comparison.stop_everywhere());
@@ -185,4 +211,4 @@ TEST(GeneratedPrograms, StopExactlyAfterTheirCodeIsReplaced) {
 }
 
 }  // namespace
-}  // namespace skidless::x86::test
+}  // namespace skidless::engine::test

@@ -7,7 +7,7 @@
 
 #include "patterns.h"
 
-namespace skidless::x86::test {
+namespace skidless::engine::test {
 namespace {
 
 constexpr int kDeepestNesting = 3;
@@ -173,4 +173,4 @@ std::string generate_program(std::span<const uint64_t> seeds, const Ingredients&
   return Generator(ingredients).program(seeds);
 }
 
-}  // namespace skidless::x86::test
+}  // namespace skidless::engine::test

@@ -6,7 +6,7 @@
 
 #include "program.h"
 
-namespace skidless::x86::test {
+namespace skidless::engine::test {
 
 struct Ingredients {
   bool faults = false;
@@ -16,4 +16,4 @@ struct Ingredients {
 // The text of a Program that ends. Each seed makes one statement, so dropping seeds shrinks it.
 std::string generate_program(std::span<const uint64_t> seeds, const Ingredients& ingredients);
 
-}  // namespace skidless::x86::test
+}  // namespace skidless::engine::test

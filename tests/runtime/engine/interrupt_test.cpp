@@ -5,7 +5,7 @@
 
 #include "comparison.h"
 
-namespace skidless::x86::test {
+namespace skidless::engine::test {
 namespace {
 
 // The states of an endless loop that comes back to where it was, for any number of instructions.
@@ -131,4 +131,4 @@ TEST(Interrupt, FromAnotherThreadStopsALoopExactly) {
 }
 
 }  // namespace
-}  // namespace skidless::x86::test
+}  // namespace skidless::engine::test

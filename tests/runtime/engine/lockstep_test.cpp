@@ -7,7 +7,7 @@
 
 #include "mirror.h"
 
-namespace skidless::x86::test {
+namespace skidless::engine::test {
 namespace {
 
 void execute_workout() {
@@ -70,9 +70,9 @@ class Lockstep : public testing::Test {
 TEST_F(Lockstep, InstructionsAlone) { run({.events = {}}, 1); }
 
 TEST_F(Lockstep, EveryEventInTheOtherVendorsFormAndTheSmallestCache) {
-  run({.amd = !host_cpu().amd, .cache_size = CodeCache::kLeastSize}, 2);
+  run({.amd = !host_cpu().amd, .cache_size = CodeCache::kMinSize}, 2);
   EXPECT_GT(flushes(), 0);
 }
 
 }  // namespace
-}  // namespace skidless::x86::test
+}  // namespace skidless::engine::test

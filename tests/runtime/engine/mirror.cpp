@@ -10,7 +10,7 @@
 
 #include "require.h"
 
-namespace skidless::x86::test {
+namespace skidless::engine::test {
 namespace {
 
 void* pointer_to(GuestAddr address) { return reinterpret_cast<void*>(address.raw); }
@@ -80,4 +80,4 @@ std::string Mirror::difference() const {
   return "";
 }
 
-}  // namespace skidless::x86::test
+}  // namespace skidless::engine::test

@@ -6,7 +6,7 @@
 #include "engine.h"
 #include "tracee.h"
 
-namespace skidless::x86::test {
+namespace skidless::engine::test {
 
 // A copy of a traced child's memory in this process, at the same addresses. It lets the engine run
 // any program without a loader or a kernel: the child makes the system calls.
@@ -38,4 +38,4 @@ class Mirror {
   std::vector<Area> areas_;
 };
 
-}  // namespace skidless::x86::test
+}  // namespace skidless::engine::test

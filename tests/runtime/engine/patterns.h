@@ -14,7 +14,7 @@
 
 #include <array>
 
-namespace skidless::x86::test::patterns {
+namespace skidless::engine::test::patterns {
 
 // clang-format off
 inline constexpr std::array kPlain = std::to_array<const char*>({
@@ -121,7 +121,7 @@ inline constexpr std::array kControl = std::to_array<const char*>({
     "lea {L}a(%rip), {A}; mov {A}, %fs:16; jmp *%fs:16; {L}a:",
     "and $1, {b}; lea {L}t(%rip), {A}; jmp *({A},{B},8); {L}t: .quad base + {L}a - start, base + {L}b - start;"
     "{L}a: {body}; {L}b:",
-    // Blocks longer than a check may wait, and than a region.
+    // Blocks longer than a check may wait, and than a fragment.
     ".rept {n} + 12; lea 1({A}), {A}; .endr", ".rept {n} + 60; inc {A}; .endr",
     "pushf; {body}; popf",
     "lea -128(%rsp), %rsp; {body}; lea 128(%rsp), %rsp",
@@ -164,4 +164,4 @@ inline constexpr std::array kSelfModifying = std::to_array<const char*>({
 });
 // clang-format on
 
-}  // namespace skidless::x86::test::patterns
+}  // namespace skidless::engine::test::patterns

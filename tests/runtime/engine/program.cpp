@@ -9,7 +9,7 @@
 #include "require.h"
 #include "runtime/engine/cache/layout.h"
 
-namespace skidless::x86::test {
+namespace skidless::engine::test {
 namespace {
 
 constexpr uint64_t kDataOffset = kMiB;
@@ -101,4 +101,4 @@ Snapshot Program::snapshot(const GuestThread& thread, const Stop& stop) const {
   return snapshot;
 }
 
-}  // namespace skidless::x86::test
+}  // namespace skidless::engine::test

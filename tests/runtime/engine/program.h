@@ -13,7 +13,7 @@
 #include "engine.h"
 #include "tracee.h"
 
-namespace skidless::x86::test {
+namespace skidless::engine::test {
 
 // Each has its own form of RIP-relative operands, or of comparing an address.
 enum class Placement : uint8_t { Near, Low, Below4GiB, Far };
@@ -35,6 +35,7 @@ class Program {
   ~Program();
 
   MappedCode::Area code() const { return code_; }
+  GuestRange data() const { return data_; }
   const std::vector<uint8_t>& bytes() const { return bytes_; }
   Registers first_registers() const;
   // Makes the memory what it was at first.
@@ -53,4 +54,4 @@ class Program {
   GuestRange data_;
 };
 
-}  // namespace skidless::x86::test
+}  // namespace skidless::engine::test

@@ -9,7 +9,7 @@
 #include "common/cpuid/cpuid.h"
 #include "runtime/x86/vector_state.h"
 
-namespace skidless::x86::test {
+namespace skidless::engine::test {
 namespace {
 
 using counts::Event;
@@ -91,4 +91,4 @@ size_t vector_digest(std::span<const std::byte> area) {
   return digest(plain);
 }
 
-}  // namespace skidless::x86::test
+}  // namespace skidless::engine::test

@@ -5,9 +5,9 @@
 #include <string>
 
 #include "common/counts/event.h"
-#include "runtime/x86/registers.h"
+#include "runtime/engine/engine.h"
 
-namespace skidless::x86::test {
+namespace skidless::engine::test {
 
 // All that a guest could see of itself at one moment, and its counts.
 struct Snapshot {
@@ -31,4 +31,4 @@ size_t digest(std::span<const std::byte> bytes);
 // Of an XSAVE area's SSE, AVX and AVX-512 registers.
 size_t vector_digest(std::span<const std::byte> area);
 
-}  // namespace skidless::x86::test
+}  // namespace skidless::engine::test

@@ -15,7 +15,7 @@
 #include "runtime/x86/instruction.h"
 #include "runtime/x86/vector_state.h"
 
-namespace skidless::x86::test {
+namespace skidless::engine::test {
 namespace {
 
 using Raw = user_regs_struct;
@@ -141,4 +141,4 @@ void Tracee::run_until_signal() {
   note_fault();
 }
 
-}  // namespace skidless::x86::test
+}  // namespace skidless::engine::test

@@ -10,7 +10,7 @@
 #include "classify.h"
 #include "snapshot.h"
 
-namespace skidless::x86::test {
+namespace skidless::engine::test {
 
 // The oracle: a child process that runs natively, under ptrace.
 class Tracee {
@@ -47,4 +47,4 @@ class Tracee {
   std::optional<Fault> fault_;
 };
 
-}  // namespace skidless::x86::test
+}  // namespace skidless::engine::test

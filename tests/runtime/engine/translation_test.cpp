@@ -4,19 +4,18 @@
 
 #include "assemble.h"
 #include "comparison.h"
-#include "runtime/engine/instrumentation/debug_checks.h"
 #include "runtime/engine/translator/translator.h"
 
-namespace skidless::x86::test {
+namespace skidless::engine::test {
 namespace {
 
 // Runs `text` three times, so that it runs linked too, and leaves enough to do that no step runs it.
 std::string repeated(std::string_view text) {
   return fmt::format("push $3; round: {}; decq (%rsp); jnz round; mov ${}, %ecx; 0: loop 0b", text,
-                     kMostBetweenChecks);
+                     kMaxBetweenChecks);
 }
 
-TEST(Translation, IndirectCallInARegionThatEndsWithReturnKeepsRcx) {
+TEST(Translation, IndirectCallInAFragmentThatEndsWithReturnKeepsRcx) {
   EXPECT_EQ(compare_everywhere(repeated(R"(
       call outer; jmp done
     outer: inc %rcx; lea inner(%rip), %rax; call *%rax; ret
@@ -57,7 +56,7 @@ TEST(Translation, ReturnAddressesBelowTheStackPointerAreTheGuests) {
             "");
 }
 
-TEST(Translation, RegionsThatStartWithACall) {
+TEST(Translation, FragmentsThatStartWithACall) {
   EXPECT_EQ(compare_everywhere(repeated(R"(
       jmp 1f
     1: call 2f; lea 2f(%rip), %rax; call *%rax; lea 3f(%rip), %rax; push %rax; ret
@@ -67,7 +66,7 @@ TEST(Translation, RegionsThatStartWithACall) {
             "");
 }
 
-// A whole region from a check that just passes, a block that puts its check off, one that leaves it to a
+// A whole fragment from a check that just passes, a block that puts its check off, one that leaves it to a
 // call, a forwarder, a target that puts it off again, and a check that is as late as it may be. Stopping at
 // every N fails if that overruns what run_until holds back.
 TEST(Translation, LongestWayBetweenChecksIsHeldBack) {
@@ -82,7 +81,7 @@ TEST(Translation, LongestWayBetweenChecksIsHeldBack) {
     1: jmp 6b
     pointer: .quad base + (4b - start)
     done:)",
-                                                    kMostRegionInstructions, kMostCheckDelay, kMostPutOff))),
+                                                    kMaxFragmentInstructions, kMaxCheckDelay, kMaxPutOff))),
             "");
 }
 
@@ -119,7 +118,7 @@ TEST(Translation, HeaviestWayBetweenChecksIsHeldBack) {
     2: .rept {1}; cmc; .endr; call 3f; jmp 4f
     3: .rept {1} - 1; cmc; .endr; xor %edx, %edx; cmc; ret
     4: xor %ecx, %ecx; .rept {0}; rep movsb; .endr; .rept {0}; lock incl -8(%rsp); .endr; call 3b)",
-                                             kMostRegionInstructions, kMostCheckDelay)),
+                                             kMaxFragmentInstructions, kMaxCheckDelay)),
                         Placement::Near);
   const NativeTrace trace = trace_natively(program);
   for (const counts::Event pace : {counts::Event::Cycles, counts::Event::Stores, counts::Event::Branches})
@@ -145,7 +144,7 @@ size_t longest_section(Translator& translator, std::span<const uint8_t> bytes) {
     for (const bool may_change : {false, true}) {
       const auto translation = translator.translate({address_of(Placement::Far), kind, bytes, may_change});
       if (!translation) throw std::runtime_error("cannot translate");
-      EXPECT_TRUE(is_step(kind) || (*translation)->guest.size() == kMostRegionBytes);
+      EXPECT_TRUE(is_step(kind) || (*translation)->guest.size() == kMaxFragmentBytes);
       EXPECT_LE((*translation)->entries.size(), UINT8_MAX);
       longest = std::max({longest, (*translation)->hot.size(), (*translation)->cold.size()});
     }
@@ -169,21 +168,22 @@ TEST(Assembler, WritesNothingBeyondItsCapacity) {
   EXPECT_EQ(fenced->fence, decltype(fenced->fence){});
 }
 
-TEST(Translation, ARegionThatWatchpointsMakeTooLongIsCutShort) {
-  std::vector<GuestRange> ranges;
-  for (uint64_t i = 1; i <= 8; i++) ranges.push_back(GuestRange::sized({i * kGiB}, 8));
-  Tripwires tripwires;
-  tripwires.watch(ranges, ranges);
-  std::vector<uint8_t> bytes;
-  const std::vector<uint8_t> instruction = assemble("fs movsq");
-  for (size_t i = 0; i < kMostRegionInstructions; i++)
-    std::ranges::copy(instruction, std::back_inserter(bytes));
-  const auto translator = std::make_unique<Translator>(DecodeOptions{counts::tallies_for({UINT32_MAX})});
-  const auto translation = translator->translate(
-      {.pc = address_of(Placement::Far), .bytes = bytes, .may_change = true, .tripwires = &tripwires});
+TEST(Translation, AFragmentThatInstrumentationMakesTooLongIsCutShort) {
+  class Padding final : public Instrumentation {
+   public:
+    Padding() : Instrumentation({}) {}
+    void emit_before(const Site& site, const Instruction& /*instruction*/) override {
+      for (size_t i = 0; i < Assembler::kCapacity / 10; i++) site.out.hot().nop();
+    }
+  } padding;
+  InstrumentationList instrumentation;
+  instrumentation.add(padding);
+  const std::vector<uint8_t> bytes(kMaxFragmentInstructions, assemble("cld").front());
+  const auto translator = std::make_unique<Translator>(DecodeOptions{}, instrumentation);
+  const auto translation = translator->translate({.pc = address_of(Placement::Far), .bytes = bytes});
   ASSERT_TRUE(translation);
-  printf("%zu %zu\n", (*translation)->guest.size(), (*translation)->hot.size());
-  EXPECT_LT((*translation)->guest.size(), bytes.size());
+  EXPECT_EQ((*translation)->guest.size(), 8);
+  EXPECT_LE((*translation)->hot.size(), Assembler::kCapacity);
 }
 
 TEST(Translation, LongestFitsTheAssemblerAndItsOffsets) {
@@ -196,7 +196,7 @@ TEST(Translation, LongestFitsTheAssemblerAndItsOffsets) {
     for (const auto& even : instructions) {
       for (const auto& odd : instructions) {
         std::vector<uint8_t> bytes;
-        for (size_t i = 0; i < kMostRegionInstructions; i++) {
+        for (size_t i = 0; i < kMaxFragmentInstructions; i++) {
           std::ranges::copy(i % 2 == 0 ? even : odd, std::back_inserter(bytes));
         }
         longest = std::max(longest, longest_section(*translator, bytes));
@@ -208,4 +208,4 @@ TEST(Translation, LongestFitsTheAssemblerAndItsOffsets) {
 }
 
 }  // namespace
-}  // namespace skidless::x86::test
+}  // namespace skidless::engine::test

@@ -4,7 +4,7 @@
 
 #include "comparison.h"
 
-namespace skidless::x86::test {
+namespace skidless::engine::test {
 namespace {
 
 std::string between_popfs(std::string_view text, uint64_t flag) {
@@ -74,4 +74,4 @@ TEST(TrapFlag, TrapsAfterEachRepetition) {
 }
 
 }  // namespace
-}  // namespace skidless::x86::test
+}  // namespace skidless::engine::test

@@ -7,9 +7,10 @@ namespace {
 class AsNative : public StatTest, public testing::WithParamInterface<const char*> {};
 
 TEST_P(AsNative, PrintsTheSame) {
-  const std::string folder = source_path("tests/runtime/guest/programs");
-  const std::string program = dir.compile(GetParam(), read_file(fmt::format("{}/{}.c", folder, GetParam())),
-                                          fmt::format("-w -pthread -D_GNU_SOURCE -I{}", folder));
+  const std::string directory = source_path("tests/runtime/guest/programs");
+  const std::string program =
+      dir.compile(GetParam(), read_file(fmt::format("{}/{}.c", directory, GetParam())),
+                  fmt::format("-w -pthread -D_GNU_SOURCE -I{}", directory));
   const Outcome native = expect_as_native({program}, {.directory = dir.path()});
   EXPECT_EQ(native.exit_status, 0);
   EXPECT_GE(std::ranges::count(native.out, '\n'), 10);

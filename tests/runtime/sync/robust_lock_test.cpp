@@ -10,18 +10,19 @@
 #include "base/fd.h"
 #include "runtime/guest/liveness_lock.h"
 
-namespace skidless::sched {
+namespace skidless::sync {
 namespace {
 
 using namespace std::chrono_literals;
-using Outcome = TurnLock::Outcome;
+using Outcome = RobustLock::Outcome;
 
 // The parameter is the holder's clone flags.
 class HeldLock : public testing::TestWithParam<int> {
  protected:
   void SetUp() override {
-    void* memory = mmap(nullptr, sizeof(TurnLock), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    lock = new (memory) TurnLock;
+    void* memory =
+        mmap(nullptr, sizeof(RobustLock), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    lock = new (memory) RobustLock;
     self = join(1);
     holder = static_cast<int>(sys::call(SYS_clone, GetParam() | SIGCHLD, 0, 0, 0, 0));
     if (holder < 0) GTEST_SKIP() << "this user may not make namespaces";
@@ -38,11 +39,11 @@ class HeldLock : public testing::TestWithParam<int> {
   }
 
   Self join(uint32_t serial) const {
-    const guest::Lifeline lifeline{serial, guest::own_pid_space()};
-    lifeline.hold(fd);
-    return {{serial, static_cast<int>(sys::call(SYS_gettid))}, lifeline.pid_space, &fd};
+    const guest::LivenessLock liveness_lock{serial, guest::own_pid_space()};
+    liveness_lock.hold(fd);
+    return {{serial, static_cast<int>(sys::call(SYS_gettid))}, liveness_lock.pid_space, &fd};
   }
-  std::future<Outcome> start_waiting(const TurnLock::Wait& how) {
+  std::future<Outcome> start_waiting(const RobustLock::Wait& how) {
     return std::async(std::launch::async, [this, how] { return lock->lock(self, how); });
   }
   void stop_holder() const {
@@ -52,14 +53,14 @@ class HeldLock : public testing::TestWithParam<int> {
 
   Fd file{socket(AF_UNIX, SOCK_DGRAM, 0)};
   std::atomic<int> fd = file.get();
-  TurnLock* lock = nullptr;
+  RobustLock* lock = nullptr;
   Self self;
   int holder = -1;
 };
 
 // The holder stays a zombie until the test is over.
 TEST_P(HeldLock, IsTakenFromTheDeadAndNeverFromTheLiving) {
-  auto waiter = start_waiting(TurnLock::kBriefly);
+  auto waiter = start_waiting(RobustLock::kBriefly);
   EXPECT_EQ(waiter.wait_for(100ms), std::future_status::timeout);
   stop_holder();
   EXPECT_EQ(waiter.wait_for(100ms), std::future_status::timeout);
@@ -70,11 +71,11 @@ TEST_P(HeldLock, IsTakenFromTheDeadAndNeverFromTheLiving) {
 
 TEST_P(HeldLock, AStoppedHolderIsToldFromADeadOne) {
   stop_holder();
-  EXPECT_EQ(lock->lock(self, {.if_stopped = TurnLock::IfStopped::GiveUp}), Outcome::GaveUp);
+  EXPECT_EQ(lock->lock(self, {.if_stopped = RobustLock::IfStopped::GiveUp}), Outcome::GaveUp);
   EXPECT_EQ(lock->lock(self, {}), Outcome::TakenFromTheStopped);
 }
 
 INSTANTIATE_TEST_SUITE_P(Holders, HeldLock, testing::Values(0, CLONE_FILES, CLONE_NEWUSER | CLONE_NEWPID));
 
 }  // namespace
-}  // namespace skidless::sched
+}  // namespace skidless::sync

@@ -23,9 +23,9 @@
 namespace skidless::abi {
 namespace {
 
-using enum Objection;
+using enum RefusalReason;
 
-constexpr uint16_t kMostSemaphores = 32000;
+constexpr uint16_t kMaxSemaphores = 32000;
 
 constexpr auto kFcntl = sorted({
     {SKIDLESS_NAMED(F_DUPFD), {kInt}},
@@ -219,7 +219,7 @@ constexpr auto kSemctl = sorted({
     {SKIDLESS_NAMED(SEM_STAT_ANY), {out(104)}},
     {SKIDLESS_NAMED(IPC_INFO), {out(40)}},
     {SKIDLESS_NAMED(SEM_INFO), {out(40)}},
-    {SKIDLESS_NAMED(GETALL), {changed(kMostSemaphores * 2) | Arg::Lenient}},
+    {SKIDLESS_NAMED(GETALL), {changed(kMaxSemaphores * 2) | Arg::Lenient}},
 });
 
 constexpr auto kMsgctl = sorted({
@@ -268,7 +268,7 @@ constexpr auto kSyslog = sorted({
     {10, "SYSLOG_ACTION_SIZE_BUFFER"},
 });
 
-constexpr Veto kUndescribedOption = refused(Undescribed, ENOPROTOOPT);
+constexpr RefusalRule kUndescribedOption = refused(Undescribed, ENOPROTOOPT);
 
 // The refused options write beyond their length word, or through addresses inside their value.
 constexpr auto kGetsockopt = sorted({

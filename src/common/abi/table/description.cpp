@@ -28,15 +28,16 @@ Arg Description::arg(size_t index) const {
   return call_ != nullptr ? call_->args[index] : Arg{};
 }
 
-std::string_view reason_for(Objection objection) {
-  switch (objection) {
-    case Objection::None: break;
-    case Objection::Undescribed: return "skidless does not know what it writes";
-    case Objection::WritesLater: return "the kernel would change memory after the call has returned";
-    case Objection::WritesElsewhere: return "it changes another process, whose recording would miss that";
-    case Objection::WritesFutexWord: return "the kernel would write the futex word while other threads run";
-    case Objection::ChangesProcessor: return "a replay could not give the processor the same state";
-    case Objection::ChangesPages: return "it changes pages in a way that a replay cannot follow";
+std::string_view reason_for(RefusalReason reason) {
+  switch (reason) {
+    case RefusalReason::None: break;
+    case RefusalReason::Undescribed: return "skidless does not know what it writes";
+    case RefusalReason::WritesLater: return "the kernel would change memory after the call has returned";
+    case RefusalReason::WritesElsewhere: return "it changes another process, whose recording would miss that";
+    case RefusalReason::WritesFutexWord:
+      return "the kernel would write the futex word while other threads run";
+    case RefusalReason::ChangesProcessor: return "a replay could not give the processor the same state";
+    case RefusalReason::ChangesPages: return "it changes pages in a way that a replay cannot follow";
   }
   return {};
 }

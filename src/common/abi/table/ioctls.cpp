@@ -152,7 +152,7 @@ constexpr Row kRequests[] = {
     {SKIDLESS_NAMED(FICLONE), {kInt}},
     {SKIDLESS_NAMED(FIDEDUPERANGE), {self_sized(24, 16, 32) | Arg::Lenient}},
     {SKIDLESS_NAMED(FITRIM), {changed(24)}},
-    {0xc068'6611, "PROCMAP_QUERY", {kIn}, kNeverWaits, refused(Objection::Undescribed, ENOTTY)},
+    {0xc068'6611, "PROCMAP_QUERY", {kIn}, kNeverWaits, refused(RefusalReason::Undescribed, ENOTTY)},
 
     // Block devices and tapes
     {SKIDLESS_NAMED(BLKGETSIZE), {kLongOut}},

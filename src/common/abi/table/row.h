@@ -15,7 +15,19 @@
 
 namespace skidless::abi {
 
-enum class Show : uint8_t { Absent, Int, Long, Size, Hex, Mode, Signal, Descriptor, Folder, Text, Pointer };
+enum class Show : uint8_t {
+  Absent,
+  Int,
+  Long,
+  Size,
+  Hex,
+  Mode,
+  Signal,
+  Descriptor,
+  Directory,
+  Text,
+  Pointer
+};
 
 // Where an output lies, and how much room it has.
 enum class Shape : uint8_t {
@@ -72,7 +84,7 @@ struct Waiting {
   uint32_t unless = 0;
 };
 
-enum class Objection : uint8_t {
+enum class RefusalReason : uint8_t {
   None,
   Undescribed,
   WritesLater,
@@ -82,8 +94,8 @@ enum class Objection : uint8_t {
   ChangesPages,
 };
 
-struct Veto {
-  Objection objection = Objection::None;
+struct RefusalRule {
+  RefusalReason reason = RefusalReason::None;
   uint8_t error = 0;
 };
 
@@ -93,7 +105,7 @@ struct Row {
   // A command lists the arguments after the one that selects it, or none if they are as its call's.
   std::array<Arg, 6> args{};
   Waiting waiting{};
-  Veto veto{};
+  RefusalRule veto{};
 };
 
 // The commands of one call.
@@ -136,6 +148,6 @@ class Description {
   const Row* command_ = nullptr;
 };
 
-std::string_view reason_for(Objection objection);
+std::string_view reason_for(RefusalReason reason);
 
 }  // namespace skidless::abi

@@ -14,14 +14,14 @@
 namespace skidless::abi {
 namespace {
 
-using enum Objection;
+using enum RefusalReason;
 
 constexpr Arg kStat = out(144);
 constexpr Arg kChildUsage = out(144) | Arg::OnlyIfPositive;
 // Otherwise the file may be a FIFO, which waits for its other end.
 constexpr uint32_t kOpensAtOnce = O_NONBLOCK | O_DIRECTORY | O_PATH;
-constexpr Veto kUndescribed = refused(Undescribed, ENOSYS);
-constexpr Veto kWritesLater = refused(WritesLater, ENOSYS);
+constexpr RefusalRule kUndescribed = refused(Undescribed, ENOSYS);
+constexpr RefusalRule kWritesLater = refused(WritesLater, ENOSYS);
 
 constexpr Row kCalls[] = {
     // Reading and writing
@@ -55,11 +55,11 @@ constexpr Row kCalls[] = {
 
     // Descriptors
     {CALL(open), {kText, kHex, kMode}, may_wait_unless(1, kOpensAtOnce)},
-    {CALL(openat), {kFolder, kText, kHex, kMode}, may_wait_unless(2, kOpensAtOnce)},
-    {CALL(openat2), {kFolder, kText, kIn, kSize}, kMayWait},
+    {CALL(openat), {kDirectory, kText, kHex, kMode}, may_wait_unless(2, kOpensAtOnce)},
+    {CALL(openat2), {kDirectory, kText, kIn, kSize}, kMayWait},
     {CALL(creat), {kText, kMode}, kMayWait},
-    {CALL(name_to_handle_at), {kFolder, kText, self_sized(8, 0, 1), changed(8) | Arg::Lenient, kHex}},
-    {CALL(open_by_handle_at), {kFolder, kIn, kHex}, may_wait_unless(2, kOpensAtOnce)},
+    {CALL(name_to_handle_at), {kDirectory, kText, self_sized(8, 0, 1), changed(8) | Arg::Lenient, kHex}},
+    {CALL(open_by_handle_at), {kDirectory, kIn, kHex}, may_wait_unless(2, kOpensAtOnce)},
     {CALL(close), {kFd}},
     {CALL(close_range), {kInt, kInt, kHex}},
     {CALL(dup), {kFd}},
@@ -79,7 +79,7 @@ constexpr Row kCalls[] = {
     {CALL(inotify_add_watch), {kFd, kText, kHex}},
     {CALL(inotify_rm_watch), {kFd, kInt}},
     {CALL(fanotify_init), {kHex, kHex}},
-    {CALL(fanotify_mark), {kFd, kHex, kHex, kFolder, kText}},
+    {CALL(fanotify_mark), {kFd, kHex, kHex, kDirectory, kText}},
 
     // Waiting for descriptors
     {CALL(poll), {changed(counted_by(1, 8)), kInt, kInt}, kMayWait},
@@ -97,14 +97,14 @@ constexpr Row kCalls[] = {
     {CALL(stat), {kText, kStat}},
     {CALL(lstat), {kText, kStat}},
     {CALL(fstat), {kFd, kStat}},
-    {CALL(newfstatat), {kFolder, kText, kStat, kHex}},
-    {CALL(statx), {kFolder, kText, kHex, kHex, out(256)}},
+    {CALL(newfstatat), {kDirectory, kText, kStat, kHex}},
+    {CALL(statx), {kDirectory, kText, kHex, kHex, out(256)}},
     {CALL(statfs), {kText, out(120)}},
     {CALL(fstatfs), {kFd, out(120)}},
     {CALL(ustat), {kHex, out(32)}},
     {CALL(access), {kText, kMode}},
-    {CALL(faccessat), {kFolder, kText, kMode}},
-    {CALL(faccessat2), {kFolder, kText, kMode, kHex}},
+    {CALL(faccessat), {kDirectory, kText, kMode}},
+    {CALL(faccessat2), {kDirectory, kText, kMode, kHex}},
     {CALL(getdents), {kFd, filled(counted_by(2)) | Arg::HasHoles, kInt}},
     {CALL(getdents64), {kFd, filled(counted_by(2)) | Arg::HasHoles, kInt}},
     {CALL(getcwd), {filled(counted_by(1)), kSize}},
@@ -112,65 +112,65 @@ constexpr Row kCalls[] = {
     {CALL(fchdir), {kFd}},
     {CALL(chroot), {kText}},
     {CALL(mkdir), {kText, kMode}},
-    {CALL(mkdirat), {kFolder, kText, kMode}},
+    {CALL(mkdirat), {kDirectory, kText, kMode}},
     {CALL(rmdir), {kText}},
     {CALL(mknod), {kText, kMode, kHex}},
-    {CALL(mknodat), {kFolder, kText, kMode, kHex}},
+    {CALL(mknodat), {kDirectory, kText, kMode, kHex}},
     {CALL(rename), {kText, kText}},
-    {CALL(renameat), {kFolder, kText, kFolder, kText}},
-    {CALL(renameat2), {kFolder, kText, kFolder, kText, kHex}},
+    {CALL(renameat), {kDirectory, kText, kDirectory, kText}},
+    {CALL(renameat2), {kDirectory, kText, kDirectory, kText, kHex}},
     {CALL(link), {kText, kText}},
-    {CALL(linkat), {kFolder, kText, kFolder, kText, kHex}},
+    {CALL(linkat), {kDirectory, kText, kDirectory, kText, kHex}},
     {CALL(unlink), {kText}},
-    {CALL(unlinkat), {kFolder, kText, kHex}},
+    {CALL(unlinkat), {kDirectory, kText, kHex}},
     {CALL(symlink), {kText, kText}},
-    {CALL(symlinkat), {kText, kFolder, kText}},
+    {CALL(symlinkat), {kText, kDirectory, kText}},
     {CALL(readlink), {kText, filled(counted_by(2)), kInt}},
-    {CALL(readlinkat), {kFolder, kText, filled(counted_by(3)), kInt}},
+    {CALL(readlinkat), {kDirectory, kText, filled(counted_by(3)), kInt}},
     {CALL(umask), {kMode}},
     {CALL(chmod), {kText, kMode}},
     {CALL(fchmod), {kFd, kMode}},
-    {CALL(fchmodat), {kFolder, kText, kMode}},
-    {kSysFchmodat2, "fchmodat2", {kFolder, kText, kMode, kHex}},
+    {CALL(fchmodat), {kDirectory, kText, kMode}},
+    {kSysFchmodat2, "fchmodat2", {kDirectory, kText, kMode, kHex}},
     {CALL(chown), {kText, kInt, kInt}},
     {CALL(lchown), {kText, kInt, kInt}},
     {CALL(fchown), {kFd, kInt, kInt}},
-    {CALL(fchownat), {kFolder, kText, kInt, kInt, kHex}},
+    {CALL(fchownat), {kDirectory, kText, kInt, kInt, kHex}},
     {CALL(utime), {kText, kIn}},
     {CALL(utimes), {kText, kIn}},
-    {CALL(futimesat), {kFolder, kText, kIn}},
-    {CALL(utimensat), {kFolder, kText, kIn, kHex}},
+    {CALL(futimesat), {kDirectory, kText, kIn}},
+    {CALL(utimensat), {kDirectory, kText, kIn, kHex}},
     {CALL(setxattr), {kText, kText, kIn, kSize, kHex}},
     {CALL(lsetxattr), {kText, kText, kIn, kSize, kHex}},
     {CALL(fsetxattr), {kFd, kText, kIn, kSize, kHex}},
-    {463, "setxattrat", {kFolder, kText, kHex, kText, kIn, kSize}},
+    {463, "setxattrat", {kDirectory, kText, kHex, kText, kIn, kSize}},
     {CALL(getxattr), {kText, kText, filled(counted_by(3)), kSize}},
     {CALL(lgetxattr), {kText, kText, filled(counted_by(3)), kSize}},
     {CALL(fgetxattr), {kFd, kText, filled(counted_by(3)), kSize}},
-    {464, "getxattrat", {kFolder, kText, kHex, kText, indirect(8, Extent::Result) | Arg::InPlace, kSize}},
+    {464, "getxattrat", {kDirectory, kText, kHex, kText, indirect(8, Extent::Result) | Arg::InPlace, kSize}},
     {CALL(listxattr), {kText, filled(counted_by(2)), kSize}},
     {CALL(llistxattr), {kText, filled(counted_by(2)), kSize}},
     {CALL(flistxattr), {kFd, filled(counted_by(2)), kSize}},
-    {465, "listxattrat", {kFolder, kText, kHex, filled(counted_by(4)), kSize}},
+    {465, "listxattrat", {kDirectory, kText, kHex, filled(counted_by(4)), kSize}},
     {CALL(removexattr), {kText, kText}},
     {CALL(lremovexattr), {kText, kText}},
     {CALL(fremovexattr), {kFd, kText}},
-    {466, "removexattrat", {kFolder, kText, kHex, kText}},
-    {468, "file_getattr", {kFolder, kText, out(counted_by(3)), kSize, kHex}},
-    {469, "file_setattr", {kFolder, kText, kIn, kSize, kHex}},
+    {466, "removexattrat", {kDirectory, kText, kHex, kText}},
+    {468, "file_getattr", {kDirectory, kText, out(counted_by(3)), kSize, kHex}},
+    {469, "file_setattr", {kDirectory, kText, kIn, kSize, kHex}},
 
     // Mounts
     {CALL(mount), {kText, kText, kText, kHex, kIn}},
     {CALL(umount2), {kText, kHex}},
     {CALL(pivot_root), {kText, kText}},
-    {CALL(open_tree), {kFolder, kText, kHex}},
-    {467, "open_tree_attr", {kFolder, kText, kHex, kIn, kSize}},
-    {CALL(move_mount), {kFolder, kText, kFolder, kText, kHex}},
-    {CALL(mount_setattr), {kFolder, kText, kHex, kIn, kSize}},
+    {CALL(open_tree), {kDirectory, kText, kHex}},
+    {467, "open_tree_attr", {kDirectory, kText, kHex, kIn, kSize}},
+    {CALL(move_mount), {kDirectory, kText, kDirectory, kText, kHex}},
+    {CALL(mount_setattr), {kDirectory, kText, kHex, kIn, kSize}},
     {CALL(fsopen), {kText, kHex}},
     {CALL(fsconfig), {kFd, kInt, kText, kIn, kInt}},
     {CALL(fsmount), {kFd, kHex, kHex}},
-    {CALL(fspick), {kFolder, kText, kHex}},
+    {CALL(fspick), {kDirectory, kText, kHex}},
     {457, "statmount", {kIn, changed(counted_by(2)) | Arg::Lenient, kSize, kHex}},
     {458, "listmount", {kIn, filled(counted_by(2, 8)), kSize, kHex}},
     {CALL(swapon), {kText, kHex}},
@@ -249,7 +249,7 @@ constexpr Row kCalls[] = {
     {CALL(fork)},
     {CALL(vfork)},
     {CALL(execve), {kText, kIn, kIn}},
-    {CALL(execveat), {kFolder, kText, kIn, kIn, kHex}},
+    {CALL(execveat), {kDirectory, kText, kIn, kIn, kHex}},
     {CALL(exit), {kInt}},
     {CALL(exit_group), {kInt}},
     {CALL(wait4), {kInt, out(4) | Arg::OnlyIfPositive, kHex, kChildUsage}, may_wait_unless(2, WNOHANG)},
@@ -467,7 +467,7 @@ constexpr auto kByNumber = [] {
     Entry& entry = entries[row.key];
     entry.row = &row - kCalls;
     for (size_t i = 0; i < row.args.size(); i++) {
-      if (row.args[i].show == Show::Descriptor || row.args[i].show == Show::Folder)
+      if (row.args[i].show == Show::Descriptor || row.args[i].show == Show::Directory)
         entry.descriptors |= 1 << i;
     }
   }

@@ -17,7 +17,7 @@ inline constexpr Arg kHex{Show::Hex};
 inline constexpr Arg kMode{Show::Mode};
 inline constexpr Arg kSignal{Show::Signal};
 inline constexpr Arg kFd{Show::Descriptor};
-inline constexpr Arg kFolder{Show::Folder};
+inline constexpr Arg kDirectory{Show::Directory};
 inline constexpr Arg kText{Show::Text};
 // An address that the kernel does not write through.
 inline constexpr Arg kIn{Show::Pointer};
@@ -60,7 +60,7 @@ constexpr Waiting may_wait_unless(uint8_t argument, uint32_t flags) {
   return {Blocking::Maybe, argument, flags};
 }
 
-constexpr Veto refused(Objection objection, uint8_t error) { return {objection, error}; }
+constexpr RefusalRule refused(RefusalReason reason, uint8_t error) { return {reason, error}; }
 
 // Sorts the rows by key. Two with one key fail to compile.
 template <size_t Size>

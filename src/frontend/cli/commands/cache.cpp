@@ -19,9 +19,9 @@ struct Contents {
   uint64_t bytes = 0;
 };
 
-Contents contents_of(const saved::Folder& folder) {
+Contents contents_of(const saved_code::Directory& directory) {
   Contents contents;
-  for (const saved::Listed& entry : folder.list())
+  for (const saved_code::Listed& entry : directory.list())
     contents = {contents.entries + 1, contents.bytes + entry.bytes};
   return contents;
 }
@@ -49,18 +49,18 @@ class Cache : public Subcommand {
                    .cause = action_ ? fmt::format("there is no action '{}'", *action_) : "it names no action",
                    .remedy = "use `skidless cache info` or `skidless cache clear`"};
     }
-    const auto place = CachePlace::from_environment();
+    const auto place = launch::CacheSettings::from_environment();
     if (!place) return place.error();
     return action_ == "info" ? info(*place) : clear(*place);
   }
 
  private:
-  Result<Ending> info(const CachePlace& place) const {
-    const auto folder = saved::Folder::open(place.path.c_str(), place.most_bytes);
-    const Contents contents = folder ? contents_of(*folder) : Contents{};
+  Result<Ending> info(const launch::CacheSettings& place) const {
+    const auto directory = saved_code::Directory::open(place.path.c_str(), place.max_bytes);
+    const Contents contents = directory ? contents_of(*directory) : Contents{};
     std::string why_off;
-    if (!folder && !is_missing(place.path)) why_off = folder.error();
-    if (place.path.empty()) why_off = "neither XDG_CACHE_HOME nor HOME names a folder";
+    if (!directory && !is_missing(place.path)) why_off = directory.error();
+    if (place.path.empty()) why_off = "neither XDG_CACHE_HOME nor HOME names a directory";
     if (!place.is_on) why_off = "SKIDLESS_CACHE is off";
     if (json_) {
       return print_json({{"format", kJsonFormat},
@@ -69,23 +69,23 @@ class Cache : public Subcommand {
                          {"reason", why_off},
                          {"entries", contents.entries},
                          {"bytes", contents.bytes},
-                         {"limit", place.most_bytes}});
+                         {"limit", place.max_bytes}});
     }
-    return print_and_end(fmt::format("folder   {}\nin use   {}\nentries  {}\nsize     {} of at most {}\n",
+    return print_and_end(fmt::format("directory   {}\nin use   {}\nentries  {}\nsize     {} of at most {}\n",
                                      place.path.empty() ? "none" : printable(place.path),
                                      why_off.empty() ? "yes" : "no: " + why_off, contents.entries,
-                                     in_mebibytes(contents.bytes), in_mebibytes(place.most_bytes)));
+                                     in_mebibytes(contents.bytes), in_mebibytes(place.max_bytes)));
   }
 
-  Result<Ending> clear(const CachePlace& place) const {
+  Result<Ending> clear(const launch::CacheSettings& place) const {
     Contents removed;
     if (!is_missing(place.path)) {
-      const auto folder = saved::Folder::open(place.path.c_str(), place.most_bytes);
-      if (folder) removed = contents_of(*folder);
-      if (const long error = folder ? folder->clear() : 0; !folder || error != 0) {
+      const auto directory = saved_code::Directory::open(place.path.c_str(), place.max_bytes);
+      if (directory) removed = contents_of(*directory);
+      if (const long error = directory ? directory->clear() : 0; !directory || error != 0) {
         return Error{.what = fmt::format("cannot clear {}", place.path),
-                     .cause = folder ? describe_errno(error) : folder.error(),
-                     .remedy = "remove the folder yourself, or point XDG_CACHE_HOME elsewhere"};
+                     .cause = directory ? describe_errno(error) : directory.error(),
+                     .remedy = "remove the directory yourself, or point XDG_CACHE_HOME elsewhere"};
       }
     }
     if (json_)

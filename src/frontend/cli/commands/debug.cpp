@@ -43,7 +43,7 @@ std::string start_script(const Inheritance& files) {
 class Debug : public Subcommand {
  public:
   Syntax syntax() override {
-    std::vector<Option> options = debugging_.options();
+    std::vector<Option> options = options_.options();
     options.push_back({"--gdb", "PROGRAM", "The debugger (default: gdb). Words after -- go to it.", &gdb_});
     return {.name = "debug",
             .summary = "Start gdb on a recording, where it can run backwards",
@@ -56,20 +56,20 @@ class Debug : public Subcommand {
 
   Result<Ending> run() override {
     const std::string name = gdb_.value_or("gdb");
-    if (const auto checked = check_program(name, getenv("PATH")); !checked)
+    if (const auto checked = launch::check_program(name, getenv("PATH")); !checked)
       return cannot_run_gdb(name, checked.error().cause);
     signal(SIGINT, [](int) { sigint_seen = 1; });
-    if (const auto begun = debugging_.begin(sigint_seen); !begun) return begun.error();
+    if (const auto begun = options_.begin(sigint_seen); !begun) return begun.error();
 
     Inheritance files;
-    auto listener = Listener::open_nameless(files.socket);
+    auto listener = debug::Listener::open_nameless(files.socket);
     if (!listener) return listener.error();
     const std::string start = start_script(files);
     if (const long error = trace::write_fully(files.start.get(), std::as_bytes(std::span(start)), 0);
         error < 0)
       return cannot_run_gdb(name, describe_errno(error));
     const pid_t front_end = getpid();
-    const auto gdb = fork_process();
+    const auto gdb = launch::fork_process();
     if (!gdb) return gdb.error();
     if (*gdb == 0) become_gdb(name, files, listener->name(), front_end);
 
@@ -77,11 +77,11 @@ class Debug : public Subcommand {
     bool is_running = true;
     const Fd socket = listener->accept([&] { return is_running = waitpid(*gdb, &status, WNOHANG) == 0; });
     if (socket) {
-      debugging_.serve({socket.get(), socket.get()}, {files.script.get(), &sigint_seen});
+      options_.serve({socket.get(), socket.get()}, {files.script.get(), &sigint_seen});
       shutdown(socket.get(), SHUT_RDWR);
     }
     while (is_running && waitpid(*gdb, &status, 0) < 0 && errno == EINTR) continue;
-    return ending_of(status);
+    return launch::ending_of(status);
   }
 
  private:
@@ -99,7 +99,7 @@ class Debug : public Subcommand {
     exit_with(cannot_run_gdb(name, describe_errno(errno)));
   }
 
-  Debugging debugging_;
+  DebugOptions options_;
   std::optional<std::string> gdb_;
   std::vector<std::string> gdb_arguments_;
 };

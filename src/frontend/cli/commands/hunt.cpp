@@ -47,10 +47,10 @@ class Hunt : public Subcommand {
     const auto plan = hunt_options_.plan();
     if (!plan) return plan.error();
     if (const auto read = read_options(); !read) return read.error();
-    const auto place = trace::Folder::reserve(path_, record_.command.front());
+    const auto place = trace::Directory::reserve(path_, record_.command.front());
     if (!place) return place.error();
-    HuntResult result;
-    const auto searched = search_seeds(*plan, record_, *place, result);
+    hunt::HuntResult result;
+    const auto searched = hunt::search_seeds(*plan, record_, *place, result);
     // It stays if it has a trace.
     rmdir(place->c_str());
     for (const std::string& warning : result.warnings)
@@ -71,10 +71,10 @@ class Hunt : public Subcommand {
     const auto is_portable = cpu_.is_portable();
     if (!is_portable) return is_portable.error();
     record_.portable_cpu = *is_portable;
-    return check_program(record_.command.front(), getenv("PATH"));
+    return launch::check_program(record_.command.front(), getenv("PATH"));
   }
 
-  RecordOptions record_;
+  launch::RecordOptions record_;
   std::optional<std::string> path_;
   HuntOptions hunt_options_;
   CpuOption cpu_;

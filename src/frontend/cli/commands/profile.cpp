@@ -51,43 +51,43 @@ class Profile : public Subcommand {
     if (!request) return request.error();
     const auto code_cache = code_cache_.settings();
     if (!code_cache) return code_cache.error();
-    counts::Settings settings{.code_cache = *code_cache};
+    run_shm::Settings settings{.code_cache = *code_cache};
     if (const auto prepared = hermetic_.prepare(settings); !prepared) return prepared.error();
     if (const auto found = find_subject(settings); !found) return found.error();
-    ProfileSession::prepare(*request, settings);
-    const auto ledger_fd = counts::Ledger::create(settings);
-    if (!ledger_fd) return ledger_fd.error();
-    const auto ledger = counts::Ledger::attach(ledger_fd->get());
-    if (!ledger) return ledger.error();
-    const auto session = ProfileSession::open(*request, *ledger, ledger_fd->get());
+    profile::ProfileSession::prepare(*request, settings);
+    const auto shm_fd = run_shm::RunShm::create(settings);
+    if (!shm_fd) return shm_fd.error();
+    const auto shm = run_shm::RunShm::attach(shm_fd->get());
+    if (!shm) return shm.error();
+    const auto session = profile::ProfileSession::open(*request, *shm, shm_fd->get());
     if (!session) return session.error();
-    auto ending = profile(**session, *ledger, ledger_fd->get());
+    auto ending = profile(**session, *shm, shm_fd->get());
     outputs_.close();
     return ending;
   }
 
  private:
   // A mistyped command must not push the last profile aside, so this comes before the outputs.
-  Result<> find_subject(counts::Settings& settings) {
-    if (!trace_path_) return check_program(run_.command.front(), getenv("PATH"));
+  Result<> find_subject(run_shm::Settings& settings) {
+    if (!trace_path_) return launch::check_program(run_.command.front(), getenv("PATH"));
     if (!run_.command.empty() || hermetic_.is_on()) {
       return Error{.what = "cannot use --trace with a command or with --hermetic",
                    .cause = "a trace is of a run that has been made",
                    .remedy = "leave --trace out, or the other"};
     }
-    auto opened = Replay::open(trace_path_);
+    auto opened = launch::Replay::open(trace_path_);
     if (!opened) return opened.error();
     settings = replay_.emplace(std::move(*opened)).complete(settings);
-    run_.command = replay_->folder().manifest().command;
+    run_.command = replay_->directory().manifest().command;
     return {};
   }
 
-  Result<> run_command(ProfileSession& session, const counts::Ledger& ledger, int ledger_fd) {
-    const auto finished = run_under_runtime(
-        run_.command, ledger_fd, [&] { session.start(); }, [&] { hermetic_.enter(); });
+  Result<> run_command(profile::ProfileSession& session, const run_shm::RunShm& shm, int shm_fd) {
+    const auto finished = launch::run_under_runtime(
+        run_.command, shm_fd, [&] { session.start(); }, [&] { hermetic_.enter(); });
     if (!finished) return finished.error();
     session.stop();
-    auto threads = take_census(ledger, ledger_fd);
+    auto threads = launch::read_task_counts(shm, shm_fd);
     if (!threads) return threads.error();
     run_.ending = finished->ending;
     run_.threads = std::move(*threads);
@@ -95,37 +95,36 @@ class Profile : public Subcommand {
   }
 
   // How the recorded program ended is no news, so a whole replay is a success.
-  Result<> replay(ProfileSession& session, const counts::Ledger& ledger, int ledger_fd) {
-    const auto outcome = replay_->run(ledger_fd, true, [&] { session.start(); });
+  Result<> replay(profile::ProfileSession& session, const run_shm::RunShm& shm, int shm_fd) {
+    const auto outcome = replay_->run(shm_fd, true, [&] { session.start(); });
     if (!outcome) return outcome.error();
-    const auto threads = ledger.read_threads(ledger_fd);
+    const auto threads = shm.read_threads(shm_fd);
     if (!threads) return threads.error();
-    for (const counts::ThreadCounts& thread : *threads) run_.threads.push_back({.counts = thread.counts});
+    for (const run_shm::ThreadCounts& thread : *threads) run_.threads.push_back({.counts = thread.counts});
     run_.ending = outcome->failure.value_or(Ending{});
     why_incomplete_ = outcome->failure ? "the replay did not reach the end" : outcome->why_it_ends_early;
     return {};
   }
 
-  Result<Ending> profile(ProfileSession& session, const counts::Ledger& ledger, int ledger_fd) {
+  Result<Ending> profile(profile::ProfileSession& session, const run_shm::RunShm& shm, int shm_fd) {
     auto errors = Output::stream(STDERR_FILENO);
     auto perf_fd = outputs_.open();
     if (!perf_fd) return perf_fd.error();
-    hotspots::PerfExport& perf_data = session.export_to(std::move(*perf_fd));
+    profile::PerfExport& perf_data = session.export_to(std::move(*perf_fd));
     if (const auto written = state_of(perf_data.file()); !written) return written.error();
 
-    const Result<> ran =
-        replay_ ? replay(session, ledger, ledger_fd) : run_command(session, ledger, ledger_fd);
+    const Result<> ran = replay_ ? replay(session, shm, shm_fd) : run_command(session, shm, shm_fd);
     session.stop();
     perf_data.finish(session.modules(), own_command_line());
     if (!ran) return ran.error();
-    run_.notes = ledger.read_notes();
+    run_.notes = shm.read_notes();
     // The runtime could not start the program, and has said why.
     if (run_.threads.empty() && run_.notes.empty()) return run_.ending;
 
-    const hotspots::Profile profile = session.profile(run_, hotspots::Detail::Lines);
+    const profile::Profile profile = session.profile(run_, profile::Detail::Lines);
     Result<> written = outputs_.write(profile);
     if (written) written = state_of(perf_data.file());
-    const std::string text = hotspots::table(profile) + remarks(session, profile) +
+    const std::string text = profile::table(profile) + remarks(session, profile) +
                              (written ? outputs_.advice(profile) + "\n" : "");
     // The files matter more than a table that has nowhere to go.
     if (errors) std::ignore = errors->write(text);
@@ -139,7 +138,7 @@ class Profile : public Subcommand {
                  .remedy = "make room there, or take fewer samples with a larger -c"};
   }
 
-  std::string remarks(const ProfileSession& session, const hotspots::Profile& profile) const {
+  std::string remarks(const profile::ProfileSession& session, const profile::Profile& profile) const {
     std::vector<std::string> lines = session.caveats(profile);
     if (!profile.exact && profile.events[0].samples == 0)
       lines.emplace_back("no samples: no thread lasted a whole period; try a smaller -c, or --exact");
@@ -152,7 +151,7 @@ class Profile : public Subcommand {
   CodeCacheOption code_cache_;
   HermeticOptions hermetic_;
   std::optional<std::string> trace_path_;
-  std::optional<Replay> replay_;
+  std::optional<launch::Replay> replay_;
   std::string why_incomplete_;
   report::StatReport run_;
 };

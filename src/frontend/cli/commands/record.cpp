@@ -23,16 +23,16 @@ class Record : public Subcommand {
                         code_cache_.saving_option()},
             .command = &options_.command,
             .examples = {{"Record a run, as the newest trace", "skidless record -- date"},
-                         {"Record into a folder that another machine can replay",
+                         {"Record into a directory that another machine can replay",
                           "skidless record --cpu portable -o my-trace -- sh -c 'ls | sort'"}}};
   }
 
   Result<Ending> run() override {
     if (const auto read = read_options(); !read) return read.error();
     auto errors = Output::stream(STDERR_FILENO);
-    const auto session = create_record_session();
+    const auto session = launch::create_record_session();
     if (!session) return session.error();
-    const auto recorded = record_command(options_, *session);
+    const auto recorded = launch::record_command(options_, *session);
     if (!recorded) return recorded.error();
     std::string remarks;
     for (const std::string& line : recorded->warnings) remarks += fmt::format("skidless: {}\n", line);
@@ -60,7 +60,7 @@ class Record : public Subcommand {
     return {};
   }
 
-  RecordOptions options_;
+  launch::RecordOptions options_;
   CpuOption cpu_;
   std::optional<std::string> chaos_;
   CodeCacheOption code_cache_;

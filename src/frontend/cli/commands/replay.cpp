@@ -15,17 +15,17 @@ class ReplayCommand : public Subcommand {
                         code_cache_.size_option(),
                         code_cache_.saving_option()},
             .examples = {{"Repeat the newest recording", "skidless replay"},
-                         {"Repeat the one in a folder", "skidless replay my-trace"}}};
+                         {"Repeat the one in a directory", "skidless replay my-trace"}}};
   }
 
   Result<Ending> run() override {
     const auto code_cache = code_cache_.settings();
     if (!code_cache) return code_cache.error();
-    auto replay = Replay::open(path_);
+    auto replay = launch::Replay::open(path_);
     if (!replay) return replay.error();
-    const auto ledger = counts::Ledger::create(replay->complete({.code_cache = *code_cache}));
-    if (!ledger) return ledger.error();
-    const auto outcome = replay->run(ledger->get(), false);
+    const auto shm = run_shm::RunShm::create(replay->complete({.code_cache = *code_cache}));
+    if (!shm) return shm.error();
+    const auto outcome = replay->run(shm->get(), false);
     if (!outcome) return outcome.error();
     if (const auto& failure = outcome->failure) return *failure;
     if (!outcome->why_it_ends_early.empty()) {

@@ -42,28 +42,28 @@ class Run : public Subcommand {
     }
     const auto code_cache = code_cache_.settings();
     if (!code_cache) return code_cache.error();
-    const auto service = Service::prepare(*model, *cpu_model, hermetic_.is_on());
-    counts::Settings settings{.code_cache = *code_cache};
+    const auto service = launch::Service::prepare(*model, *cpu_model, hermetic_.is_on());
+    run_shm::Settings settings{.code_cache = *code_cache};
     if (const auto prepared = hermetic_.prepare(settings); !prepared) return prepared.error();
-    const auto ledger_fd = service.create_ledger(settings);
-    if (!ledger_fd) return ledger_fd.error();
-    return run_and_warn(service, ledger_fd->get());
+    const auto shm_fd = service.create_shm(settings);
+    if (!shm_fd) return shm_fd.error();
+    return run_and_warn(service, shm_fd->get());
   }
 
  private:
-  Result<Ending> run_and_warn(const Service& service, int ledger_fd) {
-    const auto ledger = counts::Ledger::attach(ledger_fd);
-    if (!ledger) return ledger.error();
+  Result<Ending> run_and_warn(const launch::Service& service, int shm_fd) {
+    const auto shm = run_shm::RunShm::attach(shm_fd);
+    if (!shm) return shm.error();
     auto errors = Output::stream(STDERR_FILENO);
-    const auto finished = run_under_runtime(command_, ledger_fd, {}, [&] { hermetic_.enter(); });
+    const auto finished = launch::run_under_runtime(command_, shm_fd, {}, [&] { hermetic_.enter(); });
     if (!finished) return finished.error();
     std::string warnings;
-    if (!service.has_folder()) {
+    if (!service.has_directory()) {
       warnings =
           "skidless: sysfs did not describe the PMU, so names like cpu/calls/ were unknown: "
-          "set TMPDIR to a folder with room\n";
+          "set TMPDIR to a directory with room\n";
     }
-    for (const std::string& line : report::caveats({.notes = ledger->read_notes()}))
+    for (const std::string& line : report::caveats({.notes = shm->read_notes()}))
       warnings += fmt::format("skidless: {}\n", line);
     // The program's ending matters more than a warning that has nowhere to go.
     if (errors && !warnings.empty()) std::ignore = errors->write(warnings);

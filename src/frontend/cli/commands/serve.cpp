@@ -19,7 +19,7 @@ void handle_endings(void (*handler)(int)) {
 class Serve : public Subcommand {
  public:
   Syntax syntax() override {
-    std::vector<Option> options = debugging_.options();
+    std::vector<Option> options = options_.options();
     options.push_back({"--listen", "PORT|HOST:PORT|PATH",
                        "Wait on a loopback port, an address or a Unix socket (default: use stdin and stdout)",
                        &address_});
@@ -34,26 +34,26 @@ class Serve : public Subcommand {
 
   Result<Ending> run() override {
     if (address_) return listen_at(*address_);
-    if (const auto begun = debugging_.begin(last_signal); !begun) return begun.error();
-    debugging_.serve({STDIN_FILENO, STDOUT_FILENO});
+    if (const auto begun = options_.begin(last_signal); !begun) return begun.error();
+    options_.serve({STDIN_FILENO, STDOUT_FILENO});
     return Ending{};
   }
 
  private:
   Result<Ending> listen_at(const std::string& address) {
     handle_endings([](int number) { last_signal = number; });
-    auto listener = Listener::open(address);
+    auto listener = debug::Listener::open(address);
     if (!listener) return listener.error();
-    if (const auto begun = debugging_.begin(last_signal); !begun) return begun.error();
+    if (const auto begun = options_.begin(last_signal); !begun) return begun.error();
     std::fputs(fmt::format("skidless: listening on {}\n", printable(listener->name())).c_str(), stderr);
     const Fd socket = listener->accept([] { return last_signal == 0; });
     handle_endings(SIG_DFL);
     if (last_signal != 0) return Ending{.signal = last_signal};
-    debugging_.serve({socket.get(), socket.get()});
+    options_.serve({socket.get(), socket.get()});
     return Ending{};
   }
 
-  Debugging debugging_;
+  DebugOptions options_;
   std::optional<std::string> address_;
 };
 

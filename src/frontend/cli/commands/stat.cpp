@@ -51,27 +51,27 @@ class Stat : public Subcommand {
     if (!settings) return settings.error();
     auto output = output_path_ ? Output::file(*output_path_) : Output::stream(STDERR_FILENO);
     if (!output) return output.error();
-    std::optional<Rehearsal> rehearsal;
+    std::optional<launch::VerificationRun> first_run;
     if (verify_) {
-      auto first = Rehearsal::run(report_.command, *settings, [&] { hermetic_.enter(); });
+      auto first = launch::VerificationRun::run(report_.command, *settings, [&] { hermetic_.enter(); });
       if (!first) return first.error();
       if (const auto ending = first->early_ending()) return *ending;
-      rehearsal = std::move(*first);
+      first_run = std::move(*first);
     }
-    if (function_request_) ProfileSession::prepare(*function_request_, *settings);
-    const auto ledger_fd = counts::Ledger::create(*settings);
-    if (!ledger_fd) return ledger_fd.error();
-    if (const auto measured = measure(*ledger_fd); !measured) return measured.error();
+    if (function_request_) profile::ProfileSession::prepare(*function_request_, *settings);
+    const auto shm_fd = run_shm::RunShm::create(*settings);
+    if (!shm_fd) return shm_fd.error();
+    if (const auto measured = measure(*shm_fd); !measured) return measured.error();
 
     // The runtime could not start the program, and has said why.
     if (report_.threads.empty() && report_.notes.empty()) return report_.ending;
     Result<> outcome = output->write(formatted_report());
-    if (outcome && rehearsal) outcome = rehearsal->compare_with(report_, ledger_fd->get());
+    if (outcome && first_run) outcome = first_run->compare_with(report_, shm_fd->get());
     return ending_after(outcome, report_.ending);
   }
 
  private:
-  Result<counts::Settings> read_options() {
+  Result<run_shm::Settings> read_options() {
     if (const auto usable = read_separator(); !usable) return usable.error();
     if (event_lists_.empty()) event_lists_ = {kDefaultEvents};
     auto events = counts::parse_event_lists(event_lists_);
@@ -80,9 +80,9 @@ class Stat : public Subcommand {
     const auto code_cache = code_cache_.settings();
     if (!code_cache) return code_cache.error();
 
-    counts::Settings settings{.slot_per_thread = report_.per_thread || report_.per_process,
-                              .code_cache = *code_cache,
-                              .counts_regions = true};
+    run_shm::Settings settings{.slot_per_thread = report_.per_thread || report_.per_process,
+                               .code_cache = *code_cache,
+                               .counts_regions = true};
     for (const counts::NamedEvent& named : report_.events) settings.events.add(named.event);
     if (const auto usable = read_by_function(); !usable) return usable.error();
     if (const auto prepared = read_hermetic(settings); !prepared) return prepared.error();
@@ -102,7 +102,7 @@ class Stat : public Subcommand {
     return {};
   }
 
-  Result<> read_hermetic(counts::Settings& settings) {
+  Result<> read_hermetic(run_shm::Settings& settings) {
     if (verify_ && !hermetic_.is_on()) {
       return Error{.what = "cannot use --verify here",
                    .cause = "only a hermetic run is meant to repeat",
@@ -131,12 +131,12 @@ class Stat : public Subcommand {
     return {};
   }
 
-  Result<> measure(const Fd& ledger_fd) {
-    const auto ledger = counts::Ledger::attach(ledger_fd.get());
-    if (!ledger) return ledger.error();
-    std::unique_ptr<ProfileSession> session;
+  Result<> measure(const Fd& shm_fd) {
+    const auto shm = run_shm::RunShm::attach(shm_fd.get());
+    if (!shm) return shm.error();
+    std::unique_ptr<profile::ProfileSession> session;
     if (function_request_) {
-      auto opened = ProfileSession::open(*function_request_, *ledger, ledger_fd.get());
+      auto opened = profile::ProfileSession::open(*function_request_, *shm, shm_fd.get());
       if (!opened) return opened.error();
       session = std::move(*opened);
     }
@@ -144,20 +144,19 @@ class Stat : public Subcommand {
       if (session) session->start();
     };
     const auto finished =
-        run_under_runtime(report_.command, ledger_fd.get(), start_session, [&] { hermetic_.enter(); });
+        launch::run_under_runtime(report_.command, shm_fd.get(), start_session, [&] { hermetic_.enter(); });
     if (!finished) return finished.error();
     if (session) session->stop();
-    auto threads = take_census(*ledger, ledger_fd.get());
+    auto threads = launch::read_task_counts(*shm, shm_fd.get());
     if (!threads) return threads.error();
 
     report_.ending = finished->ending;
     report_.times = finished->times;
     report_.threads = std::move(*threads);
-    report_.notes = ledger->read_notes();
-    report_.regions = ledger->regions().read();
+    report_.notes = shm->read_notes();
+    report_.regions = shm->regions().read();
     if (session)
-      report_.functions =
-          hotspots::counts_by_function(session->profile(report_, hotspots::Detail::Functions));
+      report_.functions = profile::counts_by_function(session->profile(report_, profile::Detail::Functions));
     return {};
   }
 
@@ -170,7 +169,7 @@ class Stat : public Subcommand {
   std::optional<std::string> output_path_;
   bool json_ = false;
   bool by_function_ = false;
-  std::optional<ProfileRequest> function_request_;
+  std::optional<profile::ProfileRequest> function_request_;
   std::optional<std::string> separator_;
   CodeCacheOption code_cache_;
   HermeticOptions hermetic_;

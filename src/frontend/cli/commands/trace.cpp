@@ -37,22 +37,22 @@ class Trace : public Subcommand {
                    .cause = action_ ? fmt::format("there is no action '{}'", *action_) : "it names no action",
                    .remedy = "use `skidless trace info`, `skidless trace events` or `skidless trace verify`"};
     }
-    const auto folder = trace::Folder::open(path_);
-    if (!folder) return folder.error();
-    if (action_ == "events") return list_events(*folder);
-    const auto survey = listing::take_survey(*folder);
+    const auto directory = trace::Directory::open(path_);
+    if (!directory) return directory.error();
+    if (action_ == "events") return list_events(*directory);
+    const auto survey = listing::take_survey(*directory);
     if (!survey) return survey.error();
-    return print_and_end((json_ ? listing::info_json : listing::info_text)(*folder, *survey));
+    return print_and_end((json_ ? listing::info_json : listing::info_text)(*directory, *survey));
   }
 
  private:
   Result<std::string> verdict() const {
-    const auto folder = trace::Folder::open(path_);
-    if (!folder) return folder.error();
-    const auto survey = listing::take_survey(*folder);
+    const auto directory = trace::Directory::open(path_);
+    if (!directory) return directory.error();
+    const auto survey = listing::take_survey(*directory);
     if (!survey) return survey.error();
-    if (const auto verified = folder->verify_stored_files(); !verified) return verified.error();
-    return (json_ ? listing::verified_json : listing::verified_text)(*folder, *survey);
+    if (const auto verified = directory->verify_stored_files(); !verified) return verified.error();
+    return (json_ ? listing::verified_json : listing::verified_text)(*directory, *survey);
   }
 
   Result<Ending> verify() const {
@@ -62,9 +62,9 @@ class Trace : public Subcommand {
     return text.error();
   }
 
-  Result<Ending> list_events(const trace::Folder& folder) const {
+  Result<Ending> list_events(const trace::Directory& directory) const {
     // Each process that was alive at once has its stream open.
-    allow_more_descriptors();
+    launch::allow_more_descriptors();
 
     Result<> fine = print(json_ ? fmt::format(R"({{"format":{},"events":[)", listing::kJsonFormat)
                                 : listing::entry_heading());
@@ -73,7 +73,7 @@ class Trace : public Subcommand {
       const bool needs_comma = json_ && !std::exchange(is_first, false);
       return print((needs_comma ? ",\n" : "\n") + (json_ ? listing::entry_json : listing::entry_text)(entry));
     };
-    if (fine) fine = listing::for_each_entry(folder.data(), print_entry);
+    if (fine) fine = listing::for_each_entry(directory.data(), print_entry);
     std::ignore = print(json_ && fine ? "\n]}\n" : "\n");
     std::fflush(stdout);
     if (fine) fine = print("");

@@ -25,12 +25,12 @@ Option CodeCacheOption::saving_option() {
   return {"--no-cache", "", "Neither load nor save translations", &unsaved_};
 }
 
-Result<counts::CodeCacheSettings> CodeCacheOption::settings() const {
-  if (const auto place = CachePlace::from_environment(); !place) return place.error();
-  if (!size_) return counts::CodeCacheSettings{.is_saved = !unsaved_};
+Result<run_shm::CodeCacheSettings> CodeCacheOption::settings() const {
+  if (const auto place = launch::CacheSettings::from_environment(); !place) return place.error();
+  if (!size_) return run_shm::CodeCacheSettings{.is_saved = !unsaved_};
   const auto bytes = parse_size(*size_);
   if (bytes && *bytes >= kSmallest && *bytes <= kLargest)
-    return counts::CodeCacheSettings{align_up(*bytes, kPageSize), !unsaved_};
+    return run_shm::CodeCacheSettings{align_up(*bytes, kPageSize), !unsaved_};
   return Error{.what = fmt::format("cannot use a code cache of '{}'", *size_),
                .cause = bytes ? "that is out of range" : kSizeForm,
                .remedy = fmt::format("give a size from {}", allowed_range())};

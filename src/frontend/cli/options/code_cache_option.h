@@ -13,7 +13,7 @@ class CodeCacheOption {
  public:
   Option size_option();
   Option saving_option();
-  Result<counts::CodeCacheSettings> settings() const;
+  Result<run_shm::CodeCacheSettings> settings() const;
 
  private:
   std::optional<std::string> size_;

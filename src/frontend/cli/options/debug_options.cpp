@@ -14,7 +14,7 @@ using namespace std::chrono_literals;
 
 constexpr uint64_t kEnoughDescriptors = 4096;
 
-class ReplayProgress final : public debug::Spectator {
+class ReplayProgress final : public debug::ReplayObserver {
  public:
   explicit ReplayProgress(const volatile std::sig_atomic_t& interrupt) : interrupt_(interrupt) {}
 
@@ -45,12 +45,12 @@ Result<uint64_t> parse_budget(std::string_view text) {
 
 }  // namespace
 
-Debugging::~Debugging() {
+DebugOptions::~DebugOptions() {
   timeline_.reset();
-  debug::Replica::wait_for_the_ended();
+  debug::ReplayProcess::wait_for_the_ended();
 }
 
-std::vector<Option> Debugging::options() {
+std::vector<Option> DebugOptions::options() {
   return {
       {"DIR", "", "The trace (default: the newest)", &path_},
       {"-p,--pid", "PID", "The recorded process (default: the first that crashed, or else the first)", &pid_},
@@ -61,43 +61,46 @@ std::vector<Option> Debugging::options() {
        &budget_}};
 }
 
-Result<debug::Life> Debugging::choose_life(const trace::Folder& folder, const debug::Place& place) const {
+Result<debug::ProcessHistory> DebugOptions::choose_process(const trace::Directory& directory,
+                                                           const debug::Place& place) const {
   const auto pid = pid_ ? parse_number<uint32_t>(*pid_) : std::nullopt;
   if (pid_ && !pid) {
     return Error{.what = fmt::format("cannot debug process '{}'", printable(*pid_)),
                  .cause = "that is no process id",
                  .remedy = "give one that `skidless trace info` lists"};
   }
-  const auto lives = debug::survey(folder);
-  if (!lives) return lives.error();
+  const auto histories = debug::survey(directory);
+  if (!histories) return histories.error();
   const auto* position = std::get_if<trace::Position>(&place);
-  auto life = debug::choose(*lives, pid, position != nullptr ? std::optional(*position) : std::nullopt);
-  if (life && !pid && lives->size() > 1) {
-    std::fputs(fmt::format("skidless: debugging process {} ({}), {}; -p chooses another of the {}\n",
-                           life->pid, printable(life->program),
-                           life->has_crashed() ? "which crashed" : "which did not crash", lives->size())
-                   .c_str(),
-               stderr);
+  auto history =
+      debug::choose(*histories, pid, position != nullptr ? std::optional(*position) : std::nullopt);
+  if (history && !pid && histories->size() > 1) {
+    std::fputs(
+        fmt::format("skidless: debugging process {} ({}), {}; -p chooses another of the {}\n", history->pid,
+                    printable(history->program),
+                    history->has_crashed() ? "which crashed" : "which did not crash", histories->size())
+            .c_str(),
+        stderr);
   }
-  return life;
+  return history;
 }
 
-Result<> Debugging::begin(const volatile std::sig_atomic_t& interrupt) {
+Result<> DebugOptions::begin(const volatile std::sig_atomic_t& interrupt) {
   const auto place = debug::parse_place(place_.value_or("start"));
   if (!place) return place.error();
   const auto budget = budget_ ? parse_budget(*budget_) : debug::Checkpoints::kDefaultBudget;
   if (!budget) return budget.error();
-  auto replay = Replay::open(path_);
+  auto replay = launch::Replay::open(path_);
   if (!replay) return replay.error();
-  replay_ = std::make_unique<Replay>(std::move(*replay));
-  auto life = choose_life(replay_->folder(), *place);
-  if (!life) return life.error();
+  replay_ = std::make_unique<launch::Replay>(std::move(*replay));
+  auto history = choose_process(replay_->directory(), *place);
+  if (!history) return history.error();
 
   // Each checkpoint takes one.
-  allow_more_descriptors(kEnoughDescriptors);
+  launch::allow_more_descriptors(kEnoughDescriptors);
   signal(SIGCHLD, SIG_DFL);
   const auto launcher = [this](int socket) { return replay_->start_inspected(socket); };
-  timeline_ = std::make_unique<debug::Timeline>(std::move(*life), launcher, *budget);
+  timeline_ = std::make_unique<debug::Timeline>(std::move(*history), launcher, *budget);
   ReplayProgress progress(interrupt);
   const auto arrival = timeline_->go_to(*place, progress);
   if (!arrival) return arrival.error();
@@ -106,9 +109,9 @@ Result<> Debugging::begin(const volatile std::sig_atomic_t& interrupt) {
   return Error{.what = "interrupted before the process had started", .exit_status = 128 + SIGINT};
 }
 
-void Debugging::serve(debug::Connection connection, debug::OwnGdb own_gdb) {
+void DebugOptions::serve(debug::Connection connection, debug::OwnGdb own_gdb) {
   signal(SIGPIPE, SIG_IGN);
-  debug::Session(*timeline_, arrival_, replay_->folder().data(), std::move(connection), own_gdb).serve();
+  debug::Session(*timeline_, arrival_, replay_->directory().data(), std::move(connection), own_gdb).serve();
   timeline_.reset();
 }
 

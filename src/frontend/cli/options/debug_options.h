@@ -7,13 +7,13 @@
 
 namespace skidless::cli {
 
-class Debugging {
+class DebugOptions {
  public:
-  Debugging() = default;
-  Debugging(const Debugging&) = delete;
-  Debugging& operator=(const Debugging&) = delete;
+  DebugOptions() = default;
+  DebugOptions(const DebugOptions&) = delete;
+  DebugOptions& operator=(const DebugOptions&) = delete;
   // No process of the replay outlasts it.
-  ~Debugging();
+  ~DebugOptions();
 
   std::vector<Option> options();
   // Goes to the first place, and shows its progress on stderr. Once `interrupt` is set, it stops where it is.
@@ -21,14 +21,15 @@ class Debugging {
   void serve(debug::Connection connection, debug::OwnGdb own_gdb = {});
 
  private:
-  Result<debug::Life> choose_life(const trace::Folder& folder, const debug::Place& place) const;
+  Result<debug::ProcessHistory> choose_process(const trace::Directory& directory,
+                                               const debug::Place& place) const;
 
   std::optional<std::string> path_;
   std::optional<std::string> pid_;
   std::optional<std::string> place_;
   std::optional<std::string> budget_;
 
-  std::unique_ptr<Replay> replay_;
+  std::unique_ptr<launch::Replay> replay_;
   std::unique_ptr<debug::Timeline> timeline_;
   debug::Arrival arrival_;
 };

@@ -13,16 +13,16 @@
 namespace skidless::cli {
 namespace {
 
-constexpr uint64_t kMostCpus = 1024;
+constexpr uint64_t kMaxCpus = 1024;
 
-Result<uint64_t> number_or_min(const std::optional<std::string>& text, std::string_view option,
-                               uint64_t least, uint64_t most) {
-  if (!text) return least;
+Result<uint64_t> number_or_min(const std::optional<std::string>& text, std::string_view option, uint64_t min,
+                               uint64_t max) {
+  if (!text) return min;
   const auto number = parse_number<uint64_t>(*text);
-  if (number && *number >= least && *number <= most) return *number;
+  if (number && *number >= min && *number <= max) return *number;
   return Error{.what = fmt::format("cannot use {} '{}'", option, *text),
                .cause = "that is not a whole number in its range",
-               .remedy = fmt::format("give one from {} to {}", least, most)};
+               .remedy = fmt::format("give one from {} to {}", min, max)};
 }
 
 Result<> check_host() {
@@ -56,14 +56,14 @@ void HermeticOptions::add_to(Syntax& syntax) {
        {"--seed", "N", "With --hermetic: the seed of all randomness (default: 0)", &seed_}});
 }
 
-Result<> HermeticOptions::prepare(counts::Settings& settings) {
+Result<> HermeticOptions::prepare(run_shm::Settings& settings) {
   if (!is_on_) {
     if (variables_.empty() && !cpus_ && !seed_) return {};
     return Error{.what = "cannot use --env, --cpus or --seed here",
                  .cause = "without --hermetic, the program sees the host as it is",
                  .remedy = "add --hermetic"};
   }
-  const auto cpus = number_or_min(cpus_, "--cpus", 1, kMostCpus);
+  const auto cpus = number_or_min(cpus_, "--cpus", 1, kMaxCpus);
   if (!cpus) return cpus.error();
   const auto seed = number_or_min(seed_, "--seed", 0, UINT64_MAX);
   if (!seed) return seed.error();

@@ -16,7 +16,7 @@ class HermeticOptions {
   bool is_on() const { return is_on_; }
 
   // Checks the options, and sets up the runtime's side.
-  Result<> prepare(counts::Settings& settings);
+  Result<> prepare(run_shm::Settings& settings);
   // The front end's side: for the child that is about to become the program.
   void enter();
   // Its names, in order. The values may be secrets.

@@ -12,8 +12,8 @@ namespace {
 
 constexpr const char* kDefaultSeeds = "1-1000";
 constexpr const char* kDefaultTimeout = "60s";
-constexpr uint64_t kMostJobs = 1024;
-constexpr double kMostSeconds = 1e7;
+constexpr uint64_t kMaxJobs = 1024;
+constexpr double kMaxSeconds = 1e7;
 
 Error bad_value(std::string_view option, std::string_view text, std::string cause, std::string remedy) {
   return {fmt::format("cannot use {} '{}'", option, text), std::move(cause), std::move(remedy)};
@@ -31,7 +31,7 @@ std::optional<std::pair<uint64_t, uint64_t>> pair_in(std::string_view text, char
   return first && second ? std::optional(std::pair(*first, *second)) : std::nullopt;
 }
 
-Result<Seeds> read_seeds(const std::string& text, const std::string& shard_text) {
+Result<hunt::Seeds> read_seeds(const std::string& text, const std::string& shard_text) {
   const auto single = number_in(text);
   const auto range = single ? std::pair(*single, *single) : pair_in(text, '-');
   if (!range || range->first > range->second)
@@ -43,7 +43,7 @@ Result<Seeds> read_seeds(const std::string& text, const std::string& shard_text)
   }
   const auto [index, shards] = *shard;
   const uint64_t first = range->first + (index + shards - range->first % shards) % shards;
-  return Seeds{first, first > range->second ? 0 : (range->second - first) / shards + 1, shards};
+  return hunt::Seeds{first, first > range->second ? 0 : (range->second - first) / shards + 1, shards};
 }
 
 Result<std::chrono::milliseconds> read_timeout(const std::string& text) {
@@ -53,7 +53,7 @@ Result<std::chrono::milliseconds> read_timeout(const std::string& text) {
   const char* end = text.data() + text.size();
   const std::string_view unit(std::from_chars(text.data(), end, number).ptr, end);
   for (const auto& [name, length] : kUnits) {
-    if (const double seconds = number * length; name == unit && seconds >= 1e-3 && seconds <= kMostSeconds)
+    if (const double seconds = number * length; name == unit && seconds >= 1e-3 && seconds <= kMaxSeconds)
       return std::chrono::milliseconds(static_cast<int64_t>(seconds * 1000));
   }
   return bad_value("--timeout", text, "it is no length of time", "write it like 30, 500ms, 2.5s, 10m or 1h");
@@ -79,16 +79,16 @@ std::vector<Option> HuntOptions::options() {
           {"--shard", "I/N", "Try only every Nth seed, for the Ith of N machines", &shard_}};
 }
 
-Result<HuntPlan> HuntOptions::plan() const {
+Result<hunt::HuntPlan> HuntOptions::plan() const {
   const auto seeds = read_seeds(seeds_.value_or(kDefaultSeeds), shard_.value_or("1/1"));
   if (!seeds) return seeds.error();
   const auto timeout = read_timeout(timeout_.value_or(kDefaultTimeout));
   if (!timeout) return timeout.error();
   const uint64_t jobs = jobs_ ? number_in(*jobs_).value_or(0) : usable_cpus();
-  if (jobs == 0 || jobs > kMostJobs)
-    return bad_value("-j", jobs_.value_or(""), fmt::format("it is no number from 1 to {}", kMostJobs),
+  if (jobs == 0 || jobs > kMaxJobs)
+    return bad_value("-j", jobs_.value_or(""), fmt::format("it is no number from 1 to {}", kMaxJobs),
                      "use one such as 4");
-  return HuntPlan{*seeds, jobs, *timeout};
+  return hunt::HuntPlan{*seeds, jobs, *timeout};
 }
 
 }  // namespace skidless::cli

@@ -12,7 +12,7 @@ namespace skidless::cli {
 class HuntOptions {
  public:
   std::vector<Option> options();
-  Result<HuntPlan> plan() const;
+  Result<hunt::HuntPlan> plan() const;
 
  private:
   std::optional<std::string> seeds_;

@@ -9,9 +9,9 @@ namespace {
 
 using Text = std::optional<std::string>;
 
-constexpr uint32_t kMostCounters = 4096;
-constexpr uint32_t kMostSkid = 1'000'000;
-constexpr uint32_t kMostPebsRecords = 4096;
+constexpr uint32_t kMaxCounters = 4096;
+constexpr uint32_t kMaxSkid = 1'000'000;
+constexpr uint32_t kMaxPebsRecords = 4096;
 
 // Each in the order of its enum.
 constexpr std::array<std::string_view, 3> kFreezes{"off", "on-overflow", "on-pmi"};
@@ -22,16 +22,16 @@ std::string listed(std::span<const std::string_view> words) {
   return fmt::format("{}", fmt::join(words, "|"));
 }
 
-std::optional<Error> read_number(std::string_view option, const Text& text, uint32_t least, uint32_t most,
+std::optional<Error> read_number(std::string_view option, const Text& text, uint32_t min, uint32_t max,
                                  uint32_t& number) {
   if (!text) return std::nullopt;
-  if (const auto given = parse_number<uint32_t>(*text); given && *given >= least && *given <= most) {
+  if (const auto given = parse_number<uint32_t>(*text); given && *given >= min && *given <= max) {
     number = *given;
     return std::nullopt;
   }
   return Error{.what = fmt::format("cannot use {} '{}'", option, *text),
                .cause = "that is not a whole number in range",
-               .remedy = fmt::format("give one from {} to {}", least, most)};
+               .remedy = fmt::format("give one from {} to {}", min, max)};
 }
 
 template <typename Enum>
@@ -64,9 +64,9 @@ std::vector<Option> PmuOptions::options() {
 Result<pmu::Options> PmuOptions::model() const {
   pmu::Options model;
   for (const auto& error :
-       {read_number("--counters", counters_, 1, kMostCounters, model.counters),
-        read_number("--skid", skid_, 0, kMostSkid, model.skid),
-        read_number("--pebs-threshold", pebs_threshold_, 1, kMostPebsRecords, model.pebs_threshold),
+       {read_number("--counters", counters_, 1, kMaxCounters, model.counters),
+        read_number("--skid", skid_, 0, kMaxSkid, model.skid),
+        read_number("--pebs-threshold", pebs_threshold_, 1, kMaxPebsRecords, model.pebs_threshold),
         read_word("--freeze", freeze_, kFreezes, model.freeze), read_word("--bug", bug_, kBugs, model.bug)}) {
     if (error) return *error;
   }

@@ -29,9 +29,9 @@ uint64_t default_period(Event event) {
   }
 }
 
-std::optional<uint64_t> positive_number(std::string_view text, uint64_t most) {
+std::optional<uint64_t> positive_number(std::string_view text, uint64_t max) {
   const auto number = parse_number<uint64_t>(text);
-  return number && *number != 0 && *number <= most ? number : std::nullopt;
+  return number && *number != 0 && *number <= max ? number : std::nullopt;
 }
 
 // Whether a list has a group with perf's modifier S. The lists have been parsed.
@@ -73,8 +73,8 @@ Result<> read_call_graph(std::string_view text, samples::Settings& settings) {
   return {};
 }
 
-ProfileRequest request_for(std::vector<counts::NamedEvent> events) {
-  ProfileRequest request{std::move(events)};
+profile::ProfileRequest request_for(std::vector<counts::NamedEvent> events) {
+  profile::ProfileRequest request{std::move(events)};
   for (const counts::NamedEvent& named : request.events)
     request.settings.event_array[request.settings.event_count++].event = named.event;
   return request;
@@ -82,13 +82,14 @@ ProfileRequest request_for(std::vector<counts::NamedEvent> events) {
 
 }  // namespace
 
-Result<ProfileRequest> request_exact_counts(std::vector<counts::NamedEvent> events, std::string_view option) {
+Result<profile::ProfileRequest> request_exact_counts(std::vector<counts::NamedEvent> events,
+                                                     std::string_view option) {
   if (std::ranges::count(events, Event::TakenBranches, &counts::NamedEvent::event) != 0) {
     return Error{.what = fmt::format("cannot count taken-branches with {}", option),
                  .cause = "it knows how often each instruction ran, but not which way a branch went",
                  .remedy = "sample them, with `skidless profile -e taken-branches`"};
   }
-  ProfileRequest request = request_for(std::move(events));
+  profile::ProfileRequest request = request_for(std::move(events));
   request.settings.exact = true;
   return request;
 }
@@ -104,19 +105,19 @@ std::vector<Option> ProfileOptions::options() {
           {"-b,--branch-any", "", "Add the last 32 taken branches to each sample", &branches_},
           {"--exact", "", "Count every function's and line's events instead of sampling", &exact_},
           {"--debug-dir", "DIR", "Look for separate debug files here, as well as in /usr/lib/debug",
-           &debug_folders_}};
+           &debug_directories_}};
 }
 
-Result<ProfileRequest> ProfileOptions::request() const {
+Result<profile::ProfileRequest> ProfileOptions::request() const {
   auto events = counts::parse_event_lists(event_lists_.empty() ? std::vector<std::string>{"instructions"}
                                                                : event_lists_);
   if (!events) return events.error();
   if (const auto usable = check_exact(); !usable) return usable.error();
-  auto folders = debug_folders();
-  if (!folders) return folders.error();
+  auto directories = debug_directories();
+  if (!directories) return directories.error();
   auto request =
       exact_ ? request_exact_counts(std::move(*events), "--exact") : request_samples(std::move(*events));
-  if (request) request->debug_folders = std::move(*folders);
+  if (request) request->debug_directories = std::move(*directories);
   return request;
 }
 
@@ -128,25 +129,26 @@ Result<> ProfileOptions::check_exact() const {
                .remedy = "leave --exact out, or the others"};
 }
 
-Result<std::vector<std::string>> ProfileOptions::debug_folders() const {
-  std::vector<std::string> folders;
-  for (const std::string& given : debug_folders_) {
+Result<std::vector<std::string>> ProfileOptions::debug_directories() const {
+  std::vector<std::string> directories;
+  for (const std::string& given : debug_directories_) {
     std::error_code error;
-    folders.push_back(std::filesystem::canonical(given, error));
+    directories.push_back(std::filesystem::canonical(given, error));
     // elfutils takes a list like PATH.
-    const bool is_usable =
-        std::filesystem::is_directory(folders.back(), error) && folders.back().find(':') == std::string::npos;
+    const bool is_usable = std::filesystem::is_directory(directories.back(), error) &&
+                           directories.back().find(':') == std::string::npos;
     if (!is_usable) {
       return Error{.what = fmt::format("cannot look for debug files in '{}'", given),
-                   .cause = "it is no folder, or has a colon in its path",
-                   .remedy = "name the folder that holds them, or their .build-id folder"};
+                   .cause = "it is no directory, or has a colon in its path",
+                   .remedy = "name the directory that holds them, or their .build-id directory"};
     }
   }
-  return folders;
+  return directories;
 }
 
-Result<ProfileRequest> ProfileOptions::request_samples(std::vector<counts::NamedEvent> events) const {
-  ProfileRequest request = request_for(std::move(events));
+Result<profile::ProfileRequest> ProfileOptions::request_samples(
+    std::vector<counts::NamedEvent> events) const {
+  profile::ProfileRequest request = request_for(std::move(events));
   samples::Settings& settings = request.settings;
   const auto period = period_ ? positive_number(*period_, INT64_MAX / 2) : std::nullopt;
   if (period_ && !period) {

@@ -7,17 +7,18 @@
 namespace skidless::cli {
 
 // `option` is the one that asks for it.
-Result<ProfileRequest> request_exact_counts(std::vector<counts::NamedEvent> events, std::string_view option);
+Result<profile::ProfileRequest> request_exact_counts(std::vector<counts::NamedEvent> events,
+                                                     std::string_view option);
 
 class ProfileOptions {
  public:
   std::vector<Option> options();
-  Result<ProfileRequest> request() const;
+  Result<profile::ProfileRequest> request() const;
 
  private:
-  Result<ProfileRequest> request_samples(std::vector<counts::NamedEvent> events) const;
+  Result<profile::ProfileRequest> request_samples(std::vector<counts::NamedEvent> events) const;
   Result<> check_exact() const;
-  Result<std::vector<std::string>> debug_folders() const;
+  Result<std::vector<std::string>> debug_directories() const;
 
   std::vector<std::string> event_lists_;
   std::optional<std::string> period_;
@@ -25,7 +26,7 @@ class ProfileOptions {
   bool default_call_graph_ = false;
   bool branches_ = false;
   bool exact_ = false;
-  std::vector<std::string> debug_folders_;
+  std::vector<std::string> debug_directories_;
 };
 
 }  // namespace skidless::cli

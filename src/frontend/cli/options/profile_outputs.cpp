@@ -56,9 +56,9 @@ std::string as_shell_word(const std::string& path) {
 }  // namespace
 
 std::array<ProfileOutputs::Format, 3> ProfileOutputs::known_formats() {
-  return {{{hotspots::flame_graph, "a browser"},
-           {hotspots::folded_stacks, "speedscope"},
-           {hotspots::callgrind, "kcachegrind or callgrind_annotate"}}};
+  return {{{profile::flame_graph, "a browser"},
+           {profile::folded_stacks, "speedscope"},
+           {profile::callgrind, "kcachegrind or callgrind_annotate"}}};
 }
 
 std::vector<Option> ProfileOutputs::options() {
@@ -96,7 +96,7 @@ Result<Fd> ProfileOutputs::open() {
   return create_perf_data(perf_data_path());
 }
 
-Result<> ProfileOutputs::write(const hotspots::Profile& profile) {
+Result<> ProfileOutputs::write(const profile::Profile& profile) {
   Result<> first;
   for (Format& format : formats_) {
     if (!format.output) continue;
@@ -109,7 +109,7 @@ void ProfileOutputs::close() {
   for (Format& format : formats_) format.output.reset();
 }
 
-std::string ProfileOutputs::advice(const hotspots::Profile& profile) const {
+std::string ProfileOutputs::advice(const profile::Profile& profile) const {
   std::string text;
   if (const std::string path = perf_data_path(); path != "/dev/null") {
     text = fmt::format(" Wrote {}. For more, run: perf report{}\n", printable(path),

@@ -14,17 +14,17 @@ class ProfileOutputs {
   // Changes no file, unless all of them can be written. Returns the new perf.data.
   Result<Fd> open();
   // Writes all that it can, and returns the first error.
-  Result<> write(const hotspots::Profile& profile);
+  Result<> write(const profile::Profile& profile);
   // Removes the new files that have not been written.
   void close();
 
   std::string perf_data_path() const { return perf_data_.value_or("perf.data"); }
   // Names the files, and how to look at each.
-  std::string advice(const hotspots::Profile& profile) const;
+  std::string advice(const profile::Profile& profile) const;
 
  private:
   struct Format {
-    std::string (*text_of)(const hotspots::Profile&);
+    std::string (*text_of)(const profile::Profile&);
     std::string_view viewer;
     std::optional<std::string> path;
     std::optional<Output> output;

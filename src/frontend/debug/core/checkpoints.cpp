@@ -10,14 +10,14 @@ namespace {
 using namespace std::chrono_literals;
 using Kind = Checkpoint::Kind;
 
-constexpr size_t kMostLasting = 512;
-constexpr size_t kMostPassing = 24;
+constexpr size_t kMaxLasting = 512;
+constexpr size_t kMaxPassing = 24;
 // These are enough for the steps back from one place.
 constexpr size_t kFewPassing = 6;
-constexpr Seconds kLeastSpacing = 100ms;
-constexpr Seconds kLeastInterval = 25ms;
-constexpr Seconds kMostInterval = 400ms;
-constexpr Seconds kLeastWantedInterval = 300us;
+constexpr Seconds kMinSpacing = 100ms;
+constexpr Seconds kMinInterval = 25ms;
+constexpr Seconds kMaxInterval = 400ms;
+constexpr Seconds kMinWantedInterval = 300us;
 // The replay runs this many times as long as a checkpoint costs it, before it takes the next.
 constexpr double kRunPerCost = 8;
 constexpr Seconds kPerFault = 1us;
@@ -25,24 +25,25 @@ constexpr Seconds kPerFault = 1us;
 constexpr uint64_t kOverhead = 64 * kKiB;
 
 // Each takes a process and a descriptor, and must leave most of both to others.
-size_t most_lasting() {
-  uint64_t most = kMostLasting;
+size_t max_lasting() {
+  uint64_t max = kMaxLasting;
   for (const auto resource : {RLIMIT_NOFILE, RLIMIT_NPROC}) {
     rlimit limit{};
-    if (getrlimit(resource, &limit) == 0) most = std::min<uint64_t>(most, limit.rlim_cur / 2);
+    if (getrlimit(resource, &limit) == 0) max = std::min<uint64_t>(max, limit.rlim_cur / 2);
   }
-  return most;
+  return max;
 }
 
 }  // namespace
 
 Checkpoints::Checkpoints(uint64_t budget)
-    : budget_(budget), most_lasting_(most_lasting()), spacing_(kLeastSpacing) {}
+    : budget_(budget), max_lasting_(max_lasting()), spacing_(kMinSpacing) {}
 
-Result<> Checkpoints::add(Replica& replica, const tether::Moment& moment, Seconds clock, Kind kind) {
+Result<> Checkpoints::add(ReplayProcess& replay_process, const replay_rpc::Moment& moment, Seconds clock,
+                          Kind kind) {
   const auto started = std::chrono::steady_clock::now();
-  tether::Forked cost;
-  auto copy = replica.copy(&cost);
+  replay_rpc::Forked cost;
+  auto copy = replay_process.copy(&cost);
   if (!copy) return copy.error();
   // One slow fork says more of the machine's load than of the program.
   const Seconds taken = std::chrono::steady_clock::now() - started;
@@ -50,30 +51,31 @@ Result<> Checkpoints::add(Replica& replica, const tether::Moment& moment, Second
   fault_time_ = kPerFault * (cost.touched_bytes / kPageSize);
 
   const uint64_t own_bytes = cost.copied_bytes + copy->page_tables() + kOverhead;
-  const uint64_t most_bytes = own_bytes + copy->anonymous_memory();
+  const uint64_t max_bytes = own_bytes + copy->anonymous_memory();
   added_ += own_bytes + cost.touched_bytes;
-  all_.emplace(moment.tick,
-               Checkpoint{std::move(*copy), moment, clock, kind, cost.copied_bytes, 0, most_bytes, ++uses_});
+  all_.emplace(moment.time,
+               Checkpoint{std::move(*copy), moment, clock, kind, cost.copied_bytes, 0, max_bytes, ++uses_});
   return {};
 }
 
-Result<> Checkpoints::add_origin(Replica& replica, const tether::Moment& moment) {
-  return add(replica, moment, {}, Kind::Origin);
+Result<> Checkpoints::add_origin(ReplayProcess& replay_process, const replay_rpc::Moment& moment) {
+  return add(replay_process, moment, {}, Kind::Origin);
 }
 
-void Checkpoints::consider(Replica& replica, const tether::Moment& moment, Seconds clock, bool wants_one) {
+void Checkpoints::consider(ReplayProcess& replay_process, const replay_rpc::Moment& moment, Seconds clock,
+                           bool wants_one) {
   const Seconds interval =
-      wants_one ? std::max(kLeastWantedInterval, fork_time_)
-                : std::clamp(kRunPerCost * (fork_time_ + fault_time_), kLeastInterval, kMostInterval);
-  auto earlier = std::prev(all_.upper_bound(moment.tick));
-  if (is_off() || earlier->first == moment.tick || clock - earlier->second.clock < interval) return;
+      wants_one ? std::max(kMinWantedInterval, fork_time_)
+                : std::clamp(kRunPerCost * (fork_time_ + fault_time_), kMinInterval, kMaxInterval);
+  auto earlier = std::prev(all_.upper_bound(moment.time));
+  if (is_off() || earlier->first == moment.time || clock - earlier->second.clock < interval) return;
   while (earlier->second.kind == Kind::Passing) --earlier;
   const Kind kind = clock - earlier->second.clock >= spacing_ ? Kind::Lasting : Kind::Passing;
   // The system's limits are then nearer than ours.
-  if (!add(replica, moment, clock, kind)) most_lasting_ = count(Kind::Lasting) / 2;
+  if (!add(replay_process, moment, clock, kind)) max_lasting_ = count(Kind::Lasting) / 2;
 
-  while (count(Kind::Lasting) > most_lasting_) demote_most_crowded_lasting();
-  while (count(Kind::Passing) > kMostPassing) drop_oldest_passing();
+  while (count(Kind::Lasting) > max_lasting_) demote_most_crowded_lasting();
+  while (count(Kind::Passing) > kMaxPassing) drop_oldest_passing();
   if (estimate() > budget_) keep_to_budget();
 }
 
@@ -87,12 +89,12 @@ const Checkpoint& Checkpoints::before(trace::Position position) const {
       ->second;
 }
 
-Result<Checkpoints::Restored> Checkpoints::restore(tether::Tick tick) {
+Result<Checkpoints::Restored> Checkpoints::restore(replay_rpc::LogicalTime time) {
   while (true) {
-    const auto found = std::prev(all_.upper_bound(tick));
+    const auto found = std::prev(all_.upper_bound(time));
     Checkpoint& checkpoint = found->second;
     checkpoint.last_use = ++uses_;
-    auto copy = checkpoint.replica.copy();
+    auto copy = checkpoint.replay_process.copy();
     if (copy) return Restored{std::move(*copy), checkpoint.moment, checkpoint.clock};
     // It has been killed, or there is no room for another process. Ending one helps with both.
     if (checkpoint.kind != Kind::Origin) {
@@ -100,7 +102,7 @@ Result<Checkpoints::Restored> Checkpoints::restore(tether::Tick tick) {
     } else if (!drop_one()) {
       return copy.error();
     }
-    Replica::wait_for_the_ended();
+    ReplayProcess::wait_for_the_ended();
   }
 }
 
@@ -122,7 +124,7 @@ bool Checkpoints::drop_oldest_passing() {
 // it becomes a passing one.
 bool Checkpoints::demote_most_crowded_lasting() {
   std::vector<Checkpoint*> row;
-  for (auto& [tick, checkpoint] : all_) {
+  for (auto& [time, checkpoint] : all_) {
     if (checkpoint.kind != Kind::Passing) row.push_back(&checkpoint);
   }
   Checkpoint* chosen = nullptr;
@@ -148,16 +150,16 @@ bool Checkpoints::drop_one() {
 // The first bound grows with each that comes and goes. The second is loose while many new ones stay.
 uint64_t Checkpoints::estimate() const {
   uint64_t unmeasured = 0;
-  for (const auto& [tick, checkpoint] : all_) unmeasured += checkpoint.unmeasured_bytes;
+  for (const auto& [time, checkpoint] : all_) unmeasured += checkpoint.unmeasured_bytes;
   return measured_ + std::min(added_, unmeasured);
 }
 
 void Checkpoints::measure() {
-  Replica::wait_for_the_ended();
+  ReplayProcess::wait_for_the_ended();
   measured_ = added_ = 0;
-  for (auto& [tick, checkpoint] : all_) {
-    checkpoint.bytes =
-        checkpoint.replica.anonymous_share() + checkpoint.replica.page_tables() + checkpoint.copied_bytes;
+  for (auto& [time, checkpoint] : all_) {
+    checkpoint.bytes = checkpoint.replay_process.anonymous_share() + checkpoint.replay_process.page_tables() +
+                       checkpoint.copied_bytes;
     checkpoint.unmeasured_bytes = 0;
     measured_ += checkpoint.bytes;
   }

@@ -18,8 +18,8 @@ struct Checkpoint {
   // In the order in which they are given up, last first.
   enum class Kind : uint8_t { Origin, Lasting, Passing };
 
-  Replica replica;
-  tether::Moment moment;
+  ReplayProcess replay_process;
+  replay_rpc::Moment moment;
   Seconds clock;  // how long it takes to replay up to it
   Kind kind;
   uint64_t copied_bytes = 0;
@@ -35,25 +35,28 @@ class Checkpoints {
   // The origins, where a program starts, are kept whatever they take.
   explicit Checkpoints(uint64_t budget);
 
-  Result<> add_origin(Replica& replica, const tether::Moment& moment);
-  // Keeps a copy of `replica` if that is worth its cost. A caller that expects to come back from just
+  Result<> add_origin(ReplayProcess& replay_process, const replay_rpc::Moment& moment);
+  // Keeps a copy of `replay_process` if that is worth its cost. A caller that expects to come back from just
   // ahead `wants_one`.
-  void consider(Replica& replica, const tether::Moment& moment, Seconds clock, bool wants_one);
+  void consider(ReplayProcess& replay_process, const replay_rpc::Moment& moment, Seconds clock,
+                bool wants_one);
   bool is_off() const { return budget_ == 0; }
   // Keeping to the budget takes a while. This does it now if it is soon due, to spare a move that is short.
   void make_room();
 
-  // The last that is not past `tick`, or `position`. There must be one. It lasts until the next change.
-  const Checkpoint& before(tether::Tick tick) const { return std::prev(all_.upper_bound(tick))->second; }
+  // The last that is not past `time`, or `position`. There must be one. It lasts until the next change.
+  const Checkpoint& before(replay_rpc::LogicalTime time) const {
+    return std::prev(all_.upper_bound(time))->second;
+  }
   const Checkpoint& before(trace::Position position) const;
 
   struct Restored {
-    Replica replica;
-    tether::Moment moment;
+    ReplayProcess replay_process;
+    replay_rpc::Moment moment;
     Seconds clock;
   };
-  // A copy of the last that is not past `tick`, and still lives.
-  Result<Restored> restore(tether::Tick tick);
+  // A copy of the last that is not past `time`, and still lives.
+  Result<Restored> restore(replay_rpc::LogicalTime time);
 
   struct Usage {
     size_t count;
@@ -64,7 +67,8 @@ class Checkpoints {
   Usage usage();
 
  private:
-  Result<> add(Replica& replica, const tether::Moment& moment, Seconds clock, Checkpoint::Kind kind);
+  Result<> add(ReplayProcess& replay_process, const replay_rpc::Moment& moment, Seconds clock,
+               Checkpoint::Kind kind);
   size_t count(Checkpoint::Kind kind) const;
   // Each returns false if there is none.
   bool drop_oldest_passing();
@@ -74,9 +78,9 @@ class Checkpoints {
   void measure();
   void keep_to_budget();
 
-  std::map<tether::Tick, Checkpoint> all_;
+  std::map<replay_rpc::LogicalTime, Checkpoint> all_;
   uint64_t budget_;
-  size_t most_lasting_;
+  size_t max_lasting_;
   uint64_t measured_ = 0;
   uint64_t added_ = 0;  // at most, since then
   uint64_t uses_ = 0;

@@ -10,9 +10,9 @@ namespace skidless::debug {
 namespace {
 
 // The program's memory can hold anything, such as a list that runs in a circle.
-constexpr size_t kMostLinks = 10'000;
-constexpr size_t kMostNamespaces = 16;
-constexpr uint64_t kMostTableBytes = 64 * kKiB;
+constexpr size_t kMaxLinks = 10'000;
+constexpr size_t kMaxNamespaces = 16;
+constexpr uint64_t kMaxTableBytes = 64 * kKiB;
 
 struct LinkerState {
   int32_t version;
@@ -29,29 +29,29 @@ struct LinkMap {
   GuestAddr previous;
 };
 
-uint64_t auxiliary(const tether::Layout& layout, uint64_t type) {
+uint64_t auxiliary(const replay_rpc::Layout& layout, uint64_t type) {
   for (size_t i = 0; i + 1 < layout.auxv.size(); i += 2) {
     if (layout.auxv[i] == type) return layout.auxv[i + 1];
   }
   return 0;
 }
 
-const tether::Area* area_at(const tether::Layout& layout, GuestAddr address) {
+const replay_rpc::Area* area_at(const replay_rpc::Layout& layout, GuestAddr address) {
   const auto found = std::ranges::find_if(
-      layout.areas, [&](const tether::Area& area) { return area.range.contains(address); });
+      layout.areas, [&](const replay_rpc::Area& area) { return area.range.contains(address); });
   return found != layout.areas.end() ? &*found : nullptr;
 }
 
 template <typename T>
 std::vector<T> read_table(Target& target, GuestAddr address, uint64_t size) {
-  const std::string bytes = target.read(address, std::min(size, kMostTableBytes));
+  const std::string bytes = target.read(address, std::min(size, kMaxTableBytes));
   std::vector<T> table(bytes.size() / sizeof(T));
   bytes.copy(reinterpret_cast<char*>(table.data()), table.size() * sizeof(T));
   return table;
 }
 
 // One of the program's, with the address at which it lies.
-std::optional<Elf64_Phdr> find_segment(Target& target, const tether::Layout& layout, uint32_t type) {
+std::optional<Elf64_Phdr> find_segment(Target& target, const replay_rpc::Layout& layout, uint32_t type) {
   const GuestAddr address{auxiliary(layout, AT_PHDR)};
   const auto segments =
       read_table<Elf64_Phdr>(target, address, auxiliary(layout, AT_PHNUM) * sizeof(Elf64_Phdr));
@@ -70,19 +70,19 @@ std::string read_path(Target& target, GuestAddr address) {
   return bytes.substr(0, bytes.find('\0'));
 }
 
-std::string interpreter_name(Target& target, const tether::Layout& layout) {
+std::string interpreter_name(Target& target, const replay_rpc::Layout& layout) {
   const auto segment = find_segment(target, layout, PT_INTERP);
   return segment ? read_path(target, {segment->p_vaddr}) : "";
 }
 
-std::optional<trace::FileHash> file_at(const tether::Layout& layout, GuestAddr address) {
-  const tether::Area* area = area_at(layout, address);
+std::optional<trace::FileHash> file_at(const replay_rpc::Layout& layout, GuestAddr address) {
+  const replay_rpc::Area* area = area_at(layout, address);
   return area != nullptr && area->is_stored ? std::optional(area->file) : std::nullopt;
 }
 
 }  // namespace
 
-GuestAddr find_linker_pointer(Target& target, const tether::Layout& layout) {
+GuestAddr find_linker_pointer(Target& target, const replay_rpc::Layout& layout) {
   const auto segment = find_segment(target, layout, PT_DYNAMIC);
   if (!segment) return {};
   const GuestAddr table{segment->p_vaddr};
@@ -94,17 +94,17 @@ GuestAddr find_linker_pointer(Target& target, const tether::Layout& layout) {
 
 // A library goes by the path that the trace has for it, since its link map may name a link to that.
 // The interpreter keeps the name that the debugger finds in the program.
-Libraries find_libraries(Target& target, const tether::Layout& layout) {
+Libraries find_libraries(Target& target, const replay_rpc::Layout& layout) {
   Libraries libraries;
   GuestAddr scope = target.read<GuestAddr>(find_linker_pointer(target, layout)).value_or(GuestAddr{});
-  for (size_t scopes = 0; scopes < kMostNamespaces; scopes++) {
+  for (size_t scopes = 0; scopes < kMaxNamespaces; scopes++) {
     const auto state = target.read<LinkerState>(scope);
     if (!state) break;
     GuestAddr address = state->first;
-    for (size_t links = 0; links < kMostLinks; links++) {
+    for (size_t links = 0; links < kMaxLinks; links++) {
       const auto link = target.read<LinkMap>(address);
       if (!link) break;
-      const tether::Area* area = area_at(layout, link->dynamic);
+      const replay_rpc::Area* area = area_at(layout, link->dynamic);
       if (scopes == 0 && links == 0) {
         libraries.program_link_map = address;
       } else if (area != nullptr && area->is_stored) {
@@ -120,9 +120,9 @@ Libraries find_libraries(Target& target, const tether::Layout& layout) {
   return libraries;
 }
 
-std::optional<trace::FileHash> find_mapped_file(Target& target, const tether::Layout& layout,
+std::optional<trace::FileHash> find_mapped_file(Target& target, const replay_rpc::Layout& layout,
                                                 std::string_view path) {
-  for (const tether::Area& area : layout.areas) {
+  for (const replay_rpc::Area& area : layout.areas) {
     if (area.is_stored && area.path == path) return area.file;
   }
   if (path == interpreter_name(target, layout)) return file_at(layout, {auxiliary(layout, AT_BASE)});

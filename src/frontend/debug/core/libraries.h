@@ -19,11 +19,11 @@ struct Libraries {
 };
 
 // Where the program's dynamic section points to the linker's r_debug, or 0.
-GuestAddr find_linker_pointer(Target& target, const tether::Layout& layout);
-Libraries find_libraries(Target& target, const tether::Layout& layout);
+GuestAddr find_linker_pointer(Target& target, const replay_rpc::Layout& layout);
+Libraries find_libraries(Target& target, const replay_rpc::Layout& layout);
 
 // The stored file that the program has mapped, by this path or by the name that it was loaded under.
-std::optional<trace::FileHash> find_mapped_file(Target& target, const tether::Layout& layout,
+std::optional<trace::FileHash> find_mapped_file(Target& target, const replay_rpc::Layout& layout,
                                                 std::string_view path);
 
 // Where the thread's copy of a module's thread-local variables begins. `module_id_field` is the address

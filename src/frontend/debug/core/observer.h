@@ -9,7 +9,7 @@
 namespace skidless::debug {
 
 // Whoever waits for a move.
-class Spectator {
+class ReplayObserver {
  public:
   // Asked every few milliseconds. `fraction` is how far through the program's recording `position` lies,
   // or negative off the timeline.
@@ -17,7 +17,7 @@ class Spectator {
   virtual void program_printed(std::string_view bytes) = 0;
 
  protected:
-  ~Spectator() = default;
+  ~ReplayObserver() = default;
 };
 
 inline std::string progress_text(trace::Position position, double fraction) {

@@ -33,46 +33,46 @@ uint64_t amount_in(int pid, std::string_view file, std::string_view key) {
 
 }  // namespace
 
-Result<Replica> Replica::launch(const Launcher& launcher) {
+Result<ReplayProcess> ReplayProcess::launch(const Launcher& launcher) {
   auto ends = connected_pair();
   if (!ends) return ends.error();
   const auto pid = launcher(ends->second.get());
   if (!pid) return pid.error();
-  return Replica(std::move(ends->first), *pid);
+  return ReplayProcess(std::move(ends->first), *pid);
 }
 
-Replica::~Replica() {
+ReplayProcess::~ReplayProcess() {
   if (pid_ == 0) return;
   std::erase_if(dying, [](int pid) { return waitpid(pid, nullptr, WNOHANG) != 0; });
   kill(pid_, SIGKILL);
   dying.push_back(pid_);
 }
 
-void Replica::wait_for_the_ended() {
+void ReplayProcess::wait_for_the_ended() {
   for (const int pid : std::exchange(dying, {})) {
     while (waitpid(pid, nullptr, 0) < 0 && errno == EINTR) continue;
   }
 }
 
-void Replica::send(const tether::Request& request) { channel_.send(request); }
+void ReplayProcess::send(const replay_rpc::Request& request) { channel_.send(request); }
 
-Result<Replica> Replica::copy(tether::Forked* cost) {
+Result<ReplayProcess> ReplayProcess::copy(replay_rpc::Forked* cost) {
   auto ends = connected_pair();
   if (!ends) return ends.error();
-  channel_.send(tether::Request(tether::Fork{}), ends->second.get());
-  const auto forked = receive<tether::Forked>();
+  channel_.send(replay_rpc::Request(replay_rpc::Fork{}), ends->second.get());
+  const auto forked = receive<replay_rpc::Forked>();
   if (!forked) return forked.error();
   if (cost != nullptr) *cost = *forked;
-  return Replica(std::move(ends->first), forked->pid);
+  return ReplayProcess(std::move(ends->first), forked->pid);
 }
 
-uint64_t Replica::anonymous_share() const { return amount_in(pid_, "smaps_rollup", "\nPss_Anon:"); }
+uint64_t ReplayProcess::anonymous_share() const { return amount_in(pid_, "smaps_rollup", "\nPss_Anon:"); }
 
-uint64_t Replica::anonymous_memory() const { return amount_in(pid_, "status", "\nRssAnon:"); }
+uint64_t ReplayProcess::anonymous_memory() const { return amount_in(pid_, "status", "\nRssAnon:"); }
 
-uint64_t Replica::page_tables() const { return amount_in(pid_, "status", "\nVmPTE:"); }
+uint64_t ReplayProcess::page_tables() const { return amount_in(pid_, "status", "\nVmPTE:"); }
 
-Error Replica::lost() {
+Error ReplayProcess::lost() {
   return {.what = "a process of the replay has ended",
           .cause = "it was killed, or ran out of memory",
           .remedy = "try again, or lower --checkpoint-memory"};

@@ -11,17 +11,17 @@ namespace skidless::debug {
 using Launcher = std::function<Result<int>(int socket)>;
 
 // The one owner of a replay process, which stands somewhere on a timeline.
-class Replica {
+class ReplayProcess {
  public:
-  static Result<Replica> launch(const Launcher& launcher);
-  Replica(Replica&& other) noexcept
+  static Result<ReplayProcess> launch(const Launcher& launcher);
+  ReplayProcess(ReplayProcess&& other) noexcept
       : channel_(std::move(other.channel_)), pid_(std::exchange(other.pid_, 0)) {}
-  Replica& operator=(Replica other) noexcept {
+  ReplayProcess& operator=(ReplayProcess other) noexcept {
     std::swap(channel_, other.channel_);
     std::swap(pid_, other.pid_);
     return *this;
   }
-  ~Replica();
+  ~ReplayProcess();
 
   template <typename Request>
   Result<typename Request::Reply> ask(const Request& request) {
@@ -29,17 +29,17 @@ class Replica {
     return receive<typename Request::Reply>();
   }
   // The two halves of that, so that several can work at once.
-  void send(const tether::Request& request);
+  void send(const replay_rpc::Request& request);
   template <typename Reply>
   Result<Reply> receive() {
-    auto answer = channel_.receive<tether::Answer<Reply>>();
+    auto answer = channel_.receive<replay_rpc::Answer<Reply>>();
     if (!answer) return lost();
     if (const Error* error = std::get_if<Error>(&*answer)) return *error;
     return std::get<Reply>(std::move(*answer));
   }
 
   // `cost` may be null.
-  Result<Replica> copy(tether::Forked* cost = nullptr);
+  Result<ReplayProcess> copy(replay_rpc::Forked* cost = nullptr);
   // In bytes. Finding its share of the memory that no file backs takes as long as a fork.
   uint64_t anonymous_share() const;
   uint64_t anonymous_memory() const;
@@ -49,10 +49,10 @@ class Replica {
   static void wait_for_the_ended();
 
  private:
-  Replica(Fd socket, int pid) : channel_(std::move(socket)), pid_(pid) {}
+  ReplayProcess(Fd socket, int pid) : channel_(std::move(socket)), pid_(pid) {}
   static Error lost();
 
-  tether::Channel channel_;
+  replay_rpc::Channel channel_;
   int pid_;
 };
 

@@ -9,21 +9,21 @@ namespace {
 
 // Most scans are over after these, and more processes would only be in their way.
 constexpr int kSlicesAlone = 12;
-constexpr size_t kMostWorkers = 4;
+constexpr size_t kMaxWorkers = 4;
 // Each stretch begins by translating the code anew, so they grow, to this part of the way so far.
 constexpr uint64_t kPartOfTheWay = 12;
 
 size_t workers() {
   cpu_set_t allowed;
   if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) return 1;
-  return std::min<size_t>(CPU_COUNT(&allowed), kMostWorkers);
+  return std::min<size_t>(CPU_COUNT(&allowed), kMaxWorkers);
 }
 
 }  // namespace
 
-ReverseScan::ReverseScan(Checkpoints& checkpoints, tether::Run run, tether::Tick origin,
-                         const tether::Moment& from)
-    : checkpoints_(checkpoints), run_(std::move(run)), origin_(origin), from_(from.tick), frontier_(from) {
+ReverseScan::ReverseScan(Checkpoints& checkpoints, replay_rpc::Run run, replay_rpc::LogicalTime origin,
+                         const replay_rpc::Moment& from)
+    : checkpoints_(checkpoints), run_(std::move(run)), origin_(origin), from_(from.time), frontier_(from) {
   run_.scans = true;
 }
 
@@ -31,24 +31,24 @@ Result<> ReverseScan::add_stretches() {
   const size_t wanted = slices_++ < kSlicesAlone ? 1 : workers();
   auto busy = static_cast<size_t>(std::ranges::count(stretches_, false, &Stretch::is_over));
   for (; busy < wanted && stretches_.size() < 2 * wanted; busy++) {
-    const tether::Tick end = stretches_.empty() ? frontier_.tick : stretches_.back().start.tick;
+    const replay_rpc::LogicalTime end = stretches_.empty() ? frontier_.time : stretches_.back().start.time;
     if (end == origin_ || std::ranges::any_of(stretches_, [](const Stretch& each) { return bool{each.hit}; }))
       break;
     auto restored = checkpoints_.restore(end - std::min(end - origin_, 1 + (from_ - end) / kPartOfTheWay));
     if (!restored) return restored.error();
-    stretches_.push_back({std::move(restored->replica), restored->moment, end});
+    stretches_.push_back({std::move(restored->replay_process), restored->moment, end});
   }
   return {};
 }
 
 Result<> ReverseScan::play_stretches() {
   for (Stretch& stretch : stretches_) {
-    run_.last_tick = stretch.end;
-    if (!stretch.is_over) stretch.replica.send(run_);
+    run_.last_time = stretch.end;
+    if (!stretch.is_over) stretch.replay_process.send(run_);
   }
   for (Stretch& stretch : stretches_) {
     if (stretch.is_over) continue;
-    const auto ran = stretch.replica.receive<tether::Ran>();
+    const auto ran = stretch.replay_process.receive<replay_rpc::Ran>();
     if (!ran) return ran.error();
     if (ran->hit.supersedes(stretch.hit)) stretch.hit = ran->hit;
     stretch.is_over = ran->is_over;
@@ -64,7 +64,7 @@ Result<bool> ReverseScan::go_on() {
     if (hit_) return true;
     frontier_ = stretches_.front().start;
   }
-  return frontier_.tick == origin_;
+  return frontier_.time == origin_;
 }
 
 }  // namespace skidless::debug

@@ -1,5 +1,5 @@
-// Finds the last hit before a tick. A replay only runs forwards, so this plays the stretch from a
-// checkpoint up to the tick, then the stretch before that, and so on. Once it has gone some way, it
+// Finds the last hit before a logical time. A replay only runs forwards, so this plays the stretch from a
+// checkpoint up to the logical time, then the stretch before that, and so on. Once it has gone some way, it
 // plays several stretches at a time.
 #pragma once
 
@@ -11,21 +11,22 @@ namespace skidless::debug {
 
 class ReverseScan {
  public:
-  ReverseScan(Checkpoints& checkpoints, tether::Run run, tether::Tick origin, const tether::Moment& from);
+  ReverseScan(Checkpoints& checkpoints, replay_rpc::Run run, replay_rpc::LogicalTime origin,
+              const replay_rpc::Moment& from);
 
   // Works for a few milliseconds, and returns whether it is over.
   Result<bool> go_on();
   // Once it is over. There is none if it has come to the origin.
-  const tether::Hit& hit() const { return hit_; }
+  const replay_rpc::Hit& hit() const { return hit_; }
   // There is no hit from here on.
-  const tether::Moment& frontier() const { return frontier_; }
+  const replay_rpc::Moment& frontier() const { return frontier_; }
 
  private:
   struct Stretch {
-    Replica replica;
-    tether::Moment start;
-    tether::Tick end;
-    tether::Hit hit;
+    ReplayProcess replay_process;
+    replay_rpc::Moment start;
+    replay_rpc::LogicalTime end;
+    replay_rpc::Hit hit;
     bool is_over = false;
   };
 
@@ -33,12 +34,12 @@ class ReverseScan {
   Result<> play_stretches();
 
   Checkpoints& checkpoints_;
-  tether::Run run_;
-  tether::Tick origin_;
-  tether::Tick from_;
-  tether::Moment frontier_;
+  replay_rpc::Run run_;
+  replay_rpc::LogicalTime origin_;
+  replay_rpc::LogicalTime from_;
+  replay_rpc::Moment frontier_;
   std::deque<Stretch> stretches_;  // the latest first
-  tether::Hit hit_;
+  replay_rpc::Hit hit_;
   int slices_ = 0;
 };
 

@@ -16,8 +16,8 @@ using trace::StreamId;
 
 class Survey {
  public:
-  Result<> read(int folder, StreamId stream);
-  std::vector<Life> take_lives() { return std::move(lives_); }
+  Result<> read(int directory, StreamId stream);
+  std::vector<ProcessHistory> take_lives() { return std::move(lives_); }
 
  private:
   struct Fork {
@@ -33,15 +33,15 @@ class Survey {
   void see(const trace::End& end);
   void see(const trace::Gone& gone);
   void see(const auto& /*other*/) {}
-  void end_leg(size_t life, uint64_t event);
+  void end_leg(size_t history, uint64_t event);
   trace::Position here() const { return {streams_.back(), events_ - 1}; }
 
   struct Exec {
-    size_t life;
+    size_t history;
     uint64_t event;
   };
 
-  std::vector<Life> lives_;
+  std::vector<ProcessHistory> lives_;
   // Both are by the new stream, which has a higher number than the one that names it.
   std::map<StreamId, Fork> forks_;
   std::map<StreamId, Exec> execs_;
@@ -56,9 +56,9 @@ class Survey {
   std::optional<size_t> actor_;
 };
 
-void Survey::end_leg(size_t life, uint64_t event) {
-  Leg& leg = lives_[life].legs.back();
-  leg.last.event = std::max(leg.first.event + 1, event) - 1;
+void Survey::end_leg(size_t history, uint64_t event) {
+  ImageSpan& span = lives_[history].spans.back();
+  span.last.event = std::max(span.first.event + 1, event) - 1;
 }
 
 void Survey::see(const trace::Event& event) {
@@ -69,7 +69,7 @@ void Survey::see(const trace::Event& event) {
   actor_.reset();
   if (found == life_of_thread_.end()) return;
   actor_ = found->second;
-  lives_[found->second].legs.back().ticks += event.instructions + tether::kEventTicks;
+  lives_[found->second].spans.back().duration += event.instructions + replay_rpc::kEventDuration;
 }
 
 void Survey::see(const trace::Start& start) {
@@ -81,15 +81,15 @@ void Survey::see(const trace::Start& start) {
     actor_ = life_of_thread_[start.tid] = sibling->second;
     return;
   }
-  size_t life = lives_.size();
+  size_t history = lives_.size();
   if (const auto exec = execs_.extract(streams_.back())) {
-    life = exec.mapped().life;
-    end_leg(life, exec.mapped().event);
+    history = exec.mapped().history;
+    end_leg(history, exec.mapped().event);
   } else {
     lives_.push_back({start.pid, program_});
   }
-  lives_[life].legs.push_back({streams_, here(), {streams_.back(), UINT64_MAX, UINT64_MAX}});
-  actor_ = life_of_thread_[start.tid] = life;
+  lives_[history].spans.push_back({streams_, here(), {streams_.back(), UINT64_MAX, UINT64_MAX}});
+  actor_ = life_of_thread_[start.tid] = history;
 }
 
 void Survey::see(const trace::Clone& clone) {
@@ -103,24 +103,24 @@ void Survey::see(const trace::Exec& exec) {
 void Survey::see(const trace::Image& image) {
   program_ = image.path;
   if (!actor_) return;
-  Life& life = lives_[*actor_];
-  life.program = program_;
-  life.legs.back().first = here();
-  life.legs.back().is_inherited = false;
+  ProcessHistory& history = lives_[*actor_];
+  history.program = program_;
+  history.spans.back().first = here();
+  history.spans.back().is_inherited = false;
 }
 
 void Survey::see(const trace::End& end) {
   if (!actor_) return;
-  const size_t life = *actor_;
-  const auto is_its = [&](const auto& thread) { return thread.second == life; };
+  const size_t history = *actor_;
+  const auto is_its = [&](const auto& thread) { return thread.second == history; };
   if (!end.whole_process && std::ranges::count_if(life_of_thread_, is_its) > 1) {
     life_of_thread_.erase(tid_);
     return;
   }
   std::erase_if(life_of_thread_, is_its);
-  end_leg(life, here().event);
-  lives_[life].end = end;
-  lives_[life].ended_at = sequence_;
+  end_leg(history, here().event);
+  lives_[history].end = end;
+  lives_[history].ended_at = sequence_;
 }
 
 void Survey::see(const trace::Gone& gone) {
@@ -132,8 +132,8 @@ void Survey::see(const trace::Gone& gone) {
   });
 }
 
-Result<> Survey::read(int folder, StreamId stream) {
-  auto opened = trace::StreamReader::open(folder, stream);
+Result<> Survey::read(int directory, StreamId stream) {
+  auto opened = trace::StreamReader::open(directory, stream);
   if (!opened) return opened.error();
   std::optional<trace::StreamReader>& reader = *opened;
   if (!reader) return {};
@@ -152,57 +152,58 @@ Result<> Survey::read(int folder, StreamId stream) {
   }
 }
 
-Error no_such_process(const std::vector<Life>& lives, uint32_t pid) {
-  constexpr size_t kMostNamed = 20;
+Error no_such_process(const std::vector<ProcessHistory>& histories, uint32_t pid) {
+  constexpr size_t kMaxNamed = 20;
   std::string known;
-  for (const Life& life : std::span(lives).first(std::min(lives.size(), kMostNamed)))
-    known += fmt::format("{}{} ({})", known.empty() ? "" : ", ", life.pid, printable(life.program));
+  for (const ProcessHistory& history : std::span(histories).first(std::min(histories.size(), kMaxNamed)))
+    known += fmt::format("{}{} ({})", known.empty() ? "" : ", ", history.pid, printable(history.program));
   return {.what = fmt::format("cannot debug process {}", pid),
           .cause = "the trace has no such process",
-          .remedy = fmt::format("give one of {}{}", known, lives.size() > kMostNamed ? ", ..." : "")};
+          .remedy = fmt::format("give one of {}{}", known, histories.size() > kMaxNamed ? ", ..." : "")};
 }
 
-const Life& most_telling(const std::vector<Life>& lives) {
-  return *std::ranges::min_element(
-      lives, {}, [](const Life& life) { return life.has_crashed() ? life.ended_at : UINT64_MAX; });
+const ProcessHistory& most_telling(const std::vector<ProcessHistory>& histories) {
+  return *std::ranges::min_element(histories, {}, [](const ProcessHistory& history) {
+    return history.has_crashed() ? history.ended_at : UINT64_MAX;
+  });
 }
 
 }  // namespace
 
-bool Life::has_crashed() const {
+bool ProcessHistory::has_crashed() const {
   constexpr std::array<uint32_t, 7> kCrashes{SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGTRAP, SIGSYS};
   return end && std::ranges::count(kCrashes, end->signal) != 0;
 }
 
-Result<std::vector<Life>> survey(const trace::Folder& folder) {
+Result<std::vector<ProcessHistory>> survey(const trace::Directory& directory) {
   Survey survey;
-  for (const StreamId stream : folder.contents().streams) {
-    if (const auto read = survey.read(folder.data(), stream); !read) return read.error();
+  for (const StreamId stream : directory.contents().streams) {
+    if (const auto read = survey.read(directory.data(), stream); !read) return read.error();
   }
   return survey.take_lives();
 }
 
-Result<Life> choose(const std::vector<Life>& lives, std::optional<uint32_t> pid,
-                    std::optional<trace::Position> position) {
-  if (lives.empty()) {
+Result<ProcessHistory> choose(const std::vector<ProcessHistory>& histories, std::optional<uint32_t> pid,
+                              std::optional<trace::Position> position) {
+  if (histories.empty()) {
     return Error{
         .what = "cannot debug this trace", .cause = "no program started in it", .remedy = "record again"};
   }
-  const auto has_pid = [&](const Life& life) { return !pid || life.pid == *pid; };
-  const auto has_position = [&](const Leg& leg) { return position && leg.contains(*position); };
-  if (pid && std::ranges::none_of(lives, has_pid)) return no_such_process(lives, *pid);
-  const auto found = std::ranges::find_if(lives, [&](const Life& life) {
-    return has_pid(life) && (!position || std::ranges::any_of(life.legs, has_position));
+  const auto has_pid = [&](const ProcessHistory& history) { return !pid || history.pid == *pid; };
+  const auto has_position = [&](const ImageSpan& span) { return position && span.contains(*position); };
+  if (pid && std::ranges::none_of(histories, has_pid)) return no_such_process(histories, *pid);
+  const auto found = std::ranges::find_if(histories, [&](const ProcessHistory& history) {
+    return has_pid(history) && (!position || std::ranges::any_of(history.spans, has_position));
   });
-  if (found == lives.end()) {
+  if (found == histories.end()) {
     return Error{.what = fmt::format("cannot go to {}", position.value_or(trace::Position{}).text()),
                  .cause = pid ? "the process never stands there" : "no process stands there",
                  .remedy = "give a position that `monitor when` has printed"};
   }
-  Life life = pid || position ? *found : most_telling(lives);
-  if (life.legs.size() > 1 && life.legs[0].is_inherited && !has_position(life.legs[0]))
-    life.legs.erase(life.legs.begin());
-  return life;
+  ProcessHistory history = pid || position ? *found : most_telling(histories);
+  if (history.spans.size() > 1 && history.spans[0].is_inherited && !has_position(history.spans[0]))
+    history.spans.erase(history.spans.begin());
+  return history;
 }
 
 }  // namespace skidless::debug

@@ -11,21 +11,21 @@
 namespace skidless::debug {
 
 // A process's time in one address space.
-struct Leg {
+struct ImageSpan {
   std::vector<trace::StreamId> streams;  // from one that needs no other to its own, by forks
   trace::Position first;
-  // It stands for the last position before the event that ends the leg.
+  // It stands for the last position before the event that ends the span.
   trace::Position last;
-  bool is_inherited = true;  // the address space is the parent's, or a copy of it
-  tether::Tick ticks = 0;    // about how many it takes
+  bool is_inherited = true;              // the address space is the parent's, or a copy of it
+  replay_rpc::LogicalTime duration = 0;  // about how many it takes
 
   bool contains(trace::Position position) const { return first <= position && position <= last; }
 };
 
-struct Life {
+struct ProcessHistory {
   uint32_t pid = 0;
   std::string program;  // the last
-  std::vector<Leg> legs;
+  std::vector<ImageSpan> spans;
   std::optional<trace::End> end;
   uint64_t ended_at = 0;  // as a sequence number
 
@@ -33,11 +33,11 @@ struct Life {
 };
 
 // In the order of their streams.
-Result<std::vector<Life>> survey(const trace::Folder& folder);
+Result<std::vector<ProcessHistory>> survey(const trace::Directory& directory);
 
 // The process with this id. Without one, that of `position`, or else the first to crash, or else the first.
 // If it forks and then execs, the part before the exec is left out, unless `position` lies there.
-Result<Life> choose(const std::vector<Life>& lives, std::optional<uint32_t> pid,
-                    std::optional<trace::Position> position);
+Result<ProcessHistory> choose(const std::vector<ProcessHistory>& histories, std::optional<uint32_t> pid,
+                              std::optional<trace::Position> position);
 
 }  // namespace skidless::debug

@@ -10,9 +10,9 @@ class Target {
  public:
   explicit Target(Timeline& timeline) : timeline_(timeline) {}
 
-  Result<std::vector<tether::Thread>> threads();
-  Result<tether::Layout> layout();
-  Result<tether::Registers> registers(uint32_t tid);
+  Result<std::vector<replay_rpc::Thread>> threads();
+  Result<replay_rpc::Layout> layout();
+  Result<replay_rpc::Registers> registers(uint32_t tid);
   // It stops short at the first byte that cannot be read.
   std::string read(GuestAddr address, uint64_t size);
   template <typename T>
@@ -20,18 +20,19 @@ class Target {
     const std::string bytes = read(address, sizeof(T));
     T value{};
     std::string_view rest = bytes;
-    return tether::decode(rest, value) ? std::optional(value) : std::nullopt;
+    return replay_rpc::decode(rest, value) ? std::optional(value) : std::nullopt;
   }
 
-  Result<> set_registers(uint32_t tid, const tether::Registers& registers);
+  Result<> set_registers(uint32_t tid, const replay_rpc::Registers& registers);
   Result<> write(GuestAddr address, std::string bytes);
 
   bool has_copy() const { return copy_.has_value(); }
   bool copy_has_run() const { return copy_has_run_; }
   // Whether the debugger has sent a thread of the copy somewhere else, and not brought it back.
-  bool is_astray();
+  bool is_diverted();
   // Runs that thread.
-  Result<Arrival> stray(bool steps, const std::vector<tether::Breakpoint>& breakpoints, Spectator& spectator);
+  Result<Arrival> run_diversion(bool steps, const std::vector<replay_rpc::Breakpoint>& breakpoints,
+                                ReplayObserver& observer);
   void drop_copy();
 
  private:
@@ -40,7 +41,7 @@ class Target {
   Result<> make_copy();
 
   Timeline& timeline_;
-  std::optional<Replica> copy_;
+  std::optional<ReplayProcess> copy_;
   uint32_t changed_tid_ = 0;
   bool copy_has_run_ = false;
 };

@@ -11,22 +11,22 @@ namespace {
 
 using namespace std::chrono_literals;
 using Cause = Arrival::Cause;
-using tether::Hit;
-using tether::Tick;
+using replay_rpc::Hit;
+using replay_rpc::LogicalTime;
 
-// Each leg has its own range of ticks. They last for a day of replay.
+// Each span has its own range of ticks. They last for a day of replay.
 constexpr int kTickBits = 48;
-// On the way to a tick, each checkpoint is this many times nearer to it than the one before.
-constexpr Tick kLadderRatio = 8;
-constexpr Tick kTooNearForCheckpoint = 50'000;
-constexpr uint64_t kMostUndoable = 48;
+// On the way to a logical time, each checkpoint is this many times nearer to it than the one before.
+constexpr LogicalTime kLadderRatio = 8;
+constexpr LogicalTime kTooNearForCheckpoint = 50'000;
+constexpr uint64_t kMaxUndoable = 48;
 // A step back may replay this much.
 constexpr Seconds kShortWay = 5ms;
-constexpr Seconds kMostPreparation = 200ms;
+constexpr Seconds kMaxPreparation = 200ms;
 // gdb goes on from most stops by itself, so a run may grow by only this part.
 constexpr double kPreparationPerRun = 0.25;
 
-class Patient final : public Spectator {
+class SilentObserver final : public ReplayObserver {
  public:
   bool lets_go_on(trace::Position /*position*/, double /*fraction*/) override { return true; }
   void program_printed(std::string_view /*bytes*/) override {}
@@ -50,57 +50,58 @@ Result<Place> parse_place(std::string_view text) {
                .remedy = "give start, end, or a position such as 0:12+345"};
 }
 
-Timeline::Timeline(Life life, Launcher launcher, uint64_t checkpoint_budget)
-    : life_(std::move(life)),
+Timeline::Timeline(ProcessHistory history, Launcher launcher, uint64_t checkpoint_budget)
+    : history_(std::move(history)),
       launcher_(std::move(launcher)),
       checkpoints_(checkpoint_budget),
-      origins_(life_.legs.size()) {}
+      origins_(history_.spans.size()) {}
 
-bool Timeline::lets_go_on(Spectator& spectator, const tether::Moment& moment) const {
-  const auto length = static_cast<double>(life_.legs[leg_].ticks + 1);
-  return spectator.lets_go_on(moment.position,
-                              std::min(1.0, static_cast<double>(moment.tick - origin_) / length));
+bool Timeline::lets_go_on(ReplayObserver& observer, const replay_rpc::Moment& moment) const {
+  const auto length = static_cast<double>(history_.spans[span_].duration + 1);
+  return observer.lets_go_on(moment.position,
+                             std::min(1.0, static_cast<double>(moment.time - origin_) / length));
 }
 
 void Timeline::drop_cursor_if_undone() {
   if (std::exchange(undoable_, std::nullopt)) cursor_.reset();
 }
 
-Result<> Timeline::restore(Tick tick) {
+Result<> Timeline::restore(LogicalTime time) {
   undoable_.reset();
   cursor_.reset();
-  auto restored = checkpoints_.restore(tick);
+  auto restored = checkpoints_.restore(time);
   if (!restored) return restored.error();
-  cursor_ = std::move(restored->replica);
+  cursor_ = std::move(restored->replay_process);
   here_ = restored->moment;
   clock_ = restored->clock;
   return {};
 }
 
 // A forked process is reached by playing its ancestors.
-Result<Arrival> Timeline::enter(size_t leg, Spectator& spectator) {
-  if (!origins_[leg]) {
-    auto replica = Replica::launch(launcher_);
-    if (!replica) return replica.error();
-    const auto begun = replica->ask(tether::Begin{life_.legs[leg].streams, Tick{leg} << kTickBits});
+Result<Arrival> Timeline::enter(size_t span, ReplayObserver& observer) {
+  if (!origins_[span]) {
+    auto replay_process = ReplayProcess::launch(launcher_);
+    if (!replay_process) return replay_process.error();
+    const auto begun =
+        replay_process->ask(replay_rpc::Begin{history_.spans[span].streams, LogicalTime{span} << kTickBits});
     if (!begun) return begun.error();
-    Result<tether::Ran> ran = tether::Ran{*begun};
+    Result<replay_rpc::Ran> ran = replay_rpc::Ran{*begun};
     while (ran && !ran->is_over) {
-      if (!spectator.lets_go_on(ran->now.position, 0)) return Arrival{Cause::Interrupt};
-      ran = replica->ask(tether::Run{.last_position = life_.legs[leg].first});
+      if (!observer.lets_go_on(ran->now.position, 0)) return Arrival{Cause::Interrupt};
+      ran = replay_process->ask(replay_rpc::Run{.last_position = history_.spans[span].first});
     }
     if (!ran) return ran.error();
-    if (const auto added = checkpoints_.add_origin(*replica, ran->now); !added) return added.error();
-    origins_[leg] = ran->now.tick;
+    if (const auto added = checkpoints_.add_origin(*replay_process, ran->now); !added) return added.error();
+    origins_[span] = ran->now.time;
   }
-  leg_ = leg;
-  origin_ = origins_[leg].value_or(0);
+  span_ = span;
+  origin_ = origins_[span].value_or(0);
   here_ = checkpoints_.before(origin_).moment;
   if (const auto restored = restore(origin_); !restored) return restored.error();
   return Arrival{};
 }
 
-Result<Arrival> Timeline::play(const tether::Run& run, Spectator& spectator) {
+Result<Arrival> Timeline::play(const replay_rpc::Run& run, ReplayObserver& observer) {
   while (true) {
     const auto started = std::chrono::steady_clock::now();
     const auto ran = cursor_ ? cursor_->ask(run) : Error{.what = "the replay has failed"};
@@ -108,127 +109,134 @@ Result<Arrival> Timeline::play(const tether::Run& run, Spectator& spectator) {
       cursor_.reset();
       return ran.error();
     }
-    const Checkpoint& passed = checkpoints_.before(ran->now.tick);
-    clock_ = passed.moment.tick > here_.tick ? passed.clock
+    const Checkpoint& passed = checkpoints_.before(ran->now.time);
+    clock_ = passed.moment.time > here_.time ? passed.clock
                                              : clock_ + Seconds(std::chrono::steady_clock::now() - started);
     here_ = ran->now;
-    if (!ran->output.empty()) spectator.program_printed(ran->output);
+    if (!ran->output.empty()) observer.program_printed(ran->output);
     if (cursor_) checkpoints_.consider(*cursor_, here_, clock_, false);
     if (ran->hit) return Arrival{Cause::Hit, ran->hit};
     if (ran->is_over) return Arrival{};
-    if (!lets_go_on(spectator, here_)) return Arrival{Cause::Interrupt};
+    if (!lets_go_on(observer, here_)) return Arrival{Cause::Interrupt};
   }
 }
 
-// Whoever goes back to a tick is likely to go on back from there. So this leaves a ladder of checkpoints.
-Result<Arrival> Timeline::seek(Tick tick, Spectator& spectator) {
+// Whoever goes back to a logical time is likely to go on back from there. So this leaves a ladder of
+// checkpoints.
+Result<Arrival> Timeline::seek(LogicalTime time, ReplayObserver& observer) {
   drop_cursor_if_undone();
-  if (!cursor_ || here_.tick > tick || here_.tick < checkpoints_.before(tick).moment.tick) {
-    if (const auto restored = restore(tick); !restored) return restored.error();
+  if (!cursor_ || here_.time > time || here_.time < checkpoints_.before(time).moment.time) {
+    if (const auto restored = restore(time); !restored) return restored.error();
   }
-  tether::Run run{.last_position = life_.legs[leg_].last};
-  for (Tick left = tick - here_.tick; left > 0;) {
+  replay_rpc::Run run{.last_position = history_.spans[span_].last};
+  for (LogicalTime left = time - here_.time; left > 0;) {
     left = left > kTooNearForCheckpoint ? left / kLadderRatio : 0;
-    run.last_tick = tick - left;
-    if (auto arrival = play(run, spectator); is_cut_short(arrival)) return arrival;
+    run.last_time = time - left;
+    if (auto arrival = play(run, observer); is_cut_short(arrival)) return arrival;
     if (left > 0 && cursor_) checkpoints_.consider(*cursor_, here_, clock_, true);
   }
   return Arrival{};
 }
 
-Result<Arrival> Timeline::seek(trace::Position position, Spectator& spectator) {
+Result<Arrival> Timeline::seek(trace::Position position, ReplayObserver& observer) {
   drop_cursor_if_undone();
-  const Tick nearest = checkpoints_.before(position).moment.tick;
-  if (!cursor_ || here_.position > position || here_.tick < nearest) {
+  const LogicalTime nearest = checkpoints_.before(position).moment.time;
+  if (!cursor_ || here_.position > position || here_.time < nearest) {
     if (const auto restored = restore(nearest); !restored) return restored.error();
   }
-  return play({.last_position = position}, spectator);
+  return play({.last_position = position}, observer);
 }
 
 void Timeline::prepare_way_back(Seconds affordable) {
-  if (affordable < kShortWay || here_.tick == origin_ || checkpoints_.is_off()) return;
-  const Seconds way = clock_ - checkpoints_.before(here_.tick - 1).clock;
-  if (way > kShortWay && way <= std::min(affordable, kMostPreparation)) {
+  if (affordable < kShortWay || here_.time == origin_ || checkpoints_.is_off()) return;
+  const Seconds way = clock_ - checkpoints_.before(here_.time - 1).clock;
+  if (way > kShortWay && way <= std::min(affordable, kMaxPreparation)) {
     auto kept = std::tuple(std::exchange(cursor_, std::nullopt), here_, clock_);
-    Patient patient;
-    std::ignore = seek(here_.tick - 1, patient);
+    SilentObserver silent;
+    std::ignore = seek(here_.time - 1, silent);
     std::tie(cursor_, here_, clock_) = std::move(kept);
   }
   checkpoints_.make_room();
 }
 
-Result<Replica*> Timeline::present() {
-  Patient patient;
-  if (const auto arrival = cursor_ ? Arrival{} : seek(here_.tick, patient); !arrival) return arrival.error();
+Result<ReplayProcess*> Timeline::present() {
+  SilentObserver silent;
+  if (const auto arrival = cursor_ ? Arrival{} : seek(here_.time, silent); !arrival) return arrival.error();
   return cursor_ ? &*cursor_ : nullptr;
 }
 
-Result<Arrival> Timeline::go_to(const Place& place, Spectator& spectator) {
-  if (place == Place(Edge::Start)) return enter(0, spectator);
+Result<Arrival> Timeline::go_to(const Place& place, ReplayObserver& observer) {
+  if (place == Place(Edge::Start)) return enter(0, observer);
   const auto* position = std::get_if<trace::Position>(&place);
-  auto arrival = position != nullptr ? go_to_position(*position, spectator) : go_to_end(spectator);
-  if (!is_cut_short(arrival)) prepare_way_back(kMostPreparation);
+  auto arrival = position != nullptr ? go_to_position(*position, observer) : go_to_end(observer);
+  if (!is_cut_short(arrival)) prepare_way_back(kMaxPreparation);
   return arrival;
 }
 
-Result<Arrival> Timeline::go_to_end(Spectator& spectator) {
-  if (auto entered = enter(life_.legs.size() - 1, spectator); is_cut_short(entered)) return entered;
-  if (auto arrival = seek(life_.legs.back().last, spectator); is_cut_short(arrival)) return arrival;
+Result<Arrival> Timeline::go_to_end(ReplayObserver& observer) {
+  if (auto entered = enter(history_.spans.size() - 1, observer); is_cut_short(entered)) return entered;
+  if (auto arrival = seek(history_.spans.back().last, observer); is_cut_short(arrival)) return arrival;
   // A signal that ends the process is due there.
-  auto last =
-      play({.last_position = life_.legs.back().last, .quarry = {.pid = life_.pid, .signals = UINT64_MAX}},
-           spectator);
+  auto last = play(
+      {.last_position = history_.spans.back().last, .criteria = {.pid = history_.pid, .signals = UINT64_MAX}},
+      observer);
   return last && !last->hit ? Arrival{Cause::End} : last;
 }
 
-Result<Arrival> Timeline::go_to_position(trace::Position position, Spectator& spectator) {
-  const auto found = std::ranges::find_if(life_.legs, [&](const Leg& leg) { return leg.contains(position); });
-  if (found == life_.legs.end()) return no_such_position(position, "this process never stands there");
-  const auto leg = static_cast<size_t>(found - life_.legs.begin());
+Result<Arrival> Timeline::go_to_position(trace::Position position, ReplayObserver& observer) {
+  const auto found =
+      std::ranges::find_if(history_.spans, [&](const ImageSpan& span) { return span.contains(position); });
+  if (found == history_.spans.end()) return no_such_position(position, "this process never stands there");
+  const auto span = static_cast<size_t>(found - history_.spans.begin());
   const bool has_stood = has_begun();
-  const auto [old_leg, old_tick] = std::pair(leg_, here_.tick);
-  if (leg != leg_ || !has_stood) {
-    if (auto entered = enter(leg, spectator); is_cut_short(entered)) return entered;
+  const auto [old_leg, old_tick] = std::pair(span_, here_.time);
+  if (span != span_ || !has_stood) {
+    if (auto entered = enter(span, observer); is_cut_short(entered)) return entered;
   }
-  if (auto arrival = seek(position, spectator); is_cut_short(arrival) || here_.position == position)
+  if (auto arrival = seek(position, observer); is_cut_short(arrival) || here_.position == position)
     return arrival;
 
   const std::string cause = fmt::format("the nearest position before it is {}", here_.position.text());
-  Patient patient;
-  if (has_stood && enter(old_leg, patient)) std::ignore = seek(old_tick, patient);
+  SilentObserver silent;
+  if (has_stood && enter(old_leg, silent)) std::ignore = seek(old_tick, silent);
   return no_such_position(position, cause);
 }
 
-Result<Arrival> Timeline::forward(const tether::Quarry& quarry, const Hit& known, Spectator& spectator) {
+Result<Arrival> Timeline::forward(const replay_rpc::StopCriteria& criteria, const Hit& known,
+                                  ReplayObserver& observer) {
   drop_cursor_if_undone();
   if (const auto cursor = present(); !cursor) return cursor.error();
   const auto started = std::chrono::steady_clock::now();
   auto arrival = play(
-      {.last_position = life_.legs[leg_].last, .quarry = quarry, .prints = true, .known = known}, spectator);
+      {.last_position = history_.spans[span_].last, .criteria = criteria, .prints = true, .known = known},
+      observer);
   if (!arrival) return arrival;
-  if (arrival->cause != Cause::Goal || leg_ + 1 == life_.legs.size()) {
+  if (arrival->cause != Cause::Goal || span_ + 1 == history_.spans.size()) {
     prepare_way_back(kPreparationPerRun * (std::chrono::steady_clock::now() - started));
     return arrival->cause == Cause::Goal ? Arrival{Cause::End} : arrival;
   }
-  auto entered = enter(leg_ + 1, spectator);
+  auto entered = enter(span_ + 1, observer);
   return is_cut_short(entered) ? entered : Arrival{Cause::Exec};
 }
 
-std::optional<Result<Arrival>> Timeline::undo_step(const tether::Quarry& quarry, Spectator& spectator) {
-  const tether::Moment from = here_;
-  const auto sees_reads = [](const tether::Watchpoint& point) { return point.kind != tether::Watch::Change; };
-  if (from.position.instructions == 0 || from.tid != quarry.stepper ||
-      std::ranges::any_of(quarry.watchpoints, sees_reads))
+std::optional<Result<Arrival>> Timeline::undo_step(const replay_rpc::StopCriteria& criteria,
+                                                   ReplayObserver& observer) {
+  const replay_rpc::Moment from = here_;
+  const auto sees_reads = [](const replay_rpc::Watchpoint& point) {
+    return point.kind != replay_rpc::Watch::Change;
+  };
+  if (from.position.instructions == 0 || from.tid != criteria.stepper ||
+      std::ranges::any_of(criteria.watchpoints, sees_reads))
     return std::nullopt;
   if (undoable_.value_or(0) == 0) {
-    const uint64_t instructions = std::min(from.position.instructions, kMostUndoable);
-    if (auto arrival = seek(from.tick - instructions, spectator); is_cut_short(arrival)) return arrival;
-    const auto stepped = cursor_ ? cursor_->ask(tether::StepUndoably{instructions}) : uint64_t{0};
+    const uint64_t instructions = std::min(from.position.instructions, kMaxUndoable);
+    if (auto arrival = seek(from.time - instructions, observer); is_cut_short(arrival)) return arrival;
+    const auto stepped = cursor_ ? cursor_->ask(replay_rpc::StepUndoably{instructions}) : uint64_t{0};
     undoable_ = stepped ? *stepped : 0;
     here_ = from;
   }
   const uint64_t left = undoable_.value_or(0);
-  auto hit = left > 0 && cursor_ ? cursor_->ask(tether::Undo{quarry.watchpoints}) : Error{};
+  auto hit = left > 0 && cursor_ ? cursor_->ask(replay_rpc::Undo{criteria.watchpoints}) : Error{};
   if (!hit) {
     drop_cursor_if_undone();
     return std::nullopt;
@@ -236,31 +244,32 @@ std::optional<Result<Arrival>> Timeline::undo_step(const tether::Quarry& quarry,
   undoable_ = left - 1;
   here_.position.instructions--;
   here_.is_before_step = true;
-  hit->tick = --here_.tick;
+  hit->time = --here_.time;
   hit->tid = here_.tid;
   return Arrival{Cause::Hit, *hit};
 }
 
-Result<Arrival> Timeline::backward(const tether::Quarry& quarry, Spectator& spectator) {
-  const tether::Moment from = here_;
-  if (from.tick == origin_) return Arrival{Cause::Start};
-  if (auto arrival = undo_step(quarry, spectator)) return std::move(*arrival);
+Result<Arrival> Timeline::backward(const replay_rpc::StopCriteria& criteria, ReplayObserver& observer) {
+  const replay_rpc::Moment from = here_;
+  if (from.time == origin_) return Arrival{Cause::Start};
+  if (auto arrival = undo_step(criteria, observer)) return std::move(*arrival);
   // A ladder keeps the scan's first stretches short.
-  if (from.tick - checkpoints_.before(from.tick - 1).moment.tick > kLadderRatio * kTooNearForCheckpoint) {
-    if (auto arrival = seek(from.tick - 1, spectator); is_cut_short(arrival)) return arrival;
+  if (from.time - checkpoints_.before(from.time - 1).moment.time > kLadderRatio * kTooNearForCheckpoint) {
+    if (auto arrival = seek(from.time - 1, observer); is_cut_short(arrival)) return arrival;
   }
 
-  ReverseScan scan(checkpoints_, {.last_position = life_.legs[leg_].last, .quarry = quarry}, origin_, from);
+  ReverseScan scan(checkpoints_, {.last_position = history_.spans[span_].last, .criteria = criteria}, origin_,
+                   from);
   Result<bool> is_over = scan.go_on();
-  while (is_over && !*is_over && lets_go_on(spectator, scan.frontier())) is_over = scan.go_on();
+  while (is_over && !*is_over && lets_go_on(observer, scan.frontier())) is_over = scan.go_on();
   if (!is_over) return is_over.error();
   if (!*is_over) {
-    Patient patient;
-    const auto arrival = seek(scan.frontier().tick, patient);
+    SilentObserver silent;
+    const auto arrival = seek(scan.frontier().time, silent);
     return arrival ? Arrival{Cause::Interrupt} : arrival;
   }
   const Hit hit = scan.hit();
-  if (auto arrival = seek(hit ? hit.tick : origin_, spectator); is_cut_short(arrival)) return arrival;
+  if (auto arrival = seek(hit ? hit.time : origin_, observer); is_cut_short(arrival)) return arrival;
   return Arrival{hit ? Cause::Hit : Cause::Start, hit};
 }
 

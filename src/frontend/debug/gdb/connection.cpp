@@ -11,12 +11,12 @@ namespace skidless::debug {
 namespace {
 
 // A debugger sends nothing but Ctrl-C during a move. What another client sends waits in the kernel.
-constexpr size_t kMostWaiting = 64;
+constexpr size_t kMaxWaiting = 64;
 
 }  // namespace
 
 void Connection::read_more(int patience) {
-  const bool has_room = inputs_.size() < kMostWaiting;
+  const bool has_room = inputs_.size() < kMaxWaiting;
   pollfd source{in_, static_cast<short>(has_room ? POLLIN : POLLRDHUP), 0};
   if (poll(&source, 1, patience) <= 0) return;
   std::array<char, 16384> bytes;

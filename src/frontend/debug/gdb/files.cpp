@@ -19,9 +19,9 @@ std::string with_bytes(std::string_view bytes) {
   return fmt::format("F{:x};{}", bytes.size(), escaped(bytes));
 }
 
-std::string maps_text(const tether::Layout& layout) {
+std::string maps_text(const replay_rpc::Layout& layout) {
   std::string text;
-  for (const tether::Area& area : layout.areas) {
+  for (const replay_rpc::Area& area : layout.areas) {
     const auto letter = [&](int bit, char set) { return (area.protection & bit) != 0 ? set : '-'; };
     text += fmt::format("{:08x}-{:08x} {}{}{}p {:08x} 00:00 0 {}\n", area.range.start.raw, area.range.end.raw,
                         letter(PROT_READ, 'r'), letter(PROT_WRITE, 'w'), letter(PROT_EXEC, 'x'), area.offset,
@@ -36,7 +36,7 @@ Fd Files::open_named(const std::string& path) {
   const auto layout = target_.layout();
   if (!layout) return {};
   if (const auto hash = find_mapped_file(target_, *layout, path)) {
-    auto file = trace::open_stored_file(folder_, *hash);
+    auto file = trace::open_stored_file(directory_, *hash);
     return file ? std::move(*file) : Fd();
   }
   if (!path.starts_with("/proc/") || !path.ends_with("/maps")) return {};

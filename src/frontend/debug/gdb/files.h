@@ -11,7 +11,7 @@ namespace skidless::debug {
 // them, and the list of its mappings. No name is ever looked up in the file system.
 class Files {
  public:
-  Files(Target& target, int folder) : target_(target), folder_(folder) {}
+  Files(Target& target, int directory) : target_(target), directory_(directory) {}
 
   std::string answer(Arguments arguments);
 
@@ -22,7 +22,7 @@ class Files {
   static std::string describe(int fd);
 
   Target& target_;
-  int folder_;
+  int directory_;
   std::map<uint64_t, Fd> open_;
 };
 

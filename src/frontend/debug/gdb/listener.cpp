@@ -14,7 +14,7 @@
 
 #include "base/number.h"
 
-namespace skidless::cli {
+namespace skidless::debug {
 namespace {
 
 constexpr int kOn = 1;
@@ -84,15 +84,15 @@ Result<Listener> Listener::open_port(const std::string& address) {
 
 Result<Listener> Listener::open_nameless(Fd& handle) {
   const char* chosen = getenv("TMPDIR");
-  std::string folder =
+  std::string directory =
       fmt::format("{}/skidless-XXXXXX", chosen != nullptr && *chosen != '\0' ? chosen : "/tmp");
-  if (mkdtemp(folder.data()) == nullptr) {
-    return Error{.what = fmt::format("cannot make the folder '{}'", printable(folder)),
+  if (mkdtemp(directory.data()) == nullptr) {
+    return Error{.what = fmt::format("cannot make the directory '{}'", printable(directory)),
                  .cause = describe_errno(errno),
-                 .remedy = "set TMPDIR to a folder that you may write to"};
+                 .remedy = "set TMPDIR to a directory that you may write to"};
   }
-  // The folder's own path may be too long for a socket.
-  const Fd inside(::open(folder.c_str(), O_PATH | O_CLOEXEC));
+  // The directory's own path may be too long for a socket.
+  const Fd inside(::open(directory.c_str(), O_PATH | O_CLOEXEC));
   auto listener = open_file(fmt::format("/proc/self/fd/{}/socket", inside.get()));
   if (listener) {
     handle = Fd(::open(listener->name_.c_str(), O_PATH | O_CLOEXEC));
@@ -100,7 +100,7 @@ Result<Listener> Listener::open_nameless(Fd& handle) {
     listener->owns_file_ = false;
     listener->name_ = fmt::format("/proc/self/fd/{}", handle.get());
   }
-  rmdir(folder.c_str());
+  rmdir(directory.c_str());
   return listener;
 }
 
@@ -119,4 +119,4 @@ Fd Listener::accept(const std::function<bool()>& keeps_waiting) {
   return connection;
 }
 
-}  // namespace skidless::cli
+}  // namespace skidless::debug

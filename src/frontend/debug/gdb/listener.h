@@ -6,7 +6,7 @@
 #include "base/fd.h"
 #include "base/result.h"
 
-namespace skidless::cli {
+namespace skidless::debug {
 
 // A socket that waits for one debugger.
 class Listener {
@@ -39,4 +39,4 @@ class Listener {
   bool owns_file_;
 };
 
-}  // namespace skidless::cli
+}  // namespace skidless::debug

@@ -27,7 +27,7 @@ void Session::monitor_goto(std::string_view text) {
   if (arrival->cause == Arrival::Cause::Interrupt) say("skidless: interrupted.\n");
 
   last_stop_ = {Arrival::Cause::Hit, arrival->hit};
-  last_stop_.hit.tick = timeline_.here().tick;
+  last_stop_.hit.time = timeline_.here().time;
   last_stop_.hit.tid = living_thread(0);
   has_jumped_ = true;
   answers_in_place_ = own_gdb_.script >= 0;

@@ -7,8 +7,8 @@ namespace skidless::debug {
 namespace {
 
 using Cause = Arrival::Cause;
-using Step = tether::Quarry::Step;
-using tether::Hit;
+using Step = replay_rpc::StopCriteria::Step;
+using replay_rpc::Hit;
 
 int signal_of(const Arrival& arrival) {
   if (arrival.cause == Cause::Interrupt) return SIGINT;
@@ -34,7 +34,7 @@ std::string Session::stop_reply(const Arrival& arrival) {
   const auto registers = target_.registers(arrival.hit.tid);
   const RegisterFile* file = register_file();
   if (!registers || file == nullptr) return reply;
-  for (const size_t number : {tether::Rbp, tether::Rsp, tether::Rip})
+  for (const size_t number : {replay_rpc::Rbp, replay_rpc::Rsp, replay_rpc::Rip})
     reply += fmt::format("{:02x}:{};", number, to_hex(file->read(*registers, number, number + 1)));
   return reply;
 }
@@ -45,25 +45,25 @@ Session::Reply Session::report_stop(Arguments /*arguments*/) {
 }
 
 void Session::say_how_it_ends() {
-  const Life& life = timeline_.life();
-  if (!life.end) return say("skidless: the recording of this process ends here.\n");
-  if (life.end->signal == 0)
-    return say(fmt::format("skidless: the process exits here, with status {}.\n", life.end->status));
-  const char* name = sigabbrev_np(static_cast<int>(life.end->signal));
-  say(fmt::format("skidless: the process dies here, of signal {} ({}).\n", life.end->signal,
+  const ProcessHistory& history = timeline_.history();
+  if (!history.end) return say("skidless: the recording of this process ends here.\n");
+  if (history.end->signal == 0)
+    return say(fmt::format("skidless: the process exits here, with status {}.\n", history.end->status));
+  const char* name = sigabbrev_np(static_cast<int>(history.end->signal));
+  say(fmt::format("skidless: the process dies here, of signal {} ({}).\n", history.end->signal,
                   name != nullptr ? name : "real-time"));
 }
 
 Session::Reply Session::announce(Arrival arrival, Move move) {
-  const bool is_new_program = std::exchange(known_leg_, timeline_.leg()) != timeline_.leg();
+  const bool is_new_program = std::exchange(known_leg_, timeline_.span()) != timeline_.span();
   const bool is_alone = move.is_alone && !is_new_program;
   Hit& hit = arrival.hit;
   hit.tid = living_thread(is_alone || (move.steps && !hit) ? move.tid : hit.tid);
-  hit.tick = timeline_.here().tick;
+  hit.time = timeline_.here().time;
   if (arrival.cause == Cause::End) say_how_it_ends();
   if (is_alone && hit.tid != move.tid && knows_no_resumed_) return "N";
   // Once the debugger has been told of a signal, it stays told until the timeline moves.
-  const bool stays_told = last_stop_.hit.kind == Hit::Kind::Signal && last_stop_.hit.tick == hit.tick;
+  const bool stays_told = last_stop_.hit.kind == Hit::Kind::Signal && last_stop_.hit.time == hit.time;
   if (!stays_told && !target_.has_copy()) last_stop_ = arrival;
   selected_tid_ = hit.tid;
   if (!is_new_program) return stop_reply(arrival) + reason_for(arrival);
@@ -77,31 +77,31 @@ Session::Reply Session::announce(Arrival arrival, Move move) {
 }
 
 Result<Arrival> Session::move_on_timeline(Move move) {
-  tether::Quarry quarry{.pid = timeline_.life().pid,
-                        .only_tid = move.is_alone ? move.tid : 0,
-                        .signals = move.steps && move.is_backward ? 0 : ~passed_signals_,
-                        .breakpoints = points_.breakpoints(),
-                        .watchpoints = points_.watchpoints()};
+  replay_rpc::StopCriteria criteria{.pid = timeline_.history().pid,
+                                    .only_tid = move.is_alone ? move.tid : 0,
+                                    .signals = move.steps && move.is_backward ? 0 : ~passed_signals_,
+                                    .breakpoints = points_.breakpoints(),
+                                    .watchpoints = points_.watchpoints()};
   if (move.steps) {
-    quarry.stepper = move.tid;
-    quarry.step = move.is_backward ? Step::Before : Step::After;
+    criteria.stepper = move.tid;
+    criteria.step = move.is_backward ? Step::Before : Step::After;
   }
-  if (move.is_backward) return timeline_.backward(quarry, *this);
-  auto arrival = timeline_.forward(quarry, last_stop_.hit, *this);
+  if (move.is_backward) return timeline_.backward(criteria, *this);
+  auto arrival = timeline_.forward(criteria, last_stop_.hit, *this);
   if (!arrival || arrival->hit.kind != Hit::Kind::Step || move.is_alone) return arrival;
   // A step lasts until the thread is about to take the next. By then a call that blocks has returned.
   if (timeline_.here().tid == move.tid && timeline_.here().is_before_step) return arrival;
-  quarry.step = Step::Before;
-  return timeline_.forward(quarry, {}, *this);
+  criteria.step = Step::Before;
+  return timeline_.forward(criteria, {}, *this);
 }
 
 Session::Reply Session::perform(Move move) {
   if (move.tid == 0) move.tid = selected_tid_;
-  const bool is_new_program = known_leg_ != timeline_.leg();
+  const bool is_new_program = known_leg_ != timeline_.span();
   if (std::exchange(has_jumped_, false)) move.tid = living_thread(move.tid);
   if (is_new_program || std::exchange(answers_in_place_, false)) return announce({}, move);
 
-  const bool strays = !move.is_backward && target_.is_astray();
+  const bool strays = !move.is_backward && target_.is_diverted();
   if (!strays && target_.has_copy()) {
     if (!target_.copy_has_run())
       say("skidless: a recording cannot be changed, so what you have set is undone.\n");
@@ -109,7 +109,7 @@ Session::Reply Session::perform(Move move) {
   }
   set_script("");
   const auto arrival =
-      strays ? target_.stray(move.steps, points_.breakpoints(), *this) : move_on_timeline(move);
+      strays ? target_.run_diversion(move.steps, points_.breakpoints(), *this) : move_on_timeline(move);
   if (arrival) return announce(*arrival, move);
   say(arrival.error().message());
   target_.drop_copy();
@@ -155,7 +155,7 @@ Session::Reply Session::restart(Arguments /*arguments*/) {
   target_.drop_copy();
   points_ = {};
   if (!timeline_.go_to(Edge::Start, *this)) return failed();
-  last_stop_ = {Cause::Hit, {.tick = timeline_.here().tick, .tid = living_thread(0)}};
+  last_stop_ = {Cause::Hit, {.time = timeline_.here().time, .tid = living_thread(0)}};
   selected_tid_ = last_stop_.hit.tid;
   return stop_reply(last_stop_);
 }

@@ -30,7 +30,8 @@ std::string PointList::change(Arguments arguments, bool inserts) {
     conditions_[{address, type == Hardware}] = std::move(conditions);
   } else if (type < FirstWatch) {
     conditions_.erase({address, type == Hardware});
-  } else if (const tether::Watchpoint point{range, static_cast<tether::Watch>(type - FirstWatch)}; inserts) {
+  } else if (const replay_rpc::Watchpoint point{range, static_cast<replay_rpc::Watch>(type - FirstWatch)};
+             inserts) {
     watchpoints_.push_back(point);
   } else if (const auto found = std::ranges::find(watchpoints_, point); found != watchpoints_.end()) {
     watchpoints_.erase(found);
@@ -38,8 +39,8 @@ std::string PointList::change(Arguments arguments, bool inserts) {
   return "OK";
 }
 
-std::vector<tether::Breakpoint> PointList::breakpoints() const {
-  std::vector<tether::Breakpoint> all;
+std::vector<replay_rpc::Breakpoint> PointList::breakpoints() const {
+  std::vector<replay_rpc::Breakpoint> all;
   for (const auto& [key, conditions] : conditions_) {
     // The debugger can tell which of two has been hit.
     if (!all.empty() && all.back().address == key.first) {

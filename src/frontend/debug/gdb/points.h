@@ -14,15 +14,15 @@ class PointList {
   std::string insert(Arguments arguments) { return change(arguments, true); }
   std::string remove(Arguments arguments) { return change(arguments, false); }
 
-  std::vector<tether::Breakpoint> breakpoints() const;
-  const std::vector<tether::Watchpoint>& watchpoints() const { return watchpoints_; }
+  std::vector<replay_rpc::Breakpoint> breakpoints() const;
+  const std::vector<replay_rpc::Watchpoint>& watchpoints() const { return watchpoints_; }
 
  private:
   std::string change(Arguments arguments, bool inserts);
 
   // By address, and whether it was asked for as a hardware breakpoint.
   std::map<std::pair<GuestAddr, bool>, std::vector<std::string>> conditions_;
-  std::vector<tether::Watchpoint> watchpoints_;
+  std::vector<replay_rpc::Watchpoint> watchpoints_;
 };
 
 }  // namespace skidless::debug

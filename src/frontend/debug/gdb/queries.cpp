@@ -9,7 +9,7 @@ namespace skidless::debug {
 namespace {
 
 // Hex digits and escapes take twice the room.
-constexpr uint64_t kMostBytes = kPacketSize / 2;
+constexpr uint64_t kMaxBytes = kPacketSize / 2;
 // Such a gdb knows those up to gs_base.
 constexpr size_t kRegistersWithoutXml = 60;
 constexpr std::string_view kModuleIdField = "_thread_db_link_map_l_tls_modid";
@@ -33,9 +33,9 @@ std::string library_list(const Libraries& libraries) {
 }
 
 // A trace has a signal's number, and a fault's address.
-std::string signal_info(const tether::Hit& hit) {
+std::string signal_info(const replay_rpc::Hit& hit) {
   std::array<uint64_t, sizeof(siginfo_t) / sizeof(uint64_t)> words{};
-  words[0] = hit.kind == tether::Hit::Kind::Signal ? hit.signal : SIGTRAP;
+  words[0] = hit.kind == replay_rpc::Hit::Kind::Signal ? hit.signal : SIGTRAP;
   words[2] = hit.address.raw;
   return bytes_of(std::span<uint64_t>(words));
 }
@@ -49,7 +49,7 @@ const RegisterFile* Session::register_file() {
 }
 
 // After a jump, the debugger may still be in a thread that does not exist here.
-Result<tether::Registers> Session::selected_registers() {
+Result<replay_rpc::Registers> Session::selected_registers() {
   return target_.registers(has_jumped_ ? living_thread(selected_tid_) : selected_tid_);
 }
 
@@ -72,7 +72,7 @@ Session::Reply Session::write_registers(size_t first, const std::string& bytes) 
   if (!target_.set_registers(selected_tid_, *registers)) return failed();
   // A call is over once gdb has put the registers back. It may still read what the result points to.
   if (target_.copy_has_run())
-    set_script(target_.is_astray() ? "" : "monitor undo\nmaintenance flush dcache\n");
+    set_script(target_.is_diverted() ? "" : "monitor undo\nmaintenance flush dcache\n");
   return "OK";
 }
 
@@ -102,7 +102,7 @@ Session::Reply Session::read_memory(Arguments arguments) {
   arguments.expect(",");
   const uint64_t size = arguments.number();
   if (!arguments.complete()) return malformed();
-  const std::string bytes = target_.read(address, std::min(size, kMostBytes));
+  const std::string bytes = target_.read(address, std::min(size, kMaxBytes));
   return bytes.empty() ? failed() : to_hex(bytes);
 }
 
@@ -142,7 +142,7 @@ Session::Reply Session::transfer(Arguments arguments) {
   arguments.until(':');
   const uint64_t offset = arguments.number();
   arguments.expect(",");
-  const uint64_t size = std::min(arguments.number(), kMostBytes - 1);
+  const uint64_t size = std::min(arguments.number(), kMaxBytes - 1);
   if (!arguments.complete()) return malformed();
   const auto object = object_named(name);
   if (!object) return failed();
@@ -154,7 +154,8 @@ Session::Reply Session::list_threads(Arguments /*arguments*/) {
   const auto threads = target_.threads();
   if (!threads) return failed();
   Reply reply;
-  for (const tether::Thread& thread : *threads) reply += (reply.empty() ? "m" : ",") + thread_id(thread.tid);
+  for (const replay_rpc::Thread& thread : *threads)
+    reply += (reply.empty() ? "m" : ",") + thread_id(thread.tid);
   return reply.empty() ? "l" : reply;
 }
 

@@ -30,7 +30,7 @@ struct Legacy {
 
 // Every register at a fixed offset.
 struct Flat {
-  std::array<uint64_t, tether::GeneralCount> general;
+  std::array<uint64_t, replay_rpc::GeneralCount> general;
   uint64_t fs_base;
   uint64_t gs_base;
   std::array<uint32_t, 6> segments{0x33, 0x2b};
@@ -67,7 +67,7 @@ uint16_t tag_word(const Legacy& legacy) {
   return static_cast<uint16_t>(word);
 }
 
-Flat flattened(const tether::Registers& registers) {
+Flat flattened(const replay_rpc::Registers& registers) {
   Flat flat{registers.general, registers.fs_base, registers.gs_base};
   std::string_view packed = registers.vectors;
   packed.remove_prefix(packed.copy(reinterpret_cast<char*>(&flat.legacy), sizeof flat.legacy));
@@ -85,7 +85,7 @@ Flat flattened(const tether::Registers& registers) {
   return flat;
 }
 
-tether::Registers packed(Flat flat) {
+replay_rpc::Registers packed(Flat flat) {
   Legacy& legacy = flat.legacy;
   legacy.is_full = 0;
   for (unsigned i = 0; i < 8; i++) legacy.is_full |= (flat.tags >> 2 * i & 3) != 3 ? 1U << i : 0;
@@ -156,11 +156,11 @@ void RegisterFile::add_core() {
   const auto next_general = [this] { return sizeof(uint64_t) * count(); };
   for (const char* name : {"rax", "rbx", "rcx", "rdx", "rsi", "rdi"}) add(name, 8, "int64", next_general());
   for (const char* name : {"rbp", "rsp"}) add(name, 8, "data_ptr", next_general());
-  while (count() < tether::Rip) add(fmt::format("r{}", count()), 8, "int64", next_general());
+  while (count() < replay_rpc::Rip) add(fmt::format("r{}", count()), 8, "int64", next_general());
   add("rip", 8, "code_ptr", next_general());
   add("eflags", 4, "i386_eflags", next_general());
   for (const char* name : {"cs", "ss", "ds", "es", "fs", "gs"})
-    add(name, 4, "int32", offsetof(Flat, segments) + 4 * (count() - tether::GeneralCount));
+    add(name, 4, "int32", offsetof(Flat, segments) + 4 * (count() - replay_rpc::GeneralCount));
 
   group_ = "float";
   for (size_t i = 0; i < 8; i++)
@@ -218,7 +218,7 @@ std::string RegisterFile::description() const {
   return xml + "</target>";
 }
 
-std::string RegisterFile::read(const tether::Registers& from, size_t first, size_t end) const {
+std::string RegisterFile::read(const replay_rpc::Registers& from, size_t first, size_t end) const {
   const Flat flat = flattened(from);
   std::string bytes;
   for (const Register& each : std::span(registers_).subspan(first, end - first)) {
@@ -228,7 +228,7 @@ std::string RegisterFile::read(const tether::Registers& from, size_t first, size
   return bytes;
 }
 
-void RegisterFile::write(tether::Registers& to, size_t first, std::string_view bytes) const {
+void RegisterFile::write(replay_rpc::Registers& to, size_t first, std::string_view bytes) const {
   Flat flat = flattened(to);
   for (size_t i = first; i < count() && bytes.size() >= size_of(i); bytes.remove_prefix(size_of(i++)))
     bytes.copy(reinterpret_cast<char*>(&flat) + registers_[i].offset, registers_[i].stored);

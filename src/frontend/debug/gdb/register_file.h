@@ -16,9 +16,9 @@ class RegisterFile {
   size_t size_of(size_t number) const { return registers_[number].size; }
 
   // The registers from `first` up to `end`, one after the other.
-  std::string read(const tether::Registers& from, size_t first, size_t end) const;
+  std::string read(const replay_rpc::Registers& from, size_t first, size_t end) const;
   // `bytes` are whole registers, from `first` on.
-  void write(tether::Registers& to, size_t first, std::string_view bytes) const;
+  void write(replay_rpc::Registers& to, size_t first, std::string_view bytes) const;
 
  private:
   struct Register {

@@ -12,7 +12,7 @@ using namespace std::chrono_literals;
 
 constexpr auto kBetweenProgress = 1s;
 
-constexpr size_t kMostPrinted = 8 * kKiB;
+constexpr size_t kMaxPrinted = 8 * kKiB;
 
 constexpr std::string_view kFeatures =
     "QStartNoAckMode+;QPassSignals+;ReverseContinue+;ReverseStep+;ConditionalBreakpoints+;swbreak+;hwbreak+;"
@@ -28,16 +28,16 @@ bool is_command(std::string_view packet, std::string_view name) {
 
 }  // namespace
 
-Session::Session(Timeline& timeline, const Arrival& arrival, int folder, Connection connection,
+Session::Session(Timeline& timeline, const Arrival& arrival, int directory, Connection connection,
                  OwnGdb own_gdb)
     : timeline_(timeline),
       target_(timeline),
       connection_(std::move(connection)),
       own_gdb_(own_gdb),
-      files_(target_, folder),
+      files_(target_, directory),
       last_stop_(arrival),
-      known_leg_(timeline.leg()) {
-  last_stop_.hit.tick = timeline.here().tick;
+      known_leg_(timeline.span()) {
+  last_stop_.hit.time = timeline.here().time;
   selected_tid_ = last_stop_.hit.tid = living_thread(arrival.hit.tid);
 }
 
@@ -102,7 +102,7 @@ Session::Reply Session::answer(std::string_view packet) {
   if (packet.find_first_of("cCsS") == 0 || packet == "bc" || packet == "bs") return resume_plainly(packet);
   if (packet == "qC") return "QC" + thread_id(last_stop_.hit.tid);
   if (packet == "qProcessInfo")
-    return fmt::format("pid:{:x};ostype:linux;{}", timeline_.life().pid, answer("qHostInfo"));
+    return fmt::format("pid:{:x};ostype:linux;{}", timeline_.history().pid, answer("qHostInfo"));
   is_extended_ |= packet == "!";
   // The debugger may `run` again afterwards.
   if (is_command(packet, "vKill")) return is_extended_ ? "OK" : leave(arguments);
@@ -144,21 +144,22 @@ Session::Reply Session::leave(Arguments /*arguments*/) {
 }
 
 std::string Session::thread_id(uint32_t tid) const {
-  return names_processes_ ? fmt::format("p{:x}.{:x}", timeline_.life().pid, tid) : fmt::format("{:x}", tid);
+  return names_processes_ ? fmt::format("p{:x}.{:x}", timeline_.history().pid, tid)
+                          : fmt::format("{:x}", tid);
 }
 
 uint32_t Session::living_thread(uint32_t wanted) {
   const auto threads = target_.threads();
-  if (!threads || threads->empty()) return timeline_.life().pid;
+  if (!threads || threads->empty()) return timeline_.history().pid;
   for (const uint32_t tid : {wanted, timeline_.here().tid}) {
-    if (std::ranges::count(*threads, tid, &tether::Thread::tid) != 0) return tid;
+    if (std::ranges::count(*threads, tid, &replay_rpc::Thread::tid) != 0) return tid;
   }
   return threads->front().tid;
 }
 
 void Session::say(std::string_view text) {
-  for (size_t done = 0; done < text.size(); done += kMostPrinted)
-    connection_.send("O" + to_hex(text.substr(done, kMostPrinted)));
+  for (size_t done = 0; done < text.size(); done += kMaxPrinted)
+    connection_.send("O" + to_hex(text.substr(done, kMaxPrinted)));
 }
 
 void Session::set_script(std::string_view text) const {

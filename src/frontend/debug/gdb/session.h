@@ -21,10 +21,10 @@ struct OwnGdb {
   volatile std::sig_atomic_t* interrupt = nullptr;
 };
 
-class Session final : Spectator {
+class Session final : ReplayObserver {
  public:
-  // `arrival` is how the timeline came to where it stands. `folder` is the trace's data.
-  Session(Timeline& timeline, const Arrival& arrival, int folder, Connection connection, OwnGdb own_gdb);
+  // `arrival` is how the timeline came to where it stands. `directory` is the trace's data.
+  Session(Timeline& timeline, const Arrival& arrival, int directory, Connection connection, OwnGdb own_gdb);
 
   // Returns when the debugger has gone.
   void serve();
@@ -67,7 +67,7 @@ class Session final : Spectator {
   void say_how_it_ends();
 
   const RegisterFile* register_file();
-  Result<tether::Registers> selected_registers();
+  Result<replay_rpc::Registers> selected_registers();
   Reply read_registers(size_t first, size_t end);
   Reply write_registers(size_t first, const std::string& bytes);
   Reply read_all_registers(Arguments arguments);

@@ -5,7 +5,7 @@
 #include "runtime/engine/cache/code_store.h"
 #include "runtime/engine/cache/layout.h"
 
-namespace skidless::x86 {
+namespace skidless::engine {
 namespace {
 
 HostAddr body_of(EntryIndex::Found entry) {
@@ -13,17 +13,17 @@ HostAddr body_of(EntryIndex::Found entry) {
 }
 
 struct PlacedRow {
-  const CachedRegion* region;
+  const CachedFragment* fragment;
   Row row;
 
-  HostAddr start() const { return region->hot() + row.host_offset; }
+  HostAddr start() const { return fragment->hot() + row.host_offset; }
 };
 
 std::optional<PlacedRow> row_at(const CodeStore& store, HostAddr address) {
   const Segment* segment = CodeCache::contains(address) ? store.segment_at(address) : nullptr;
-  const CachedRegion* region = segment != nullptr ? segment->region_at(address) : nullptr;
-  const auto row = region != nullptr ? segment->row_at(*region, address) : std::nullopt;
-  return row ? std::optional(PlacedRow{region, *row}) : std::nullopt;
+  const CachedFragment* fragment = segment != nullptr ? segment->fragment_at(address) : nullptr;
+  const auto row = fragment != nullptr ? segment->row_at(*fragment, address) : std::nullopt;
+  return row ? std::optional(PlacedRow{fragment, *row}) : std::nullopt;
 }
 
 }  // namespace
@@ -49,9 +49,8 @@ void CodeCache::Presence::enter() {
 }
 
 CodeCache::CodeCache(CodeSource& source, const DecodeOptions& options, uint64_t size,
-                     const saved::Location* saved)
-    : counts_blocks_(options.count_blocks),
-      pace_(options.pace),
+                     const saved_code::Location* saved)
+    : pace_(options.pace),
       options_(options),
       store_(std::make_unique<CodeStore>(source, options, size, saved)) {}
 
@@ -115,19 +114,19 @@ void CodeCache::while_all_are_absent(Action action) {
 }
 
 void CodeCache::invalidate(GuestRange range) {
-  if (const Lock lock(mutex_); !store_->discard_regions(range)) return;
+  if (const Lock lock(mutex_); !store_->discard_fragments(range)) return;
   const Lock gate(gate_);
   while_all_are_absent([&] { store_->discard_modules(range); });
 }
 
-void CodeCache::invalidate_region_at(HostAddr code) {
+void CodeCache::invalidate_fragment_at(HostAddr code) {
   const Lock lock(mutex_);
-  store_->discard(*store_->general().region_at(code));
+  store_->discard(*store_->general().fragment_at(code));
 }
 
-void CodeCache::invalidate_region_of(ExitId exit) {
+void CodeCache::invalidate_fragment_of(ExitId exit) {
   const Lock lock(mutex_);
-  store_->discard(store_->general().region_of(exit));
+  store_->discard(store_->general().fragment_of(exit));
 }
 
 void CodeCache::flush(uint64_t flushes_seen) {
@@ -135,19 +134,11 @@ void CodeCache::flush(uint64_t flushes_seen) {
   if (flushes_ == flushes_seen) start_afresh(options_);
 }
 
-void CodeCache::widen_options(counts::TallySet tallies, bool log_branches) {
+void CodeCache::add_tallies(counts::TallySet tallies) {
   const Lock gate(gate_);
   DecodeOptions options = options_;
   options.tallies.bits |= tallies.bits;
-  options.log_branches |= log_branches;
   if (options != options_) start_afresh(options);
-}
-
-void CodeCache::log_calls() {
-  const Lock gate(gate_);
-  DecodeOptions options = options_;
-  options.log_calls = true;
-  start_afresh(options);
 }
 
 void CodeCache::trap_outside_results() {
@@ -157,16 +148,14 @@ void CodeCache::trap_outside_results() {
   if (options != options_) start_afresh(options);
 }
 
-void CodeCache::heed(const Tripwires* tripwires) {
+void CodeCache::add(Instrumentation& instrumentation) {
   const Lock gate(gate_);
-  tripwires_ = tripwires;
-  start_afresh(options_);
+  start_afresh(options_, &instrumentation);
 }
 
-void CodeCache::set_probes(Probes* probes) {
+void CodeCache::add_once(Instrumentation& instrumentation) {
   const Lock gate(gate_);
-  probes_ = probes;
-  start_afresh(options_);
+  if (!instrumentation_.contains(instrumentation)) start_afresh(options_, &instrumentation);
 }
 
 bool CodeCache::try_to_pace_by(counts::Event event) {
@@ -182,43 +171,24 @@ bool CodeCache::try_to_pace_by(counts::Event event) {
   return pace_ == event;
 }
 
-void CodeCache::start_afresh(const DecodeOptions& options) {
+void CodeCache::start_afresh(const DecodeOptions& options, Instrumentation* added) {
   while_all_are_absent([&] {
-    for (Presence* presence : presences_) store_->blocks().save(presence->block_counts);
+    for (Instrumentation* each : instrumentation_.all()) each->flushing();
+    if (added != nullptr) instrumentation_.add(*added);
+    counts_blocks_ = instrumentation_.any(&Instrumentation::Traits::counts_blocks);
     options_ = options;
     pace_ = options.pace;
-    store_->reset(options, tripwires_, probes_);
+    store_->reset(options, instrumentation_);
     flushes_++;
   });
 }
 
-void CodeCache::correct_block_count(Presence& caller, ExitId exit, GuestAddr pc, int ahead) {
-  const Lock lock(mutex_);
-  const RegionId region = store_->id_of(store_->general().region_of(exit));
-  store_->blocks().correct_for_leaving(region, pc, ahead, caller.block_counts);
+FragmentId CodeCache::fragment_of(ExitId exit) const {
+  return store_->id_of(store_->general().fragment_of(exit));
 }
 
-void CodeCache::correct_block_count(Presence& caller, HostAddr code, GuestAddr pc, int ahead) {
-  const Lock lock(mutex_);
-  const RegionId region = store_->id_of(*store_->general().region_at(code));
-  store_->blocks().correct_for_leaving(region, pc, ahead, caller.block_counts);
-}
-
-void CodeCache::count_outside_blocks(Presence& caller, const Executed& executed) {
-  const Lock lock(mutex_);
-  caller.block_counts.correct(executed);
-}
-
-std::vector<ExecutedByThread> CodeCache::take_executed(GuestRange range, const SlotFilter& whose) {
-  const std::lock_guard both(*this);
-  std::vector<ExecutedByThread> all;
-  for (Presence* presence : presences_) {
-    const counts::Slot* slot = presence->block_counts.slot();
-    if (slot == nullptr || !whose(*slot)) continue;
-    if (auto executed = store_->blocks().take(presence->block_counts, range); !executed.empty())
-      all.push_back({slot->shown_pid, slot->shown_tid, slot->name, std::move(executed)});
-  }
-  return all;
+FragmentId CodeCache::fragment_of(HostAddr code) const {
+  return store_->id_of(*store_->general().fragment_at(code));
 }
 
 void CodeCache::lock() {
@@ -242,7 +212,7 @@ void CodeCache::show_to_routines(Presence& caller, Scratch& scratch) const {
 Exit CodeCache::exit(ExitId id) const { return store_->general().exit(id).exit; }
 
 bool CodeCache::contains(HostAddr address) {
-  return address >= layout::kHotCode && address.raw < layout::kRegions;
+  return address >= layout::kHotCode && address.raw < layout::kFragments;
 }
 
 bool CodeCache::holds_counter_at(HostAddr address) const {
@@ -253,7 +223,7 @@ bool CodeCache::holds_counter_at(HostAddr address) const {
 std::optional<CodeCache::Position> CodeCache::position_at(HostAddr address) const {
   const auto found = row_at(*store_, address);
   if (!found) return std::nullopt;
-  Position position{found->region->start + found->row.place.guest_offset, found->row.place};
+  Position position{found->fragment->start + found->row.place.guest_offset, found->row.place};
   HostAddr at = found->start();
   const HostAddr end = std::min(address, at + found->row.length);
   while (at < end) {
@@ -267,4 +237,4 @@ std::optional<CodeCache::Position> CodeCache::position_at(HostAddr address) cons
   return position;
 }
 
-}  // namespace skidless::x86
+}  // namespace skidless::engine

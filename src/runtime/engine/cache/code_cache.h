@@ -15,16 +15,15 @@
 #include "runtime/engine/translator/check_limits.h"
 #include "runtime/engine/translator/translation.h"
 
-namespace skidless::x86 {
+namespace skidless::engine {
 
 class CodeStore;
-class Tripwires;
 
 class CodeCache {
  public:
-  static constexpr uint64_t kLeastSize = 128 * kKiB;
+  static constexpr uint64_t kMinSize = 128 * kKiB;
   static constexpr uint64_t kDefaultSize = 128 * kMiB;
-  static constexpr uint64_t kMostSize = 192 * kMiB;
+  static constexpr uint64_t kMaxSize = 192 * kMiB;
 
   // A thread is present from before it looks code up until it has read why it came back.
   class Presence {
@@ -38,9 +37,6 @@ class CodeCache {
     void leave() { present_.store(false, std::memory_order_release); }
     bool present() const { return present_.load(); }
 
-    // The cache's lock guards them, and the thread's own code adds to them.
-    BlockCounts block_counts;
-
    private:
     friend class CodeCache;
 
@@ -50,7 +46,7 @@ class CodeCache {
 
   // There can be one in an address space. `size` bounds the translated code that is not saved.
   CodeCache(CodeSource& source, const DecodeOptions& options, uint64_t size,
-            const saved::Location* saved = nullptr);
+            const saved_code::Location* saved = nullptr);
   CodeCache(const CodeCache&) = delete;
   CodeCache& operator=(const CodeCache&) = delete;
   ~CodeCache();
@@ -73,35 +69,35 @@ class CodeCache {
   void save(GuestRange range);
 
   // From now on, code does these too. That empties the cache, so the caller must not be present.
-  void widen_options(counts::TallySet tallies, bool log_branches);
-  void log_calls();
+  void add_tallies(counts::TallySet tallies);
   void trap_outside_results();
-  // Whoever adds an address to the tripwires later must invalidate it.
-  void heed(const Tripwires* tripwires);
-  bool has_tripwires() const { return tripwires_ != nullptr; }
-  // Drops all translations, so that `probes` sees every instruction.
-  void set_probes(Probes* probes);
+  // It must outlive the cache. Adding it again only empties the cache, as a change to its code needs.
+  void add(Instrumentation& instrumentation);
+  // The same, but it does nothing the second time.
+  void add_once(Instrumentation& instrumentation);
   // The same for the pace, which changes only once. Returns whether `event` is the pace.
   bool try_to_pace_by(counts::Event event);
   bool is_paced() const { return pace_ != counts::Event::Instructions; }
   // The caller is present.
-  bool logs_branches() const { return options_.log_branches; }
-  bool logs_calls() const { return options_.log_calls; }
+  const InstrumentationList& instrumentation() const { return instrumentation_; }
+  FragmentId fragment_of(ExitId exit) const;
+  FragmentId fragment_of(HostAddr code) const;
 
-  bool counts_blocks() const { return counts_blocks_; }
-  // The caller has left a block at `pc`, in the region of this exit or of this code.
-  void correct_block_count(Presence& caller, ExitId exit, GuestAddr pc, int ahead);
-  void correct_block_count(Presence& caller, HostAddr code, GuestAddr pc, int ahead);
-  void count_outside_blocks(Presence& caller, const Executed& executed);
-  // What some threads have run in `range` since they were last asked. They must not be running there,
-  // and the caller must not be present.
-  std::vector<ExecutedByThread> take_executed(GuestRange range, const SlotFilter& whose);
+  // Calls `hook`, under the lock, for each instrumentation that counts blocks.
+  template <typename Hook>
+  void tell_block_counters(Hook hook) {
+    if (!counts_blocks_.load(std::memory_order_relaxed)) return;
+    const Lock lock(mutex_);
+    for (Instrumentation* each : instrumentation_.all()) {
+      if (each->traits.counts_blocks) hook(*each);
+    }
+  }
 
   // The caller must not be present.
   void invalidate(GuestRange range);
-  // These are for regions that are not a module's, and the caller is present.
-  void invalidate_region_at(HostAddr code);
-  void invalidate_region_of(ExitId exit);
+  // These are for fragments that are not a module's, and the caller is present.
+  void invalidate_fragment_at(HostAddr code);
+  void invalidate_fragment_of(ExitId exit);
 
   // These take no lock, so a signal handler may call them. The caller is present.
   Exit exit(ExitId id) const;
@@ -119,18 +115,18 @@ class CodeCache {
   void show_to_routines(Presence& caller, Scratch& scratch) const;
   uint64_t flushes() const { return flushes_; }
 
-  // Around fork.
+  // Around fork, and for reading what an instrumentation has counted. The caller must not be present.
   void lock();
   void unlock();
 
  private:
   void flush(uint64_t flushes_seen);
   // The caller holds the gate for these.
-  void start_afresh(const DecodeOptions& options);
+  void start_afresh(const DecodeOptions& options, Instrumentation* added = nullptr);
   template <typename Action>
   void while_all_are_absent(Action action);
 
-  const bool counts_blocks_;
+  std::atomic<bool> counts_blocks_ = false;  // for those who are not present
 
   Mutex gate_;  // held while the cache is closed; guards presences_
   std::atomic<bool> closed_ = false;
@@ -141,9 +137,8 @@ class CodeCache {
 
   Mutex mutex_;
   DecodeOptions options_;
-  const Tripwires* tripwires_ = nullptr;
-  Probes* probes_ = nullptr;
+  InstrumentationList instrumentation_;
   std::unique_ptr<CodeStore> store_;
 };
 
-}  // namespace skidless::x86
+}  // namespace skidless::engine

@@ -5,9 +5,9 @@
 #include <span>
 
 #include "base/units.h"
-#include "runtime/x86/registers.h"
+#include "runtime/engine/engine.h"
 
-namespace skidless::x86 {
+namespace skidless::engine {
 
 // Where the code cache gets the guest's code.
 class CodeSource {
@@ -29,4 +29,4 @@ class CodeSource {
   ~CodeSource() = default;
 };
 
-}  // namespace skidless::x86
+}  // namespace skidless::engine

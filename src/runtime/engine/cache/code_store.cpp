@@ -10,7 +10,7 @@
 #include "runtime/engine/cache/jump_tables.h"
 #include "runtime/engine/cache/layout.h"
 
-namespace skidless::x86 {
+namespace skidless::engine {
 namespace {
 
 Fault fault_for(DecodeError error, GuestAddr pc, const CodeSource::Fetched& fetched) {
@@ -29,7 +29,7 @@ class Known final : public KnownCode {
 
   bool has_entry(GuestAddr pc, EntryKind kind) const override {
     const auto found = store_.find(pc, kind);
-    return found && (!for_module_ || found->region == kNoRegion);
+    return found && (!for_module_ || found->fragment == kNoFragment);
   }
 
  private:
@@ -48,13 +48,13 @@ std::span<const std::byte> routines() { return {skidless_routines, skidless_rout
 }  // namespace
 
 CodeStore::CodeStore(CodeSource& source, const DecodeOptions& options, uint64_t size,
-                     const saved::Location* saved)
+                     const saved_code::Location* saved)
     : source_(source),
       size_(size),
       saved_(saved),
       translator_(options),
       jump_tables_(layout::kIndirectTable.raw, kHugePageSize, PROT_READ | PROT_WRITE),
-      general_(0, layout::kMostCode) {
+      general_(0, layout::kMaxCode) {
   Arena& hot = *general_.arenas().front();
   if (!jump_tables_.make_room(2 * layout::kJumpTableSize) || !hot.make_room(routines().size()))
     exit_for_lack_of_memory();
@@ -65,10 +65,8 @@ CodeStore::CodeStore(CodeSource& source, const DecodeOptions& options, uint64_t 
   jump_tables::reset();
 }
 
-void CodeStore::reset(const DecodeOptions& options, const Tripwires* tripwires, Probes* probes) {
-  translator_.set_options(options);
-  tripwires_ = tripwires;
-  probes_ = probes;
+void CodeStore::reset(const DecodeOptions& options, const InstrumentationList& instrumentation) {
+  translator_.configure(options, instrumentation);
   if (!is_empty() || !modules_.is_empty()) {
     jump_tables::reset();
     index_.clear();
@@ -78,8 +76,7 @@ void CodeStore::reset(const DecodeOptions& options, const Tripwires* tripwires, 
   links_.clear();
   forward_links_ = kEndOfList;
   pointer_pages_.clear();
-  blocks_.clear();
-  regions_by_page_.clear();
+  fragments_by_page_.clear();
 }
 
 std::optional<CodeStore::Found> CodeStore::find_exactly(GuestAddr pc, EntryKind kind) const {
@@ -93,22 +90,23 @@ std::optional<CodeStore::Found> CodeStore::find(GuestAddr pc, EntryKind kind) co
 }
 
 void CodeStore::adopt_module_at(GuestAddr pc) {
-  const DecodeOptions& options = translator_.options();
-  // These make a translation depend on what the process has done before.
-  const bool is_particular = options.count_blocks || tripwires_ != nullptr || probes_ != nullptr;
-  if (saved_ == nullptr || is_particular || modules_.at(pc) != nullptr) return;
-  if (const GuestRange guest = source_.module_at(pc); !guest.empty()) modules_.add(guest, options, *saved_);
+  if (saved_ == nullptr || modules_.at(pc) != nullptr) return;
+  const std::optional<uint64_t> key = translator_.instrumentation().key();
+  if (!key) return;
+  if (const GuestRange guest = source_.module_at(pc); !guest.empty())
+    modules_.add(guest, translator_.options(), *key, *saved_);
 }
 
 Result<const Translation*, Fault> CodeStore::translation_of(GuestAddr pc, EntryKind kind, Module* module) {
-  GuestRange wanted = GuestRange::sized(pc, kMostRegionBytes);
+  GuestRange wanted = GuestRange::sized(pc, kMaxFragmentBytes);
   if (module != nullptr) wanted = wanted.clipped_to(module->guest());
-  std::array<uint8_t, kMostRegionBytes> bytes;
+  std::array<uint8_t, kMaxFragmentBytes> bytes;
   const CodeSource::Fetched fetched = source_.fetch(pc, std::span(bytes).first(wanted.size()));
   if (module != nullptr) module->depend_on(pc, std::span(bytes).first(fetched.size));
   const Known known(*this, module != nullptr);
-  const auto translation = translator_.translate(
-      {pc, kind, std::span(bytes).first(fetched.size), fetched.may_change, &known, tripwires_, probes_});
+  const auto translation =
+      translator_.translate({pc, kind, std::span(bytes).first(fetched.size), fetched.may_change, &known,
+                             static_cast<FragmentId>(general_.fragments().size())});
   if (!translation) return fault_for(translation.error(), pc, fetched);
   return *translation;
 }
@@ -121,12 +119,13 @@ Result<std::optional<CodeStore::Found>, Fault> CodeStore::translate(GuestAddr pc
         module->segment().make_room(**translation))
       return std::optional(install(**translation, module));
   }
+  if (std::ranges::any_of(translator_.instrumentation().all(), &Instrumentation::is_full))
+    return std::optional<Found>();
   const auto made = translation_of(pc, kind, nullptr);
   if (!made) return made.error();
   const Translation& translation = **made;
   if (translation.is_from_host) instruction_from_host_ = pc.raw;
   if (general_.code_size() + translation.hot.size() + translation.cold.size() <= size_ &&
-      blocks_.size() + translation.block_lengths.size() <= BlockCounts::kMostBlocks &&
       general_.make_room(translation)) {
     return std::optional(install(translation, nullptr));
   }
@@ -136,33 +135,31 @@ Result<std::optional<CodeStore::Found>, Fault> CodeStore::translate(GuestAddr pc
 
 CodeStore::Found CodeStore::install(const Translation& translation, Module* module) {
   Segment& segment = module != nullptr ? module->segment() : general_;
-  CachedRegion& region = segment.install(translation, blocks_.size());
-  const RegionId id = module != nullptr ? kNoRegion : id_of(region);
+  CachedFragment& fragment = segment.install(translation);
+  const FragmentId id = module != nullptr ? kNoFragment : id_of(fragment);
   if (module == nullptr) {
-    RegionId& first_in_page =
-        regions_by_page_.try_emplace(region.start.page_down(), kEndOfList).first->second;
-    region.next_in_page = std::exchange(first_in_page, id);
+    FragmentId& first_in_page =
+        fragments_by_page_.try_emplace(fragment.start.page_down(), kEndOfList).first->second;
+    fragment.next_in_page = std::exchange(first_in_page, id);
   }
-  if (translator_.options().count_blocks)
-    blocks_.add_region(region.start, translation.counted, translation.block_lengths);
 
   const auto found_at = [&](const Entry& entry) {
-    return Found{region.hot_offset + entry.host_offset, id, entry.prologue_size};
+    return Found{fragment.hot_offset + entry.host_offset, id, entry.prologue_size};
   };
   for (const Entry& entry : translation.entries) {
-    const GuestAddr pc = region.start + entry.guest_offset;
+    const GuestAddr pc = fragment.start + entry.guest_offset;
     const bool replaces = index_.insert(pc, entry.kind, found_at(entry));
     // A return should land behind its call from now on, and not on an entry that was made without one.
     if (entry.kind == EntryKind::Return && (replaces || modules_.find(pc, entry.kind)))
-      jump_tables::set(entry.kind, pc, region.hot() + entry.host_offset);
+      jump_tables::set(entry.kind, pc, fragment.hot() + entry.host_offset);
   }
   for (size_t i = 0; i < translation.exits.size(); i++) {
     const Exit& exit = translation.exits[i];
     if (exit.kind != ExitKind::Link) continue;
     if (!exit.internal) {
-      link(segment.exit_id(region, i));
+      link(segment.exit_id(fragment, i));
     } else if (module == nullptr) {
-      links_.add(region.first_link, segment.exit(segment.exit_id(region, i)));
+      links_.add(fragment.first_link, segment.exit(segment.exit_id(fragment, i)));
     }
   }
   return found_at(translation.entries.front());
@@ -213,8 +210,8 @@ void CodeStore::link(ExitId id) {
 
 void CodeStore::aim(const PlacedExit& exit, Found target, uint8_t skipped) {
   const HostAddr code = layout::kHotCode + target.host_offset;
-  if (target.region != kNoRegion) {
-    links_.add(general_.regions()[target.region].first_link, exit);
+  if (target.fragment != kNoFragment) {
+    links_.add(general_.fragments()[target.fragment].first_link, exit);
   } else if (Module& module = *modules_.at(code); !module.segment().holds(exit.site)) {
     links_.add(module.first_link, exit);
   } else if (exit.exit.kind == ExitKind::Link) {
@@ -226,32 +223,32 @@ void CodeStore::aim(const PlacedExit& exit, Found target, uint8_t skipped) {
 
 // The code stays where it is until the next flush, since other threads may be in it. They leave at
 // its next loop or exit.
-void CodeStore::discard(CachedRegion& region) {
-  if (std::exchange(region.stale, true)) return;
-  for (const Entry& entry : general_.entries_of(region)) {
-    index_.erase(region.start + entry.guest_offset, entry.kind, region.hot_offset + entry.host_offset);
+void CodeStore::discard(CachedFragment& fragment) {
+  if (std::exchange(fragment.stale, true)) return;
+  for (const Entry& entry : general_.entries_of(fragment)) {
+    index_.erase(fragment.start + entry.guest_offset, entry.kind, fragment.hot_offset + entry.host_offset);
     if (entry.kill_offset == 0) continue;
-    const HostAddr kill = region.hot() + entry.host_offset + entry.kill_offset;
+    const HostAddr kill = fragment.hot() + entry.host_offset + entry.kill_offset;
     *reinterpret_cast<volatile uint8_t*>(kill.raw) = entry.kill_byte;
   }
-  links_.cut(region.first_link);
+  links_.cut(fragment.first_link);
 }
 
-bool CodeStore::discard_regions(GuestRange range) {
-  static_assert(kMostRegionBytes + kLongestInstruction <= kPageSize);
+bool CodeStore::discard_fragments(GuestRange range) {
+  static_assert(kMaxFragmentBytes + kLongestInstruction <= kPageSize);
   const GuestAddr from = range.start.raw < kPageSize ? GuestAddr{} : range.start.page_down() - kPageSize;
-  for (auto page = regions_by_page_.lower_bound(from);
-       page != regions_by_page_.end() && page->first < range.end;) {
-    for (RegionId* link = &page->second; *link != kEndOfList;) {
-      CachedRegion& region = general_.regions()[*link];
-      if (range.overlaps(GuestRange::sized(region.start, region.guest_size))) discard(region);
-      if (region.stale) {
-        *link = region.next_in_page;
+  for (auto page = fragments_by_page_.lower_bound(from);
+       page != fragments_by_page_.end() && page->first < range.end;) {
+    for (FragmentId* link = &page->second; *link != kEndOfList;) {
+      CachedFragment& fragment = general_.fragments()[*link];
+      if (range.overlaps(GuestRange::sized(fragment.start, fragment.guest_size))) discard(fragment);
+      if (fragment.stale) {
+        *link = fragment.next_in_page;
       } else {
-        link = &region.next_in_page;
+        link = &fragment.next_in_page;
       }
     }
-    page = page->second == kEndOfList ? regions_by_page_.erase(page) : std::next(page);
+    page = page->second == kEndOfList ? fragments_by_page_.erase(page) : std::next(page);
   }
   if (const auto page = pointer_pages_.lower_bound(range.start.page_down());
       page != pointer_pages_.end() && *page < range.end) {
@@ -265,9 +262,10 @@ bool CodeStore::discard_regions(GuestRange range) {
 void CodeStore::discard_modules(GuestRange range) {
   for (Module* module : modules_.within(range)) {
     const Segment& segment = module->segment();
-    for (const CachedRegion& region : module->new_regions()) {
-      for (const Entry& entry : segment.entries_of(region))
-        index_.erase(region.start + entry.guest_offset, entry.kind, region.hot_offset + entry.host_offset);
+    for (const CachedFragment& fragment : module->new_fragments()) {
+      for (const Entry& entry : segment.entries_of(fragment))
+        index_.erase(fragment.start + entry.guest_offset, entry.kind,
+                     fragment.hot_offset + entry.host_offset);
     }
     links_.cut(module->first_link);
     links_.forget_from(segment);
@@ -280,10 +278,11 @@ bool CodeStore::has_work_to_save(GuestRange range) const {
 }
 
 void CodeStore::save(GuestRange range) {
-  const auto folder = has_work_to_save(range) ? saved::Folder::open(*saved_) : std::nullopt;
-  if (!folder) return;
+  const auto directory = has_work_to_save(range) ? saved_code::Directory::open(*saved_) : std::nullopt;
+  if (!directory) return;
   for (Module* module : modules_.within(range)) {
-    if (module->is_worth_saving()) links_.while_cut_from(module->segment(), [&] { module->save(*folder); });
+    if (module->is_worth_saving())
+      links_.while_cut_from(module->segment(), [&] { module->save(*directory); });
   }
 }
 
@@ -293,8 +292,8 @@ std::optional<GuestAddr> CodeStore::take_instruction_from_host() {
   return pc != 0 ? std::optional(GuestAddr{pc}) : std::nullopt;
 }
 
-RegionId CodeStore::id_of(const CachedRegion& region) const {
-  return static_cast<RegionId>(&region - general_.regions().data());
+FragmentId CodeStore::id_of(const CachedFragment& fragment) const {
+  return static_cast<FragmentId>(&fragment - general_.fragments().data());
 }
 
 const Segment* CodeStore::segment_at(HostAddr code) const {
@@ -308,4 +307,4 @@ void CodeStore::show_to_lookup_routine(Scratch& scratch) const {
   scratch.modules = modules_.for_lookup_routine();
 }
 
-}  // namespace skidless::x86
+}  // namespace skidless::engine

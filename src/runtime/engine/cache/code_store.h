@@ -1,5 +1,5 @@
-// What the code cache holds, and how regions enter it, are linked and leave. It takes no lock: CodeCache sees
-// to that, and says which calls need none.
+// What the code cache holds, and how fragments enter it, are linked and leave. It takes no lock: CodeCache
+// sees to that, and says which calls need none.
 #pragma once
 
 #include <map>
@@ -12,17 +12,18 @@
 #include "runtime/engine/cache/modules.h"
 #include "runtime/engine/translator/translator.h"
 
-namespace skidless::x86 {
+namespace skidless::engine {
 
 class CodeStore {
  public:
   using Found = EntryIndex::Found;
 
-  CodeStore(CodeSource& source, const DecodeOptions& options, uint64_t size, const saved::Location* saved);
+  CodeStore(CodeSource& source, const DecodeOptions& options, uint64_t size,
+            const saved_code::Location* saved);
 
   // Empties it. No thread may be present.
-  void reset(const DecodeOptions& options, const Tripwires* tripwires, Probes* probes);
-  bool is_empty() const { return general_.regions().empty(); }
+  void reset(const DecodeOptions& options, const InstrumentationList& instrumentation);
+  bool is_empty() const { return general_.fragments().empty(); }
 
   std::optional<Found> find(GuestAddr pc, EntryKind kind) const;
   // Makes a module of the code around `pc`, if it can be one and is none yet.
@@ -35,8 +36,8 @@ class CodeStore {
   std::optional<Instruction> instruction_at(GuestAddr pc) const;
 
   // Leaves the modules there. Returns whether there are any.
-  bool discard_regions(GuestRange range);
-  void discard(CachedRegion& region);
+  bool discard_fragments(GuestRange range);
+  void discard(CachedFragment& fragment);
   // No thread may be present.
   void discard_modules(GuestRange range);
 
@@ -45,10 +46,9 @@ class CodeStore {
 
   // For what is not a module's: steps, code that may change, and all code of a run that saves none.
   const Segment& general() const { return general_; }
-  RegionId id_of(const CachedRegion& region) const;
+  FragmentId id_of(const CachedFragment& fragment) const;
   const Segment* segment_at(HostAddr code) const;
   std::optional<GuestAddr> take_instruction_from_host();
-  BlockTable& blocks() { return blocks_; }
   const Decoder& decoder() const { return translator_.decoder(); }
   void show_to_lookup_routine(Scratch& scratch) const;
 
@@ -61,10 +61,8 @@ class CodeStore {
 
   CodeSource& source_;
   uint64_t size_;
-  const saved::Location* saved_;
+  const saved_code::Location* saved_;
   Translator translator_;
-  const Tripwires* tripwires_ = nullptr;
-  Probes* probes_ = nullptr;
 
   Arena jump_tables_;
   Segment general_;
@@ -74,8 +72,7 @@ class CodeStore {
   uint32_t forward_links_ = kEndOfList;
   std::set<GuestAddr> pointer_pages_;  // that those rely on
   std::atomic<uint64_t> instruction_from_host_ = 0;
-  BlockTable blocks_;
-  std::map<GuestAddr, RegionId> regions_by_page_;  // the general segment's, by the page of the first byte
+  std::map<GuestAddr, FragmentId> fragments_by_page_;  // the general segment's, by the page of the first byte
 };
 
-}  // namespace skidless::x86
+}  // namespace skidless::engine

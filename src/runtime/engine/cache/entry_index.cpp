@@ -5,7 +5,7 @@
 #include "base/fatal.h"
 #include "base/sys.h"
 
-namespace skidless::x86 {
+namespace skidless::engine {
 namespace {
 
 constexpr size_t kFirstCells = 512;
@@ -90,4 +90,4 @@ void EntryIndex::grow() {
   sys::call(SYS_madvise, outgrown.data() + kPageSize, outgrown.size() - kPageSize, MADV_DONTNEED);
 }
 
-}  // namespace skidless::x86
+}  // namespace skidless::engine

@@ -9,11 +9,10 @@
 #include "base/units.h"
 #include "runtime/engine/translator/translation.h"
 
-namespace skidless::x86 {
+namespace skidless::engine {
 
-// Of the general segment. A module's regions have none.
-using RegionId = uint32_t;
-inline constexpr RegionId kNoRegion = (1 << 24) - 1;
+// For a module's fragments.
+inline constexpr FragmentId kNoFragment = (1 << 24) - 1;
 
 // Maps a guest address and a kind of entry to translated code. One thread at a time changes it, while
 // any number read it without a lock, among them the lookup routine of switch.S.
@@ -21,7 +20,7 @@ class EntryIndex {
  public:
   struct Found {
     uint32_t host_offset;  // from the start of the hot code; never 0
-    RegionId region : 24;
+    FragmentId fragment : 24;
     uint32_t prologue_size : 8;
   };
 
@@ -59,4 +58,4 @@ class EntryIndex {
   std::vector<Mapping> mappings_;
 };
 
-}  // namespace skidless::x86
+}  // namespace skidless::engine

@@ -6,7 +6,7 @@
 #include "runtime/engine/cache/layout.h"
 #include "runtime/engine/translator/emitter.h"
 
-namespace skidless::x86::jump_tables {
+namespace skidless::engine::jump_tables {
 namespace {
 
 static_assert(layout::kJumpTableSize == JUMP_TABLE_SIZE && layout::kIndirectTable.raw == INDIRECT_TABLE);
@@ -40,4 +40,4 @@ void forget(HostAddr code, uint64_t size) {
         table_for(kind), [&](HostAddr cell) { return cell - code < size; }, empty_cell(kind));
 }
 
-}  // namespace skidless::x86::jump_tables
+}  // namespace skidless::engine::jump_tables

@@ -5,7 +5,7 @@
 #include "base/units.h"
 #include "runtime/engine/translator/translation.h"
 
-namespace skidless::x86::jump_tables {
+namespace skidless::engine::jump_tables {
 
 // Makes every cell lead to the lookup routine.
 void reset();
@@ -13,4 +13,4 @@ void set(EntryKind kind, GuestAddr pc, HostAddr entry);
 // Resets the cells that lead into this code. No thread may be present.
 void forget(HostAddr code, uint64_t size);
 
-}  // namespace skidless::x86::jump_tables
+}  // namespace skidless::engine::jump_tables

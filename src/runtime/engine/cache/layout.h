@@ -4,7 +4,7 @@
 
 #include "base/units.h"
 
-namespace skidless::x86::layout {
+namespace skidless::engine::layout {
 
 // Guest code and data in this window are within reach of a 32-bit displacement from the cache.
 inline constexpr GuestRange kNear = GuestRange::sized({0x5510'0000'0000}, 1792 * kMiB);
@@ -17,18 +17,18 @@ inline constexpr HostAddr kReturnTable = kIndirectTable + kJumpTableSize;
 
 // The hot code of the general segment comes first, and then that of the modules.
 inline constexpr HostAddr kHotCode = kIndirectTable + kHugePageSize;
-inline constexpr uint64_t kMostCode = 126 * kMiB;
+inline constexpr uint64_t kMaxCode = 126 * kMiB;
 inline constexpr uint64_t kHotCodeSize = kNear.start.raw + 2 * kGiB - kHotCode.raw - kHugePageSize;
 
-// A segment's cold code and regions lie at offsets in proportion to that of its hot code.
+// A segment's cold code and fragments lie at offsets in proportion to that of its hot code.
 inline constexpr HostAddr kColdCode{kNear.start.raw + 2 * kGiB};
 inline constexpr uint64_t kColdPerHot = 4;
-inline constexpr uint64_t kRegions = kColdCode.raw + kGiB;
+inline constexpr uint64_t kFragments = kColdCode.raw + kGiB;
 static_assert(kColdPerHot * kHotCodeSize <= kGiB);
 
-// Every process of a run maps the ledger's tool memory here, so it can hold plain pointers.
-inline constexpr uint64_t kToolMemory = kRegions + kGiB;
+// Every process of a run maps the shared memory's tool memory here, so it can hold plain pointers.
+inline constexpr uint64_t kToolMemory = kFragments + kGiB;
 
 inline constexpr GuestRange kReserved{kNear.end, {kToolMemory + 2 * kGiB}};
 
-}  // namespace skidless::x86::layout
+}  // namespace skidless::engine::layout

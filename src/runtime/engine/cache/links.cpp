@@ -2,7 +2,7 @@
 
 #include "runtime/engine/cache/layout.h"
 
-namespace skidless::x86 {
+namespace skidless::engine {
 
 HostAddr Links::Link::site() const { return layout::kHotCode + site_offset; }
 HostAddr Links::Link::stub() const { return layout::kColdCode + stub_offset; }
@@ -27,4 +27,4 @@ void Links::forget_from(const Segment& segment) {
   }
 }
 
-}  // namespace skidless::x86
+}  // namespace skidless::engine

@@ -6,7 +6,7 @@
 
 #include "runtime/engine/cache/segment.h"
 
-namespace skidless::x86 {
+namespace skidless::engine {
 
 class Links {
  public:
@@ -46,4 +46,4 @@ class Links {
   std::vector<Link> links_;
 };
 
-}  // namespace skidless::x86
+}  // namespace skidless::engine

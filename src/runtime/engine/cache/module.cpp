@@ -7,13 +7,13 @@
 #include "base/hash.h"
 #include "runtime/engine/guest_memory.h"
 
-namespace skidless::x86 {
+namespace skidless::engine {
 namespace {
 
 // Other builds have other keys, so none ever reads this one's entries.
 constexpr uint64_t kFormat = 0x01'65'64'6f'63'6c'6b'73;
 // Saving costs time in proportion to the whole, so a module must have grown by one part in so many.
-constexpr size_t kLeastGrowth = 256;
+constexpr size_t kMinGrowth = 256;
 
 // An entry is this, the page hashes, the index, and then each arena at a page of its own.
 constexpr size_t kPageHashes = 0;
@@ -22,7 +22,7 @@ constexpr size_t kFirstArena = 2;
 constexpr size_t kSections = kFirstArena + Segment::kArenas;
 struct Header {
   uint64_t format;
-  saved::Key key;
+  saved_code::Key key;
   std::array<uint64_t, kSections> sizes;
   uint64_t seal;
   uint64_t checksum;  // of the sections
@@ -60,7 +60,7 @@ struct Page {
 uint64_t hash_of_page(GuestAddr start) { return Page(start).hash(); }
 
 // A few pages tell most files apart. Two that they do not tell apart only replace each other's entry.
-saved::Key saved_key(GuestRange guest, uint32_t offset, uint64_t context) {
+saved_code::Key saved_key(GuestRange guest, uint32_t offset, uint64_t context) {
   const std::array<uint64_t, 7> facts{context,
                                       guest.start.raw,
                                       guest.end.raw,
@@ -79,14 +79,14 @@ Module::Module(GuestRange guest, uint32_t offset, uint32_t capacity, bool has_ta
       key_(saved_key(guest, offset, context)),
       page_hashes_(guest.size() / kPageSize) {}
 
-bool Module::load(const saved::Folder& folder) {
-  const auto entry = folder.read(key_);
-  if (!entry || adopt(folder, *entry)) return true;
-  folder.remove(key_);
+bool Module::load(const saved_code::Directory& directory) {
+  const auto entry = directory.read(key_);
+  if (!entry || adopt(directory, *entry)) return true;
+  directory.remove(key_);
   return false;
 }
 
-bool Module::adopt(const saved::Folder& folder, const saved::OpenEntry& entry) {
+bool Module::adopt(const saved_code::Directory& directory, const saved_code::OpenEntry& entry) {
   Header header{};
   if (sys::call(SYS_pread64, entry.file.get(), &header, sizeof header, 0) != sizeof header) return false;
   const auto offsets = header.offsets();
@@ -95,7 +95,7 @@ bool Module::adopt(const saved::Folder& folder, const saved::OpenEntry& entry) {
       header.sizes[kPageHashes] != std::span(page_hashes_).size_bytes()) {
     return false;
   }
-  const bool needs_check = !folder.is_checked(entry);
+  const bool needs_check = !directory.is_checked(entry);
   auto front = Mapping::of_file(entry.file.get(), offsets[kFirstArena], needs_check);
   if (!front) return false;
   file_ = std::move(*front);
@@ -107,13 +107,13 @@ bool Module::adopt(const saved::Folder& folder, const saved::OpenEntry& entry) {
     sections[i] = {arena != nullptr ? arena->data() : file_.data() + offsets[i], header.sizes[i]};
   }
   if (needs_check && checksum_of(sections) != header.checksum) return false;
-  folder.note_checked(entry);
+  directory.note_checked(entry);
   std::memcpy(page_hashes_.data(), sections[kPageHashes].data(), sections[kPageHashes].size());
   if (!guest_is_unchanged()) return false;
 
   saved_index_ = SavedIndex(sections[kIndex], guest_.size());
   segment_.adopt(header.seal);
-  loaded_regions_ = saved_regions_ = segment_.regions().size();
+  loaded_fragments_ = saved_fragments_ = segment_.fragments().size();
   return true;
 }
 
@@ -139,22 +139,22 @@ bool Module::guest_is_unchanged() const {
 }
 
 bool Module::is_worth_saving() const {
-  return segment_.regions().size() > saved_regions_ + saved_regions_ / kLeastGrowth;
+  return segment_.fragments().size() > saved_fragments_ + saved_fragments_ / kMinGrowth;
 }
 
 std::vector<std::byte> Module::whole_index() const {
   std::vector<SavedIndex::Cell> cells;
-  for (const CachedRegion& region : new_regions()) {
-    for (const Entry& entry : segment_.entries_of(region)) {
-      cells.emplace_back(region.start + entry.guest_offset - guest_.start, entry.kind,
-                         region.hot_offset + entry.host_offset - segment_.offset(), entry.prologue_size);
+  for (const CachedFragment& fragment : new_fragments()) {
+    for (const Entry& entry : segment_.entries_of(fragment)) {
+      cells.emplace_back(fragment.start + entry.guest_offset - guest_.start, entry.kind,
+                         fragment.hot_offset + entry.host_offset - segment_.offset(), entry.prologue_size);
     }
   }
   return saved_index_.with(std::move(cells), guest_.size());
 }
 
-void Module::save(const saved::Folder& folder) {
-  saved_regions_ = segment_.regions().size();
+void Module::save(const saved_code::Directory& directory) {
+  saved_fragments_ = segment_.fragments().size();
   const std::vector<std::byte> index = whole_index();
   Sections sections{std::as_bytes(std::span(page_hashes_)), index};
   std::ranges::transform(segment_.arenas(), sections.begin() + kFirstArena,
@@ -163,13 +163,13 @@ void Module::save(const saved::Folder& folder) {
   std::ranges::transform(sections, header.sizes.begin(), [](auto bytes) { return bytes.size(); });
   const auto offsets = header.offsets();
   // Another process may have got further meanwhile.
-  if (folder.size_of(key_) >= offsets.back()) return;
+  if (directory.size_of(key_) >= offsets.back()) return;
   if (has_seen_change_ || !guest_is_unchanged() || !segment_.is_intact()) return;
 
   header.checksum = checksum_of(sections);
-  std::vector<saved::Part> parts{{0, std::as_bytes(std::span(&header, 1))}};
+  std::vector<saved_code::Part> parts{{0, std::as_bytes(std::span(&header, 1))}};
   for (size_t i = 0; i < kSections; i++) parts.push_back({offsets[i], sections[i]});
-  folder.write(key_, parts);
+  directory.write(key_, parts);
 }
 
-}  // namespace skidless::x86
+}  // namespace skidless::engine

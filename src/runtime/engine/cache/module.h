@@ -11,7 +11,7 @@
 #include "runtime/engine/cache/saved_index.h"
 #include "runtime/engine/cache/segment.h"
 
-namespace skidless::x86 {
+namespace skidless::engine {
 
 class Module {
  public:
@@ -22,36 +22,38 @@ class Module {
   Segment& segment() { return segment_; }
   const SavedIndex& saved_index() const { return saved_index_; }
   // Those that this process has made.
-  std::span<const CachedRegion> new_regions() const { return segment_.regions().subspan(loaded_regions_); }
+  std::span<const CachedFragment> new_fragments() const {
+    return segment_.fragments().subspan(loaded_fragments_);
+  }
 
   // Takes the saved segment if it is whole and was made from the guest's bytes as they are now. After a
   // failure, the module must not be used.
-  bool load(const saved::Folder& folder);
+  bool load(const saved_code::Directory& directory);
   // These bytes have been fetched for a translation.
   void depend_on(GuestAddr start, std::span<const uint8_t> bytes);
   bool is_worth_saving() const;
   // No exit may be linked to another segment.
-  void save(const saved::Folder& folder);
+  void save(const saved_code::Directory& directory);
 
   // Branches from other segments.
   uint32_t first_link = kEndOfList;
 
  private:
-  bool adopt(const saved::Folder& folder, const saved::OpenEntry& entry);
+  bool adopt(const saved_code::Directory& directory, const saved_code::OpenEntry& entry);
   bool guest_is_unchanged() const;
   std::vector<std::byte> whole_index() const;
 
   GuestRange guest_;
   Segment segment_;
-  saved::Key key_;
+  saved_code::Key key_;
   // For each page of the guest's, its hash, or zero if no translation depends on it.
   std::vector<uint64_t> page_hashes_;
   // A write to the file shows through its mappings. Even if it is undone, translations may have seen it.
   bool has_seen_change_ = false;
   Mapping file_;
   SavedIndex saved_index_;
-  size_t loaded_regions_ = 0;
-  size_t saved_regions_ = 0;
+  size_t loaded_fragments_ = 0;
+  size_t saved_fragments_ = 0;
 };
 
-}  // namespace skidless::x86
+}  // namespace skidless::engine

@@ -9,26 +9,27 @@
 #include "runtime/engine/cache/jump_tables.h"
 #include "runtime/engine/cache/layout.h"
 
-namespace skidless::x86 {
+namespace skidless::engine {
 namespace {
 
-// Regions overlap, and a branch grows tenfold, but few programs run even half of their code.
+// Fragments overlap, and a branch grows tenfold, but few programs run even half of their code.
 constexpr uint64_t kHotPerGuestByte = 3;
-constexpr uint64_t kLeastCapacity = 128 * kKiB;
+constexpr uint64_t kMinCapacity = 128 * kKiB;
 
 uint32_t capacity_for(GuestRange guest) {
   return static_cast<uint32_t>(
-      std::min(align_up(kHotPerGuestByte * guest.size(), kLeastCapacity), SavedIndex::kMostHotBytes));
+      std::min(align_up(kHotPerGuestByte * guest.size(), kMinCapacity), SavedIndex::kMaxHotBytes));
 }
 
 // Naming every member makes a new one a compile error here.
-uint64_t context_of(const DecodeOptions& options) {
-  const auto& [tallies, amd, trap_outside_results, trap_rdpmc, trap_system_state, portable_cpu, count_blocks,
-               trap_markers, trap_pause, log_branches, log_calls, pace] = options;
-  const std::array flags{amd,          trap_outside_results, trap_rdpmc, trap_system_state, portable_cpu,
-                         count_blocks, trap_markers,         trap_pause, log_branches,      log_calls};
-  const std::array<uint64_t, 5> facts{hash_of(saved::build_id()), ZydisGetVersion(), tallies.bits,
-                                      hash_of(std::as_bytes(std::span(flags))), static_cast<uint64_t>(pace)};
+uint64_t context_of(const DecodeOptions& options, uint64_t instrumentation_key) {
+  const auto& [tallies, amd, trap_outside_results, trap_rdpmc, trap_system_state, portable_cpu, trap_markers,
+               trap_pause, pace] = options;
+  const std::array flags{amd,          trap_outside_results, trap_rdpmc, trap_system_state,
+                         portable_cpu, trap_markers,         trap_pause};
+  const std::array<uint64_t, 6> facts{
+      hash_of(saved_code::build_id()),          ZydisGetVersion(),           tallies.bits,
+      hash_of(std::as_bytes(std::span(flags))), static_cast<uint64_t>(pace), instrumentation_key};
   return hash_of(std::as_bytes(std::span(facts)));
 }
 
@@ -79,7 +80,7 @@ std::optional<EntryIndex::Found> Modules::find(GuestAddr pc, EntryKind kind) con
     if (pc - node->start >= node->saved_size) continue;
     const auto cell = node->module->saved_index().find(pc - node->start, kind);
     if (!cell) break;
-    return EntryIndex::Found{static_cast<uint32_t>(node->hot_offset + cell->hot_offset()), kNoRegion,
+    return EntryIndex::Found{static_cast<uint32_t>(node->hot_offset + cell->hot_offset()), kNoFragment,
                              cell->prologue_size()};
   }
   return std::nullopt;
@@ -95,8 +96,8 @@ std::vector<Module*> Modules::within(GuestRange range) const {
 
 // It depends only on the modules before, so most programs give their C library the same one.
 std::optional<uint32_t> Modules::free_place(uint32_t capacity) const {
-  const uint64_t alignment = capacity >= kHugePageSize ? kHugePageSize : kLeastCapacity;
-  uint64_t offset = layout::kMostCode;
+  const uint64_t alignment = capacity >= kHugePageSize ? kHugePageSize : kMinCapacity;
+  uint64_t offset = layout::kMaxCode;
   for (const auto& node : by_offset_) {
     const Segment& taken = node->module->segment();
     if (offset + capacity <= taken.offset()) break;
@@ -106,21 +107,23 @@ std::optional<uint32_t> Modules::free_place(uint32_t capacity) const {
   return static_cast<uint32_t>(offset);
 }
 
-Module* Modules::add(GuestRange guest, const DecodeOptions& options, const saved::Location& location) {
+Module* Modules::add(GuestRange guest, const DecodeOptions& options, uint64_t instrumentation_key,
+                     const saved_code::Location& location) {
   if (std::ranges::any_of(declined_, [&](GuestRange range) { return range.overlaps(guest); })) return nullptr;
   const uint32_t capacity = capacity_for(guest);
   const auto offset = free_place(capacity);
-  const auto folder = saved::Folder::open(location);
-  if (!offset || !folder || guest.size() > SavedIndex::kMostGuestBytes || !within(guest).empty() ||
-      saved::build_id().empty()) {
+  const auto directory = saved_code::Directory::open(location);
+  if (!offset || !directory || guest.size() > SavedIndex::kMaxGuestBytes || !within(guest).empty() ||
+      saved_code::build_id().empty()) {
     declined_.push_back(guest);
     return nullptr;
   }
   const auto make = [&] {
-    return std::make_unique<Module>(guest, *offset, capacity, !options.tallies.empty(), context_of(options));
+    return std::make_unique<Module>(guest, *offset, capacity, !options.tallies.empty(),
+                                    context_of(options, instrumentation_key));
   };
   auto module = make();
-  if (!module->load(*folder)) module = make();
+  if (!module->load(*directory)) module = make();
   enter_in_jump_tables(*module);
 
   std::atomic<Node*>* link = &first_;
@@ -152,4 +155,4 @@ void Modules::note_change(GuestRange range) {
   std::erase_if(declined_, [&](GuestRange declined) { return declined.clipped_to(range) == declined; });
 }
 
-}  // namespace skidless::x86
+}  // namespace skidless::engine

@@ -11,7 +11,7 @@
 #include "runtime/engine/cache/entry_index.h"
 #include "runtime/engine/cache/module.h"
 
-namespace skidless::x86 {
+namespace skidless::engine {
 
 class Modules {
  public:
@@ -28,7 +28,8 @@ class Modules {
   std::vector<Module*> within(GuestRange range) const;
 
   // Makes one, with its saved code if there is any, and enters that in the jump tables. It may decline.
-  Module* add(GuestRange guest, const DecodeOptions& options, const saved::Location& location);
+  Module* add(GuestRange guest, const DecodeOptions& options, uint64_t instrumentation_key,
+              const saved_code::Location& location);
   void remove(const Module& module);
   void clear();
 
@@ -48,4 +49,4 @@ class Modules {
   std::vector<GuestRange> declined_;
 };
 
-}  // namespace skidless::x86
+}  // namespace skidless::engine

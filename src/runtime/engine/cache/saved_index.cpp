@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-namespace skidless::x86 {
+namespace skidless::engine {
 namespace {
 
 size_t bucket_count(uint64_t guest_size) { return guest_size >> SAVED_BUCKET_SHIFT; }
@@ -46,4 +46,4 @@ std::optional<SavedIndex::Cell> SavedIndex::find(uint64_t guest_offset, EntryKin
   return cell->key() == key ? std::optional(*cell) : std::nullopt;
 }
 
-}  // namespace skidless::x86
+}  // namespace skidless::engine

@@ -10,12 +10,12 @@
 
 #include "runtime/engine/translator/translation.h"
 
-namespace skidless::x86 {
+namespace skidless::engine {
 
 class SavedIndex {
  public:
-  static constexpr uint64_t kMostGuestBytes = (uint64_t{1} << (32 - INDEX_KIND_BITS)) - kPageSize;
-  static constexpr uint64_t kMostHotBytes = uint64_t{1} << (32 - SAVED_PROLOGUE_BITS);
+  static constexpr uint64_t kMaxGuestBytes = (uint64_t{1} << (32 - INDEX_KIND_BITS)) - kPageSize;
+  static constexpr uint64_t kMaxHotBytes = uint64_t{1} << (32 - SAVED_PROLOGUE_BITS);
 
   // Offsets are from the starts of the module and of its hot code.
   class Cell {
@@ -53,4 +53,4 @@ class SavedIndex {
   size_t count_ = 0;
 };
 
-}  // namespace skidless::x86
+}  // namespace skidless::engine

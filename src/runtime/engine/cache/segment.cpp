@@ -8,7 +8,7 @@
 #include "base/sys.h"
 #include "runtime/engine/cache/layout.h"
 
-namespace skidless::x86 {
+namespace skidless::engine {
 namespace {
 
 constexpr int kData = PROT_READ | PROT_WRITE;
@@ -44,7 +44,7 @@ HostAddr target_of_displacement(HostAddr field) {
   return field + 4 + static_cast<uint64_t>(int64_t{displacement});
 }
 
-HostAddr CachedRegion::hot() const { return layout::kHotCode + hot_offset; }
+HostAddr CachedFragment::hot() const { return layout::kHotCode + hot_offset; }
 
 Segment::Segment(uint32_t offset, uint32_t capacity, bool has_tallies)
     : offset_(offset),
@@ -52,7 +52,7 @@ Segment::Segment(uint32_t offset, uint32_t capacity, bool has_tallies)
       side_table_(has_tallies),
       hot_(layout::kHotCode.raw + offset, capacity, kCode),
       cold_(layout::kColdCode.raw + layout::kColdPerHot * offset, layout::kColdPerHot * capacity, kCode),
-      regions_(layout::kRegions + offset, capacity, kData) {}
+      fragments_(layout::kFragments + offset, capacity, kData) {}
 
 bool Segment::holds(HostAddr code) const { return code - host_address(hot_.data()) < capacity_; }
 
@@ -63,10 +63,10 @@ size_t Segment::cold_size(const Translation& translation) const {
 
 bool Segment::make_room(const Translation& translation) {
   return hot_.make_room(hot_size(translation)) && cold_.make_room(cold_size(translation)) &&
-         regions_.make_room(sizeof(CachedRegion));
+         fragments_.make_room(sizeof(CachedFragment));
 }
 
-CachedRegion& Segment::install(const Translation& translation, size_t first_block_counter) {
+CachedFragment& Segment::install(const Translation& translation) {
   const HostAddr hot = host_address(hot_.take(hot_size(translation)));
   const HostAddr cold = host_address(cold_.take(cold_size(translation)));
   std::memcpy(pointer_to(hot), translation.hot.data(), translation.hot.size());
@@ -74,7 +74,7 @@ CachedRegion& Segment::install(const Translation& translation, size_t first_bloc
   code_size_ += hot_size(translation) + translation.cold.size();
 
   std::byte* record = pointer_to(cold + stubs_size(translation));
-  CachedRegion& region = *new (regions_.take(sizeof(CachedRegion))) CachedRegion{
+  CachedFragment& fragment = *new (fragments_.take(sizeof(CachedFragment))) CachedFragment{
       .start = translation.guest.start,
       .hot_offset = static_cast<uint32_t>(hot - layout::kHotCode),
       .first_exit = static_cast<ExitId>(host_address(record) - layout::kColdCode),
@@ -97,16 +97,13 @@ CachedRegion& Segment::install(const Translation& translation, size_t first_bloc
     switch (kind) {
       case Relocation::Kind::Absolute: store_displacement(field, {value}); break;
       case Relocation::Kind::Cold: store_displacement(field, cold + value); break;
-      case Relocation::Kind::Exit: store(field, exit_id(region, value)); break;
-      case Relocation::Kind::BlockCounter:
-        store(field, BlockCounts::offset_of_counter(first_block_counter + value));
-        break;
+      case Relocation::Kind::Exit: store(field, exit_id(fragment, value)); break;
     }
   }
   seal_ += sum_of(hot, hot_size(translation)) + sum_of(cold, cold_size(translation)) +
-           sum_of({sys::word(&region)}, sizeof region);
-  publish_regions();
-  return region;
+           sum_of({sys::word(&fragment)}, sizeof fragment);
+  publish_fragments();
+  return fragment;
 }
 
 // Each word has an odd weight of its own, so a change to any one shows. The sums of parts add up to the
@@ -132,59 +129,60 @@ bool Segment::is_intact() {
 
 void Segment::adopt(uint64_t seal) {
   seal_ = seal;
-  publish_regions();
+  publish_fragments();
 }
 
-void Segment::publish_regions() {
-  region_count_.store(regions_.used() / sizeof(CachedRegion), std::memory_order_release);
+void Segment::publish_fragments() {
+  fragment_count_.store(fragments_.used() / sizeof(CachedFragment), std::memory_order_release);
 }
 
 void Segment::clear(size_t kept, bool has_tallies) {
   side_table_ = SideTable(has_tallies);
   hot_.rewind(kept);
   cold_.rewind();
-  regions_.rewind();
+  fragments_.rewind();
   code_size_ = 0;
-  publish_regions();
+  publish_fragments();
 }
 
-std::span<CachedRegion> Segment::regions() const {
-  return {reinterpret_cast<CachedRegion*>(regions_.data()), region_count_.load(std::memory_order_acquire)};
+std::span<CachedFragment> Segment::fragments() const {
+  return {reinterpret_cast<CachedFragment*>(fragments_.data()),
+          fragment_count_.load(std::memory_order_acquire)};
 }
 
-CachedRegion* Segment::region_at(HostAddr code) const {
-  const auto all = regions();
-  const auto after = std::ranges::upper_bound(all, code, {}, &CachedRegion::hot);
+CachedFragment* Segment::fragment_at(HostAddr code) const {
+  const auto all = fragments();
+  const auto after = std::ranges::upper_bound(all, code, {}, &CachedFragment::hot);
   return after == all.begin() ? nullptr : &*std::prev(after);
 }
 
-CachedRegion& Segment::region_of(ExitId exit) const {
-  return *std::prev(std::ranges::upper_bound(regions(), exit, {}, &CachedRegion::first_exit));
+CachedFragment& Segment::fragment_of(ExitId exit) const {
+  return *std::prev(std::ranges::upper_bound(fragments(), exit, {}, &CachedFragment::first_exit));
 }
 
-ExitId Segment::exit_id(const CachedRegion& region, size_t index) const {
-  return static_cast<ExitId>(region.first_exit + index * side_table_.exit_size());
+ExitId Segment::exit_id(const CachedFragment& fragment, size_t index) const {
+  return static_cast<ExitId>(fragment.first_exit + index * side_table_.exit_size());
 }
 
 PlacedExit Segment::exit(ExitId id) const { return side_table_.exit_at(pointer_to(layout::kColdCode + id)); }
 
-const std::byte* Segment::rows_of(const CachedRegion& region) const {
-  return pointer_to(layout::kColdCode + exit_id(region, region.exit_count));
+const std::byte* Segment::rows_of(const CachedFragment& fragment) const {
+  return pointer_to(layout::kColdCode + exit_id(fragment, fragment.exit_count));
 }
 
-std::optional<Row> Segment::row_at(const CachedRegion& region, HostAddr code) const {
+std::optional<Row> Segment::row_at(const CachedFragment& fragment, HostAddr code) const {
   std::optional<Row> found;
-  for (size_t i = 0; i < region.row_count; i++) {
-    const Row row = side_table_.row_at(rows_of(region) + i * side_table_.row_size());
-    if (region.hot() + row.host_offset > code) break;
+  for (size_t i = 0; i < fragment.row_count; i++) {
+    const Row row = side_table_.row_at(rows_of(fragment) + i * side_table_.row_size());
+    if (fragment.hot() + row.host_offset > code) break;
     found = row;
   }
   return found;
 }
 
-std::span<const Entry> Segment::entries_of(const CachedRegion& region) const {
-  return {reinterpret_cast<const Entry*>(rows_of(region) + region.row_count * side_table_.row_size()),
-          region.entry_count};
+std::span<const Entry> Segment::entries_of(const CachedFragment& fragment) const {
+  return {reinterpret_cast<const Entry*>(rows_of(fragment) + fragment.row_count * side_table_.row_size()),
+          fragment.entry_count};
 }
 
-}  // namespace skidless::x86
+}  // namespace skidless::engine

@@ -1,4 +1,4 @@
-// A stretch of the code cache, and the regions that have been put there.
+// A stretch of the code cache, and the fragments that have been put there.
 //
 // Nothing in it points to the heap, so it can be saved as it stands, and mapped again at the same address.
 // One thread at a time appends to it, while any number read it without a lock.
@@ -13,12 +13,12 @@
 #include "base/mapping.h"
 #include "runtime/engine/cache/side_table.h"
 
-namespace skidless::x86 {
+namespace skidless::engine {
 
 inline constexpr uint32_t kEndOfList = UINT32_MAX;
 
-// In the cold code, a region has its stubs, then its exits, its rows and its entries.
-struct CachedRegion {
+// In the cold code, a fragment has its stubs, then its exits, its rows and its entries.
+struct CachedFragment {
   GuestAddr start;
   uint32_t hot_offset;  // from layout::kHotCode
   ExitId first_exit;
@@ -26,7 +26,7 @@ struct CachedRegion {
   uint16_t row_count;
   uint16_t guest_size;
   uint8_t entry_count;
-  // For the cache, which can discard a single region if it is not a module's.
+  // For the cache, which can discard a single fragment if it is not a module's.
   bool stale = false;
   uint32_t first_link = kEndOfList;
   uint32_t next_in_page = kEndOfList;
@@ -36,7 +36,7 @@ struct CachedRegion {
 
 class Segment {
  public:
-  // The hot code, the cold code and the regions.
+  // The hot code, the cold code and the fragments.
   static constexpr size_t kArenas = 3;
 
   // Both are in terms of hot code.
@@ -50,21 +50,21 @@ class Segment {
 
   bool make_room(const Translation& translation);
   // Its exits lead to their stubs, but for its own loops.
-  CachedRegion& install(const Translation& translation, size_t first_block_counter);
+  CachedFragment& install(const Translation& translation);
   // Leaves the first bytes of the hot code.
   void clear(size_t kept, bool has_tallies);
 
-  std::span<CachedRegion> regions() const;
-  CachedRegion* region_at(HostAddr code) const;
-  CachedRegion& region_of(ExitId exit) const;
-  ExitId exit_id(const CachedRegion& region, size_t index) const;
+  std::span<CachedFragment> fragments() const;
+  CachedFragment* fragment_at(HostAddr code) const;
+  CachedFragment& fragment_of(ExitId exit) const;
+  ExitId exit_id(const CachedFragment& fragment, size_t index) const;
   // Of any segment in the cache.
   PlacedExit exit(ExitId id) const;
   // The last one that starts at or before `code`.
-  std::optional<Row> row_at(const CachedRegion& region, HostAddr code) const;
-  std::span<const Entry> entries_of(const CachedRegion& region) const;
+  std::optional<Row> row_at(const CachedFragment& fragment, HostAddr code) const;
+  std::span<const Entry> entries_of(const CachedFragment& fragment) const;
 
-  std::array<Arena*, kArenas> arenas() { return {&hot_, &cold_, &regions_}; }
+  std::array<Arena*, kArenas> arenas() { return {&hot_, &cold_, &fragments_}; }
   // Call it once the arenas have been given a saved segment.
   void adopt(uint64_t seal);
 
@@ -81,17 +81,17 @@ class Segment {
 
  private:
   static uint64_t sum_of(HostAddr start, size_t size);
-  void publish_regions();
+  void publish_fragments();
   size_t cold_size(const Translation& translation) const;
-  const std::byte* rows_of(const CachedRegion& region) const;
+  const std::byte* rows_of(const CachedFragment& fragment) const;
 
   uint32_t offset_;
   uint32_t capacity_;
   SideTable side_table_;
   Arena hot_;
   Arena cold_;
-  Arena regions_;
-  std::atomic<size_t> region_count_ = 0;
+  Arena fragments_;
+  std::atomic<size_t> fragment_count_ = 0;
   uint64_t code_size_ = 0;
   uint64_t seal_ = 0;
 };
@@ -100,4 +100,4 @@ class Segment {
 void store_displacement(HostAddr field, HostAddr target);
 HostAddr target_of_displacement(HostAddr field);
 
-}  // namespace skidless::x86
+}  // namespace skidless::engine

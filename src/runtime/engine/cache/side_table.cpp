@@ -6,11 +6,11 @@
 #include "runtime/engine/cache/layout.h"
 #include "runtime/engine/translator/fragment.h"
 
-namespace skidless::x86 {
+namespace skidless::engine {
 namespace {
 
 constexpr int kOffsetBits = 10;
-static_assert(kMostRegionBytes + 1 < 1 << kOffsetBits);
+static_assert(kMaxFragmentBytes + 1 < 1 << kOffsetBits);
 // Nothing spills this one, so it stands for none.
 constexpr Reg kNoSpill = Reg::Rsp;
 
@@ -138,4 +138,4 @@ PlacedExit SideTable::exit_at(const std::byte* record) const {
   return placed;
 }
 
-}  // namespace skidless::x86
+}  // namespace skidless::engine

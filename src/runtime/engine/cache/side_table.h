@@ -7,7 +7,7 @@
 
 #include "runtime/engine/translator/translation.h"
 
-namespace skidless::x86 {
+namespace skidless::engine {
 
 // An exit, and where its branch and its stub are.
 struct PlacedExit {
@@ -35,4 +35,4 @@ class SideTable {
   size_t tallies_size_;
 };
 
-}  // namespace skidless::x86
+}  // namespace skidless::engine

@@ -5,9 +5,11 @@
 #include <tuple>
 #include <utility>
 
+#include "base/fatal.h"
 #include "runtime/engine/scratch.h"
+#include "runtime/engine/translator/check_limits.h"
 
-namespace skidless::x86 {
+namespace skidless::engine {
 namespace {
 
 using counts::Event;
@@ -16,9 +18,14 @@ using counts::Tally;
 constexpr uint8_t bit(Tally tally) { return static_cast<uint8_t>(1U << static_cast<unsigned>(tally)); }
 constexpr uint8_t kSystemCall = bit(Tally::FallThrough);
 
+// The counters run downward from the slot's scratch words.
+int32_t offset_of_counter(size_t block) {
+  return SCRATCH_BASE - static_cast<int32_t>((block + 1) * sizeof(uint64_t));
+}
+
 auto order_of(const Executed& executed) { return std::pair(executed.pc, executed.cost); }
 
-// Regions overlap, so an instruction can be in several blocks. The list is nearly in order.
+// Fragments overlap, so an instruction can be in several blocks. The list is nearly in order.
 void insert_in_order(std::vector<Executed>& list, const Executed& executed) {
   auto at = list.end();
   while (at != list.begin() && order_of(at[-1]) >= order_of(executed)) --at;
@@ -59,48 +66,76 @@ uint64_t Cost::operator[](Event event) const {
   return 0;
 }
 
-int32_t BlockCounts::offset_of_counter(size_t block) {
-  return SCRATCH_BASE - static_cast<int32_t>((block + 1) * sizeof(uint64_t));
+uint64_t& BlockCounts::Thread::counter(size_t block) const {
+  return *reinterpret_cast<uint64_t*>(reinterpret_cast<std::byte*>(slot) + offset_of_counter(block));
 }
 
-uint64_t& BlockCounts::counter(size_t block) const {
-  return *reinterpret_cast<uint64_t*>(reinterpret_cast<std::byte*>(slot_.load()) + offset_of_counter(block));
-}
-
-void BlockCounts::start(counts::Slot& slot) {
-  corrections_.clear();
-  slot_ = &slot;
-}
-
-void BlockCounts::correct(const Executed& executed) {
+void BlockCounts::Thread::correct(const Executed& executed) {
   const uint64_t key = executed.pc.raw << 16 | std::bit_cast<uint16_t>(executed.cost);
-  corrections_.try_emplace(key, Executed{executed.pc, executed.cost}).first->second.times += executed.times;
+  corrections.try_emplace(key, Executed{executed.pc, executed.cost}).first->second.times += executed.times;
 }
 
-void BlockTable::add_region(GuestAddr start, std::span<const CountedInstruction> instructions,
-                            std::span<const uint8_t> block_lengths) {
-  regions_.push_back({start, static_cast<uint32_t>(instructions_.size()), static_cast<uint32_t>(size()),
-                      static_cast<uint8_t>(instructions.size()), static_cast<uint8_t>(block_lengths.size())});
-  instructions_.insert(instructions_.end(), instructions.begin(), instructions.end());
-  lengths_.insert(lengths_.end(), block_lengths.begin(), block_lengths.end());
+void BlockCounts::fragment_started(FragmentId id, GuestAddr pc) {
+  if (id < fragments_.size()) {
+    instructions_.resize(fragments_[id].first_instruction);
+    lengths_.resize(fragments_[id].first_block);
+    fragments_.resize(id);
+  }
+  fragments_.push_back(
+      {pc, static_cast<uint32_t>(instructions_.size()), static_cast<uint32_t>(lengths_.size())});
 }
 
-void BlockTable::clear() {
-  regions_.clear();
+//     incq %gs:block     or     mov %gs:block, %r11
+//                               lea 1(%r11), %r11
+//                               mov %r11, %gs:block
+void BlockCounts::emit_block_charge(const Site& site, std::span<const Instruction> block,
+                                    bool flags_are_dead) {
+  site.out.add_to({offset_of_counter(lengths_.size())}, 1, flags_are_dead);
+  CountedFragment& fragment = fragments_.back();
+  fragment.blocks++;
+  fragment.instructions += block.size();
+  lengths_.push_back(static_cast<uint8_t>(block.size()));
+  for (const Instruction& each : block)
+    instructions_.push_back({static_cast<uint16_t>(each.pc - fragment.start), Cost::of(each.charge)});
+}
+
+bool BlockCounts::is_full() const {
+  return (lengths_.size() + kMaxFragmentInstructions) * sizeof(uint64_t) > run_shm::kBlockCountersSize;
+}
+
+// Corrections outlast the table.
+void BlockCounts::flushing() {
+  for (auto& [cpu, thread] : threads_) {
+    for (const Executed& executed : take_from_counters(thread, {{}, {UINT64_MAX}})) thread.correct(executed);
+  }
+  fragments_.clear();
   instructions_.clear();
   lengths_.clear();
 }
 
-void BlockTable::correct_for_leaving(size_t region, GuestAddr pc, int ahead, BlockCounts& counts) const {
-  const Region& left = regions_[region];
-  const auto all = std::span(instructions_).subspan(left.first_instruction, left.instructions);
-  const auto at = std::ranges::lower_bound(all, pc - left.start, {}, &CountedInstruction::guest_offset);
-  for (auto each = at + std::min(ahead, 0); each != at + std::max(ahead, 0); ++each) {
-    counts.correct({left.start + each->guest_offset, each->cost, ahead > 0 ? -1 : 1});
-  }
+void BlockCounts::slot_changed(const Cpu& thread, const run_shm::MappedSlot* slot) {
+  threads_.erase(&thread);
+  if (slot == nullptr) return;
+  if (slot->mapping.size() < run_shm::kBlockCountersSize)
+    internal_error("a slot has no room for block counters");
+  threads_.emplace(&thread, Thread{slot->slot});
 }
 
-std::vector<Executed> BlockTable::take_from_counters(BlockCounts& counts, GuestRange range) const {
+void BlockCounts::left_early(const Cpu& thread, FragmentId id, GuestAddr pc, int ahead) {
+  const CountedFragment& left = fragments_[id];
+  const auto all = std::span(instructions_).subspan(left.first_instruction, left.instructions);
+  const auto at = std::ranges::lower_bound(all, pc - left.start, {}, &CountedInstruction::guest_offset);
+  Thread& counts = threads_.at(&thread);
+  for (auto each = at + std::min(ahead, 0); each != at + std::max(ahead, 0); ++each)
+    counts.correct({left.start + each->guest_offset, each->cost, ahead > 0 ? -1 : 1});
+}
+
+void BlockCounts::retired_by_runtime(const Cpu& thread, GuestAddr pc, const counts::Charge& charge,
+                                     bool is_syscall, int times) {
+  threads_.at(&thread).correct({pc, Cost::of(charge, is_syscall), times});
+}
+
+std::vector<Executed> BlockCounts::take_from_counters(const Thread& thread, GuestRange range) const {
   struct Entered {
     GuestAddr pc;
     uint32_t first_instruction;
@@ -108,40 +143,35 @@ std::vector<Executed> BlockTable::take_from_counters(BlockCounts& counts, GuestR
     int64_t times;
   };
   std::vector<Entered> blocks;
-  size_t most = 0;
-  for (const Region& region : regions_) {
-    if (!range.contains(region.start)) continue;
-    uint32_t first = region.first_instruction;
-    for (size_t block = region.first_block; block < region.first_block + region.blocks; block++) {
-      if (uint64_t& counter = counts.counter(block); counter != 0) {
-        blocks.push_back({region.start + instructions_[first].guest_offset, first, lengths_[block],
+  size_t max = 0;
+  for (const CountedFragment& fragment : fragments_) {
+    if (!range.contains(fragment.start)) continue;
+    uint32_t first = fragment.first_instruction;
+    for (size_t block = fragment.first_block; block < fragment.first_block + fragment.blocks; block++) {
+      if (uint64_t& counter = thread.counter(block); counter != 0) {
+        blocks.push_back({fragment.start + instructions_[first].guest_offset, first, lengths_[block],
                           static_cast<int64_t>(std::exchange(counter, 0))});
-        most += lengths_[block];
+        max += lengths_[block];
       }
       first += lengths_[block];
     }
   }
   std::ranges::sort(blocks, {}, &Entered::pc);
   std::vector<Executed> list;
-  list.reserve(most);
+  list.reserve(max);
   for (const Entered& block : blocks) {
     const auto instructions = std::span(instructions_).subspan(block.first_instruction, block.length);
-    const GuestAddr region_start = block.pc - instructions[0].guest_offset;
+    const GuestAddr fragment_start = block.pc - instructions[0].guest_offset;
     for (const CountedInstruction& each : instructions)
-      insert_in_order(list, {region_start + each.guest_offset, each.cost, block.times});
+      insert_in_order(list, {fragment_start + each.guest_offset, each.cost, block.times});
   }
   return list;
 }
 
-void BlockTable::save(BlockCounts& counts) const {
-  if (counts.slot() == nullptr) return;
-  for (const Executed& executed : take_from_counters(counts, {{}, {UINT64_MAX}})) counts.correct(executed);
-}
-
-std::vector<Executed> BlockTable::take(BlockCounts& counts, GuestRange range) const {
-  std::vector<Executed> list = take_from_counters(counts, range);
+std::vector<Executed> BlockCounts::take_corrected(Thread& thread, GuestRange range) const {
+  std::vector<Executed> list = take_from_counters(thread, range);
   const auto counted = static_cast<ptrdiff_t>(list.size());
-  std::erase_if(counts.corrections_, [&](const auto& entry) {
+  std::erase_if(thread.corrections, [&](const auto& entry) {
     const Executed& correction = entry.second;
     if (!range.contains(correction.pc)) return false;
     const auto end = list.begin() + counted;
@@ -157,4 +187,15 @@ std::vector<Executed> BlockTable::take(BlockCounts& counts, GuestRange range) co
   return list;
 }
 
-}  // namespace skidless::x86
+std::vector<ExecutedByThread> BlockCounts::take(GuestRange range, const SlotFilter& whose) {
+  std::vector<ExecutedByThread> all;
+  for (auto& [cpu, thread] : threads_) {
+    const counts::Slot& slot = *thread.slot;
+    if (!whose(slot)) continue;
+    if (auto executed = take_corrected(thread, range); !executed.empty())
+      all.push_back({slot.shown_pid, slot.shown_tid, slot.name, std::move(executed)});
+  }
+  return all;
+}
+
+}  // namespace skidless::engine

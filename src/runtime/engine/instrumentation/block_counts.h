@@ -1,4 +1,4 @@
-// Translated code can count how often each thread enters each block. With a table of the blocks, that
+// Counts how often each thread enters each block. With a table of the blocks, that
 // gives the exact number of times that each instruction has retired.
 #pragma once
 
@@ -7,12 +7,10 @@
 #include <unordered_map>
 #include <vector>
 
-#include "base/units.h"
 #include "common/counts/event.h"
-#include "common/counts/tally.h"
-#include "common/run_shm/run_shm.h"
+#include "runtime/engine/instrumentation/instrumentation.h"
 
-namespace skidless::x86 {
+namespace skidless::engine {
 
 // What one run of an instruction adds to the events. It cannot say whether a branch is taken.
 struct Cost {
@@ -22,11 +20,6 @@ struct Cost {
   static Cost of(const counts::Charge& charge, bool is_system_call = false);
   uint64_t operator[](counts::Event event) const;
   auto operator<=>(const Cost&) const = default;
-};
-
-struct CountedInstruction {
-  uint16_t guest_offset;
-  Cost cost;
 };
 
 struct Executed {
@@ -44,60 +37,52 @@ struct ExecutedByThread {
 
 using SlotFilter = std::function<bool(const counts::Slot&)>;
 
-// One thread's counts.
-class BlockCounts {
+// It must be in the cache before the first thread, and each slot needs room for its counters.
+class BlockCounts final : public Instrumentation {
  public:
-  static constexpr size_t kMostBlocks = counts::kBlockCountersSize / sizeof(uint64_t);
+  BlockCounts() : Instrumentation({.counts_blocks = true}) {}
 
-  // From GS.
-  static int32_t offset_of_counter(size_t block);
+  // What some threads have run in `range` since they were last asked, with each instruction listed once. They
+  // must not be running there, and the caller holds the cache's lock.
+  std::vector<ExecutedByThread> take(GuestRange range, const SlotFilter& whose);
 
-  // The counters run downward from the slot's scratch words, and are all zero.
-  void start(counts::Slot& slot);
-  // Null before the start.
-  const counts::Slot* slot() const { return slot_; }
-  // For what the counters miss.
-  void correct(const Executed& executed);
+  void emit_block_charge(const Site& site, std::span<const Instruction> block, bool flags_are_dead) override;
+  void fragment_started(FragmentId id, GuestAddr pc) override;
+  bool is_full() const override;
+  void flushing() override;
+  void slot_changed(const Cpu& thread, const run_shm::MappedSlot* slot) override;
+  void left_early(const Cpu& thread, FragmentId id, GuestAddr pc, int ahead) override;
+  void retired_by_runtime(const Cpu& thread, GuestAddr pc, const counts::Charge& charge, bool is_syscall,
+                          int times) override;
 
  private:
-  friend class BlockTable;
-
-  uint64_t& counter(size_t block) const;
-
-  std::atomic<counts::Slot*> slot_ = nullptr;
-  // By address, which has 48 bits, and cost.
-  std::unordered_map<uint64_t, Executed> corrections_;
-};
-
-// The blocks of one code cache, in the order of their counters.
-class BlockTable {
- public:
-  size_t size() const { return lengths_.size(); }
-  void add_region(GuestAddr start, std::span<const CountedInstruction> instructions,
-                  std::span<const uint8_t> block_lengths);
-  void clear();
-
-  // A thread has left a block of the region at `pc`, with its counter so many instructions ahead.
-  void correct_for_leaving(size_t region, GuestAddr pc, int ahead, BlockCounts& counts) const;
-  // Turns the counters into corrections, which outlast the table.
-  void save(BlockCounts& counts) const;
-  // What has run in `range` since the last time. Each instruction is listed once.
-  std::vector<Executed> take(BlockCounts& counts, GuestRange range) const;
-
- private:
-  struct Region {
+  struct CountedFragment {
     GuestAddr start;
     uint32_t first_instruction;
     uint32_t first_block;
-    uint8_t instructions;
-    uint8_t blocks;
+    uint8_t instructions = 0;
+    uint8_t blocks = 0;
+  };
+  struct CountedInstruction {
+    uint16_t guest_offset;
+    Cost cost;
+  };
+  struct Thread {
+    counts::Slot* slot;
+    // What the counters miss, by address, which has 48 bits, and cost.
+    std::unordered_map<uint64_t, Executed> corrections;
+
+    uint64_t& counter(size_t block) const;
+    void correct(const Executed& executed);
   };
 
-  std::vector<Executed> take_from_counters(BlockCounts& counts, GuestRange range) const;
+  std::vector<Executed> take_from_counters(const Thread& thread, GuestRange range) const;
+  std::vector<Executed> take_corrected(Thread& thread, GuestRange range) const;
 
-  std::vector<Region> regions_;
+  std::vector<CountedFragment> fragments_;
   std::vector<CountedInstruction> instructions_;
-  std::vector<uint8_t> lengths_;
+  std::vector<uint8_t> lengths_;  // of the blocks, in the order of their counters
+  std::unordered_map<const Cpu*, Thread> threads_;
 };
 
-}  // namespace skidless::x86
+}  // namespace skidless::engine

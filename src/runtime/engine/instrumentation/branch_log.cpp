@@ -2,15 +2,11 @@
 
 #include <span>
 
-#include "base/fatal.h"
-
-namespace skidless::x86 {
+namespace skidless::engine {
 namespace {
 
 using counts::BranchKind;
 
-// A call can stand between three blocks that hold nothing else.
-constexpr size_t kMostEntriesPerInstruction = 6;
 constexpr int kKindShift = 48;
 constexpr int kLengthShift = 56;
 constexpr uint64_t kAddressMask = (uint64_t{1} << kKindShift) - 1;
@@ -34,29 +30,37 @@ void arrive(uint64_t entry, GuestAddr to, BranchObserver& observer) {
   if (branch.kind != BranchKind::Conditional || to != branch.from + branch.length) observer.taken(branch);
 }
 
+class BranchLog final : public Instrumentation {
+ public:
+  // A call can stand between three blocks that hold nothing else.
+  constexpr BranchLog()
+      : Instrumentation({.name = "branch log",
+                         .sees_every_branch = true,
+                         .trace_instructions = 4096,
+                         .trace_words_per_instruction = 6}) {}
+
+  void emit_block_start(const Site& site) override { site.log(site.out.pc().raw); }
+  void emit_branch(const Site& site, const Instruction& branch) override {
+    site.log(branch.pc.raw | static_cast<uint64_t>(kind_of(branch.flow)) << kKindShift |
+             uint64_t{branch.length} << kLengthShift);
+  }
+};
+
 }  // namespace
 
-uint64_t BranchLog::entry_for(const Instruction& branch) {
-  return branch.pc.raw | static_cast<uint64_t>(kind_of(branch.flow)) << kKindShift |
-         uint64_t{branch.length} << kLengthShift;
+Instrumentation& branch_log() {
+  static constinit BranchLog log;
+  return log;
 }
 
-uint64_t* BranchLog::start() {
-  if (entries_.size() == 0) {
-    auto mapping = Mapping::anonymous(kMostBudget * kMostEntriesPerInstruction * sizeof(uint64_t));
-    if (!mapping) exit_with(mapping.error());
-    entries_ = std::move(*mapping);
-  }
-  return reinterpret_cast<uint64_t*>(entries_.data());
-}
-
-void BranchLog::drain(const uint64_t* end, GuestAddr pc, bool faulted, BranchObserver& observer) {
+void BranchObserver::read(std::span<uint64_t> trace, const Registers& registers, bool faulted) {
   uint64_t branch = 0;
-  for (const uint64_t entry : std::span<const uint64_t>(start(), end)) {
-    if (branch != 0) arrive(branch, {entry & kAddressMask}, observer);
+  for (const uint64_t entry : trace) {
+    if (branch != 0) arrive(branch, {entry & kAddressMask}, *this);
     branch = entry > kAddressMask ? entry : 0;
   }
-  if (branch != 0 && !(faulted && (branch & kAddressMask) == pc.raw)) arrive(branch, pc, observer);
+  if (branch != 0 && !(faulted && (branch & kAddressMask) == registers.pc.raw))
+    arrive(branch, registers.pc, *this);
 }
 
-}  // namespace skidless::x86
+}  // namespace skidless::engine

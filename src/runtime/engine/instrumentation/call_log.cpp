@@ -2,33 +2,82 @@
 
 #include <utility>
 
-#include "base/fatal.h"
-
-namespace skidless::x86 {
+namespace skidless::engine {
 namespace {
 
 constexpr uint64_t kSlotSize = 8;
 
+// Returns between two calls only go outward, so the last one stands for them all.
+struct CallEntry {
+  uint64_t returned_from;  // %rsp before that return, or 0
+  uint64_t called_from;    // %rsp before the call
+};
+// A load of %rsp takes two entries, with the old value and the new in `called_from`. The second has this mark
+// in the high half of `returned_from`, and %ebp in the low.
+constexpr uint32_t kStackLoadMark = 0x8000'0000;
+
+class CallLog final : public Instrumentation {
+ public:
+  constexpr CallLog()
+      : Instrumentation(
+            {.name = "call log", .trace_instructions = 1 << 16, .trace_words_per_instruction = 4}) {}
+
+  void emit_branch(const Site& site, const Instruction& branch) override {
+    if (branch.flow == Flow::Return) store_stack_pointer(site, offsetof(CallEntry, returned_from));
+    if (!branch.is_call()) return;
+    store_stack_pointer(site, offsetof(CallEntry, called_from));
+    advance(site, 1);
+  }
+
+  // If the load faults, this first half is just left behind.
+  void emit_before(const Site& site, const Instruction& instruction) override {
+    if (instruction.loads_stack_pointer) store_stack_pointer(site, offsetof(CallEntry, called_from));
+  }
+
+  void emit_after(const Site& site, const Instruction& instruction) override {
+    if (!instruction.loads_stack_pointer) return;
+    constexpr int32_t kMarked = sizeof(CallEntry) + offsetof(CallEntry, returned_from);
+    store_stack_pointer(site, sizeof(CallEntry) + offsetof(CallEntry, called_from));
+    site.out.hot().mov(Memory{kCounterReg, kMarked}, Reg::Rbp);
+    site.out.hot().mov32(Memory{kCounterReg, kMarked + 4}, kStackLoadMark);
+    advance(site, 2);
+  }
+
+ private:
+  //     mov  %gs:cursor, %r11
+  //     mov  %rsp, field(%r11)
+  static void store_stack_pointer(const Site& site, size_t field) {
+    site.out.hold(Holder::Temporary);
+    site.out.hot().mov(kCounterReg, site.trace_cursor);
+    site.out.hot().mov(Memory{kCounterReg, static_cast<int32_t>(field)}, Reg::Rsp);
+  }
+
+  //     lea  size(%r11), %r11
+  //     mov  %r11, %gs:cursor
+  static void advance(const Site& site, int32_t entries) {
+    site.out.hot().lea(kCounterReg, {kCounterReg, entries * int32_t{sizeof(CallEntry)}});
+    site.out.hot().mov(site.trace_cursor, kCounterReg);
+  }
+};
+
 }  // namespace
 
-CallLog::Entry* CallLog::start() {
-  if (entries_.size() == 0) {
-    auto mapping = Mapping::anonymous((2 * kMostBudget + 1) * sizeof(Entry));
-    if (!mapping) exit_with(mapping.error());
-    entries_ = std::move(*mapping);
-  }
-  return reinterpret_cast<Entry*>(entries_.data());
+Instrumentation& call_log() {
+  static constinit CallLog log;
+  return log;
 }
 
 // A call is live if the stack pointer has stayed below where it was. Going backward, few entries
 // raise the highest value seen, so the loop's one branch is well predicted.
-void CallLog::find_live_calls(Entry* end, GuestAddr sp) {
-  const Entry* const first = start();
-  stretches_.clear();
+void CallObserver::find_live_calls(std::span<uint64_t> trace, GuestAddr sp) {
+  const auto* const first = reinterpret_cast<CallEntry*>(trace.data());
+  // The entry behind the cursor may have its return already.
+  auto* const end = reinterpret_cast<CallEntry*>(trace.data() + trace.size());
+  if (end == first && end->returned_from == 0) return;
   live_calls_.clear();
   size_t first_call = 0;
   uint64_t highest = std::max(sp.raw, std::exchange(end->returned_from, 0) + kSlotSize);
-  for (Entry* entry = end; entry != first;) {
+  for (CallEntry* entry = end; entry != first;) {
     entry--;
     const uint64_t returned_to = std::exchange(entry->returned_from, 0) + kSlotSize;
     if (std::max(entry->called_from, returned_to) <= highest) [[likely]]
@@ -47,17 +96,16 @@ void CallLog::find_live_calls(Entry* end, GuestAddr sp) {
   stretches_.push_back({first_call, highest});
 }
 
-void CallLog::drain(Entry* end, GuestAddr sp, CallObserver& observer) {
-  if (end != start() || end->returned_from != 0) find_live_calls(end, sp);
+void CallObserver::read(std::span<uint64_t> trace, const Registers& registers, bool /*faulted*/) {
+  const GuestAddr sp{registers[Reg::Rsp]};
+  find_live_calls(trace, sp);
   for (; !stretches_.empty(); stretches_.pop_back()) {
     const Stretch& stretch = stretches_.back();
-    if (stretch.loaded_from != 0)
-      observer.stack_loaded({stretch.loaded_from}, {stretch.loaded_to}, stretch.ebp);
-    observer.unwound_to({stretch.highest_sp});
-    for (; live_calls_.size() > stretch.first_call; live_calls_.pop_back())
-      observer.called({live_calls_.back()});
+    if (stretch.loaded_from != 0) stack_loaded({stretch.loaded_from}, {stretch.loaded_to}, stretch.ebp);
+    unwound_to({stretch.highest_sp});
+    for (; live_calls_.size() > stretch.first_call; live_calls_.pop_back()) called({live_calls_.back()});
   }
-  observer.unwound_to(sp);
+  unwound_to(sp);
 }
 
-}  // namespace skidless::x86
+}  // namespace skidless::engine

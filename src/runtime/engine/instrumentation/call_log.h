@@ -1,47 +1,31 @@
-// Translated code can log the stack pointer at each call, return and change of stack. That is enough
+// Logs the stack pointer at each call, return and change of stack. That is enough
 // to tell which stack slots hold live return addresses, and much cheaper than a log of all branches.
 #pragma once
 
-#include <cstdint>
 #include <vector>
 
-#include "base/mapping.h"
-#include "base/units.h"
+#include "runtime/engine/instrumentation/instrumentation.h"
 
-namespace skidless::x86 {
+namespace skidless::engine {
+
+Instrumentation& call_log();
 
 // Hears only of the calls that had not returned when the thread stopped or changed stacks.
-class CallObserver {
+class CallObserver : public TraceReader {
  public:
-  // The frames below `sp` are gone. The last news of every stay in the cache is this, with %rsp.
+  // The frames below `sp` are gone. This also comes last whenever the thread leaves the cache, with %rsp.
   virtual void unwound_to(GuestAddr sp) = 0;
   virtual void called(GuestAddr return_slot) = 0;
   // An instruction has loaded %rsp, as those of longjmp, swapcontext and some forms of alloca do.
   virtual void stack_loaded(GuestAddr from, GuestAddr to, uint32_t ebp) = 0;
 
+  void read(std::span<uint64_t> trace, const Registers& registers, bool faulted) final;
+
  protected:
   ~CallObserver() = default;
-};
-
-class CallLog {
- public:
-  // The log has room for a stay in the cache of this many instructions.
-  static constexpr uint64_t kMostBudget = uint64_t{1} << 16;
-
-  // Returns between two calls only go outward, so the last one stands for them all.
-  struct Entry {
-    uint64_t returned_from;  // %rsp before that return, or 0
-    uint64_t called_from;    // %rsp before the call
-  };
-  // A load of %rsp takes two entries, with the old value and the new in `called_from`. The second has
-  // this mark in the high half of `returned_from`, and %ebp in the low.
-  static constexpr uint32_t kStackLoadMark = 0x8000'0000;
-
-  Entry* start();
-  void drain(Entry* end, GuestAddr sp, CallObserver& observer);
 
  private:
-  // Calls, and what came before them: a load of %rsp, or else the start of the stay.
+  // Calls, and what came before them: a load of %rsp, or else the start of the trace.
   struct Stretch {
     size_t first_call;
     uint64_t highest_sp;
@@ -50,12 +34,11 @@ class CallLog {
     uint32_t ebp = 0;
   };
 
-  void find_live_calls(Entry* end, GuestAddr sp);
+  void find_live_calls(std::span<uint64_t> trace, GuestAddr sp);
 
-  Mapping entries_;
   // The newest first.
   std::vector<Stretch> stretches_;
   std::vector<uint64_t> live_calls_;
 };
 
-}  // namespace skidless::x86
+}  // namespace skidless::engine

@@ -2,15 +2,13 @@
 
 #include <algorithm>
 
-#include "runtime/engine/translator/emitter.h"
-#include "runtime/x86/memory_operands.h"
 #include "runtime/x86/opcodes.h"
 
-namespace skidless::x86 {
+namespace skidless::engine {
 namespace {
 
-constexpr size_t kMostWrittenRanges = 6;
-constexpr size_t kMostReadRanges = 3;
+constexpr size_t kMaxWrittenRanges = 6;
+constexpr size_t kMaxReadRanges = 3;
 constexpr uint64_t kLongestTestedRange = kGiB;
 
 struct Test {
@@ -18,15 +16,15 @@ struct Test {
   GuestRange range;
 };
 
-// At most `most` ranges that cover these, and as little else as may be.
-std::vector<GuestRange> cover(std::vector<GuestRange> ranges, size_t most) {
+// At most `max` ranges that cover these, and as little else as may be.
+std::vector<GuestRange> cover(std::vector<GuestRange> ranges, size_t max) {
   std::ranges::sort(ranges, {}, &GuestRange::start);
   std::vector<GuestRange> apart;
   for (const GuestRange range : ranges) {
     if (apart.empty() || apart.back().end < range.start) apart.push_back(range);
     apart.back().end = std::max(apart.back().end, range.end);
   }
-  while (apart.size() > most) {
+  while (apart.size() > max) {
     const auto gap_after = [&](size_t i) { return apart[i + 1].start - apart[i].end; };
     size_t nearest = 0;
     for (size_t i = 1; i + 1 < apart.size(); i++) nearest = gap_after(i) < gap_after(nearest) ? i : nearest;
@@ -36,40 +34,13 @@ std::vector<GuestRange> cover(std::vector<GuestRange> ranges, size_t most) {
   return apart;
 }
 
-bool is_constant(const MemoryOperand& operand) {
-  return operand.reach == MemoryOperand::Reach::Fixed && operand.segment == MemoryOperand::Segment::None &&
-         operand.base == Reg::None && operand.index == Reg::None;
-}
-
 bool can_be_emitted(const Test& test) {
-  const MemoryOperand& operand = test.operand;
-  if (operand.reach != MemoryOperand::Reach::Fixed || operand.segment == MemoryOperand::Segment::Gs)
-    return false;
-  if (is_constant(operand) || test.range.size() > kLongestTestedRange) return false;
-  // The base of FS takes the place of a register, and goes through %rcx.
-  return operand.segment == MemoryOperand::Segment::None ||
-         ((operand.base == Reg::None || operand.index == Reg::None) && operand.base != Reg::Rcx &&
-          operand.index != Reg::Rcx);
-}
-
-//     lea displacement(base,index,scale), %ecx
-void emit_low_address(Assembler& code, MemoryOperand operand, uint32_t displacement) {
-  if (operand.segment == MemoryOperand::Segment::Fs) {
-    code.bytes({0xf3, 0x48, 0x0f, 0xae, 0xc1});  // rdfsbase %rcx
-    if (operand.base != Reg::None) operand.scale_shift = 0;
-    (operand.base == Reg::None ? operand.base : operand.index) = Reg::Rcx;
-  }
-  const bool has_base = operand.base != Reg::None;
-  const auto base = static_cast<unsigned>(has_base ? operand.base : Reg::Rbp);
-  const auto index = static_cast<unsigned>(operand.index != Reg::None ? operand.index : Reg::Rsp);
-  code.bytes({static_cast<uint8_t>(0x40 | index >> 3 << 1 | base >> 3), 0x8d,
-              static_cast<uint8_t>(has_base ? 0x8c : 0x0c),
-              static_cast<uint8_t>(operand.scale_shift << 6 | (index & 7) << 3 | (base & 7))});
-  code.value(displacement);
+  return Site::can_address(test.operand) && !test.operand.is_constant() &&
+         test.range.size() <= kLongestTestedRange;
 }
 
 Exit exit_here(Emitter& out) {
-  return {.target = out.pc(), .place = out.place(), .kind = ExitKind::Tripwire};
+  return {.target = out.pc(), .place = out.place(), .kind = ExitKind::DebugCheck};
 }
 
 // The access meets the range if it starts at one of `length` addresses from `first` on. Only their low
@@ -82,15 +53,15 @@ Exit exit_here(Emitter& out) {
 //     jecxz stub
 //     mov   %gs:spill, %rcx
 // Preserves the guest's registers and flags.
-void emit_test(Emitter& out, const Test& test) {
-  const MemoryOperand& operand = test.operand;
-  const GuestAddr first = test.range.start - (operand.size - 1);
+void emit_test(const Site& site, const Test& test) {
+  Emitter& out = site.out;
   Assembler& code = out.hot();
-  if (operand.base == kCounterReg || operand.index == kCounterReg) out.hold(Holder::Guest);
-  out.spill(Reg::Rcx);
-  emit_low_address(code, operand, static_cast<uint32_t>(operand.displacement - first.raw));
+  MemoryOperand operand = test.operand;
+  const GuestAddr first = test.range.start - (operand.size - 1);
+  operand.displacement -= first.raw;
+  site.address_to_rcx(operand, true);
   code.lea(Reg::Rcx, {Reg::Rcx, -static_cast<int32_t>(test.range.end - first)});
-  code.bytes({0x48, 0xf7, 0xd1});
+  code.invert(Reg::Rcx);
   code.bswap(Reg::Rcx);
   code.bytes({kAddressSize, kJrcxz, kIntoNop, NOP_HIDING_JMP});
   out.displacement_to_stub(out.add_exit(exit_here(out)));
@@ -99,19 +70,22 @@ void emit_test(Emitter& out, const Test& test) {
 
 }  // namespace
 
-bool Tripwires::watch(std::vector<GuestRange> written, std::vector<GuestRange> read) {
-  written = cover(std::move(written), kMostWrittenRanges);
-  read = cover(std::move(read), kMostReadRanges);
+bool DebugChecks::watch(std::vector<GuestRange> written, std::vector<GuestRange> read) {
+  written = cover(std::move(written), kMaxWrittenRanges);
+  read = cover(std::move(read), kMaxReadRanges);
   written_.swap(written);
   read_.swap(read);
   return written_ != written || read_ != read;
 }
 
-void Tripwires::emit_check(Emitter& out, const Instruction& instruction) const {
+void DebugChecks::emit_before(const Site& site, const Instruction& instruction) {
+  // A step of one instruction is how a thread gets past them.
+  if (site.kind == EntryKind::Step1) return;
+  Emitter& out = site.out;
   std::vector<Test> tests;
   const auto add_tests = [&](const MemoryOperand& operand, const std::vector<GuestRange>& ranges) {
     for (const GuestRange range : ranges) {
-      if (!is_constant(operand) || operand.range({}).overlaps(range)) tests.push_back({operand, range});
+      if (!operand.is_constant() || operand.range({}).overlaps(range)) tests.push_back({operand, range});
     }
   };
   if (!written_.empty() || !read_.empty()) {
@@ -124,7 +98,7 @@ void Tripwires::emit_check(Emitter& out, const Instruction& instruction) const {
     out.hot().bytes({kJmp});
     return out.displacement_to_stub(out.add_exit(exit_here(out)));
   }
-  for (const Test& test : tests) emit_test(out, test);
+  for (const Test& test : tests) emit_test(site, test);
 }
 
-}  // namespace skidless::x86
+}  // namespace skidless::engine

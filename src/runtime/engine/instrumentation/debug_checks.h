@@ -1,26 +1,24 @@
 // What breakpoints and watchpoints are made of. Translated code stops before each instruction that may
-// trip one, and now and then before one that does not: the caller looks closer.
+// hit one, and now and then before one that does not: the caller looks closer.
 #pragma once
 
 #include <set>
 #include <vector>
 
-#include "base/units.h"
+#include "runtime/engine/instrumentation/instrumentation.h"
 
-namespace skidless::x86 {
+namespace skidless::engine {
 
-class Emitter;
-struct Instruction;
-
-class Tripwires {
+class DebugChecks final : public Instrumentation {
  public:
-  // The addresses of instructions.
+  DebugChecks() : Instrumentation({.reads_registers = true, .checks = true}) {}
+
+  // The addresses of instructions. Whoever changes them must invalidate those that differ.
   std::set<GuestAddr> code;
 
-  // Returns whether that changes the translations.
+  // Returns whether that changes the translations. Then add this to the cache again.
   bool watch(std::vector<GuestRange> written, std::vector<GuestRange> read);
-  // Writes what must run before the instruction.
-  void emit_check(Emitter& out, const Instruction& instruction) const;
+  void emit_before(const Site& site, const Instruction& instruction) override;
 
  private:
   // Each costs every store, or every load, a test. So there are few, which may cover more than was asked.
@@ -28,4 +26,4 @@ class Tripwires {
   std::vector<GuestRange> read_;
 };
 
-}  // namespace skidless::x86
+}  // namespace skidless::engine

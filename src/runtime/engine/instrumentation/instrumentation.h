@@ -1,17 +1,129 @@
+// The one way for a tool to add code to translations. A tool derives from Instrumentation, overrides the
+// hooks that it needs, and gives itself to CodeCache::add. Its code can append words to a trace buffer, which
+// the thread's TraceReader gets whenever the thread leaves the cache. branch_log.cpp is a short example.
 #pragma once
 
-#include "runtime/x86/instruction.h"
+#include <optional>
+#include <span>
+#include <string_view>
+#include <vector>
 
-namespace skidless::x86 {
+#include "common/run_shm/run_shm.h"
+#include "runtime/engine/translator/emitter.h"
+#include "runtime/x86/memory_operands.h"
 
-// Chooses instructions before which a thread stops, as at a deadline. Steps do not stop, so running one
-// instruction passes a probe. It is asked as code is translated, under the cache's lock.
-class Probes {
- public:
-  virtual bool wants(const Instruction& instruction) = 0;
+namespace skidless::engine {
 
- protected:
-  ~Probes() = default;
+class Cpu;
+
+// The point of a translation at which a hook writes. Its code must keep the guest's flags, registers and
+// stack. It may use %r11 after `out.hold(Holder::Temporary)`, and another register between `spill` and
+// `restore`.
+struct Site {
+  Emitter& out;
+  EntryKind kind;
+  // Points to the next free word of this instrumentation's trace buffer.
+  ThreadWord trace_cursor;
+
+  // Each appends a word to the buffer. The second needs `can_address` and Traits::reads_registers.
+  void log(uint64_t constant) const;
+  void log_address(const MemoryOperand& operand) const;
+
+  // Whether one lea computes where the operand starts.
+  static bool can_address(const MemoryOperand& operand);
+  // Spills %rcx, and puts that address there. With `low_half`, the high half is zero.
+  void address_to_rcx(MemoryOperand operand, bool low_half) const;
 };
 
-}  // namespace skidless::x86
+// One thread's end of an instrumentation: see Cpu::set_reader.
+class TraceReader {
+ public:
+  // `trace` is what the thread has logged since it entered the cache, and `registers` are those with which it
+  // left. If it `faulted`, the instruction at their pc may have logged, but has not retired.
+  virtual void read(std::span<uint64_t> trace, const Registers& registers, bool faulted) = 0;
+
+ protected:
+  ~TraceReader() = default;
+};
+
+// Every hook runs under the cache's lock.
+class Instrumentation {
+ public:
+  struct Traits {
+    // Part of the key of saved translations. Leave it empty if the code depends on more than the guest's
+    // bytes: then none are saved or loaded.
+    std::string_view name;
+    // Otherwise a jump may be followed in mid-block, or skipped in a PLT, without `emit_branch`.
+    bool sees_every_branch = false;
+    // Its code reads the guest's registers, or spills %rcx.
+    bool reads_registers = false;
+    // Its code may leave by a DebugCheck exit. It then comes before that of the others.
+    bool checks = false;
+    // It counts with `emit_block_charge`, and hears of the corrections that such counts need.
+    bool counts_blocks = false;
+    // The buffer holds what so many instructions log, and one more. Then the thread leaves the cache.
+    uint32_t trace_instructions = 0;
+    uint32_t trace_words_per_instruction = 0;
+  };
+
+  explicit constexpr Instrumentation(const Traits& own) : traits(own) {}
+
+  // Asks for a stop before the instruction: see Stop::is_requested. Running one instruction passes it.
+  virtual bool stops_before(const Instruction& /*instruction*/) { return false; }
+
+  // The thread may still leave the cache between this and the block's first instruction.
+  virtual void emit_block_start(const Site& /*site*/) {}
+  // Where the block is charged to the counts, which may be in its middle.
+  virtual void emit_block_charge(const Site& /*site*/, std::span<const Instruction> /*block*/,
+                                 bool /*flags_are_dead*/) {}
+  // memory_operands() gives its accesses. The runtime may never perform an instruction of Flow::Trap.
+  virtual void emit_before(const Site& /*site*/, const Instruction& /*instruction*/) {}
+  // For an instruction that is no branch, trap or nop.
+  virtual void emit_after(const Site& /*site*/, const Instruction& /*instruction*/) {}
+  // Just before a branch, whether or not it is taken.
+  virtual void emit_branch(const Site& /*site*/, const Instruction& /*branch*/) {}
+
+  // The rest are for Traits::counts_blocks.
+
+  // The hooks that follow are for this fragment. If its id comes again, the earlier translation was dropped.
+  virtual void fragment_started(FragmentId /*id*/, GuestAddr /*pc*/) {}
+  // Makes the cache flush before it translates more.
+  virtual bool is_full() const { return false; }
+  // All fragments are about to go, and no thread runs.
+  virtual void flushing() {}
+  // The thread is new, or has a new slot. Null if it is gone.
+  virtual void slot_changed(const Cpu& /*thread*/, const run_shm::MappedSlot* /*slot*/) {}
+  // The thread has left a block at `pc`, with so many instructions charged that have not retired.
+  virtual void left_early(const Cpu& /*thread*/, FragmentId /*id*/, GuestAddr /*pc*/, int /*ahead*/) {}
+  // The runtime has retired the instruction at `pc` itself, or with `times` of -1 has taken it back.
+  virtual void retired_by_runtime(const Cpu& /*thread*/, GuestAddr /*pc*/, const counts::Charge& /*charge*/,
+                                  bool /*is_syscall*/, int /*times*/) {}
+
+  const Traits traits;
+
+ protected:
+  ~Instrumentation() = default;
+};
+
+// Those of one code cache.
+class InstrumentationList {
+ public:
+  bool contains(const Instrumentation& instrumentation) const;
+  // Does nothing if it is there.
+  void add(Instrumentation& instrumentation);
+  std::span<Instrumentation* const> all() const { return all_; }
+  bool any(bool Instrumentation::Traits::*trait) const;
+  // None if translations cannot be saved.
+  std::optional<uint64_t> key() const;
+
+  // Calls `hook(instrumentation, site)` for each.
+  template <typename Hook>
+  void emit(Emitter& out, EntryKind kind, Hook hook) const {
+    for (size_t i = 0; i < all_.size(); i++) hook(*all_[i], Site{out, kind, word::trace_cursor(i)});
+  }
+
+ private:
+  std::vector<Instrumentation*> all_;
+};
+
+}  // namespace skidless::engine

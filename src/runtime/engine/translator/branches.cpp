@@ -1,29 +1,28 @@
 // Entries, and the branches that lead to them.
 #include "runtime/engine/cache/layout.h"
-#include "runtime/engine/instrumentation/branch_log.h"
 #include "runtime/engine/translator/operand_rewriter.h"
 #include "runtime/engine/translator/translator.h"
 #include "runtime/x86/opcodes.h"
 
-namespace skidless::x86 {
+namespace skidless::engine {
 
 using counts::Tally;
 
 EntryKind Translator::kind_of_head() const {
-  const bool checks_at_once = request_.kind == EntryKind::Direct && region_.blocks.front().checks_budget;
+  const bool checks_at_once = request_.kind == EntryKind::Direct && fragment_.blocks.front().checks_budget;
   return checks_at_once ? EntryKind::Checked : request_.kind;
 }
 
-// A call arrives with the host's return address on the stack and the guest's in the carrier:
+// A call arrives with the host's return address on the stack and the guest's in the address register:
 //     mov %rax, (%rsp)
 //     mov %gs:spill, %rax
 void Translator::emit_head(Block& first) {
   const EntryKind kind = request_.kind;
   if (kind == EntryKind::Indirect || kind == EntryKind::Return) return emit_table_entry(kind, first);
-  out_.arrive(kind == EntryKind::Call ? kCarrier : Reg::None);
+  out_.arrive(kind == EntryKind::Call ? kAddressReg : Reg::None);
   if (kind == EntryKind::Call) {
-    out_.hot().mov(Memory{Reg::Rsp}, kCarrier);
-    emit_restore_unless_spared(kCarrier, first);
+    out_.hot().mov(Memory{Reg::Rsp}, kAddressReg);
+    emit_restore_unless_spared(kAddressReg, first);
   }
   out_.add_entry({.prologue_size = static_cast<uint8_t>(out_.hot().size()), .kind = kind_of_head()});
 }
@@ -41,18 +40,18 @@ void Translator::emit_head(Block& first) {
 void Translator::emit_table_entry(EntryKind kind, Block& block) {
   Assembler& code = out_.hot();
   Entry entry{.guest_offset = out_.place().guest_offset, .host_offset = code.size(), .kind = kind};
-  const Reg carrier = kind == EntryKind::Return ? kReturnCarrier : kCarrier;
-  out_.arrive(carrier, Reg::Rcx);
+  const Reg address_reg = kind == EntryKind::Return ? kReturnAddressReg : kAddressReg;
+  out_.arrive(address_reg, Reg::Rcx);
   if (kind == EntryKind::Return) {
-    code.mov(Reg::Rsp, carrier);
-    code.mov(carrier, Memory{carrier, -8});
+    code.mov(Reg::Rsp, address_reg);
+    code.mov(address_reg, Memory{address_reg, -8});
   }
   const uint64_t addend = (options_.amd ? 1 : 0) - out_.pc().raw;
   if (out_.pc().raw <= INT32_MAX) {
-    code.lea(Reg::Rcx, {carrier, static_cast<int32_t>(addend)});
+    code.lea(Reg::Rcx, {address_reg, static_cast<int32_t>(addend)});
   } else {
     code.mov(Reg::Rcx, addend);
-    code.lea(Reg::Rcx, {.base = Reg::Rcx, .index = carrier});
+    code.lea(Reg::Rcx, {.base = Reg::Rcx, .index = address_reg});
   }
   entry.kill_offset = static_cast<uint8_t>(code.size() - entry.host_offset + (options_.amd ? 0 : 1));
   entry.kill_byte = options_.amd ? kShortJmp : 0;
@@ -70,17 +69,17 @@ void Translator::emit_table_entry(EntryKind kind, Block& block) {
     block.checks_budget = false;
   }
   emit_restore_unless_spared(Reg::Rcx, block);
-  emit_restore_unless_spared(carrier, block);
+  emit_restore_unless_spared(address_reg, block);
   entry.prologue_size = static_cast<uint8_t>(code.size() - entry.host_offset);
   out_.add_entry(entry);
 }
 
 // A register stays spilled if the block replaces it before any use, or would only spill it again.
 void Translator::emit_restore_unless_spared(Reg reg, const Block& block) {
-  const bool borrows_others = request_.may_change || request_.tripwires != nullptr ||
+  const bool borrows_others = request_.may_change || any(&Instrumentation::Traits::reads_registers) ||
                               (block.checks_budget && block.flag_spot == Block::kNone);
   for (size_t i = block.first; i < block.end && !block.is_target && !borrows_others; i++) {
-    const Instruction& instruction = region_.instructions[i];
+    const Instruction& instruction = fragment_.instructions[i];
     const auto [used, replaced, is_common] = decoder_.registers_of(instruction);
     if (!is_common || borrows_registers(instruction)) break;
     if (replaced == reg && !(block.checks_budget && i == block.flag_spot)) {
@@ -89,8 +88,8 @@ void Translator::emit_restore_unless_spared(Reg reg, const Block& block) {
     }
     if (used.has(reg)) break;
     const bool returns = instruction.flow == Flow::Return && instruction.popped == 0;
-    if (returns && (reg == kReturnCarrier || reg == Reg::Rcx)) return;
-    if (instruction.flow == Flow::IndirectJump && reg == kCarrier) return;
+    if (returns && (reg == kReturnAddressReg || reg == Reg::Rcx)) return;
+    if (instruction.flow == Flow::IndirectJump && reg == kAddressReg) return;
   }
   out_.restore(reg);
 }
@@ -98,17 +97,17 @@ void Translator::emit_restore_unless_spared(Reg reg, const Block& block) {
 void Translator::emit_branch(const Instruction& branch, const Block& block) {
   if (branch.is_call() && shares_calls()) {
     out_.hold(Holder::Counter);
-    if (region_.ends_with_known_call && &branch == &region_.instructions.back())
+    if (fragment_.ends_with_known_call && &branch == &fragment_.instructions.back())
       return emit_jump_to_known_call(branch);
     out_.arrive();
     out_.add_entry({out_.place().guest_offset, out_.hot().size(), 0, EntryKind::CallSite});
+    instrument(&Instrumentation::emit_before, branch);
   }
-  emit_log_entry(BranchLog::entry_for(branch));
-  if (options_.log_calls) emit_call_log(branch);
+  instrument(&Instrumentation::emit_branch, branch);
   if (branch.is_call()) return stepping() ? emit_stepped_call(branch) : emit_call(branch);
   if (branch.flow == Flow::Return) return emit_return(branch);
   if (branch.flow == Flow::IndirectJump) {
-    if (request_.kind == EntryKind::Call && region_.is_forwarder()) emit_forward(branch);
+    if (request_.kind == EntryKind::Call && fragment_.is_forwarder()) emit_forward(branch);
     load_branch_target(out_, decoder_, branch);
     if (!stepping()) out_.spill(Reg::Rcx);
     return emit_indirect(branch, 0);
@@ -127,7 +126,7 @@ void Translator::emit_branch(const Instruction& branch, const Block& block) {
   if (options_.tallies.has(Tally::FallThrough)) out_.place().ahead[Tally::FallThrough] = -1;
 }
 
-// `block` is the target's, if that is in this region.
+// `block` is the target's, if that is in this fragment.
 void Translator::emit_direct(std::initializer_list<uint8_t> opcode, GuestAddr target, uint8_t block) {
   Assembler& code = out_.hot();
   if (block != Block::kNone && block > current_block_) {
@@ -137,7 +136,8 @@ void Translator::emit_direct(std::initializer_list<uint8_t> opcode, GuestAddr ta
   }
   out_.begin_patchable(opcode);
   const bool internal = block != Block::kNone;
-  const EntryKind direct = region_.blocks[current_block_].owes_check ? EntryKind::Checked : EntryKind::Direct;
+  const EntryKind direct =
+      fragment_.blocks[current_block_].owes_check ? EntryKind::Checked : EntryKind::Direct;
   const uint16_t exit = out_.add_exit({.target = target,
                                        .place = out_.place(),
                                        .kind = stepping() && !striding() ? ExitKind::Leave : ExitKind::Link,
@@ -156,8 +156,8 @@ void Translator::emit_call(const Instruction& call) {
   Assembler& code = out_.hot();
   if (call.flow == Flow::Call) {
     out_.hold(Holder::Counter);
-    out_.spill(kCarrier);
-    load_address(out_, kCarrier, call.next());
+    out_.spill(kAddressReg);
+    load_address(out_, kAddressReg, call.next());
     out_.mark(code.size());
     out_.place().ahead -= call.charge;
     out_.begin_patchable({kCall});
@@ -175,12 +175,12 @@ void Translator::emit_call(const Instruction& call) {
     code.value(0);
   }
   out_.at(call.next());
-  emit_table_entry(EntryKind::Return, region_.blocks[current_block_ + 1]);
+  emit_table_entry(EntryKind::Return, fragment_.blocks[current_block_ + 1]);
 }
 
 // A jump that the cache aims straight at the callee, or turns into `mov $n, %eax` if the pointer can change.
 void Translator::emit_forward(const Instruction& jump) {
-  if (!out_.is_spilled(kCarrier) || options_.log_branches) return;
+  if (!out_.is_spilled(kAddressReg) || any(&Instrumentation::Traits::sees_every_branch)) return;
   out_.hold(Holder::Counter);
   out_.begin_patchable({kJmp});
   out_.displacement_to_stub(out_.add_exit(
@@ -224,25 +224,26 @@ void Translator::emit_return(const Instruction& ret) {
   Assembler& code = out_.hot();
   const bool jumps = stepping() || ret.popped != 0;
   out_.hold(Holder::Counter);
-  if (const Reg carrier = jumps ? kCarrier : kReturnCarrier; !out_.is_spilled(carrier)) out_.spill(carrier);
+  if (const Reg address_reg = jumps ? kAddressReg : kReturnAddressReg; !out_.is_spilled(address_reg))
+    out_.spill(address_reg);
   if (!stepping() && !out_.is_spilled(Reg::Rcx)) out_.spill(Reg::Rcx);
   out_.mark(code.size());
   if (jumps) {
-    code.pop(kCarrier);
+    code.pop(kAddressReg);
     if (ret.popped != 0) code.lea(Reg::Rsp, {Reg::Rsp, ret.popped});
     return emit_indirect(ret, 8 + ret.popped);
   }
   code.pop(Reg::Rcx);
   out_.name_exit(dynamic_exit(ret, EntryKind::Return, 8));
   code.movzx16(Reg::Rcx, Reg::Rcx);
-  code.mov(kReturnCarrier, Reg::Rsp);
+  code.mov(kReturnAddressReg, Reg::Rsp);
   code.begin_lea_rip(Reg::Rsp);
   out_.displacement_to(layout::kReturnTable.raw);
   code.lea(Reg::Rsp, {.base = Reg::Rsp, .index = Reg::Rcx, .scale_shift = 3});
   code.ret();
 }
 
-// The target is in the carrier, and %rcx is spilled.
+// The target is in the address register, and %rcx is spilled.
 //     movl $id, %gs:exit
 //     mov  $table/8, %rcx
 //     mov  %ax, %cx
@@ -255,7 +256,7 @@ void Translator::emit_indirect(const Instruction& branch, int32_t stack_change) 
     out_.displacement_to(routine_address(skidless_routine_leave).raw);
   } else {
     code.mov(Reg::Rcx, layout::kIndirectTable.raw / 8);
-    code.mov16(Reg::Rcx, kCarrier);
+    code.mov16(Reg::Rcx, kAddressReg);
     code.jmp_through_rcx_times_8();
   }
   out_.place() = {};
@@ -269,4 +270,4 @@ Exit Translator::dynamic_exit(const Instruction& branch, EntryKind entry, int32_
   return exit;
 }
 
-}  // namespace skidless::x86
+}  // namespace skidless::engine

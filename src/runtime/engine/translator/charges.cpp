@@ -2,18 +2,17 @@
 // for the runtime once the counter is no longer negative. In paced code the budget is in the counter's
 // upper bits, and a block adds its weight there.
 #include "common/counts/slot.h"
-#include "runtime/engine/instrumentation/call_log.h"
 #include "runtime/engine/translator/translator.h"
 #include "runtime/x86/opcodes.h"
 
-namespace skidless::x86 {
+namespace skidless::engine {
 
 using counts::Charge;
 using counts::Tally;
 
 int32_t Translator::counter_increment(const Block& block, const Charge& charge) const {
   if (options_.pace == counts::Event::Instructions) return charge.instructions;
-  return static_cast<int32_t>(region_.weight_of(block) << counts::Slot::kCounterBits) + charge.instructions;
+  return static_cast<int32_t>(fragment_.weight_of(block) << counts::Slot::kCounterBits) + charge.instructions;
 }
 
 //     lea n(%r11), %r11
@@ -25,7 +24,7 @@ void Translator::emit_charge_keeping_flags(const Block& block, const Charge& cha
     out_.changed_r11();
   }
   emit_tallies(charge, false);
-  emit_block_count(block, false);
+  instrument_charge(block, false);
   out_.place().ahead += charge;
   if (striding()) emit_check_keeping_flags();
 }
@@ -37,7 +36,7 @@ void Translator::emit_charge_before(const Instruction& spot, const Block& block,
   out_.hold(Holder::Counter);
   if (block.checks_budget) out_.write_back();
   emit_tallies(charge, true);
-  emit_block_count(block, true);
+  instrument_charge(block, true);
   out_.hot().add(kCounterReg, counter_increment(block, charge));
   out_.changed_r11();
   out_.place().ahead += charge;
@@ -69,20 +68,12 @@ void Translator::emit_check_keeping_flags() {
   code.bswap(kCounterReg);
 }
 
-//     addq $n, %gs:tally     or     mov %gs:tally, %r11
-//                                   lea n(%r11), %r11
-//                                   mov %r11, %gs:tally
 void Translator::emit_tallies(Charge charge, bool flags_are_dead) {
   if (charge.tallies == Charge{}.tallies) return;
   const size_t stripe = stripe_++ % counts::Slot::kStripes;
   const auto add = [&](Tally tally, int32_t amount) {
     const size_t index = static_cast<size_t>(tally) * counts::Slot::kStripes + stripe;
-    const ThreadWord word{static_cast<int32_t>(offsetof(counts::Slot, tallies) + 8 * index)};
-    if (flags_are_dead) return out_.hot().add(word, amount);
-    out_.hold(Holder::Temporary);
-    out_.hot().mov(kCounterReg, word);
-    out_.hot().lea(kCounterReg, {kCounterReg, amount});
-    out_.hot().mov(word, kCounterReg);
+    out_.add_to({static_cast<int32_t>(offsetof(counts::Slot, tallies) + 8 * index)}, amount, flags_are_dead);
   };
   for (const Tally branch : counts::kBranchTallies) {
     if (charge[branch] == 0 || charge[Tally::FallThrough] == 0) continue;
@@ -96,10 +87,10 @@ void Translator::emit_tallies(Charge charge, bool flags_are_dead) {
 }
 
 // It goes with the charge, so a place's `ahead` says how far this is ahead too.
-void Translator::emit_block_count(const Block& block, bool flags_are_dead) {
-  if (!options_.count_blocks || block.end == block.first) return;
-  out_.count_block(std::span(region_.instructions).subspan(block.first, block.end - block.first),
-                   flags_are_dead);
+void Translator::instrument_charge(const Block& block, bool flags_are_dead) {
+  if (block.end == block.first) return;
+  instrument(&Instrumentation::emit_block_charge,
+             std::span(fragment_.instructions).subspan(block.first, block.end - block.first), flags_are_dead);
 }
 
 // Reaches the state in which paths meet: all is charged, and the counter is in its register.
@@ -109,51 +100,4 @@ void Translator::settle() {
   out_.hold(Holder::Counter);
 }
 
-//     mov  %gs:log, %r11
-//     movl $low, (%r11)
-//     movl $high, 4(%r11)
-//     lea  8(%r11), %r11
-//     mov  %r11, %gs:log
-void Translator::emit_log_entry(uint64_t entry) {
-  if (!options_.log_branches) return;
-  Assembler& code = out_.hot();
-  out_.hold(Holder::Temporary);
-  code.mov(kCounterReg, word::kBranchLog);
-  code.mov32(Memory{kCounterReg}, static_cast<uint32_t>(entry));
-  code.mov32(Memory{kCounterReg, 4}, static_cast<uint32_t>(entry >> 32));
-  code.lea(kCounterReg, {kCounterReg, sizeof entry});
-  code.mov(word::kBranchLog, kCounterReg);
-}
-
-//     mov  %gs:log, %r11
-//     mov  %rsp, field(%r11)
-void Translator::emit_stack_pointer_log(size_t field) {
-  out_.hold(Holder::Temporary);
-  out_.hot().mov(kCounterReg, word::kCallLog);
-  out_.hot().mov(Memory{kCounterReg, static_cast<int32_t>(field)}, Reg::Rsp);
-}
-
-//     lea  size(%r11), %r11
-//     mov  %r11, %gs:log
-void Translator::emit_call_log_advance(int32_t entries) {
-  out_.hot().lea(kCounterReg, {kCounterReg, entries * int32_t{sizeof(CallLog::Entry)}});
-  out_.hot().mov(word::kCallLog, kCounterReg);
-}
-
-void Translator::emit_call_log(const Instruction& branch) {
-  if (branch.flow == Flow::Return) emit_stack_pointer_log(offsetof(CallLog::Entry, returned_from));
-  if (!branch.is_call()) return;
-  emit_stack_pointer_log(offsetof(CallLog::Entry, called_from));
-  emit_call_log_advance(1);
-}
-
-// The second half of the log of a load of %rsp. If the load faults, the first half is just left behind.
-void Translator::emit_stack_load_log() {
-  constexpr int32_t kMarked = sizeof(CallLog::Entry) + offsetof(CallLog::Entry, returned_from);
-  emit_stack_pointer_log(sizeof(CallLog::Entry) + offsetof(CallLog::Entry, called_from));
-  out_.hot().mov(Memory{kCounterReg, kMarked}, Reg::Rbp);
-  out_.hot().mov32(Memory{kCounterReg, kMarked + 4}, CallLog::kStackLoadMark);
-  emit_call_log_advance(2);
-}
-
-}  // namespace skidless::x86
+}  // namespace skidless::engine

@@ -4,23 +4,24 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "runtime/engine/engine.h"
 #include "runtime/x86/pace.h"
 
-namespace skidless::x86 {
+namespace skidless::engine {
 
 // These limits, and the length of a step, bound the instructions' weight as well as their number.
-inline constexpr size_t kMostRegionInstructions = 64;
+inline constexpr size_t kMaxFragmentInstructions = 64;
 // A check may wait this many instructions for a place where the flags are dead, or for a call.
-inline constexpr size_t kMostCheckDelay = 16;
+inline constexpr size_t kMaxCheckDelay = 16;
 // Blocks this short may put their check off, and branch or return before it.
-inline constexpr size_t kMostPutOff = 8;
+inline constexpr size_t kMaxPutOff = 8;
 // A callee this short that only jumps on, as in a PLT, leaves its check to the jump's target.
-inline constexpr size_t kMostForwarderWeight = 2;
-// From one check: the rest of a region, a check that is put off until a block that leaves it to a callee, a
+inline constexpr size_t kMaxForwarderWeight = 2;
+// From one check: the rest of a fragment, a check that is put off until a block that leaves it to a callee, a
 // forwarder, a target that puts it off again, and the delay of the check that then comes.
-inline constexpr uint64_t kMostBetweenChecks =
-    kMostRegionInstructions + 2 * (kMostPutOff + kMostCheckDelay + 1) + kMostForwarderWeight;
+inline constexpr uint64_t kMaxBetweenChecks =
+    kMaxFragmentInstructions + 2 * (kMaxPutOff + kMaxCheckDelay + 1) + kMaxForwarderWeight;
 // The call among them may be an event.
-inline constexpr uint64_t kMostWeightBetweenChecks = kMostBetweenChecks + kEventWeight;
+inline constexpr uint64_t kMaxWeightBetweenChecks = kMaxBetweenChecks + kEventWeight;
 
-}  // namespace skidless::x86
+}  // namespace skidless::engine

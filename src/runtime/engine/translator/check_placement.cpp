@@ -1,51 +1,51 @@
 #include "runtime/engine/translator/check_placement.h"
 
-namespace skidless::x86 {
+namespace skidless::engine {
 namespace {
 
-uint8_t flag_spot_of(const Region& region, const Block& block, size_t most_delay) {
+uint8_t flag_spot_of(const Fragment& fragment, const Block& block, size_t max_delay) {
   for (size_t i = block.first, delay = 0; i < block.end; i++) {
-    const Instruction& instruction = region.instructions[i];
+    const Instruction& instruction = fragment.instructions[i];
     delay += instruction.weight;
-    if (delay > most_delay) break;
+    if (delay > max_delay) break;
     if (instruction.redefines_flags && !instruction.uses_counter_reg && !instruction.uses_gs)
       return static_cast<uint8_t>(i);
   }
   return Block::kNone;
 }
 
-bool has_cheap_check(const Region& region, const Block& block) {
-  return flag_spot_of(region, block, kMostCheckDelay) != Block::kNone;
+bool has_cheap_check(const Fragment& fragment, const Block& block) {
+  return flag_spot_of(fragment, block, kMaxCheckDelay) != Block::kNone;
 }
 
 // Whether the block runs straight into a call, an indirect jump or a trap. The target or the runtime then
 // checks.
-bool leads_to_check(const Region& region, const Block& block) {
-  const Instruction* branch = region.branch_of(block);
+bool leads_to_check(const Fragment& fragment, const Block& block) {
+  const Instruction* branch = fragment.branch_of(block);
   const bool calls = branch != nullptr && branch->is_call();
-  if (region.weight_of(block) - (calls ? branch->weight : 0) > kMostCheckDelay) return false;
+  if (fragment.weight_of(block) - (calls ? branch->weight : 0) > kMaxCheckDelay) return false;
   if (branch != nullptr) return calls || branch->flow == Flow::IndirectJump;
-  return block.end < region.instructions.size() && region.instructions[block.end].flow == Flow::Trap;
+  return block.end < fragment.instructions.size() && fragment.instructions[block.end].flow == Flow::Trap;
 }
 
 // How far the thread may have run unchecked when it gets to a block.
 enum class Arrival : uint8_t {
-  Branch,  // to the end of a region
+  Branch,  // to the end of a fragment
   Return,  // and through blocks that put their check off
   Callee,  // and through one that left it to the callee
 };
 
 // Moves the check of the block `from` to the first later one where it is cheap, or to where they leave.
-void put_off(Region& region, size_t from, Arrival arrival) {
-  std::vector<Block>& blocks = region.blocks;
+void put_off(Fragment& fragment, size_t from, Arrival arrival) {
+  std::vector<Block>& blocks = fragment.blocks;
   size_t weight = 0;
   size_t furthest_target = 0;
   size_t next = from;
   while (true) {
     const Block& block = blocks[next++];
-    const Instruction* branch = region.branch_of(block);
-    weight += region.weight_of(block);
-    if (weight > kMostPutOff || block.branch_block < next) return;
+    const Instruction* branch = fragment.branch_of(block);
+    weight += fragment.weight_of(block);
+    if (weight > kMaxPutOff || block.branch_block < next) return;
     if (branch != nullptr && !branch->is_conditional() && branch->flow != Flow::Jump &&
         (branch->flow != Flow::Return || arrival != Arrival::Branch)) {
       return;
@@ -54,8 +54,8 @@ void put_off(Region& region, size_t from, Arrival arrival) {
       furthest_target = std::max<size_t>(furthest_target, block.branch_block);
     if (next == blocks.size()) break;
     if (furthest_target > next) continue;
-    if (arrival == Arrival::Branch && leads_to_check(region, blocks[next])) break;
-    if (has_cheap_check(region, blocks[next])) {
+    if (arrival == Arrival::Branch && leads_to_check(fragment, blocks[next])) break;
+    if (has_cheap_check(fragment, blocks[next])) {
       blocks[next].checks_budget = true;
       break;
     }
@@ -64,33 +64,33 @@ void put_off(Region& region, size_t from, Arrival arrival) {
   blocks[from].checks_budget = false;
 }
 
-Arrival arrival_at(const Region& region, size_t index, EntryKind kind) {
+Arrival arrival_at(const Fragment& fragment, size_t index, EntryKind kind) {
   if (index == 0 && (kind == EntryKind::Call || kind == EntryKind::Indirect)) return Arrival::Callee;
-  const Instruction* before = index == 0 ? nullptr : region.branch_of(region.blocks[index - 1]);
+  const Instruction* before = index == 0 ? nullptr : fragment.branch_of(fragment.blocks[index - 1]);
   const bool is_landing = index == 0 ? kind == EntryKind::Return : before != nullptr && before->is_call();
   return is_landing ? Arrival::Return : Arrival::Branch;
 }
 
 }  // namespace
 
-void place_checks(Region& region, EntryKind kind) {
+void place_checks(Fragment& fragment, EntryKind kind) {
   // A check that has been put off, here or elsewhere, stays where it has come to.
   size_t settled = kind == EntryKind::Checked ? 1 : 0;
-  for (size_t i = 0; i < region.blocks.size(); i++) {
-    Block& block = region.blocks[i];
-    if (i > 0 && region.blocks[i - 1].owes_check) settled = i + 1;
+  for (size_t i = 0; i < fragment.blocks.size(); i++) {
+    Block& block = fragment.blocks[i];
+    if (i > 0 && fragment.blocks[i - 1].owes_check) settled = i + 1;
     if (block.checks_budget && i >= settled) {
-      const Arrival arrival = arrival_at(region, i, kind);
+      const Arrival arrival = arrival_at(fragment, i, kind);
       const bool may_leave_it =
-          arrival != Arrival::Callee || (kind == EntryKind::Call && region.is_forwarder());
-      if (may_leave_it && leads_to_check(region, block)) {
+          arrival != Arrival::Callee || (kind == EntryKind::Call && fragment.is_forwarder());
+      if (may_leave_it && leads_to_check(fragment, block)) {
         block.checks_budget = false;
-      } else if (!has_cheap_check(region, block)) {
-        put_off(region, i, arrival);
+      } else if (!has_cheap_check(fragment, block)) {
+        put_off(fragment, i, arrival);
       }
     }
-    block.flag_spot = flag_spot_of(region, block, block.checks_budget ? kMostCheckDelay : SIZE_MAX);
+    block.flag_spot = flag_spot_of(fragment, block, block.checks_budget ? kMaxCheckDelay : SIZE_MAX);
   }
 }
 
-}  // namespace skidless::x86
+}  // namespace skidless::engine

@@ -7,7 +7,7 @@
 #include "runtime/engine/cache/layout.h"
 #include "runtime/x86/opcodes.h"
 
-namespace skidless::x86 {
+namespace skidless::engine {
 namespace {
 
 constexpr uint8_t kIgnoredPrefix = 0x2e;
@@ -38,8 +38,6 @@ void Emitter::begin(GuestAddr pc) {
   out_.rows.clear();
   out_.exits.clear();
   out_.entries.clear();
-  out_.counted.clear();
-  out_.block_lengths.clear();
 }
 
 const Translation& Emitter::finish(GuestRange guest, bool verifies, bool is_from_host) {
@@ -148,26 +146,15 @@ void Emitter::name_exit(const Exit& exit) {
   out_.exits.push_back(exit);
 }
 
-//     incq %gs:block     or     mov %gs:block, %r11
-//                               lea 1(%r11), %r11
-//                               mov %r11, %gs:block
-void Emitter::count_block(std::span<const Instruction> instructions, bool flags_are_dead) {
-  const auto name_counter = [&] {
-    relocate(Section::Hot, Relocation::Kind::BlockCounter, out_.block_lengths.size());
-  };
-  if (flags_are_dead) {
-    hot_.inc({});
-  } else {
-    hold(Holder::Temporary);
-    hot_.mov(kCounterReg, ThreadWord{});
-    name_counter();
-    hot_.lea(kCounterReg, {kCounterReg, 1});
-    hot_.mov(ThreadWord{}, kCounterReg);
-  }
-  name_counter();
-  out_.block_lengths.push_back(static_cast<uint8_t>(instructions.size()));
-  for (const Instruction& each : instructions)
-    out_.counted.push_back({static_cast<uint16_t>(each.pc - start_), Cost::of(each.charge)});
+//     addq $n, %gs:counter     or     mov %gs:counter, %r11
+//                                     lea n(%r11), %r11
+//                                     mov %r11, %gs:counter
+void Emitter::add_to(ThreadWord counter, int32_t amount, bool flags_are_dead) {
+  if (flags_are_dead) return hot_.add(counter, amount);
+  hold(Holder::Temporary);
+  hot_.mov(kCounterReg, counter);
+  hot_.lea(kCounterReg, {kCounterReg, amount});
+  hot_.mov(counter, kCounterReg);
 }
 
-}  // namespace skidless::x86
+}  // namespace skidless::engine

@@ -2,10 +2,11 @@
 
 #include <initializer_list>
 
+#include "runtime/engine/engine.h"
 #include "runtime/engine/translator/translation.h"
 #include "runtime/x86/assembler.h"
 
-namespace skidless::x86 {
+namespace skidless::engine {
 
 namespace word {
 inline constexpr ThreadWord kCounter{SLOT_COUNTER};
@@ -15,8 +16,9 @@ inline constexpr ThreadWord kGuestR11{SCRATCH_GUEST_R11};
 inline constexpr ThreadWord kGuestGs{SCRATCH_GUEST_GS};
 inline constexpr ThreadWord kExit{SCRATCH_EXIT};
 inline constexpr ThreadWord kSyscall{SCRATCH_SYSCALL};
-inline constexpr ThreadWord kBranchLog{SCRATCH_BRANCH_LOG};
-inline constexpr ThreadWord kCallLog{SCRATCH_CALL_LOG};
+constexpr ThreadWord trace_cursor(size_t instrumentation) {
+  return {static_cast<int32_t>(SCRATCH_BASE + offsetof(Scratch, trace_cursors) + 8 * instrumentation)};
+}
 }  // namespace word
 
 // Where a routine of switch.S is in the code cache.
@@ -66,8 +68,7 @@ class Emitter {
   uint16_t add_exit(Exit exit, std::span<const uint8_t> instruction = {});
   // Notes in the thread's scratch which exit this is, for a branch that needs no stub.
   void name_exit(const Exit& exit);
-  // Counts a run of these instructions in a counter of their own.
-  void count_block(std::span<const Instruction> instructions, bool flags_are_dead);
+  void add_to(ThreadWord counter, int32_t amount, bool flags_are_dead);
 
  private:
   void relocate(Section section, Relocation::Kind kind, uint64_t value);
@@ -81,4 +82,4 @@ class Emitter {
   Assembler cold_;
 };
 
-}  // namespace skidless::x86
+}  // namespace skidless::engine

@@ -4,7 +4,7 @@
 
 #include "runtime/engine/translator/check_placement.h"
 
-namespace skidless::x86 {
+namespace skidless::engine {
 namespace {
 
 bool continues_after(const Instruction& instruction, EntryKind kind) {
@@ -13,55 +13,63 @@ bool continues_after(const Instruction& instruction, EntryKind kind) {
 }
 
 // Changing code verifies its own bytes, so it shares none.
-bool can_share(const RegionRequest& request) {
+bool can_share(const FragmentRequest& request) {
   return request.known != nullptr && !request.may_change && !is_step(request.kind);
 }
 
-bool is_known_call(const Instruction& instruction, const RegionRequest& request) {
+bool is_known_call(const Instruction& instruction, const FragmentRequest& request) {
   return instruction.is_call() && can_share(request) &&
          request.known->has_entry(instruction.pc, EntryKind::CallSite);
 }
 
-// The branch log needs a block behind each branch.
-bool can_follow(const Instruction& jump, const DecodeOptions& options, const RegionRequest& request) {
-  return jump.flow == Flow::Jump && can_share(request) && !options.log_branches &&
-         jump.target >= jump.next() && jump.target - request.pc < request.bytes.size() &&
+bool can_follow(const Instruction& jump, const InstrumentationList& instrumentation,
+                const FragmentRequest& request) {
+  return jump.flow == Flow::Jump && can_share(request) &&
+         !instrumentation.any(&Instrumentation::Traits::sees_every_branch) && jump.target >= jump.next() &&
+         jump.target - request.pc < request.bytes.size() &&
          !request.known->has_entry(jump.target, EntryKind::Direct);
 }
 
-Instruction with_probe(const Instruction& instruction, const RegionRequest& request) {
-  if (request.probes == nullptr || is_step(request.kind) || !request.probes->wants(instruction))
-    return instruction;
+// Turns the instruction into a trap if the runtime must see the thread before it. A step then runs it.
+Instruction with_stop(const Instruction& instruction, const InstrumentationList& instrumentation,
+                      EntryKind kind) {
+  const bool is_requested =
+      !is_step(kind) && std::ranges::any_of(instrumentation.all(), [&](Instrumentation* each) {
+        return each->stops_before(instruction);
+      });
+  if (!is_requested && (!instruction.stores_x87_pointer || kind == EntryKind::Step1)) return instruction;
   return {.pc = instruction.pc,
           .bytes = instruction.bytes,
-          .trap = {TrapKind::Probe, instruction.length},
+          .trap = {is_requested ? TrapKind::Requested : TrapKind::X87Pointer, instruction.length},
           .flow = Flow::Trap,
           .length = instruction.length};
 }
 
-Result<std::monostate, DecodeError> decode_region(const Decoder& decoder, const DecodeOptions& options,
-                                                  const RegionRequest& request, Region& region) {
-  const size_t limit = is_step(request.kind) ? step_length(request.kind) : kMostRegionInstructions;
-  region.instructions.clear();
-  region.end = request.pc;
-  region.ends_with_known_call = false;
+Result<std::monostate, DecodeError> decode_fragment(const Decoder& decoder,
+                                                    const InstrumentationList& instrumentation,
+                                                    const FragmentRequest& request, Fragment& fragment) {
+  const size_t limit = is_step(request.kind) ? step_length(request.kind) : kMaxFragmentInstructions;
+  fragment.instructions.clear();
+  fragment.end = request.pc;
+  fragment.ends_with_known_call = false;
   GuestAddr pc = request.pc;
   for (size_t weight = 0; weight < limit;) {
     const auto instruction = decoder.decode(request.bytes.subspan(pc - request.pc), pc, request.may_change);
-    if (!instruction && region.instructions.empty()) return instruction.error();
+    if (!instruction && fragment.instructions.empty()) return instruction.error();
     if (!instruction) break;
-    // It starts a region, whose translation then shows that the guest has reached one.
-    if (instruction->is_from_host && !region.instructions.empty() &&
-        !region.instructions.front().is_from_host)
+    // It starts a fragment, whose translation then shows that the guest has reached one.
+    if (instruction->is_from_host && !fragment.instructions.empty() &&
+        !fragment.instructions.front().is_from_host)
       break;
     weight += instruction->weight;
-    if (weight > limit && !region.instructions.empty()) break;
-    const Instruction& taken = region.instructions.emplace_back(with_probe(*instruction, request));
-    pc = region.end = taken.next();
-    region.ends_with_known_call = is_known_call(taken, request);
-    if (can_follow(taken, options, request)) {
+    if (weight > limit && !fragment.instructions.empty()) break;
+    const Instruction& taken =
+        fragment.instructions.emplace_back(with_stop(*instruction, instrumentation, request.kind));
+    pc = fragment.end = taken.next();
+    fragment.ends_with_known_call = is_known_call(taken, request);
+    if (can_follow(taken, instrumentation, request)) {
       pc = taken.target;
-    } else if (region.ends_with_known_call || !continues_after(taken, request.kind)) {
+    } else if (fragment.ends_with_known_call || !continues_after(taken, request.kind)) {
       break;
     }
   }
@@ -72,7 +80,7 @@ bool is_followed_jump(const std::vector<Instruction>& instructions, size_t index
   return instructions[index].flow == Flow::Jump && index + 1 < instructions.size();
 }
 
-// The index of the instruction that `branch` goes to, if that is in the region.
+// The index of the instruction that `branch` goes to, if that is in the fragment.
 uint8_t target_of(const Instruction& branch, const std::vector<Instruction>& instructions) {
   if (!branch.is_conditional() && branch.flow != Flow::Jump) return Block::kNone;
   if (branch.target < instructions.front().pc || branch.target > instructions.back().pc) return Block::kNone;
@@ -80,10 +88,10 @@ uint8_t target_of(const Instruction& branch, const std::vector<Instruction>& ins
   return found->pc == branch.target ? static_cast<uint8_t>(found - instructions.begin()) : Block::kNone;
 }
 
-void split_into_blocks(Region& region, EntryKind kind) {
-  const std::vector<Instruction>& instructions = region.instructions;
-  std::array<uint8_t, kMostRegionInstructions> targets{};
-  std::array<uint8_t, kMostRegionInstructions> block_of{};
+void split_into_blocks(Fragment& fragment, EntryKind kind) {
+  const std::vector<Instruction>& instructions = fragment.instructions;
+  std::array<uint8_t, kMaxFragmentInstructions> targets{};
+  std::array<uint8_t, kMaxFragmentInstructions> block_of{};
   uint64_t targeted = 0;
   uint64_t loop_heads = 0;
   for (size_t i = 0; i < instructions.size(); i++) {
@@ -95,26 +103,27 @@ void split_into_blocks(Region& region, EntryKind kind) {
     if (targets[i] <= i) loop_heads |= uint64_t{1} << targets[i];
   }
 
-  region.blocks.assign(1, {.checks_budget = !is_step(kind)});
+  fragment.blocks.assign(1, {.checks_budget = !is_step(kind)});
   for (size_t i = 0; i < instructions.size(); i++) {
     const auto index = static_cast<uint8_t>(i);
     const bool is_target = (targeted >> i & 1) != 0;
     if (i > 0 &&
         (is_target || (instructions[i - 1].flow != Flow::Plain && !is_followed_jump(instructions, i - 1)))) {
-      region.blocks.push_back({.first = index, .end = index, .checks_budget = instructions[i - 1].is_call()});
+      fragment.blocks.push_back(
+          {.first = index, .end = index, .checks_budget = instructions[i - 1].is_call()});
     }
-    Block& block = region.blocks.back();
+    Block& block = fragment.blocks.back();
     block.is_target |= is_target;
     block.checks_budget |= (loop_heads >> i & 1) != 0;
-    block_of[i] = static_cast<uint8_t>(region.blocks.size() - 1);
+    block_of[i] = static_cast<uint8_t>(fragment.blocks.size() - 1);
     if (instructions[i].flow != Flow::Trap) block.end++;
   }
-  // A return must land on a block, though the region ends with the call.
-  if (!is_step(kind) && instructions.back().is_call() && !region.ends_with_known_call) {
+  // A return must land on a block, though the fragment ends with the call.
+  if (!is_step(kind) && instructions.back().is_call() && !fragment.ends_with_known_call) {
     const auto end = static_cast<uint8_t>(instructions.size());
-    region.blocks.push_back({.first = end, .end = end, .checks_budget = true});
+    fragment.blocks.push_back({.first = end, .end = end, .checks_budget = true});
   }
-  for (Block& block : region.blocks) {
+  for (Block& block : fragment.blocks) {
     if (block.end == block.first || targets[block.end - 1] == Block::kNone) continue;
     block.branch_block = block_of[targets[block.end - 1]];
   }
@@ -122,31 +131,32 @@ void split_into_blocks(Region& region, EntryKind kind) {
 
 }  // namespace
 
-size_t Region::weight_of(const Block& block) const {
+size_t Fragment::weight_of(const Block& block) const {
   size_t weight = 0;
   for (size_t i = block.first; i < block.end; i++) weight += instructions[i].weight;
   return weight;
 }
 
-const Instruction* Region::branch_of(const Block& block) const {
+const Instruction* Fragment::branch_of(const Block& block) const {
   if (block.end == block.first || is_followed_jump(instructions, block.end - 1)) return nullptr;
   const Instruction& last = instructions[block.end - 1];
   return last.flow == Flow::Plain ? nullptr : &last;
 }
 
-bool Region::is_forwarder() const {
-  if (blocks.size() != 1 || weight_of(blocks[0]) > kMostForwarderWeight) return false;
+bool Fragment::is_forwarder() const {
+  if (blocks.size() != 1 || weight_of(blocks[0]) > kMaxForwarderWeight) return false;
   const Instruction& jump = instructions.back();
   return jump.flow == Flow::IndirectJump && jump.rip_relative &&
          (instructions.size() == 1 || instructions.front().is_nop);
 }
 
-Result<std::monostate, DecodeError> plan_region(const Decoder& decoder, const DecodeOptions& options,
-                                                const RegionRequest& request, Region& region) {
-  if (auto decoded = decode_region(decoder, options, request, region); !decoded) return decoded;
-  split_into_blocks(region, request.kind);
-  place_checks(region, request.kind);
+Result<std::monostate, DecodeError> plan_fragment(const Decoder& decoder,
+                                                  const InstrumentationList& instrumentation,
+                                                  const FragmentRequest& request, Fragment& fragment) {
+  if (auto decoded = decode_fragment(decoder, instrumentation, request, fragment); !decoded) return decoded;
+  split_into_blocks(fragment, request.kind);
+  place_checks(fragment, request.kind);
   return {};
 }
 
-}  // namespace skidless::x86
+}  // namespace skidless::engine

@@ -5,14 +5,15 @@
 #include <span>
 #include <vector>
 
+#include "runtime/engine/engine.h"
 #include "runtime/engine/instrumentation/instrumentation.h"
 #include "runtime/engine/translator/check_limits.h"
 #include "runtime/engine/translator/translation.h"
 #include "runtime/x86/instruction.h"
 
-namespace skidless::x86 {
+namespace skidless::engine {
 
-inline constexpr size_t kMostRegionBytes = kMostRegionInstructions * kLongestInstruction;
+inline constexpr size_t kMaxFragmentBytes = kMaxFragmentInstructions * kLongestInstruction;
 
 // Says what already has a translation.
 class KnownCode {
@@ -23,17 +24,14 @@ class KnownCode {
   ~KnownCode() = default;
 };
 
-class Tripwires;
-
-struct RegionRequest {
+struct FragmentRequest {
   GuestAddr pc;
   EntryKind kind = EntryKind::Direct;
   std::span<const uint8_t> bytes;
   // The guest can change these bytes without a system call.
   bool may_change = false;
   const KnownCode* known = nullptr;
-  const Tripwires* tripwires = nullptr;
-  Probes* probes = nullptr;
+  FragmentId id = 0;  // that it will have, unless it goes to a module
 };
 
 // Instructions that are entered only at the first and left only after the last.
@@ -43,7 +41,7 @@ struct Block {
   uint8_t first = 0;
   uint8_t end = 0;
   uint8_t flag_spot = kNone;     // an instruction before which the flags are dead
-  uint8_t branch_block = kNone;  // where its last instruction goes, if that is in this region
+  uint8_t branch_block = kNone;  // where its last instruction goes, if that is in this fragment
   bool is_target = false;
   bool checks_budget = false;
   bool owes_check = false;  // so it may leave only for a Checked entry
@@ -51,12 +49,12 @@ struct Block {
 
 // Guest code in the order of its addresses, from an entry to the first branch that does not come back. It
 // may follow a jump forward, which is then in mid-block. A trap ends the last block without being part of it.
-struct Region {
+struct Fragment {
   std::vector<Instruction> instructions;
   std::vector<Block> blocks;
   GuestAddr end;
   // The CPU predicts a return only if it lands right behind the call that was made. So each guest call is
-  // translated once, and a region that reaches one that another holds jumps there.
+  // translated once, and a fragment that reaches one that another holds jumps there.
   bool ends_with_known_call = false;
 
   size_t weight_of(const Block& block) const;
@@ -66,8 +64,9 @@ struct Region {
   bool is_forwarder() const;
 };
 
-// Fails if the first instruction cannot be decoded. Reuses the memory of `region`.
-Result<std::monostate, DecodeError> plan_region(const Decoder& decoder, const DecodeOptions& options,
-                                                const RegionRequest& request, Region& region);
+// Fails if the first instruction cannot be decoded. Reuses the memory of `fragment`.
+Result<std::monostate, DecodeError> plan_fragment(const Decoder& decoder,
+                                                  const InstrumentationList& instrumentation,
+                                                  const FragmentRequest& request, Fragment& fragment);
 
-}  // namespace skidless::x86
+}  // namespace skidless::engine

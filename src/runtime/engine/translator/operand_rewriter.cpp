@@ -3,7 +3,7 @@
 #include "runtime/engine/cache/layout.h"
 #include "runtime/x86/opcodes.h"
 
-namespace skidless::x86 {
+namespace skidless::engine {
 namespace {
 
 constexpr uint8_t kModrmRegField = 0x38;
@@ -181,15 +181,15 @@ void load_branch_target(Emitter& out, const Decoder& decoder, const Instruction&
   load.modrm_offset = length;
   for (const uint8_t byte : branch.encoding().subspan(branch.modrm_offset)) bytes[length++] = byte;
   uint8_t& modrm = bytes[load.modrm_offset];
-  modrm = static_cast<uint8_t>((modrm & ~kModrmRegField) | static_cast<uint8_t>(kCarrier) << 3);
+  modrm = static_cast<uint8_t>((modrm & ~kModrmRegField) | static_cast<uint8_t>(kAddressReg) << 3);
   load.bytes = bytes.data();
   load.length = length;
 
-  if (!out.is_spilled(kCarrier)) out.spill(kCarrier);
+  if (!out.is_spilled(kAddressReg)) out.spill(kAddressReg);
   if (branch.uses_counter_reg) out.hold(Holder::Guest);
-  constexpr uint8_t kCarrierToItself = 0xc0;
-  if (modrm != kCarrierToItself || branch.extended_base) copy_instruction(out, decoder, load);
+  constexpr uint8_t kAddressRegToItself = 0xc0;
+  if (modrm != kAddressRegToItself || branch.extended_base) copy_instruction(out, decoder, load);
   out.hold(Holder::Counter);
 }
 
-}  // namespace skidless::x86
+}  // namespace skidless::engine

@@ -1,10 +1,11 @@
 // Copies instructions into the cache. Only RIP-relative operands and the use of GS need changing.
 #pragma once
 
+#include "runtime/engine/engine.h"
 #include "runtime/engine/translator/emitter.h"
 #include "runtime/x86/instruction.h"
 
-namespace skidless::x86 {
+namespace skidless::engine {
 
 // Whether its copy may need other registers than its own.
 bool borrows_registers(const Instruction& instruction);
@@ -12,10 +13,10 @@ bool borrows_registers(const Instruction& instruction);
 // The caller has put the guest's value in %r11 if the instruction uses it.
 void copy_instruction(Emitter& out, const Decoder& decoder, const Instruction& instruction);
 
-// Loads where an indirect jump or call goes into the carrier.
+// Loads where an indirect jump or call goes into the address register.
 void load_branch_target(Emitter& out, const Decoder& decoder, const Instruction& branch);
 
 // In the shortest form.
 void load_address(Emitter& out, Reg to, GuestAddr address);
 
-}  // namespace skidless::x86
+}  // namespace skidless::engine

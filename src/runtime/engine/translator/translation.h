@@ -1,4 +1,4 @@
-// What the translator makes of a region of guest code. docs/internals/translation.md shows the code itself.
+// What the translator makes of a fragment of guest code. docs/internals/translation.md shows the code itself.
 #pragma once
 
 #include <array>
@@ -7,12 +7,11 @@
 
 #include "base/units.h"
 #include "common/counts/tally.h"
-#include "runtime/engine/instrumentation/block_counts.h"
+#include "runtime/engine/engine.h"
 #include "runtime/engine/scratch.h"
 #include "runtime/x86/instruction.h"
-#include "runtime/x86/registers.h"
 
-namespace skidless::x86 {
+namespace skidless::engine {
 
 // How control arrives at translated code. Each kind has its own prologue.
 enum class EntryKind : uint8_t {
@@ -40,12 +39,13 @@ constexpr size_t step_length(EntryKind kind) {
                        static_cast<int>(EntryKind::Step1));
 }
 
-// A branch hands a guest address to its target in a carrier, which is the first register to be spilled.
-// The guest is about to overwrite these, as a rule, so nothing waits for them to come back from memory.
-inline constexpr Reg kCarrier = Reg::Rax;
-inline constexpr Reg kReturnCarrier = Reg::Rdi;
+// A branch hands a guest address to its target in an address register, which is the first register to be
+// spilled. The guest is about to overwrite these, as a rule, so nothing waits for them to come back from
+// memory.
+inline constexpr Reg kAddressReg = Reg::Rax;
+inline constexpr Reg kReturnAddressReg = Reg::Rdi;
 
-// A Call entry starts by storing the carrier, in this many bytes.
+// A Call entry starts by storing the address register, in this many bytes.
 inline constexpr uint8_t kReturnAddressStoreSize = 4;
 
 // What %r11 holds. Whichever of the counter and the guest's %r11 is not there is in memory.
@@ -77,12 +77,15 @@ struct Row {
 enum class ExitKind : uint8_t {
   Link,     // a direct branch, until it is linked to `target`
   Leave,    // the budget or the step is over
-  Dynamic,  // an indirect branch whose target was not found; the target is in its carrier
+  Dynamic,  // an indirect branch whose target was not found; the target is in its address register
   Stale,    // the guest's bytes have changed
   Trap,
-  Tripwire,
+  DebugCheck,
   Forward,  // a forwarder's jump, until it is known whether its pointer can change
 };
+
+// The index of a fragment in the general segment of the cache.
+using FragmentId = uint32_t;
 
 // Where an exit is stored, from layout::kColdCode.
 using ExitId = uint32_t;
@@ -96,7 +99,7 @@ struct Exit {
   EntryKind entry = EntryKind::Direct;
   uint16_t site = 0;  // the offset of a Link's or a Forward's displacement in the hot code
   uint16_t stub = 0;  // in the cold code
-  // A loop's own back edge. It starts out linked, and is cut when the region goes stale.
+  // A loop's own back edge. It starts out linked, and is cut when the fragment goes stale.
   bool internal = false;
   union {
     Trap trap{};
@@ -119,10 +122,9 @@ enum class Section : uint8_t { Hot, Cold };
 // A 32-bit field that depends on where the translation is put.
 struct Relocation {
   enum class Kind : uint8_t {
-    Absolute,      // a displacement to the address `value`
-    Cold,          // a displacement to the offset `value` in the cold code
-    Exit,          // the ExitId of exit `value`
-    BlockCounter,  // the offset from GS of the counter of block `value`
+    Absolute,  // a displacement to the address `value`
+    Cold,      // a displacement to the offset `value` in the cold code
+    Exit,      // the ExitId of exit `value`
   };
   uint64_t value;
   uint16_t offset;
@@ -142,10 +144,7 @@ struct Translation {
   std::vector<Relocation> relocations;
   std::vector<Row> rows;
   std::vector<Exit> exits;
-  std::vector<Entry> entries;  // the region's own first
-  // If blocks are counted.
-  std::vector<CountedInstruction> counted;
-  std::vector<uint8_t> block_lengths;
+  std::vector<Entry> entries;  // the fragment's own first
 };
 
-}  // namespace skidless::x86
+}  // namespace skidless::engine

@@ -1,54 +1,53 @@
-// A region's blocks and their instructions. charges.cpp has what counts them, and
+// A fragment's blocks and their instructions. charges.cpp has what counts them, and
 // branches.cpp how control comes and goes.
 #include "runtime/engine/translator/translator.h"
 
 #include <bit>
 
 #include "base/fatal.h"
-#include "runtime/engine/instrumentation/call_log.h"
-#include "runtime/engine/instrumentation/debug_checks.h"
 #include "runtime/engine/translator/operand_rewriter.h"
 #include "runtime/x86/opcodes.h"
 
-namespace skidless::x86 {
+namespace skidless::engine {
 
 using counts::Charge;
 
-// Tripwires can make the code too long. Then the region is made from fewer of the guest's bytes.
-Result<const Translation*, DecodeError> Translator::translate(const RegionRequest& request) {
+// Instrumentation can make the code too long. Then the fragment is made from fewer of the guest's bytes.
+Result<const Translation*, DecodeError> Translator::translate(const FragmentRequest& request) {
   request_ = request;
   while (true) {
-    if (const auto planned = plan_region(decoder_, options_, request_, region_); !planned)
+    if (const auto planned = plan_fragment(decoder_, instrumentation_, request_, fragment_); !planned)
       return planned.error();
-    emit_region();
+    emit_fragment();
     if (!out_.has_overflowed()) break;
-    if (region_.instructions.size() == 1) internal_error("the translation of one instruction is too long");
+    if (fragment_.instructions.size() == 1) internal_error("the translation of one instruction is too long");
     request_.bytes =
-        request.bytes.first(region_.instructions[region_.instructions.size() / 2].pc - request.pc);
+        request.bytes.first(fragment_.instructions[fragment_.instructions.size() / 2].pc - request.pc);
   }
-  return &out_.finish({request.pc, region_.end}, request.may_change,
-                      region_.instructions.front().is_from_host);
+  return &out_.finish({request.pc, fragment_.end}, request.may_change,
+                      fragment_.instructions.front().is_from_host);
 }
 
-void Translator::emit_region() {
+void Translator::emit_fragment() {
   forward_branches_.clear();
   pending_calls_.clear();
   replacements_.clear();
   stripe_ = request_.pc.raw ^ request_.pc.raw >> 4;
   out_.begin(request_.pc);
-  emit_head(region_.blocks.front());
-  for (size_t block = 0; block < region_.blocks.size(); block++) emit_block(block);
+  for (Instrumentation* each : instrumentation_.all()) each->fragment_started(request_.id, request_.pc);
+  emit_head(fragment_.blocks.front());
+  for (size_t block = 0; block < fragment_.blocks.size(); block++) emit_block(block);
   emit_tail();
 }
 
 void Translator::emit_block(size_t index) {
   current_block_ = index;
-  const Block& block = region_.blocks[index];
-  const std::span<const Instruction> all = region_.instructions;
-  // A branch to a call need not go through a region of its own.
+  const Block& block = fragment_.blocks[index];
+  const std::span<const Instruction> all = fragment_.instructions;
+  // A branch to a call need not go through a fragment of its own.
   const bool lends_call = index > 0 && block.end == block.first + 1 && all[block.first].is_call() &&
-                          shares_calls() && !(region_.ends_with_known_call && block.end == all.size());
-  out_.at(block.first < all.size() ? all[block.first].pc : region_.end);
+                          shares_calls() && !(fragment_.ends_with_known_call && block.end == all.size());
+  out_.at(block.first < all.size() ? all[block.first].pc : fragment_.end);
   if (block.is_target || lends_call) {
     settle();
     out_.arrive();
@@ -56,11 +55,12 @@ void Translator::emit_block(size_t index) {
   block_offsets_[index] = out_.hot().size();
   if (lends_call) out_.add_entry({out_.place().guest_offset, out_.hot().size(), 0, EntryKind::Direct});
 
-  emit_log_entry(out_.pc().raw);
+  instrument(&Instrumentation::emit_block_start);
 
   Charge charge = -out_.place().ahead;
   for (size_t i = block.first; i < block.end; i++) charge += all[i].charge;
-  const bool adds_in_memory = options_.count_blocks || charge.tallies != Charge{}.tallies;
+  const bool adds_in_memory =
+      any(&Instrumentation::Traits::counts_blocks) || charge.tallies != Charge{}.tallies;
   const bool at_spot =
       !striding() && block.flag_spot != Block::kNone && (block.checks_budget || adds_in_memory);
   if (!at_spot) emit_charge_keeping_flags(block, charge);
@@ -69,14 +69,15 @@ void Translator::emit_block(size_t index) {
     const Instruction& instruction = all[i];
     out_.at(instruction.pc);
     if (request_.may_change && (i == block.first || all[i - 1].stores)) emit_verification(i, block.end);
-    emit_tripwires(instruction);
+    // A shared call is instrumented where it is made: a thread that jumps there may have to come back.
+    if (!instruction.is_call() || !shares_calls()) instrument(&Instrumentation::emit_before, instruction);
     if (at_spot && i == block.flag_spot) emit_charge_before(instruction, block, charge);
     // Nothing should come between a comparison and its branch: the CPU fuses them.
     if (i + 2 == block.end && all[i + 1].flow == Flow::Branch && !instruction.uses_counter_reg) {
       out_.hold(Holder::Counter);
     }
-    &instruction == region_.branch_of(block) ? emit_branch(instruction, block)
-                                             : emit_instruction(instruction);
+    &instruction == fragment_.branch_of(block) ? emit_branch(instruction, block)
+                                               : emit_instruction(instruction);
   }
 }
 
@@ -85,14 +86,13 @@ void Translator::emit_instruction(const Instruction& instruction) {
     out_.place().ahead -= instruction.charge;
     return out_.skip();
   }
-  if (instruction.loads_stack_pointer) emit_stack_pointer_log(offsetof(CallLog::Entry, called_from));
   if (instruction.uses_counter_reg) out_.hold(Holder::Guest);
   copy_instruction(out_, decoder_, instruction);
   if (instruction.writes_counter_reg) out_.changed_r11();
   for (const auto& [replacing, reg] : replacements_) {
     if (replacing == &instruction) out_.drop_spill(reg);
   }
-  if (instruction.loads_stack_pointer) emit_stack_load_log();
+  instrument(&Instrumentation::emit_after, instruction);
   out_.place().ahead -= instruction.charge;
   if (instruction.is_popf) {
     // If that set the trap flag, the trap comes after this nop, and Cpu takes over the stepping.
@@ -103,28 +103,22 @@ void Translator::emit_instruction(const Instruction& instruction) {
   }
 }
 
-// A step of one instruction is how a thread gets past them.
-void Translator::emit_tripwires(const Instruction& instruction) {
-  if (request_.tripwires != nullptr && request_.kind != EntryKind::Step1)
-    request_.tripwires->emit_check(out_, instruction);
-}
-
-// Ends a region that no branch has ended, then adds what follows the main line.
+// Ends a fragment that no branch has ended, then adds what follows the main line.
 void Translator::emit_tail() {
-  const Instruction& last = region_.instructions.back();
+  const Instruction& last = fragment_.instructions.back();
   if (last.flow == Flow::Trap) {
     emit_trap(last);
   } else if (last.flow == Flow::Plain || last.is_conditional() ||
-             (last.is_call() && !stepping() && !region_.ends_with_known_call)) {
+             (last.is_call() && !stepping() && !fragment_.ends_with_known_call)) {
     settle();
-    emit_direct({kJmp}, region_.end, Block::kNone);
+    emit_direct({kJmp}, fragment_.end, Block::kNone);
   }
 
   for (const auto& [site, call] : pending_calls_) {
     out_.hot().patch(site, out_.hot().size() - (site + 4));
     out_.place() = {};  // whatever the main line left spilled is not spilled here
     out_.at(call->pc);
-    out_.arrive(kCarrier);
+    out_.arrive(kAddressReg);
     out_.spill(Reg::Rcx);
     load_address(out_, Reg::Rcx, call->next());
     out_.hot().mov(Memory{Reg::Rsp}, Reg::Rcx);
@@ -141,8 +135,10 @@ void Translator::emit_tail() {
 //     jmp  *%gs:syscall
 void Translator::emit_trap(const Instruction& trap) {
   out_.at(trap.pc);
-  if (request_.may_change) emit_verification(region_.instructions.size() - 1, region_.instructions.size());
-  emit_tripwires(trap);
+  if (request_.may_change)
+    emit_verification(fragment_.instructions.size() - 1, fragment_.instructions.size());
+  if (trap.trap.kind != TrapKind::Requested && trap.trap.kind != TrapKind::X87Pointer)
+    instrument(&Instrumentation::emit_before, trap);
   settle();
   const bool may_be_direct = trap.trap.kind == TrapKind::Syscall && trap.length == 2 &&
                              trap.charge == Charge{.instructions = 1} && !stepping();
@@ -170,7 +166,7 @@ void Translator::emit_trap(const Instruction& trap) {
 //     add  $0x7f, %al; sahf
 //     mov  %gs:spill, %rax
 void Translator::emit_verification(size_t first, size_t end) {
-  const std::span<const Instruction> all = region_.instructions;
+  const std::span<const Instruction> all = fragment_.instructions;
   size_t last = first;
   while (last + 1 < end && !all[last].stores) last++;
   const std::span<const uint8_t> expected(all[first].bytes, all[last].next() - all[first].pc);
@@ -197,4 +193,4 @@ void Translator::emit_verification(size_t first, size_t end) {
   out_.restore(Reg::Rax);
 }
 
-}  // namespace skidless::x86
+}  // namespace skidless::engine

@@ -6,20 +6,23 @@
 #include "runtime/engine/translator/fragment.h"
 #include "runtime/engine/translator/translation.h"
 
-namespace skidless::x86 {
+namespace skidless::engine {
 
-// Turns a region of guest code into host code that counts. The result depends on the request and
-// the options alone, and is valid until the next call.
+// Turns a fragment of guest code into host code that counts. The result depends on the request, the options
+// and the instrumentation alone, and is valid until the next call.
 class Translator {
  public:
-  explicit Translator(const DecodeOptions& options) : options_(options), decoder_(options) {}
+  explicit Translator(const DecodeOptions& options, const InstrumentationList& instrumentation = {})
+      : options_(options), decoder_(options), instrumentation_(instrumentation) {}
 
-  Result<const Translation*, DecodeError> translate(const RegionRequest& request);
+  Result<const Translation*, DecodeError> translate(const FragmentRequest& request);
   const Decoder& decoder() const { return decoder_; }
   const DecodeOptions& options() const { return options_; }
-  void set_options(const DecodeOptions& options) {
+  const InstrumentationList& instrumentation() const { return instrumentation_; }
+  void configure(const DecodeOptions& options, const InstrumentationList& instrumentation) {
     options_ = options;
     decoder_ = Decoder(options);
+    instrumentation_ = instrumentation;
   }
 
  private:
@@ -32,7 +35,7 @@ class Translator {
     const Instruction* call;
   };
 
-  void emit_region();
+  void emit_fragment();
   void emit_head(Block& first);
   void emit_table_entry(EntryKind kind, Block& block);
   void emit_restore_unless_spared(Reg reg, const Block& block);
@@ -40,20 +43,14 @@ class Translator {
   void emit_instruction(const Instruction& instruction);
   void emit_tail();
   void emit_trap(const Instruction& trap);
-  void emit_tripwires(const Instruction& instruction);
 
   int32_t counter_increment(const Block& block, const counts::Charge& charge) const;
   void emit_charge_keeping_flags(const Block& block, const counts::Charge& charge);
   void emit_charge_before(const Instruction& spot, const Block& block, const counts::Charge& charge);
   void emit_check_keeping_flags();
   void emit_tallies(counts::Charge charge, bool flags_are_dead);
-  void emit_block_count(const Block& block, bool flags_are_dead);
+  void instrument_charge(const Block& block, bool flags_are_dead);
   void settle();
-  void emit_log_entry(uint64_t entry);
-  void emit_call_log(const Instruction& branch);
-  void emit_stack_load_log();
-  void emit_stack_pointer_log(size_t field);
-  void emit_call_log_advance(int32_t entries);
   void emit_verification(size_t first, size_t end);
 
   void emit_branch(const Instruction& branch, const Block& block);
@@ -66,6 +63,12 @@ class Translator {
   void emit_indirect(const Instruction& branch, int32_t stack_change);
   Exit dynamic_exit(const Instruction& branch, EntryKind entry, int32_t stack_change);
 
+  template <typename... Args>
+  void instrument(void (Instrumentation::*hook)(const Site&, Args...), std::type_identity_t<Args>... args) {
+    instrumentation_.emit(out_, request_.kind,
+                          [&](Instrumentation& each, const Site& site) { (each.*hook)(site, args...); });
+  }
+  bool any(bool Instrumentation::Traits::*trait) const { return instrumentation_.any(trait); }
   EntryKind kind_of_head() const;
   bool shares_calls() const { return !stepping() && !request_.may_change; }
   bool stepping() const { return is_step(request_.kind); }
@@ -73,9 +76,10 @@ class Translator {
 
   DecodeOptions options_;
   Decoder decoder_;
-  RegionRequest request_;
-  Region region_;
-  std::array<uint16_t, kMostRegionInstructions + 1> block_offsets_{};
+  InstrumentationList instrumentation_;
+  FragmentRequest request_;
+  Fragment fragment_;
+  std::array<uint16_t, kMaxFragmentInstructions + 1> block_offsets_{};
   std::vector<ForwardBranch> forward_branches_;
   std::vector<PendingCall> pending_calls_;
   // For each register that has been left spilled, the instruction that replaces it.
@@ -85,4 +89,4 @@ class Translator {
   Emitter out_;
 };
 
-}  // namespace skidless::x86
+}  // namespace skidless::engine

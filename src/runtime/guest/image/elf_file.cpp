@@ -9,10 +9,10 @@
 namespace skidless::guest {
 namespace {
 
-constexpr size_t kMostSegments = 64 * kKiB / sizeof(Elf64_Phdr);
+constexpr size_t kMaxSegments = 64 * kKiB / sizeof(Elf64_Phdr);
 
 bool read_exactly(Thread& thread, int fd, void* to, size_t size, uint64_t offset) {
-  return thread.call(SYS_pread64, fd, to, size, offset) == static_cast<long>(size);
+  return thread.syscall(SYS_pread64, fd, to, size, offset) == static_cast<long>(size);
 }
 
 std::optional<ElfProblem> problem_with(const Elf64_Ehdr& header, long size) {
@@ -23,7 +23,7 @@ std::optional<ElfProblem> problem_with(const Elf64_Ehdr& header, long size) {
   if (header.e_machine != EM_X86_64) return ElfProblem::Foreign;
   const bool sound = size == sizeof header && (header.e_type == ET_EXEC || header.e_type == ET_DYN) &&
                      header.e_phentsize == sizeof(Elf64_Phdr) && header.e_phnum >= 1 &&
-                     header.e_phnum <= kMostSegments;
+                     header.e_phnum <= kMaxSegments;
   return sound ? std::nullopt : std::optional(ElfProblem::Damaged);
 }
 
@@ -32,7 +32,7 @@ std::optional<ElfProblem> problem_with(const Elf64_Ehdr& header, long size) {
 Result<ElfFile, ElfProblem> ElfFile::read(Thread& thread, int fd) {
   ElfFile elf;
   if (const auto problem =
-          problem_with(elf.header, thread.call(SYS_pread64, fd, &elf.header, sizeof elf.header, 0))) {
+          problem_with(elf.header, thread.syscall(SYS_pread64, fd, &elf.header, sizeof elf.header, 0))) {
     return *problem;
   }
   elf.segments.resize(elf.header.e_phnum);
@@ -48,7 +48,7 @@ Result<ElfFile, ElfProblem> ElfFile::read(Thread& thread, int fd) {
     elf.interpreter = text.substr(0, text.find('\0'));
   }
   struct stat file {};
-  thread.call(SYS_fstat, fd, &file);
+  thread.syscall(SYS_fstat, fd, &file);
   const auto size = static_cast<uint64_t>(file.st_size);
   elf.truncated = std::ranges::any_of(elf.segments, [&](const Elf64_Phdr& segment) {
     return segment.p_type == PT_LOAD && segment.p_filesz != 0 &&

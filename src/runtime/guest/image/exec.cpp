@@ -19,23 +19,23 @@ namespace skidless::guest {
 namespace {
 
 // More would not fit the kernel's limit of 6 MiB.
-constexpr size_t kMostStrings = 6 * kMiB / sizeof(char*);
+constexpr size_t kMaxStrings = 6 * kMiB / sizeof(char*);
 
 // The strings stay where they are: the kernel checks and copies them.
 long append_pointers(GuestAddr array, std::vector<const char*>& pointers) {
   for (GuestAddr at = array; array.raw != 0; at = at + sizeof(char*)) {
-    const auto pointer = x86::read_guest<const char*>(at);
+    const auto pointer = engine::read_guest<const char*>(at);
     if (!pointer) return -EFAULT;
     if (*pointer == nullptr) break;
-    if (pointers.size() == kMostStrings) return -E2BIG;
+    if (pointers.size() == kMaxStrings) return -E2BIG;
     pointers.push_back(*pointer);
   }
   return 0;
 }
 
 // The kernel ends the other threads wherever they are, so they are stopped first.
-long replace_image(Thread& thread, const Call& call) {
-  if (x86::CodeCache& cache = thread.machine.space.cache(); cache.has_one_thread())
+long replace_image(Thread& thread, const Syscall& call) {
+  if (engine::CodeCache& cache = thread.machine.space.cache(); cache.has_one_thread())
     cache.save(layout::kEverywhere);
   park_threads(thread, *thread.process);
   for (Tool* tool : thread.machine.tools_unwinding()) tool->image_ending(thread);
@@ -48,7 +48,7 @@ long replace_image(Thread& thread, const Call& call) {
 Inheritance inheritance_of(Thread& thread, const ProgramPath& where, int program_fd) {
   Inheritance inheritance{thread.own_fds->numbers(), program_fd, thread.cpu.slot_index(),
                           thread.machine.host_cpu};
-  inheritance.heirloom = thread.heirloom;
+  inheritance.tool_exec_state = thread.tool_exec_state;
   inheritance.limits = thread.process->limits;
   inheritance.rdtsc_faults = thread.rdtsc_faults;
   const std::string path = where.path.empty() ? path_of(thread, program_fd) : where.path;
@@ -90,11 +90,11 @@ Result<Program, ExecFailure> find_with_spare_descriptors(Thread& thread, const P
 // Landlock or a change of user may put the runtime's file out of reach, but not a copy in memory.
 void switch_to_copy_of_runtime(Thread& thread) {
   const int runtime = thread.own_fds->get(OwnFd::Runtime);
-  if (const long seals = thread.call(SYS_fcntl, runtime, F_GET_SEALS);
+  if (const long seals = thread.syscall(SYS_fcntl, runtime, F_GET_SEALS);
       seals > 0 && (seals & F_SEAL_WRITE) != 0)
     return;
   struct stat file {};
-  thread.call(SYS_fstat, runtime, &file);
+  thread.syscall(SYS_fstat, runtime, &file);
   const auto size = static_cast<size_t>(file.st_size);
   const auto contents = Mapping::of_file(runtime, size, false);
   if (!contents) return;
@@ -107,8 +107,8 @@ void switch_to_copy_of_runtime(Thread& thread) {
 }
 
 long exec_runtime(Thread& thread, const ExecRequest& request, PendingExec& exec, int program_fd) {
-  if (thread.call(SYS_faccessat2, thread.own_fds->get(OwnFd::Runtime), "", X_OK,
-                  AT_EMPTY_PATH | AT_EACCESS) == -EACCES)
+  if (thread.syscall(SYS_faccessat2, thread.own_fds->get(OwnFd::Runtime), "", X_OK,
+                     AT_EMPTY_PATH | AT_EACCESS) == -EACCES)
     switch_to_copy_of_runtime(thread);
   if (const long error = build_strings(thread, request, program_fd, exec); error < 0) return error;
   return replace_image(
@@ -133,7 +133,7 @@ long attempt(Thread& thread, const ExecRequest& request, PendingExec& exec) {
                          reinterpret_cast<const void*>(request.arguments.raw),
                          reinterpret_cast<const void*>(request.environment.raw));
   }
-  thread.call(SYS_fcntl, file->get(), F_SETFD, 0);
+  thread.syscall(SYS_fcntl, file->get(), F_SETFD, 0);
   const long error = exec_runtime(thread, request, exec, file->get());
   if (error == -EACCES || error == -EPERM)
     thread.machine.refuse("an exec",
@@ -149,38 +149,38 @@ long exec_natively(Thread& thread, const ProgramPath& where, const Program& prog
     thread.machine.refuse(program.path, "it must run natively, and a seccomp filter is too long to hand on");
     return -EPERM;
   }
-  counts::Ledger& ledger = thread.machine.ledger;
-  const auto note =
-      ledger.add_note(counts::NoteKind::Uncounted, program.path, program.reason_to_run_natively);
+  run_shm::RunShm& shm = thread.machine.shm;
+  const auto note = shm.add_note(run_shm::NoteKind::Uncounted, program.path, program.reason_to_run_natively);
   // Only binfmt_misc can run what is no x86 program.
   const ExposedLimits limits(thread, program.problem.value_or(ElfProblem::Is32Bit) == ElfProblem::Is32Bit);
   thread.own_fds->set_close_on_exec(thread, true);
-  const sys::Args at{sys::word(where.folder), sys::word(where.path.c_str()), sys::word(arguments),
+  const sys::Args at{sys::word(where.directory), sys::word(where.path.c_str()), sys::word(arguments),
                      sys::word(environment), sys::word(where.flags)};
   // A filter from outside the run may allow execve alone.
-  const bool plain = where.folder == AT_FDCWD && where.flags == 0;
+  const bool plain = where.directory == AT_FDCWD && where.flags == 0;
   const long error =
-      replace_image(thread, plain ? Call{SYS_execve, {at[1], at[2], at[3]}} : Call{SYS_execveat, at});
+      replace_image(thread, plain ? Syscall{SYS_execve, {at[1], at[2], at[3]}} : Syscall{SYS_execveat, at});
   thread.own_fds->set_close_on_exec(thread, false);
-  ledger.retract_note(note);
+  shm.retract_note(note);
   return error;
 }
 
-long landlock_restrict_call(Thread& thread, const Call& call) {
+long sys_landlock_restrict(Thread& thread, const Syscall& call) {
   const long result = thread.perform(call);
   if (result == 0) switch_to_copy_of_runtime(thread);
   return result;
 }
 
-long exec_call(Thread& thread, const ExecRequest& request) {
+long sys_exec(Thread& thread, const ExecRequest& request) {
   if ((request.flags & abi::kAtExecveCheck) != 0) {
-    return thread.call(SYS_execveat, request.folder, request.path, request.arguments, request.environment,
-                       request.flags);
+    return thread.syscall(SYS_execveat, request.directory, request.path, request.arguments,
+                          request.environment, request.flags);
   }
   if ((request.flags & ~(AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW)) != 0) return -EINVAL;
-  auto path = x86::read_guest_string(request.path, PATH_MAX);
+  auto path = engine::read_guest_string(request.path, PATH_MAX);
   if (!path) return -EFAULT;
-  thread.exec = std::make_unique<PendingExec>(PendingExec{{request.folder, std::move(*path), request.flags}});
+  thread.exec =
+      std::make_unique<PendingExec>(PendingExec{{request.directory, std::move(*path), request.flags}});
   const long error = attempt(thread, request, *thread.exec);
   thread.exec.reset();
   return error;

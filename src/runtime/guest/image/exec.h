@@ -9,7 +9,7 @@
 namespace skidless::guest {
 
 struct ExecRequest {
-  int folder;
+  int directory;
   GuestAddr path;
   GuestAddr arguments;
   GuestAddr environment;
@@ -26,10 +26,10 @@ struct PendingExec {
 };
 
 // Returns only if it fails.
-long exec_call(Thread& thread, const ExecRequest& request);
+long sys_exec(Thread& thread, const ExecRequest& request);
 
 // landlock_restrict_self, after which an exec must still be able to start the runtime.
-long landlock_restrict_call(Thread& thread, const Call& call);
+long sys_landlock_restrict(Thread& thread, const Syscall& call);
 
 // Has the kernel run `where` itself, which leads to `program`, and notes that it goes uncounted.
 long exec_natively(Thread& thread, const ProgramPath& where, const Program& program, const void* arguments,

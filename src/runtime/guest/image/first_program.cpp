@@ -46,7 +46,7 @@ std::optional<Error> refusal_of(const Program& program) {
 bool looks_like_text(Thread& thread, int fd) {
   std::array<char, 128> head{};
   const std::string_view text(head.data(),
-                              std::max(thread.call(SYS_pread64, fd, head.data(), head.size(), 0), 0L));
+                              std::max(thread.syscall(SYS_pread64, fd, head.data(), head.size(), 0), 0L));
   return text.substr(0, text.find('\n')).find('\0') == std::string_view::npos;
 }
 

@@ -37,12 +37,12 @@ bool take_prefix(std::string_view& text, std::string_view prefix) {
 }
 
 bool parse_start(std::string_view& text, Handoff& handoff) {
-  const std::optional<int> ledger = parse_number<int>(take_until(text, ','));
+  const std::optional<int> shm = parse_number<int>(take_until(text, ','));
   const std::optional<int> runtime = parse_number<int>(take_until(text, ','));
-  if (!ledger || !runtime) return false;
+  if (!shm || !runtime) return false;
   OwnFds::Numbers& fds = handoff.inheritance.own_fds;
   fds.fill(-1);
-  fds[static_cast<size_t>(OwnFd::Ledger)] = *ledger;
+  fds[static_cast<size_t>(OwnFd::RunShm)] = *shm;
   fds[static_cast<size_t>(OwnFd::Runtime)] = *runtime;
   handoff.is_first = true;
   return true;

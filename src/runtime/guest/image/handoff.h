@@ -19,7 +19,7 @@
 namespace skidless::guest {
 
 // What the recorder hands from one image to the next.
-using Heirloom = std::array<uint32_t, 16>;
+using ToolExecState = std::array<uint32_t, 16>;
 
 // What an exec keeps, beyond what the kernel does.
 struct Inheritance {
@@ -28,13 +28,13 @@ struct Inheritance {
   uint32_t slot = 0;
   x86::HostCpu host_cpu;
   std::array<char, 16> name{};
-  Heirloom heirloom{};
+  ToolExecState tool_exec_state{};
   Limits limits;
   bool rdtsc_faults = false;
 };
 
 struct Handoff {
-  bool is_first = false;  // then only the ledger's and the runtime's descriptors are inherited
+  bool is_first = false;  // then only the shared memory's and the runtime's descriptors are inherited
   Inheritance inheritance;
   std::vector<std::vector<sock_filter>> filters;
   std::string_view path;

@@ -15,8 +15,8 @@ namespace {
 
 constexpr uint64_t kFirstSpace = 128 * kKiB;
 // The stack grows into this much, however low its limit is at the start.
-constexpr uint64_t kLeastRoom = 128 * kMiB;
-constexpr uint64_t kMostRoom = 64 * kGiB;
+constexpr uint64_t kMinRoom = 128 * kMiB;
+constexpr uint64_t kMaxRoom = 64 * kGiB;
 constexpr uint64_t kGuardGap = 2 * kMiB;
 constexpr size_t kRandomBytes = 16;
 
@@ -60,7 +60,7 @@ class StackWriter {
 // The entries of Linux 5.14, whichever the host has, and nothing of the host's CPU.
 std::vector<uint64_t> portable_auxv(const uint64_t* host) {
   // What Linux says where AVX is the last component.
-  constexpr uint64_t kLeastSignalStack = 1776;
+  constexpr uint64_t kMinSignalStack = 1776;
   std::vector<uint64_t> auxv;
   for (const uint64_t type :
        {AT_SYSINFO_EHDR, AT_MINSIGSTKSZ, AT_HWCAP,  AT_PAGESZ, AT_CLKTCK, AT_PHDR,     AT_PHENT,
@@ -69,7 +69,7 @@ std::vector<uint64_t> portable_auxv(const uint64_t* host) {
     const uint64_t* entry = host;
     while (entry[0] != type && entry[0] != AT_NULL) entry += 2;
     uint64_t value = entry[1];
-    if (type == AT_MINSIGSTKSZ) value = kLeastSignalStack;
+    if (type == AT_MINSIGSTKSZ) value = kMinSignalStack;
     if (type == AT_HWCAP) value = x86::portable_cpuid(1, 0).edx;
     if (type == AT_HWCAP2) value = HWCAP2_FSGSBASE;
     auxv.insert(auxv.end(), {type, value});
@@ -109,7 +109,7 @@ std::vector<uint64_t> guest_auxv(const uint64_t* host, const ProgramFacts& facts
 Result<> map_stack(Thread& thread, const Handoff& handoff, bool executable) {
   Machine& machine = thread.machine;
   rlimit limit{};
-  thread.call(SYS_getrlimit, RLIMIT_STACK, &limit);
+  thread.syscall(SYS_getrlimit, RLIMIT_STACK, &limit);
   const uint64_t contents = align_up(
       space_for(handoff.arguments) + space_for(handoff.environment) + handoff.path.size() + kPageSize,
       kPageSize);
@@ -125,7 +125,7 @@ Result<> map_stack(Thread& thread, const Handoff& handoff, bool executable) {
   }
   const GuestAddr top{sys::word(start) + size};
   const uint64_t room =
-      align_up(std::clamp<uint64_t>(limit.rlim_cur, kLeastRoom, kMostRoom), kHugePageSize) + kGuardGap;
+      align_up(std::clamp<uint64_t>(limit.rlim_cur, kMinRoom, kMaxRoom), kHugePageSize) + kGuardGap;
   machine.image.stack = {top - room, top};
   machine.space.areas().set(machine.image.stack, {protection});
   return {};
@@ -140,7 +140,7 @@ void fill_stack(Thread& thread, const Handoff& handoff, const ProgramFacts& fact
   const std::vector<uint64_t> arguments = stack.push(handoff.arguments, image.arguments);
   stack.align();
   const auto portable =
-      thread.machine.ledger.settings().portable_cpu ? portable_auxv(host_auxv) : std::vector<uint64_t>{};
+      thread.machine.shm.settings().portable_cpu ? portable_auxv(host_auxv) : std::vector<uint64_t>{};
   image.auxv =
       guest_auxv(portable.empty() ? host_auxv : portable.data(), facts, image.vdso.start, path, stack);
 

@@ -40,7 +40,7 @@ uint64_t choose_bias(Thread& thread, const ElfFile& elf, bool is_program) {
   const Extent extent = extent_of(elf);
   const GuestAddr first{align_down(extent.range.start.raw, extent.alignment)};
   const uint64_t size = extent.range.end - first;
-  constexpr GuestRange kNear = x86::layout::kNear;
+  constexpr GuestRange kNear = engine::layout::kNear;
   if (is_program && size <= kNear.size() / 2) return kNear.start - first;
   return thread.machine.space.areas().place(size, extent.alignment, true) - first;
 }
@@ -65,7 +65,7 @@ long map_segment(Thread& thread, int fd, const Elf64_Phdr& segment, uint64_t bia
     if (sys::failed(result)) return result;
     static constexpr std::array<char, kPageSize> kZeros{};
     const bool clears = segment.p_memsz > segment.p_filesz && (protection & PROT_WRITE) != 0;
-    if (clears && !x86::write_guest(file_end, kZeros.data(), zeros - file_end)) return -EFAULT;
+    if (clears && !engine::write_guest(file_end, kZeros.data(), zeros - file_end)) return -EFAULT;
   }
   const GuestAddr end = (start + segment.p_memsz).page_up();
   if (end <= zeros || segment.p_memsz == 0) return 0;
@@ -99,7 +99,7 @@ Result<Loaded> load_file(Thread& thread, long fd, std::string_view path, bool is
 // The kernel needs no descriptor for it, so the guest may have none left.
 ThreadFd open_interpreter(Thread& thread, const std::string& path) {
   const LiftedLimit spare(RLIMIT_NOFILE);
-  return {thread, thread.call(SYS_open, path.c_str(), O_RDONLY | O_CLOEXEC)};
+  return {thread, thread.syscall(SYS_open, path.c_str(), O_RDONLY | O_CLOEXEC)};
 }
 
 GuestAddr address_of_segment_table(const Loaded& program) {
@@ -130,7 +130,7 @@ bool describe_to_kernel(Thread& thread, GuestRange program, GuestAddr first_brea
                          .auxv = reinterpret_cast<__u64*>(image.auxv.data()),
                          .auxv_size = static_cast<uint32_t>(image.auxv.size() * sizeof(uint64_t)),
                          .exe_fd = UINT32_MAX};
-  return thread.call(SYS_prctl, PR_SET_MM, PR_SET_MM_MAP, &map, sizeof map, 0) == 0;
+  return thread.syscall(SYS_prctl, PR_SET_MM, PR_SET_MM_MAP, &map, sizeof map, 0) == 0;
 }
 
 }  // namespace

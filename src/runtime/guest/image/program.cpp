@@ -13,15 +13,15 @@
 namespace skidless::guest {
 namespace {
 
-constexpr int kMostScripts = 5;
+constexpr int kMaxScripts = 5;
 constexpr size_t kScriptHeadSize = 256;
 constexpr std::string_view kBlanks = " \t";
 
 // From Linux 6.14 on, the kernel can make all of its checks without an exec. Returns EINVAL before that.
 long check_by_kernel(Thread& thread, const ProgramPath& where) {
   const std::array<const char*, 2> arguments{"", nullptr};
-  return thread.call(SYS_execveat, where.folder, where.path.c_str(), arguments.data(), nullptr,
-                     where.flags | abi::kAtExecveCheck);
+  return thread.syscall(SYS_execveat, where.directory, where.path.c_str(), arguments.data(), nullptr,
+                        where.flags | abi::kAtExecveCheck);
 }
 
 long check_permission(Thread& thread, const ProgramPath& where) {
@@ -29,17 +29,19 @@ long check_permission(Thread& thread, const ProgramPath& where) {
   // arguments.
   constexpr uint64_t kBadArguments = UINT64_MAX;
   long result =
-      thread.call(SYS_execveat, where.folder, where.path.c_str(), kBadArguments, nullptr, where.flags);
+      thread.syscall(SYS_execveat, where.directory, where.path.c_str(), kBadArguments, nullptr, where.flags);
   if (result == -EACCES || result == -ETXTBSY) return result;
-  result = thread.call(SYS_faccessat2, where.folder, where.path.c_str(), X_OK, where.flags | AT_EACCESS);
+  result =
+      thread.syscall(SYS_faccessat2, where.directory, where.path.c_str(), X_OK, where.flags | AT_EACCESS);
   // Some containers' filters do not know that call.
   if (result != -ENOSYS && result != -EPERM) return result;
-  return where.path.empty() ? 0 : thread.call(SYS_faccessat, where.folder, where.path.c_str(), X_OK);
+  return where.path.empty() ? 0 : thread.syscall(SYS_faccessat, where.directory, where.path.c_str(), X_OK);
 }
 
 // The descriptor is empty if the file may be run but not read.
 Result<ThreadFd, long> open_executable(Thread& thread, const ProgramPath& where, struct stat& status) {
-  if (const long error = thread.call(SYS_newfstatat, where.folder, where.path.c_str(), &status, where.flags);
+  if (const long error =
+          thread.syscall(SYS_newfstatat, where.directory, where.path.c_str(), &status, where.flags);
       error < 0)
     return error;
   if (!S_ISREG(status.st_mode)) return long{S_ISLNK(status.st_mode) ? -ELOOP : -EACCES};
@@ -47,9 +49,10 @@ Result<ThreadFd, long> open_executable(Thread& thread, const ProgramPath& where,
   const bool is_old_kernel = verdict == -EINVAL;
   if (const long error = is_old_kernel ? check_permission(thread, where) : verdict; error < 0) return error;
   const std::string path =
-      where.path.empty() ? fmt::format("/proc/thread-self/fd/{}", where.folder) : where.path;
-  long fd = thread.call(SYS_openat, where.folder, path.c_str(), O_RDONLY | O_CLOEXEC);
-  if (fd == -ENOENT && where.path.empty()) fd = thread.call(SYS_fcntl, where.folder, F_DUPFD_CLOEXEC, 0);
+      where.path.empty() ? fmt::format("/proc/thread-self/fd/{}", where.directory) : where.path;
+  long fd = thread.syscall(SYS_openat, where.directory, path.c_str(), O_RDONLY | O_CLOEXEC);
+  if (fd == -ENOENT && where.path.empty())
+    fd = thread.syscall(SYS_fcntl, where.directory, F_DUPFD_CLOEXEC, 0);
   if (fd < 0 && fd != -EACCES) return fd;
   ThreadFd file(thread, fd);
   if (is_old_kernel && file && is_open_for_writing(thread, file.get())) return long{-ETXTBSY};
@@ -59,7 +62,7 @@ Result<ThreadFd, long> open_executable(Thread& thread, const ProgramPath& where,
 // The interpreter of a #! line, and its one argument if there is any.
 std::vector<std::string> script_command(Thread& thread, int fd) {
   std::array<char, kScriptHeadSize> head{};
-  thread.call(SYS_pread64, fd, head.data(), head.size(), 0);
+  thread.syscall(SYS_pread64, fd, head.data(), head.size(), 0);
   std::string_view line(head.data(), head.size());
   if (!line.starts_with("#!")) return {};
   // The kernel drops blanks before a newline, but not before the zeros that pad a short file.
@@ -88,7 +91,7 @@ std::string_view reason_to_run_natively(Thread& thread, int fd, const ElfFile& e
                                         const struct stat& status) {
   if ((status.st_mode & S_ISUID) != 0) return "it is setuid";
   if ((status.st_mode & (S_ISGID | S_IXGRP)) == (S_ISGID | S_IXGRP)) return "it is setgid";
-  if (thread.call(SYS_fgetxattr, fd, "security.capability", nullptr, 0) > 0)
+  if (thread.syscall(SYS_fgetxattr, fd, "security.capability", nullptr, 0) > 0)
     return "it has file capabilities";
   if (is_a_runtime(elf)) return "it is another run of skidless";
   return {};
@@ -122,22 +125,23 @@ Result<Program, ExecFailure> inspect(Thread& thread, Program program, const stru
 
 // A script's interpreter opens it by name, after the exec has closed such a descriptor.
 bool is_lost_at_exec(Thread& thread, const ProgramPath& where) {
-  return where.shown() != where.path && (thread.call(SYS_fcntl, where.folder, F_GETFD) & FD_CLOEXEC) != 0;
+  return where.shown() != where.path &&
+         (thread.syscall(SYS_fcntl, where.directory, F_GETFD) & FD_CLOEXEC) != 0;
 }
 
 }  // namespace
 
 std::string ProgramPath::shown() const {
-  if (folder == AT_FDCWD || path.starts_with('/')) return path;
-  return path.empty() ? fmt::format("/dev/fd/{}", folder) : fmt::format("/dev/fd/{}/{}", folder, path);
+  if (directory == AT_FDCWD || path.starts_with('/')) return path;
+  return path.empty() ? fmt::format("/dev/fd/{}", directory) : fmt::format("/dev/fd/{}/{}", directory, path);
 }
 
 Result<Program, ExecFailure> find_program(Thread& thread, const ProgramPath& where) {
   Program program;
   ProgramPath next = where;
-  for (int scripts = 0; scripts <= kMostScripts; scripts++) {
+  for (int scripts = 0; scripts <= kMaxScripts; scripts++) {
     program.path = next.shown();
-    next.path = program_behind_exe_link(thread, next.folder, next.path).value_or(next.path);
+    next.path = program_behind_exe_link(thread, next.directory, next.path).value_or(next.path);
     struct stat status {};
     auto file = open_executable(thread, next, status);
     if (!file) return ExecFailure{file.error(), scripts == 0 ? "" : program.path};

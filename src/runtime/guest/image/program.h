@@ -9,7 +9,7 @@
 namespace skidless::guest {
 
 struct ProgramPath {
-  int folder;
+  int directory;
   std::string path;
   int flags = 0;  // of execveat
 

@@ -31,14 +31,14 @@ struct Opening {
   }
 };
 
-Opening opening_of(const Call& call) {
+Opening opening_of(const Syscall& call) {
   const sys::Args& args = call.args;
   const auto directory = static_cast<int>(args[0]);
   switch (call.number) {
     case SYS_open: return {AT_FDCWD, args[0], args[1]};
     case SYS_openat: return {directory, args[1], args[2]};
     case SYS_openat2:
-      return {directory, args[1], x86::read_guest<open_how>({args[2]}).value_or(open_how{}).flags};
+      return {directory, args[1], engine::read_guest<open_how>({args[2]}).value_or(open_how{}).flags};
     case SYS_creat:
     case SYS_truncate: return {AT_FDCWD, args[0], O_WRONLY};
     default: return {};
@@ -51,17 +51,17 @@ void mark_as_running(Thread& thread, int fd) {
   struct stat file {};
   const flock lock = lock_of_type(F_RDLCK);
   if (sys::call(SYS_fstat, fd, &file) == 0 && sys::call(SYS_fcntl, fd, F_OFD_SETLK, &lock) == 0)
-    thread.machine.ledger.programs().add(file.st_dev, file.st_ino);
+    thread.machine.shm.programs().add(file.st_dev, file.st_ino);
 }
 
-bool writes_to_running_program(Thread& thread, const Call& call) {
+bool writes_to_running_program(Thread& thread, const Syscall& call) {
   const Opening opening = opening_of(call);
   if (!opening.writes()) return false;
   struct stat file {};
   const int lookup = (opening.flags & O_NOFOLLOW) != 0 ? AT_SYMLINK_NOFOLLOW : 0;
   // Closing a file drops the guest's own locks on it, so only one that has been a program is opened.
   if (sys::call(SYS_newfstatat, opening.directory, opening.path, &file, lookup) < 0 ||
-      !thread.machine.ledger.programs().contains(file.st_dev, file.st_ino) ||
+      !thread.machine.shm.programs().contains(file.st_dev, file.st_ino) ||
       sys::call(SYS_faccessat, opening.directory, opening.path, W_OK) < 0) {
     return false;
   }
@@ -75,9 +75,9 @@ bool writes_to_running_program(Thread& thread, const Call& call) {
 // The kernel grants no read lease on such a file.
 bool is_open_for_writing(Thread& thread, int fd) {
   // A writer who comes during the lease makes the kernel send a signal, and this one is harmless.
-  thread.call(SYS_fcntl, fd, F_SETSIG, SIGURG);
-  const long result = thread.call(SYS_fcntl, fd, F_SETLEASE, F_RDLCK);
-  if (result == 0) thread.call(SYS_fcntl, fd, F_SETLEASE, F_UNLCK);
+  thread.syscall(SYS_fcntl, fd, F_SETSIG, SIGURG);
+  const long result = thread.syscall(SYS_fcntl, fd, F_SETLEASE, F_RDLCK);
+  if (result == 0) thread.syscall(SYS_fcntl, fd, F_SETLEASE, F_UNLCK);
   return result == -EAGAIN;
 }
 

@@ -11,7 +11,7 @@ namespace skidless::guest {
 void mark_as_running(Thread& thread, int fd);
 
 // Whether the call would open or truncate such a file.
-bool writes_to_running_program(Thread& thread, const Call& call);
+bool writes_to_running_program(Thread& thread, const Syscall& call);
 
 // Whether someone has the file open for writing. Only its owner can find out.
 bool is_open_for_writing(Thread& thread, int fd);

@@ -77,7 +77,7 @@ void map_vdso(Thread& thread) {
   const GuestRange range = GuestRange::sized({sys::word(address)}, size);
   thread.machine.image.vdso = range;
   space.protect(thread,
-                {SYS_mprotect, {range.start.raw, size, PROT_READ | PROT_EXEC}, Call::Origin::Runtime});
+                {SYS_mprotect, {range.start.raw, size, PROT_READ | PROT_EXEC}, Syscall::Origin::Runtime});
 }
 
 }  // namespace skidless::guest

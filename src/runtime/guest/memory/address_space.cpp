@@ -49,7 +49,7 @@ bool may_overwrite(Thread& thread, GuestRange range) {
 Origin origin_of(Thread& thread, const MapRequest& request) {
   if ((request.flags & MAP_TYPE) != MAP_PRIVATE) return Origin::Aliased;
   if ((request.flags & MAP_ANONYMOUS) != 0) return Origin::Private;
-  if ((thread.call(SYS_fcntl, request.fd, F_GETFL) & O_ACCMODE) == O_RDWR) return Origin::Aliased;
+  if ((thread.syscall(SYS_fcntl, request.fd, F_GETFL) & O_ACCMODE) == O_RDWR) return Origin::Aliased;
   return (request.protection & PROT_EXEC) != 0 ? Origin::Module : Origin::Private;
 }
 
@@ -69,8 +69,9 @@ void tell_tools(Thread& thread, const MappingChange& change) {
 // has none, and a recorder must read the pages.
 int AddressSpace::usable(const Thread& thread, int protection) const {
   if (read_implies_exec_ && (protection & PROT_READ) != 0) protection |= PROT_EXEC;
-  const counts::Settings& settings = thread.machine.ledger.settings();
-  const bool exec_implies_read = settings.portable_cpu || settings.tracing.mode != counts::Tracing::Mode::Off;
+  const run_shm::Settings& settings = thread.machine.shm.settings();
+  const bool exec_implies_read =
+      settings.portable_cpu || settings.tracing.mode != run_shm::Tracing::Mode::Off;
   return exec_implies_read && (protection & kAccess) == PROT_EXEC ? protection | PROT_READ : protection;
 }
 
@@ -132,8 +133,8 @@ long AddressSpace::map_locked(Thread& thread, MapRequest request) {
     chosen = choose_address(request);
   }
   const auto map_at = [&](GuestAddr at, int flags) {
-    return thread.call(SYS_mmap, at, request.size, host_protection(request.protection), flags, request.fd,
-                       request.offset);
+    return thread.syscall(SYS_mmap, at, request.size, host_protection(request.protection), flags, request.fd,
+                          request.offset);
   };
   long result = chosen.raw != 0 ? map_at(chosen, request.flags | MAP_FIXED_NOREPLACE) : -EEXIST;
   // Some files, such as io_uring's, insist on the kernel's choice.
@@ -162,7 +163,7 @@ long AddressSpace::unmap(Thread& thread, GuestAddr address, uint64_t size) {
 
 long AddressSpace::unmap_locked(Thread& thread, GuestRange range) {
   for (const GuestRange own : merged(areas_.within(range))) {
-    if (const long error = thread.call(SYS_munmap, own.start, own.size()); error < 0) return error;
+    if (const long error = thread.syscall(SYS_munmap, own.start, own.size()); error < 0) return error;
     note_unmapped(thread, own);
   }
   return 0;
@@ -176,7 +177,7 @@ void AddressSpace::note_protected(Thread& thread, GuestRange range, int protecti
   tell_tools(thread, {MappingChange::Kind::Protected, range, protection});
 }
 
-long AddressSpace::protect(Thread& thread, Call call) {
+long AddressSpace::protect(Thread& thread, Syscall call) {
   GuestRange range = pages_of({call.args[0]}, call.args[1]);
   if (range.empty()) return thread.perform(call);
   const int protection = usable(thread, static_cast<int>(call.args[2]));
@@ -201,9 +202,9 @@ long AddressSpace::protect(Thread& thread, Call call) {
 }
 
 // Repeats a failed mprotect in pieces, to learn how far it came.
-void AddressSpace::protect_up_to_failure(Thread& thread, const Call& failed, int protection) {
+void AddressSpace::protect_up_to_failure(Thread& thread, const Syscall& failed, int protection) {
   const auto repeat = [&](GuestRange part) {
-    Call call = failed;
+    Syscall call = failed;
     call.args[0] = part.start.raw;
     call.args[1] = part.size();
     return thread.perform(call);
@@ -216,7 +217,7 @@ void AddressSpace::protect_up_to_failure(Thread& thread, const Call& failed, int
     }
     if (error == -ENOMEM) {
       // A smaller piece could fit the limit, which says nothing of the failed call.
-      thread.call(SYS_mprotect, range.start, range.size(), host_protection(area.protection));
+      thread.syscall(SYS_mprotect, range.start, range.size(), host_protection(area.protection));
     } else {
       note_protected(thread, longest_prefix(range, [&](GuestRange part) { return repeat(part) == 0; }),
                      protection);
@@ -225,7 +226,7 @@ void AddressSpace::protect_up_to_failure(Thread& thread, const Call& failed, int
   }
 }
 
-long AddressSpace::remap(Thread& thread, Call call) {
+long AddressSpace::remap(Thread& thread, Syscall call) {
   const GuestAddr address{call.args[0]};
   const uint64_t flags = call.args[3];
   if (address != address.page_down()) return -EINVAL;
@@ -256,27 +257,27 @@ long AddressSpace::remap(Thread& thread, Call call) {
   return call.result;
 }
 
-long AddressSpace::move_to_a_free_place(Thread& thread, Call call) {
+long AddressSpace::move_to_a_free_place(Thread& thread, Syscall call) {
   const uint64_t size = align_up(call.args[2], kPageSize);
   if ((call.args[3] & MREMAP_DONTUNMAP) == 0) {
-    const long in_place = thread.call(SYS_mremap, call.args[0], call.args[1], call.args[2], 0);
+    const long in_place = thread.syscall(SYS_mremap, call.args[0], call.args[1], call.args[2], 0);
     if (in_place != -ENOMEM) return in_place;
   } else if (const GuestAddr hint{call.args[4]};
              hint != hint.page_down() || choose_address({.address = hint, .size = size}).raw == 0) {
     return thread.perform(call);
   }
   // The place is reserved first, since the runtime may be mapping memory of its own meanwhile.
-  const long place = thread.call(SYS_mmap, areas_.place(size, kPageSize, false), size, PROT_NONE,
-                                 kAnonymous | MAP_NORESERVE | MAP_FIXED_NOREPLACE, -1, 0);
+  const long place = thread.syscall(SYS_mmap, areas_.place(size, kPageSize, false), size, PROT_NONE,
+                                    kAnonymous | MAP_NORESERVE | MAP_FIXED_NOREPLACE, -1, 0);
   if (sys::failed(place)) return thread.perform(call);
   call.args[3] |= MREMAP_FIXED;
   call.args[4] = place;
   const long result = thread.perform(call);
-  if (sys::failed(result)) thread.call(SYS_munmap, place, size);
+  if (sys::failed(result)) thread.syscall(SYS_munmap, place, size);
   return result;
 }
 
-long AddressSpace::advise(Thread& thread, Call call) {
+long AddressSpace::advise(Thread& thread, Syscall call) {
   const GuestRange range = pages_of({call.args[0]}, call.args[1]);
   if (range.empty() || !discards_contents(static_cast<int>(call.args[2]))) return thread.perform(call);
   const Lock lock(changing_);
@@ -285,7 +286,7 @@ long AddressSpace::advise(Thread& thread, Call call) {
   // Like the kernel, goes past a hole, but not past another error.
   long result = own.size() == 1 && own[0] == range ? 0 : -ENOMEM;
   for (const GuestRange part : own) {
-    const long error = thread.call(SYS_madvise, part.start, part.size(), call.args[2]);
+    const long error = thread.syscall(SYS_madvise, part.start, part.size(), call.args[2]);
     if (error < 0) result = error;
     if (error < 0 && error != -ENOMEM) break;
   }
@@ -295,16 +296,17 @@ long AddressSpace::advise(Thread& thread, Call call) {
   return result;
 }
 
-long AddressSpace::attach_segment(Thread& thread, Call call) {
+long AddressSpace::attach_segment(Thread& thread, Syscall call) {
   shmid_ds segment{};
-  if (const long error = thread.call(SYS_shmctl, call.args[0], IPC_STAT, &segment); error < 0) return error;
+  if (const long error = thread.syscall(SYS_shmctl, call.args[0], IPC_STAT, &segment); error < 0)
+    return error;
   const uint64_t flags = call.args[2];
   const GuestRange wanted = pages_of(GuestAddr{call.args[1]}.page_down(), segment.shm_segsz);
   const Lock lock(changing_);
   if (call.args[1] != 0 && !may_overwrite(thread, wanted)) return -EINVAL;
   long result = -EINVAL;
   if (call.args[1] == 0 && (flags & SHM_REMAP) == 0) {
-    Call placed = call;
+    Syscall placed = call;
     placed.args[1] = areas_.place(align_up(segment.shm_segsz, kPageSize), kHugePageSize, false).raw;
     result = thread.perform(placed);
   }
@@ -317,7 +319,7 @@ long AddressSpace::attach_segment(Thread& thread, Call call) {
   return result;
 }
 
-long AddressSpace::detach_segment(Thread& thread, Call call) {
+long AddressSpace::detach_segment(Thread& thread, Syscall call) {
   const Lock lock(changing_);
   const long result = thread.perform(call);
   if (result != 0) return result;

@@ -20,17 +20,17 @@ struct MapRequest {
 
 class AddressSpace {
  public:
-  AddressSpace(const x86::DecodeOptions& options, uint64_t cache_size, const saved::Location* saved)
+  AddressSpace(const x86::DecodeOptions& options, uint64_t cache_size, const saved_code::Location* saved)
       : cache_(areas_, options, cache_size, saved) {}
 
   long map(Thread& thread, MapRequest request);
   long unmap(Thread& thread, GuestAddr address, uint64_t size);
   // For mprotect and pkey_mprotect.
-  long protect(Thread& thread, Call call);
-  long remap(Thread& thread, Call call);
-  long advise(Thread& thread, Call call);
-  long attach_segment(Thread& thread, Call call);
-  long detach_segment(Thread& thread, Call call);
+  long protect(Thread& thread, Syscall call);
+  long remap(Thread& thread, Syscall call);
+  long advise(Thread& thread, Syscall call);
+  long attach_segment(Thread& thread, Syscall call);
+  long detach_segment(Thread& thread, Syscall call);
   long move_break(Thread& thread, GuestAddr wanted);
   long lock_all(Thread& thread, int flags);
   // For munlockall, and in a forked child.
@@ -46,7 +46,7 @@ class AddressSpace {
   void distrust_all_code();
 
   Areas& areas() { return areas_; }
-  x86::CodeCache& cache() { return cache_; }
+  engine::CodeCache& cache() { return cache_; }
 
   // Around fork.
   void lock();
@@ -56,8 +56,8 @@ class AddressSpace {
   long map_locked(Thread& thread, MapRequest request);
   long unmap_locked(Thread& thread, GuestRange range);
   GuestAddr choose_address(const MapRequest& request);
-  void protect_up_to_failure(Thread& thread, const Call& failed, int protection);
-  long move_to_a_free_place(Thread& thread, Call call);
+  void protect_up_to_failure(Thread& thread, const Syscall& failed, int protection);
+  long move_to_a_free_place(Thread& thread, Syscall call);
   int usable(const Thread& thread, int protection) const;
   void note_mapped(Thread& thread, const MappingChange& change, Origin origin);
   void note_unmapped(Thread& thread, GuestRange range);
@@ -67,7 +67,7 @@ class AddressSpace {
   // Held from a call until its translations are gone.
   Mutex changing_;
   Areas areas_;
-  x86::CodeCache cache_;
+  engine::CodeCache cache_;
   GuestRange break_;
   bool hides_exec_ = false;
   int future_locking_ = 0;  // mlockall's flags, if they have MCL_FUTURE

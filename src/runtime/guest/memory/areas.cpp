@@ -26,7 +26,7 @@ Areas::Areas() {
   for (const GuestRange range : layout::kRuntimeRanges) taken_.set(range, {});
 }
 
-x86::CodeSource::Fetched Areas::fetch(GuestAddr pc, std::span<uint8_t> buffer) {
+engine::CodeSource::Fetched Areas::fetch(GuestAddr pc, std::span<uint8_t> buffer) {
   const Lock lock(mutex_);
   Fetched fetched{.may_change = all_code_may_change_};
   size_t executable = 0;
@@ -36,7 +36,7 @@ x86::CodeSource::Fetched Areas::fetch(GuestAddr pc, std::span<uint8_t> buffer) {
     fetched.may_change |= may_change(entry->value);
     executable = std::min(buffer.size(), entry->range.end - pc);
   }
-  fetched.size = x86::read_code_prefix(pc, buffer.data(), executable);
+  fetched.size = engine::read_code_prefix(pc, buffer.data(), executable);
   if (fetched.size < buffer.size()) fetched.beyond = fetch_fault(pc + fetched.size);
   return fetched;
 }
@@ -52,7 +52,7 @@ std::optional<GuestAddr> Areas::constant_at(GuestAddr address) {
   const auto entry = address.raw % sizeof address == 0 ? find(address) : std::nullopt;
   if (!entry || all_code_may_change_ || entry->value.protection != PROT_READ || may_change(entry->value))
     return std::nullopt;
-  return x86::read_guest<GuestAddr>(address);
+  return engine::read_guest<GuestAddr>(address);
 }
 
 x86::Fault Areas::fetch_fault(GuestAddr address) const {
@@ -111,7 +111,7 @@ bool Areas::is_free(GuestRange range) {
 }
 
 GuestAddr Areas::place(uint64_t size, uint64_t alignment, bool near) {
-  const GuestAddr address = near ? place_within(x86::layout::kNear, size, alignment) : GuestAddr{};
+  const GuestAddr address = near ? place_within(engine::layout::kNear, size, alignment) : GuestAddr{};
   return address.raw != 0 ? address : place_within(layout::kData, size, alignment);
 }
 

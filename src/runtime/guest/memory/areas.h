@@ -20,7 +20,7 @@ inline constexpr GuestRange kData{{0x5700'0000'0000}, kStackTop};
 inline constexpr GuestAddr kPieBreak{0x5512'0000'0000};
 inline constexpr GuestRange kMap32Bit{{kGiB}, {2 * kGiB}};
 // All that is not the guest's lies in these.
-inline constexpr std::array kRuntimeRanges{x86::layout::kReserved, own_memory::kRange};
+inline constexpr std::array kRuntimeRanges{engine::layout::kReserved, own_memory::kRange};
 
 // A mapping that grows down takes such an address without a call, and so without an area.
 inline bool can_grow_to(GuestAddr address) {
@@ -45,7 +45,7 @@ struct Area {
 // Code, and read-only data, which may hold the pointer of an indirect jump.
 bool can_be_relied_on(const Area& area);
 
-class Areas final : public x86::CodeSource {
+class Areas final : public engine::CodeSource {
  public:
   using Entry = RangeMap<Area>::Entry;
 

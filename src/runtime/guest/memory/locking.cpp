@@ -25,16 +25,16 @@ GuestRange mapped_part(GuestRange range) {
 }  // namespace
 
 long lock_pages(Thread& thread, GuestRange range, int flags) {
-  const long result = thread.call(SYS_mlock2, range.start, range.size(), MLOCK_ONFAULT);
+  const long result = thread.syscall(SYS_mlock2, range.start, range.size(), MLOCK_ONFAULT);
   // Pages that cannot be read in are no error for mlockall.
-  if (result == 0 && (flags & MCL_ONFAULT) == 0) thread.call(SYS_mlock, range.start, range.size());
+  if (result == 0 && (flags & MCL_ONFAULT) == 0) thread.syscall(SYS_mlock, range.start, range.size());
   return result;
 }
 
 long lock_all_pages(Thread& thread, Areas& areas, int flags) {
   for (const Areas::Entry& entry : areas.within(layout::kEverywhere)) {
     if (const long error = lock_pages(thread, mapped_part(entry.range), flags); error < 0) {
-      thread.call(SYS_munlockall);
+      thread.syscall(SYS_munlockall);
       return error;
     }
   }

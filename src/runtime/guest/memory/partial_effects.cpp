@@ -39,7 +39,7 @@ std::vector<GuestRange> lost_pages(Areas& areas, GuestRange range) {
   return parts;
 }
 
-std::vector<MovedArea> moved_areas(Areas& areas, const Call& mremap) {
+std::vector<MovedArea> moved_areas(Areas& areas, const Syscall& mremap) {
   const GuestAddr from{mremap.args[0]};
   const uint64_t old_size = align_up(mremap.args[1], kPageSize);
   const uint64_t new_size = align_up(mremap.args[2], kPageSize);

@@ -30,6 +30,6 @@ struct MovedArea {
 };
 
 // For an mremap that has just returned, while `areas` is as before it. An end that was cut off is left out.
-std::vector<MovedArea> moved_areas(Areas& areas, const Call& mremap);
+std::vector<MovedArea> moved_areas(Areas& areas, const Syscall& mremap);
 
 }  // namespace skidless::guest

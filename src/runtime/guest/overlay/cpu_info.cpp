@@ -69,7 +69,7 @@ std::string cpu_info_as_shown(Thread& thread, std::string_view text) {
   const std::vector<std::string_view> shown = cpu_flags(cpuid);
   Fields fields = identity_of(cpuid);
   std::vector<std::string_view> hidden;
-  if (thread.machine.ledger.settings().portable_cpu) {
+  if (thread.machine.shm.settings().portable_cpu) {
     for (const std::string_view name : shown)
       fields["flags"].append(fields["flags"].empty() ? "" : " ").append(name);
     fields.insert({{"cache size", "8192 KB"}, {"vmx flags", ""}, {"bugs", ""}});

@@ -20,7 +20,7 @@ constexpr long kSysFileSetattr = 469;
 
 }  // namespace
 
-std::array<PathArgument, 2> path_arguments(const Call& call) {
+std::array<PathArgument, 2> path_arguments(const Syscall& call) {
   const auto plain = [](int index, bool follows) { return PathArgument{index, AT_FDCWD, follows}; };
   const auto at = [&](int index, bool follows) {
     return PathArgument{index, static_cast<int>(call.args[index - 1]), follows};

@@ -18,6 +18,6 @@ struct PathArgument {
 };
 
 // Leaves out the calls that open or run a file, whose flags lie elsewhere.
-std::array<PathArgument, 2> path_arguments(const Call& call);
+std::array<PathArgument, 2> path_arguments(const Syscall& call);
 
 }  // namespace skidless::guest

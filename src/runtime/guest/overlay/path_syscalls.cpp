@@ -19,9 +19,9 @@ namespace skidless::guest {
 namespace {
 
 // Empty if the kernel is going to reject it.
-std::optional<std::string> read_path(const Call& call, PathArgument argument) {
+std::optional<std::string> read_path(const Syscall& call, PathArgument argument) {
   const uint64_t address = argument.index >= 0 ? call.args[argument.index] : 0;
-  auto path = address != 0 ? x86::read_guest_string({address}, PATH_MAX) : std::nullopt;
+  auto path = address != 0 ? engine::read_guest_string({address}, PATH_MAX) : std::nullopt;
   return path && path->size() < PATH_MAX ? path : std::nullopt;
 }
 
@@ -38,13 +38,13 @@ struct OpenRequest {
   open_how how{};
 };
 
-OpenRequest read_open_request(const Call& call) {
+OpenRequest read_open_request(const Syscall& call) {
   const sys::Args& args = call.args;
   OpenRequest request{{1, static_cast<int>(args[0])}, {static_cast<uint32_t>(args[2]), args[3]}};
   if (call.number == SYS_open) request = {{0}, {static_cast<uint32_t>(args[1]), args[2]}};
   if (call.number == SYS_creat) request = {{0}, {O_CREAT | O_WRONLY | O_TRUNC, args[1]}};
   if (call.number == SYS_openat2) {
-    const auto how = args[3] >= sizeof(open_how) ? x86::read_guest<open_how>({args[2]}) : std::nullopt;
+    const auto how = args[3] >= sizeof(open_how) ? engine::read_guest<open_how>({args[2]}) : std::nullopt;
     if (!how) return {};
     request.how = *how;
   }
@@ -55,9 +55,10 @@ OpenRequest read_open_request(const Call& call) {
 
 // If no link is on the way, the path ends in the file's own name. Without tools, that name tells whether the
 // overlay has the file. Has no result if the call must be made as the guest made it.
-std::optional<long> open_without_links(Thread& thread, const Call& call, OpenRequest request,
+std::optional<long> open_without_links(Thread& thread, const Syscall& call, OpenRequest request,
                                        std::string_view path) {
-  if (!thread.machine.makes_direct_calls || call.number == SYS_openat2 || is_proc_file_name(base_name(path)))
+  if (!thread.machine.makes_direct_syscalls || call.number == SYS_openat2 ||
+      is_proc_file_name(base_name(path)))
     return std::nullopt;
   if ((request.how.flags & O_CREAT) == 0 && (request.how.flags & O_TMPFILE) != O_TMPFILE)
     request.how.mode = 0;
@@ -77,29 +78,29 @@ void reopen_for_reading(int fd, uint64_t flags) {
   if (reading) sys::call(SYS_dup3, reading.get(), fd, O_CLOEXEC);
 }
 
-long open_text(Thread& thread, const Call& call, uint64_t flags, const Resolution& found) {
+long open_text(Thread& thread, const Syscall& call, uint64_t flags, const Resolution& found) {
   const long fd = thread.perform(call);
   if (fd < 0 && (fd != -ENOENT || found.place.pid != 0)) return fd;
   const auto text = std::get<overlay::Text>(found.file).make(static_cast<int>(fd));
   if (!text) {
-    if (fd >= 0) thread.call(SYS_lseek, fd, 0, SEEK_SET);
+    if (fd >= 0) thread.syscall(SYS_lseek, fd, 0, SEEK_SET);
     return fd;
   }
   // The copy takes over its number, so the guest needs no descriptor to spare.
-  if (fd >= 0) thread.call(SYS_close, fd);
+  if (fd >= 0) thread.syscall(SYS_close, fd);
   const std::string name = found.place.pid == 0 ? found.place.name : std::string(found.place.task_entry());
   ThreadFd copy = memory_file(thread, name.c_str(), *text);
   if (!copy) {
     thread.machine.refuse(fmt::format("the program's own {}", found.place.name), describe_errno(copy.get()));
     return thread.perform(call);
   }
-  thread.call(SYS_fchmod, copy.get(), S_IRUSR | S_IRGRP | S_IROTH);
+  thread.syscall(SYS_fchmod, copy.get(), S_IRUSR | S_IRGRP | S_IROTH);
   reopen_for_reading(copy.get(), flags);
-  if ((flags & O_CLOEXEC) == 0) thread.call(SYS_fcntl, copy.get(), F_SETFD, 0);
+  if ((flags & O_CLOEXEC) == 0) thread.syscall(SYS_fcntl, copy.get(), F_SETFD, 0);
   return copy.release();
 }
 
-long open_resolved(Thread& thread, Call call, OpenRequest request, const Resolution& found) {
+long open_resolved(Thread& thread, Syscall call, OpenRequest request, const Resolution& found) {
   if (is_hidden(found)) return -ENOENT;
   if (found.is_rewritten) {
     call.args[request.path.index] = sys::word(found.path.c_str());
@@ -120,10 +121,10 @@ long open_resolved(Thread& thread, Call call, OpenRequest request, const Resolut
 }
 
 // The fields that may_be_overlaid needs, from what the call has stored.
-std::optional<struct stat> stored_status(const Call& call) {
+std::optional<struct stat> stored_status(const Syscall& call) {
   if (call.number != SYS_statx)
-    return x86::read_guest<struct stat>({call.args[call.number == SYS_newfstatat ? 2 : 1]});
-  const auto file = x86::read_guest<struct statx>({call.args[4]});
+    return engine::read_guest<struct stat>({call.args[call.number == SYS_newfstatat ? 2 : 1]});
+  const auto file = engine::read_guest<struct statx>({call.args[4]});
   if (!file) return std::nullopt;
   struct stat plain {};
   plain.st_dev = makedev(file->stx_dev_major, file->stx_dev_minor);
@@ -134,7 +135,7 @@ std::optional<struct stat> stored_status(const Call& call) {
   return plain;
 }
 
-long read_virtual_link(Thread& thread, Call call, size_t buffer_index, const overlay::Link& link) {
+long read_virtual_link(Thread& thread, Syscall call, size_t buffer_index, const overlay::Link& link) {
   std::array<char, PATH_MAX> text;
   const GuestAddr buffer{std::exchange(call.args[buffer_index], sys::word(text.data()))};
   const auto room = static_cast<int>(std::exchange(call.args[buffer_index + 1], text.size()));
@@ -142,14 +143,15 @@ long read_virtual_link(Thread& thread, Call call, size_t buffer_index, const ove
   const long size = thread.perform(call);
   if (size < 0) return size;
   const std::string target = link.edit({text.data(), static_cast<size_t>(size)}).substr(0, room);
-  return x86::write_guest(buffer, target.data(), target.size()) ? static_cast<long>(target.size()) : -EFAULT;
+  return engine::write_guest(buffer, target.data(), target.size()) ? static_cast<long>(target.size())
+                                                                   : -EFAULT;
 }
 
 bool needs_resolving(PathArgument argument, const std::string& path) {
   return is_spelled_as_system_path(path) || may_meet_overlay(argument.directory, path, argument.follows);
 }
 
-long readlink_call(Thread& thread, Call call, PathArgument argument) {
+long sys_readlink(Thread& thread, Syscall call, PathArgument argument) {
   const auto path = read_path(call, argument);
   if (!path || !needs_resolving(argument, *path)) return thread.perform(call);
   const Resolution found = resolve(thread, argument.directory, *path, false);
@@ -160,7 +162,7 @@ long readlink_call(Thread& thread, Call call, PathArgument argument) {
   return link != nullptr ? read_virtual_link(thread, call, argument.index + 1, *link) : thread.perform(call);
 }
 
-long stat_call(Thread& thread, Call call, PathArgument argument) {
+long sys_stat(Thread& thread, Syscall call, PathArgument argument) {
   const auto path = read_path(call, argument);
   if (!path || path->empty()) return thread.perform(call);
   std::optional<long> result;
@@ -178,7 +180,7 @@ long stat_call(Thread& thread, Call call, PathArgument argument) {
 
 }  // namespace
 
-long open_call(Thread& thread, const Call& call) {
+long sys_open(Thread& thread, const Syscall& call) {
   const OpenRequest request = read_open_request(call);
   const PathArgument& argument = request.path;
   auto path = read_path(call, argument);
@@ -199,23 +201,23 @@ long open_call(Thread& thread, const Call& call) {
                                ? resolve(thread, static_cast<int>(fd), "", false)
                                : resolve(thread, argument.directory, std::move(*path), argument.follows);
   if (!found.is_rewritten && found.file.index() == 0) return fd;
-  if (fd >= 0) thread.call(SYS_close, fd);
+  if (fd >= 0) thread.syscall(SYS_close, fd);
   return open_resolved(thread, call, request, found);
 }
 
-long path_call(Thread& thread, const Call& call) {
+long path_syscall(Thread& thread, const Syscall& call) {
   const auto arguments = path_arguments(call);
   if (arguments[0].index < 0) return thread.perform(call);
   switch (call.number) {
     case SYS_stat:
     case SYS_lstat:
     case SYS_newfstatat:
-    case SYS_statx: return stat_call(thread, call, arguments[0]);
+    case SYS_statx: return sys_stat(thread, call, arguments[0]);
     case SYS_readlink:
-    case SYS_readlinkat: return readlink_call(thread, call, arguments[0]);
+    case SYS_readlinkat: return sys_readlink(thread, call, arguments[0]);
     default: break;
   }
-  Call performed = call;
+  Syscall performed = call;
   std::array<Resolution, 2> found;
   for (size_t i = 0; i < arguments.size(); i++) {
     const PathArgument& argument = arguments[i];

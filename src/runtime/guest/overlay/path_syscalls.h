@@ -8,8 +8,8 @@
 namespace skidless::guest {
 
 // open, creat, openat and openat2.
-long open_call(Thread& thread, const Call& call);
+long sys_open(Thread& thread, const Syscall& call);
 // Any other call. One that takes no path is only performed.
-long path_call(Thread& thread, const Call& call);
+long path_syscall(Thread& thread, const Syscall& call);
 
 }  // namespace skidless::guest

@@ -13,7 +13,7 @@ using abi::Sigaction;
 using abi::SigSet;
 
 void queue_to_self(Thread& thread, const siginfo_t& info) {
-  thread.call(SYS_rt_tgsigqueueinfo, thread.process->pid, thread.tid, info.si_signo, &info);
+  thread.syscall(SYS_rt_tgsigqueueinfo, thread.process->pid, thread.tid, info.si_signo, &info);
 }
 
 siginfo_t kernel_segv() {
@@ -113,16 +113,16 @@ void die_by_signal(Thread& thread, const siginfo_t& info) {
   prepare_process_end(thread);
   const Sigaction fatal;
   const SigSet others = SigSet::all().without(SigSet::of({info.si_signo}));
-  thread.call(SYS_rt_sigaction, info.si_signo, &fatal, nullptr, sizeof(SigSet));
-  thread.call(SYS_rt_sigprocmask, SIG_SETMASK, &others, nullptr, sizeof(SigSet));
+  thread.syscall(SYS_rt_sigaction, info.si_signo, &fatal, nullptr, sizeof(SigSet));
+  thread.syscall(SYS_rt_sigprocmask, SIG_SETMASK, &others, nullptr, sizeof(SigSet));
   queue_to_self(thread, info);
   // The first process of a pid namespace cannot signal itself to death, but it does die of a fault.
   raise_exception(info.si_signo);
-  thread.call(SYS_exit_group, 128 + info.si_signo);
+  thread.syscall(SYS_exit_group, 128 + info.si_signo);
   __builtin_unreachable();
 }
 
-long sigreturn_call(Thread& thread) {
+long sys_sigreturn(Thread& thread) {
   const auto context = read_frame(thread);
   if (context) {
     const SigSet before = std::exchange(thread.signals.mask, context->mask.without(abi::kUnblockable));

@@ -15,6 +15,6 @@ void force_signal(Thread& thread, const siginfo_t& info);
 [[noreturn]] void die_by_signal(Thread& thread, const siginfo_t& info);
 
 // Returns kNotStarted, or else 0 with all registers set.
-long sigreturn_call(Thread& thread);
+long sys_sigreturn(Thread& thread);
 
 }  // namespace skidless::guest

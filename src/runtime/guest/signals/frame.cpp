@@ -35,7 +35,7 @@ long set_stack(Thread& thread, SignalStack wanted) {
   if (is_running_on(stack, thread.cpu.registers[Reg::Rsp])) return -EPERM;
   const uint32_t mode = wanted.flags & ~SignalStack::kAutoDisarm;
   if (mode != 0 && mode != SS_ONSTACK && mode != SS_DISABLE) return -EINVAL;
-  if (mode != SS_DISABLE && wanted.size < SignalStack::kLeastSize) return -ENOMEM;
+  if (mode != SS_DISABLE && wanted.size < SignalStack::kMinSize) return -ENOMEM;
   stack = mode == SS_DISABLE ? SignalStack{.flags = wanted.flags}
                              : SignalStack{.start = wanted.start, .flags = wanted.flags, .size = wanted.size};
   return 0;
@@ -61,9 +61,9 @@ abi::Ucontext context_of(const Thread& thread, GuestAddr vectors) {
 // The thread's state is then the one that a handler starts with.
 void take_vectors(Thread& thread, VectorState::Frame& frame) {
   thread.cpu.vectors.enter_handler(frame);
-  if (thread.machine.ledger.settings().portable_cpu) {
-    x86::make_portable(frame.bytes);
-    frame.size = x86::kPortableStateSize;
+  if (thread.machine.shm.settings().portable_cpu) {
+    engine::make_portable(frame.bytes);
+    frame.size = engine::kPortableStateSize;
     frame.features = x86::kPortableComponents;
   }
   const XsaveDescription description{XsaveDescription::kMagic, frame.size + 4, frame.features, frame.size};
@@ -76,26 +76,27 @@ bool restore_vectors(Thread& thread, GuestAddr from) {
     vectors.reset();
     return true;
   }
-  const auto description = x86::read_guest<XsaveDescription>(from + XsaveDescription::kOffset);
+  const auto description = engine::read_guest<XsaveDescription>(from + XsaveDescription::kOffset);
   if (!description) return false;
-  const bool portable = thread.machine.ledger.settings().portable_cpu;
+  const bool portable = thread.machine.shm.settings().portable_cpu;
   const bool extended =
       description->magic == XsaveDescription::kMagic &&
       description->size >= VectorState::kLegacySize + VectorState::kHeaderSize &&
-      description->size <= (portable ? x86::kPortableStateSize : vectors.most_frame_size()) &&
-      x86::read_guest<uint32_t>(from + description->size) == XsaveDescription::kEndMagic;
+      description->size <= (portable ? engine::kPortableStateSize : vectors.max_frame_size()) &&
+      engine::read_guest<uint32_t>(from + description->size) == XsaveDescription::kEndMagic;
   VectorState::Frame frame;
   if (extended) {
     frame.size = description->size;
     frame.features = description->features & (portable ? x86::kPortableComponents : UINT64_MAX);
-    return from.raw % VectorState::kAlignment == 0 && x86::read_guest(from, frame.bytes.data(), frame.size) &&
-           vectors.leave_handler(frame);
+    return from.raw % VectorState::kAlignment == 0 &&
+           engine::read_guest(from, frame.bytes.data(), frame.size) && vectors.leave_handler(frame);
   }
   constexpr uint8_t kX87AndSse = 3;
   frame.size = VectorState::kLegacySize + 1;
   frame.features = kX87AndSse;
   frame.bytes[VectorState::kLegacySize] = std::byte{kX87AndSse};
-  return x86::read_guest(from, frame.bytes.data(), VectorState::kLegacySize) && vectors.leave_handler(frame);
+  return engine::read_guest(from, frame.bytes.data(), VectorState::kLegacySize) &&
+         vectors.leave_handler(frame);
 }
 
 }  // namespace
@@ -112,9 +113,9 @@ bool push_frame(Thread& thread, const siginfo_t& info, const abi::Sigaction& act
   const GuestAddr vectors{align_down(sp - state.size - 4, VectorState::kAlignment)};
   const GuestAddr frame{align_down(vectors.raw - sizeof(abi::SignalFrame), 16) - 8};
   if ((action.flags & abi::kSaRestorer) == 0 || (bounded && !lies_in(stack, frame.raw)) ||
-      !x86::write_guest(frame, abi::SignalFrame{action.restorer, context_of(thread, vectors), info}) ||
-      !x86::write_guest(vectors, state.bytes.data(), state.size) ||
-      !x86::write_guest(vectors + state.size, XsaveDescription::kEndMagic)) {
+      !engine::write_guest(frame, abi::SignalFrame{action.restorer, context_of(thread, vectors), info}) ||
+      !engine::write_guest(vectors, state.bytes.data(), state.size) ||
+      !engine::write_guest(vectors + state.size, XsaveDescription::kEndMagic)) {
     thread.cpu.vectors.set_handler_keys();
     thread.cpu.vectors.leave_handler(state);
     return false;
@@ -133,7 +134,7 @@ bool push_frame(Thread& thread, const siginfo_t& info, const abi::Sigaction& act
 }
 
 std::optional<abi::Ucontext> read_frame(const Thread& thread) {
-  return x86::read_guest<abi::Ucontext>({thread.cpu.registers[Reg::Rsp]});
+  return engine::read_guest<abi::Ucontext>({thread.cpu.registers[Reg::Rsp]});
 }
 
 bool pop_frame(Thread& thread, const abi::Ucontext& context) {
@@ -150,17 +151,17 @@ bool pop_frame(Thread& thread, const abi::Ucontext& context) {
   return true;
 }
 
-long sigaltstack_call(Thread& thread, const Call& call) {
+long sys_sigaltstack(Thread& thread, const Syscall& call) {
   SignalStack old = thread.signals.stack;
   const bool in_use = is_running_on(old, thread.cpu.registers[Reg::Rsp]);
   old.flags =
       (old.flags & SignalStack::kAutoDisarm) | (old.size == 0 ? SS_DISABLE : 0) | (in_use ? SS_ONSTACK : 0);
   if (call.args[0] != 0) {
-    const auto wanted = x86::read_guest<SignalStack>({call.args[0]});
+    const auto wanted = engine::read_guest<SignalStack>({call.args[0]});
     if (!wanted) return -EFAULT;
     if (const long error = set_stack(thread, *wanted); error < 0) return error;
   }
-  return call.args[1] == 0 || x86::write_guest({call.args[1]}, old) ? 0 : -EFAULT;
+  return call.args[1] == 0 || engine::write_guest({call.args[1]}, old) ? 0 : -EFAULT;
 }
 
 }  // namespace skidless::guest

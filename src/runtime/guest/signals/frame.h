@@ -13,6 +13,6 @@ std::optional<abi::Ucontext> read_frame(const Thread& thread);
 // Takes the registers and the alternate stack from it. False if it is damaged.
 bool pop_frame(Thread& thread, const abi::Ucontext& context);
 
-long sigaltstack_call(Thread& thread, const Call& call);
+long sys_sigaltstack(Thread& thread, const Syscall& call);
 
 }  // namespace skidless::guest

@@ -15,13 +15,13 @@ bool set_host_mask(Thread& thread, SigSet mask) {
 }
 
 long set_host_action(Thread& thread, int signal, const Sigaction* action, Sigaction* old) {
-  return thread.call(SYS_rt_sigaction, signal, action, old, sizeof(SigSet));
+  return thread.syscall(SYS_rt_sigaction, signal, action, old, sizeof(SigSet));
 }
 
 }  // namespace
 
 void adopt_signal_settings(Thread& thread) {
-  thread.call(SYS_rt_sigprocmask, SIG_BLOCK, nullptr, &thread.signals.mask, sizeof(SigSet));
+  thread.syscall(SYS_rt_sigprocmask, SIG_BLOCK, nullptr, &thread.signals.mask, sizeof(SigSet));
   for (const int signal : kFaultSignalList) {
     const Sigaction catcher = host_action(thread, signal, {});
     set_host_action(thread, signal, &catcher, &(*thread.actions)[signal].emplace());
@@ -85,12 +85,12 @@ long exchange_action(Thread& thread, int signal, const Sigaction* wanted, Sigact
   return 0;
 }
 
-long sigaction_call(Thread& thread, const Call& call) {
+long sys_sigaction(Thread& thread, const Syscall& call) {
   const auto signal = static_cast<int>(call.args[0]);
   if (call.args[3] != sizeof(SigSet)) return -EINVAL;
   std::optional<Sigaction> wanted;
   if (call.args[1] != 0) {
-    wanted = x86::read_guest<Sigaction>({call.args[1]});
+    wanted = engine::read_guest<Sigaction>({call.args[1]});
     if (!wanted) return -EFAULT;
     wanted->flags &= abi::kKnownSaFlags;
     wanted->mask = wanted->mask.without(abi::kUnblockable);
@@ -101,15 +101,15 @@ long sigaction_call(Thread& thread, const Call& call) {
   Sigaction old;
   if (const long error = exchange_action(thread, signal, wanted ? &*wanted : nullptr, old); error < 0)
     return error;
-  return call.args[2] == 0 || x86::write_guest({call.args[2]}, old) ? 0 : -EFAULT;
+  return call.args[2] == 0 || engine::write_guest({call.args[2]}, old) ? 0 : -EFAULT;
 }
 
-long sigprocmask_call(Thread& thread, const Call& call) {
+long sys_sigprocmask(Thread& thread, const Syscall& call) {
   if (call.args[3] != sizeof(SigSet)) return -EINVAL;
   SigSet& mask = thread.signals.mask;
   const SigSet old = mask;
   if (call.args[1] != 0) {
-    const auto given = x86::read_guest<SigSet>({call.args[1]});
+    const auto given = engine::read_guest<SigSet>({call.args[1]});
     if (!given) return -EFAULT;
     const SigSet set = given->without(abi::kUnblockable);
     switch (static_cast<int>(call.args[0])) {
@@ -123,12 +123,12 @@ long sigprocmask_call(Thread& thread, const Call& call) {
       return kNotStarted;
     }
   }
-  return call.args[2] == 0 || x86::write_guest({call.args[2]}, old) ? 0 : -EFAULT;
+  return call.args[2] == 0 || engine::write_guest({call.args[2]}, old) ? 0 : -EFAULT;
 }
 
-long wait_with_mask(Thread& thread, const Call& call, GuestAddr mask) {
+long wait_with_mask(Thread& thread, const Syscall& call, GuestAddr mask) {
   SignalState& state = thread.signals;
-  if (const auto given = mask.raw != 0 ? x86::read_guest<SigSet>(mask) : std::nullopt) {
+  if (const auto given = mask.raw != 0 ? engine::read_guest<SigSet>(mask) : std::nullopt) {
     state.waiting_mask = given->without(abi::kUnblockable);
   }
   const long result = thread.perform(call);

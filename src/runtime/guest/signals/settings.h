@@ -24,9 +24,9 @@ abi::Sigaction action_for(Thread& thread, int signal);
 long exchange_action(Thread& thread, int signal, const abi::Sigaction* wanted, abi::Sigaction& old);
 
 // The system calls.
-long sigaction_call(Thread& thread, const Call& call);
-long sigprocmask_call(Thread& thread, const Call& call);
+long sys_sigaction(Thread& thread, const Syscall& call);
+long sys_sigprocmask(Thread& thread, const Syscall& call);
 // For a call that waits under the mask at `mask`, which may be 0.
-long wait_with_mask(Thread& thread, const Call& call, GuestAddr mask);
+long wait_with_mask(Thread& thread, const Syscall& call, GuestAddr mask);
 
 }  // namespace skidless::guest

@@ -13,7 +13,7 @@ namespace skidless::guest {
 namespace {
 
 // A thread in vfork stops only when its child has gone, and that may need the locks.
-constexpr int kMostNaps = 10'000;
+constexpr int kMaxNaps = 10'000;
 constexpr timespec kNap{.tv_nsec = 50'000};
 
 // The caller holds the machine's lock.
@@ -25,7 +25,7 @@ std::shared_ptr<Process> process_of(const Machine& machine, int tid) {
 
 // Leaves the news for the guest's own wait.
 void wait_until_stopped(int tid) {
-  for (int nap = 0; nap < kMostNaps; nap++) {
+  for (int nap = 0; nap < kMaxNaps; nap++) {
     siginfo_t info{};
     if (sys::call(SYS_waitid, P_PID, tid, &info, WSTOPPED | WEXITED | WNOHANG | WNOWAIT | __WALL, nullptr) <
             0 ||
@@ -36,7 +36,7 @@ void wait_until_stopped(int tid) {
   }
 }
 
-long stop_between_locks(Machine& machine, const Call& call, int tid) {
+long stop_between_locks(Machine& machine, const Syscall& call, int tid) {
   const Lock threads(machine.mutex);
   const std::lock_guard memory(machine.space);
   const heap::Frozen frozen;
@@ -47,7 +47,7 @@ long stop_between_locks(Machine& machine, const Call& call, int tid) {
 
 }  // namespace
 
-long perform_ptrace(Thread& tracer, const Call& call) {
+long perform_ptrace(Thread& tracer, const Syscall& call) {
   if (call.args[0] != PTRACE_ATTACH && call.args[0] != PTRACE_INTERRUPT)
     return sys::invoke(call.number, call.args);
   Machine& machine = tracer.machine;

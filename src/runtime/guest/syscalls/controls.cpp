@@ -31,7 +31,7 @@ long refuse(Thread& thread, std::string_view what, std::string_view reason, int 
 
 constexpr std::string_view kNotPortable = "the portable CPU has none";
 
-bool is_portable(const Thread& thread) { return thread.machine.ledger.settings().portable_cpu; }
+bool is_portable(const Thread& thread) { return thread.machine.shm.settings().portable_cpu; }
 
 long set_segment_base(uint64_t& base, uint64_t value) {
   if (value >= layout::kUserEnd.raw) return -EPERM;
@@ -73,7 +73,7 @@ void overlay(user_regs_struct& seen, const x86::Registers& r) {
 }
 
 // LeakSanitizer stops the threads of its own address space, and looks for pointers in their registers.
-long read_registers(Thread& thread, const Call& call) {
+long read_registers(Thread& thread, const Syscall& call) {
   Machine& machine = thread.machine;
   std::unique_lock lock(machine.mutex);
   const auto tracee = std::ranges::find_if(machine.threads(), [&](const auto& entry) {
@@ -86,18 +86,18 @@ long read_registers(Thread& thread, const Call& call) {
   const bool is_set = call.args[0] == PTRACE_GETREGSET;
   if (result != 0 || (is_set && call.args[2] != NT_PRSTATUS)) return result;
   const GuestAddr address =
-      is_set ? x86::read_guest<GuestAddr>({call.args[3]}).value_or(GuestAddr{}) : GuestAddr{call.args[3]};
-  auto seen = x86::read_guest<user_regs_struct>(address);
+      is_set ? engine::read_guest<GuestAddr>({call.args[3]}).value_or(GuestAddr{}) : GuestAddr{call.args[3]};
+  auto seen = engine::read_guest<user_regs_struct>(address);
   // In translated code, the real registers are the guest's.
-  if (!seen || x86::CodeCache::contains(HostAddr{seen->rip})) return 0;
-  const x86::Cpu& cpu = tracee->first->cpu;
-  if (const auto displaced = cpu.displaced_by_direct_call(HostAddr{seen->rip})) {
+  if (!seen || engine::CodeCache::contains(HostAddr{seen->rip})) return 0;
+  const engine::Cpu& cpu = tracee->first->cpu;
+  if (const auto displaced = cpu.displaced_by_direct_syscall(HostAddr{seen->rip})) {
     seen->rsp = displaced->rsp;
     seen->rbx = displaced->rbx;
   } else {
     overlay(*seen, cpu.registers);
   }
-  return x86::write_guest(address, *seen) ? 0 : -EFAULT;
+  return engine::write_guest(address, *seen) ? 0 : -EFAULT;
 }
 
 }  // namespace
@@ -107,22 +107,22 @@ void make_rdtsc_fault(Thread& thread) {
   thread.machine.space.cache().trap_outside_results();
 }
 
-long arch_prctl_call(Thread& thread, const Call& call) {
+long sys_arch_prctl(Thread& thread, const Syscall& call) {
   x86::Registers& registers = thread.cpu.registers;
   switch (static_cast<int>(call.args[0])) {
     case ARCH_SET_FS: return set_segment_base(registers.fs_base, call.args[1]);
     case ARCH_SET_GS: return set_segment_base(registers.gs_base, call.args[1]);
-    case ARCH_GET_FS: return x86::write_guest({call.args[1]}, registers.fs_base) ? 0 : -EFAULT;
-    case ARCH_GET_GS: return x86::write_guest({call.args[1]}, registers.gs_base) ? 0 : -EFAULT;
+    case ARCH_GET_FS: return engine::write_guest({call.args[1]}, registers.fs_base) ? 0 : -EFAULT;
+    case ARCH_GET_GS: return engine::write_guest({call.args[1]}, registers.gs_base) ? 0 : -EFAULT;
     case ARCH_SET_CPUID: return refuse(thread, "CPUID faulting", "the runtime performs cpuid itself", ENODEV);
     case kArchEnableShadowStack: return refuse_shadow_stack(thread, EOPNOTSUPP);
-    case kArchGetMaxTagBits: return x86::write_guest({call.args[1]}, uint64_t{0}) ? 0 : -EFAULT;
+    case kArchGetMaxTagBits: return engine::write_guest({call.args[1]}, uint64_t{0}) ? 0 : -EFAULT;
     case kArchEnableTaggedAddresses: return refuse(thread, "tagged addresses", "CPUID hides LAM", ENODEV);
     case ARCH_GET_XCOMP_SUPP:
     case ARCH_GET_XCOMP_PERM:
     case ARCH_GET_XCOMP_GUEST_PERM:
       if (!is_portable(thread)) return thread.perform(call);
-      return x86::write_guest({call.args[1]}, x86::kPortableComponents) ? 0 : -EFAULT;
+      return engine::write_guest({call.args[1]}, x86::kPortableComponents) ? 0 : -EFAULT;
     case ARCH_REQ_XCOMP_PERM:
     case ARCH_REQ_XCOMP_GUEST_PERM:
       return is_portable(thread) ? refuse(thread, "AMX", kNotPortable, EOPNOTSUPP) : thread.perform(call);
@@ -133,23 +133,24 @@ long arch_prctl_call(Thread& thread, const Call& call) {
   }
 }
 
-long prctl_call(Thread& thread, const Call& call) {
+long sys_prctl(Thread& thread, const Syscall& call) {
   switch (static_cast<int>(call.args[0])) {
     case PR_SET_NAME: {
       const long result = thread.perform(call);
-      if (result == 0) thread.call(SYS_prctl, PR_GET_NAME, thread.cpu.slot().name.data());
+      if (result == 0) thread.syscall(SYS_prctl, PR_GET_NAME, thread.cpu.slot().name.data());
       return result;
     }
     case PR_GET_TSC:
-      return x86::write_guest({call.args[1]}, thread.rdtsc_faults ? PR_TSC_SIGSEGV : PR_TSC_ENABLE) ? 0
-                                                                                                    : -EFAULT;
+      return engine::write_guest({call.args[1]}, thread.rdtsc_faults ? PR_TSC_SIGSEGV : PR_TSC_ENABLE)
+                 ? 0
+                 : -EFAULT;
     case PR_SET_TSC: return set_tsc_mode(thread, static_cast<int>(call.args[1]));
     case PR_GET_SECCOMP: return thread.seccomp != nullptr ? SECCOMP_MODE_FILTER : thread.perform(call);
     case PR_SET_SECCOMP:
       if (call.args[1] == SECCOMP_MODE_STRICT)
-        return seccomp_call(thread, {SYS_seccomp, {SECCOMP_SET_MODE_STRICT}});
+        return sys_seccomp(thread, {SYS_seccomp, {SECCOMP_SET_MODE_STRICT}});
       if (call.args[1] != SECCOMP_MODE_FILTER) return -EINVAL;
-      return seccomp_call(thread, {SYS_seccomp, {SECCOMP_SET_MODE_FILTER, 0, call.args[2]}});
+      return sys_seccomp(thread, {SYS_seccomp, {SECCOMP_SET_MODE_FILTER, 0, call.args[2]}});
     case kPrSetMdwe:
       return refuse(thread, "PR_SET_MDWE", "the code cache must be writable and executable", EINVAL);
     case PR_SET_SYSCALL_USER_DISPATCH:
@@ -158,14 +159,14 @@ long prctl_call(Thread& thread, const Call& call) {
   }
 }
 
-long pkey_alloc_call(Thread& thread, const Call& call) {
+long sys_pkey_alloc(Thread& thread, const Syscall& call) {
   return is_portable(thread) ? refuse(thread, "a protection key", kNotPortable, ENOSPC)
                              : thread.perform(call);
 }
 
 // glibc offers an area in each thread's control block, and does without. That is not worth a line in every
 // report.
-long rseq_call(Thread& thread, const Call& call) {
+long sys_rseq(Thread& thread, const Syscall& call) {
   const bool is_near_thread_pointer = call.args[0] - thread.cpu.registers.fs_base + kPageSize < 2 * kPageSize;
   if (!std::exchange(thread.has_tried_rseq, true) && is_near_thread_pointer) return -ENOSYS;
   return refuse(thread, "rseq", "the kernel would look for critical sections at the cache's addresses",
@@ -176,7 +177,7 @@ long refuse_shadow_stack(Thread& thread, int error) {
   return refuse(thread, "a shadow stack", "it would hold the cache's addresses", error);
 }
 
-long personality_call(Thread& thread, const Call& call) {
+long sys_personality(Thread& thread, const Syscall& call) {
   const long result = thread.perform(call);
   const auto wanted = static_cast<uint32_t>(call.args[0]);
   if (result >= 0 && wanted != UINT32_MAX)
@@ -184,7 +185,7 @@ long personality_call(Thread& thread, const Call& call) {
   return result;
 }
 
-long ptrace_call(Thread& thread, const Call& call) {
+long sys_ptrace(Thread& thread, const Syscall& call) {
   switch (call.args[0]) {
     case PTRACE_GETREGS:
     case PTRACE_GETREGSET: return read_registers(thread, call);

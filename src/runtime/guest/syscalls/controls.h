@@ -8,12 +8,12 @@ namespace skidless::guest {
 // The kernel is not told, since the runtime's own clock reads the counter.
 void make_rdtsc_fault(Thread& thread);
 
-long arch_prctl_call(Thread& thread, const Call& call);
-long prctl_call(Thread& thread, const Call& call);
-long pkey_alloc_call(Thread& thread, const Call& call);
-long rseq_call(Thread& thread, const Call& call);
+long sys_arch_prctl(Thread& thread, const Syscall& call);
+long sys_prctl(Thread& thread, const Syscall& call);
+long sys_pkey_alloc(Thread& thread, const Syscall& call);
+long sys_rseq(Thread& thread, const Syscall& call);
 long refuse_shadow_stack(Thread& thread, int error);
-long personality_call(Thread& thread, const Call& call);
-long ptrace_call(Thread& thread, const Call& call);
+long sys_personality(Thread& thread, const Syscall& call);
+long sys_ptrace(Thread& thread, const Syscall& call);
 
 }  // namespace skidless::guest

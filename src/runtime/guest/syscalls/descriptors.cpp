@@ -23,21 +23,21 @@ bool names_own_fd(const Thread& thread, std::string_view name) {
   return number && thread.own_fds->contains(*number);
 }
 
-bool lists_own_fds(Thread& thread, int folder) {
+bool lists_own_fds(Thread& thread, int directory) {
   struct statfs system {};
-  if (thread.call(SYS_fstatfs, folder, &system) < 0 || system.f_type != PROC_SUPER_MAGIC) return false;
-  const auto name = own_proc_entry(thread, folder);
+  if (thread.syscall(SYS_fstatfs, directory, &system) < 0 || system.f_type != PROC_SUPER_MAGIC) return false;
+  const auto name = own_proc_entry(thread, directory);
   return name == "fd" || name == "fdinfo";
 }
 
 // Returns the new size.
-size_t remove_own_fds(const Thread& thread, const Call& call, size_t size) {
+size_t remove_own_fds(const Thread& thread, const Syscall& call, size_t size) {
   const GuestAddr buffer{call.args[1]};
   // The older call has the type behind the name.
   const size_t name_offset =
       call.number == SYS_getdents ? offsetof(dirent64, d_type) : offsetof(dirent64, d_name);
   std::vector<char> entries(size);
-  if (!x86::read_guest(buffer, entries.data(), size)) return size;
+  if (!engine::read_guest(buffer, entries.data(), size)) return size;
   size_t kept = 0;
   for (size_t at = 0; at + name_offset < size;) {
     uint16_t length = 0;
@@ -50,12 +50,12 @@ size_t remove_own_fds(const Thread& thread, const Call& call, size_t size) {
     }
     at += length;
   }
-  return x86::write_guest(buffer, entries.data(), kept) ? kept : size;
+  return engine::write_guest(buffer, entries.data(), kept) ? kept : size;
 }
 
 }  // namespace
 
-void hide_own_fds(const Thread& thread, Call& call) {
+void hide_own_fds(const Thread& thread, Syscall& call) {
   uint8_t descriptors = abi::descriptor_arguments(call.number);
   for (size_t i = 0; descriptors != 0; i++, descriptors >>= 1) {
     const auto fd = static_cast<int>(call.args[i]);
@@ -63,7 +63,7 @@ void hide_own_fds(const Thread& thread, Call& call) {
   }
 }
 
-long dup_onto_call(Thread& thread, const Call& call) {
+long sys_dup_onto(Thread& thread, const Syscall& call) {
   if (const auto target = static_cast<int>(call.args[1]); thread.own_fds->contains(target)) {
     const Lock lock(thread.machine.mutex);
     if (!thread.own_fds->vacate(thread, target)) return -EMFILE;
@@ -71,16 +71,16 @@ long dup_onto_call(Thread& thread, const Call& call) {
   return thread.perform(call);
 }
 
-long close_range_call(Thread& thread, Call call) {
+long sys_close_range(Thread& thread, Syscall call) {
   uint64_t first = call.args[0] & UINT32_MAX;
   const uint64_t last = call.args[1] & UINT32_MAX;
   if (first > last) return -EINVAL;
-  std::optional<LifelineGuard> guard;
+  std::optional<LivenessLockGuard> guard;
   if ((call.args[2] & CLOSE_RANGE_UNSHARE) != 0) guard.emplace(thread);
   OwnFds::Numbers own = thread.own_fds->numbers();
   std::ranges::sort(own);
   const auto close_up_to = [&](uint64_t end) {
-    return first < end ? thread.call(SYS_close_range, first, end - 1, call.args[2]) : 0;
+    return first < end ? thread.syscall(SYS_close_range, first, end - 1, call.args[2]) : 0;
   };
   for (const uint64_t fd : own) {
     if (fd < first || fd > last) continue;
@@ -102,7 +102,7 @@ bool give_way_to_guest(Thread& thread) {
   return false;
 }
 
-long ioctl_call(Thread& thread, const Call& call) {
+long sys_ioctl(Thread& thread, const Syscall& call) {
   const long result = thread.perform(call);
   if (result == -ENOTTY && static_cast<uint32_t>(call.args[1]) == DIRECT_DECLINED_IOCTL &&
       path_of(thread, static_cast<int>(call.args[0])).starts_with("/memfd:maps")) {
@@ -112,13 +112,13 @@ long ioctl_call(Thread& thread, const Call& call) {
   return result;
 }
 
-long getdents_call(Thread& thread, const Call& call) {
+long sys_getdents(Thread& thread, const Syscall& call) {
   long size = thread.perform(call);
   if (size <= 0 || !lists_own_fds(thread, static_cast<int>(call.args[0]))) return size;
-  // An empty answer would mean the end of the folder.
+  // An empty answer would mean the end of the directory.
   while (size > 0) {
     if (const size_t kept = remove_own_fds(thread, call, size); kept != 0) return static_cast<long>(kept);
-    size = thread.call(call.number, call.args[0], call.args[1], call.args[2]);
+    size = thread.syscall(call.number, call.args[0], call.args[1], call.args[2]);
   }
   return size;
 }

@@ -6,13 +6,13 @@
 namespace skidless::guest {
 
 // Replaces any of them among the arguments with a number that is not open.
-void hide_own_fds(const Thread& thread, Call& call);
+void hide_own_fds(const Thread& thread, Syscall& call);
 
-long dup_onto_call(Thread& thread, const Call& call);
-long close_range_call(Thread& thread, Call call);
+long sys_dup_onto(Thread& thread, const Syscall& call);
+long sys_close_range(Thread& thread, Syscall call);
 // The guest has run out of descriptors. Returns whether some of the runtime's have moved beyond its limit.
 bool give_way_to_guest(Thread& thread);
-long ioctl_call(Thread& thread, const Call& call);
-long getdents_call(Thread& thread, const Call& call);
+long sys_ioctl(Thread& thread, const Syscall& call);
+long sys_getdents(Thread& thread, const Syscall& call);
 
 }  // namespace skidless::guest

@@ -35,7 +35,7 @@ Rules make_rules() {
 
 }  // namespace
 
-x86::DirectPolicy direct_policy(const Thread& thread) {
+engine::DirectPolicy direct_policy(const Thread& thread) {
   // The first thread gets here before there is another.
   static const Rules kRules = make_rules();
   return {kRules.data(), thread.own_fds->cells(), OwnFds::kCount, &thread.seccomp, &thread.signals.holding};

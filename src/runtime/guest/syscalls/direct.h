@@ -7,6 +7,6 @@ namespace skidless::guest {
 struct Thread;
 
 // The calls that translated code may make by itself: common ones that dispatch.cpp would only pass on.
-x86::DirectPolicy direct_policy(const Thread& thread);
+engine::DirectPolicy direct_policy(const Thread& thread);
 
 }  // namespace skidless::guest

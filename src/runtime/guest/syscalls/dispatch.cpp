@@ -22,10 +22,10 @@ namespace {
 
 // pselect6 and io_pgetevents have no argument left for the mask, so they point to a pointer.
 GuestAddr mask_behind(uint64_t address) {
-  return address == 0 ? GuestAddr{} : x86::read_guest<GuestAddr>({address}).value_or(GuestAddr{});
+  return address == 0 ? GuestAddr{} : engine::read_guest<GuestAddr>({address}).value_or(GuestAddr{});
 }
 
-long emulate_or_perform(Thread& thread, const Call& call) {
+long emulate_or_perform(Thread& thread, const Syscall& call) {
   const sys::Args& args = call.args;
   const auto integer = [&](size_t index) { return static_cast<int>(args[index]); };
   AddressSpace& space = thread.machine.space;
@@ -43,9 +43,9 @@ long emulate_or_perform(Thread& thread, const Call& call) {
     case SYS_munlockall: space.stop_locking(); return thread.perform(call);
     case SYS_brk: return space.move_break(thread, {args[0]});
 
-    case SYS_rt_sigaction: return sigaction_call(thread, call);
-    case SYS_rt_sigprocmask: return sigprocmask_call(thread, call);
-    case SYS_sigaltstack: return sigaltstack_call(thread, call);
+    case SYS_rt_sigaction: return sys_sigaction(thread, call);
+    case SYS_rt_sigprocmask: return sys_sigprocmask(thread, call);
+    case SYS_sigaltstack: return sys_sigaltstack(thread, call);
     case SYS_rt_sigsuspend: return wait_with_mask(thread, call, {args[0]});
     case SYS_ppoll: return wait_with_mask(thread, call, {args[3]});
     case SYS_epoll_pwait:
@@ -61,48 +61,48 @@ long emulate_or_perform(Thread& thread, const Call& call) {
     case SYS_fork:
     case SYS_vfork:
     case SYS_clone:
-    case SYS_clone3: return clone_call(thread, call);
-    case SYS_execve: return exec_call(thread, {AT_FDCWD, {args[0]}, {args[1]}, {args[2]}, 0});
-    case SYS_execveat: return exec_call(thread, {integer(0), {args[1]}, {args[2]}, {args[3]}, integer(4)});
-    case SYS_landlock_restrict_self: return landlock_restrict_call(thread, call);
-    case SYS_exit: return exit_call(thread, integer(0));
-    case SYS_exit_group: exit_group_call(thread, integer(0));
+    case SYS_clone3: return sys_clone(thread, call);
+    case SYS_execve: return sys_exec(thread, {AT_FDCWD, {args[0]}, {args[1]}, {args[2]}, 0});
+    case SYS_execveat: return sys_exec(thread, {integer(0), {args[1]}, {args[2]}, {args[3]}, integer(4)});
+    case SYS_landlock_restrict_self: return sys_landlock_restrict(thread, call);
+    case SYS_exit: return sys_exit(thread, integer(0));
+    case SYS_exit_group: sys_exit_group(thread, integer(0));
 
     case SYS_dup2:
-    case SYS_dup3: return dup_onto_call(thread, call);
-    case SYS_close_range: return close_range_call(thread, call);
+    case SYS_dup3: return sys_dup_onto(thread, call);
+    case SYS_close_range: return sys_close_range(thread, call);
     case SYS_unshare: {
-      const LifelineGuard guard(thread);
+      const LivenessLockGuard guard(thread);
       return thread.perform(call);
     }
-    case SYS_ioctl: return ioctl_call(thread, call);
+    case SYS_ioctl: return sys_ioctl(thread, call);
     case SYS_getdents:
-    case SYS_getdents64: return getdents_call(thread, call);
+    case SYS_getdents64: return sys_getdents(thread, call);
     case SYS_open:
     case SYS_creat:
     case SYS_openat:
-    case SYS_openat2: return open_call(thread, call);
+    case SYS_openat2: return sys_open(thread, call);
 
     case SYS_getrlimit:
     case SYS_setrlimit:
-    case SYS_prlimit64: return limit_call(thread, call);
+    case SYS_prlimit64: return limit_syscall(thread, call);
 
-    case SYS_arch_prctl: return arch_prctl_call(thread, call);
-    case SYS_prctl: return prctl_call(thread, call);
-    case SYS_pkey_alloc: return pkey_alloc_call(thread, call);
-    case SYS_personality: return personality_call(thread, call);
-    case SYS_ptrace: return ptrace_call(thread, call);
-    case SYS_seccomp: return seccomp_call(thread, call);
-    case SYS_rseq: return rseq_call(thread, call);
+    case SYS_arch_prctl: return sys_arch_prctl(thread, call);
+    case SYS_prctl: return sys_prctl(thread, call);
+    case SYS_pkey_alloc: return sys_pkey_alloc(thread, call);
+    case SYS_personality: return sys_personality(thread, call);
+    case SYS_ptrace: return sys_ptrace(thread, call);
+    case SYS_seccomp: return sys_seccomp(thread, call);
+    case SYS_rseq: return sys_rseq(thread, call);
     case abi::kSysMapShadowStack: return refuse_shadow_stack(thread, ENOSYS);
-    default: return path_call(thread, call);
+    default: return path_syscall(thread, call);
   }
 }
 
 }  // namespace
 
-std::optional<long> dispatch(Thread& thread, Call call, const Entrance& entrance) {
-  if (call.origin == Call::Origin::Vdso) return thread.perform(call);
+std::optional<long> dispatch(Thread& thread, Syscall call, const Entrance& entrance) {
+  if (call.origin == Syscall::Origin::Vdso) return thread.perform(call);
   if (const SeccompVerdict verdict = apply_seccomp(thread, call, entrance.is_i386); !verdict.allowed)
     return verdict.result;
   if (entrance.is_i386) {
@@ -116,7 +116,7 @@ std::optional<long> dispatch(Thread& thread, Call call, const Entrance& entrance
   }
   if (call.number >= abi::kX32SyscallBit) return -ENOSYS;
   if (call.number == SYS_rt_sigreturn) {
-    return sigreturn_call(thread) == kNotStarted ? std::optional(kNotStarted) : std::nullopt;
+    return sys_sigreturn(thread) == kNotStarted ? std::optional(kNotStarted) : std::nullopt;
   }
   hide_own_fds(thread, call);
   if (writes_to_running_program(thread, call)) return -ETXTBSY;

@@ -12,6 +12,6 @@ struct Entrance {
 };
 
 // Performs or emulates one system call. There is no result if the call has set %rax itself.
-std::optional<long> dispatch(Thread& thread, Call call, const Entrance& entrance);
+std::optional<long> dispatch(Thread& thread, Syscall call, const Entrance& entrance);
 
 }  // namespace skidless::guest

@@ -33,12 +33,12 @@ long duplicate_high(Thread& thread, int fd, bool at_any_height) {
   const rlimit limit = descriptor_limit();
   const LiftedLimit spare(RLIMIT_NOFILE);
   if (at_any_height || has_room_above(limit)) {
-    const long copy = thread.call(SYS_fcntl, fd, F_DUPFD, limit.rlim_cur);
+    const long copy = thread.syscall(SYS_fcntl, fd, F_DUPFD, limit.rlim_cur);
     if (copy >= 0) return copy;
   }
   long copy = -EMFILE;
   for (rlim_t from = std::min(limit.rlim_cur, kUsualLimit); copy < 0 && from > OwnFds::kCount; from--) {
-    copy = thread.call(SYS_fcntl, fd, F_DUPFD, from - OwnFds::kCount);
+    copy = thread.syscall(SYS_fcntl, fd, F_DUPFD, from - OwnFds::kCount);
   }
   return copy;
 }
@@ -60,14 +60,14 @@ bool OwnFds::contains(int fd) const {
 }
 
 bool OwnFds::adopt(Thread& thread, OwnFd which, int fd, bool at_any_height) {
-  std::optional<LifelineGuard> guard;
-  if (which == OwnFd::Lifeline) guard.emplace(thread);
+  std::optional<LivenessLockGuard> guard;
+  if (which == OwnFd::LivenessLock) guard.emplace(thread);
   const int before = get(which);
-  if (before >= 0 && before != fd) thread.call(SYS_close, before);
+  if (before >= 0 && before != fd) thread.syscall(SYS_close, before);
   const long moved = duplicate_high(thread, fd, at_any_height);
   if (moved < 0) return false;
   fds_[static_cast<size_t>(which)] = static_cast<int>(moved);
-  thread.call(SYS_close, fd);
+  thread.syscall(SYS_close, fd);
   return true;
 }
 
@@ -99,7 +99,7 @@ void OwnFds::move_beyond_limit(Thread& thread) {
 
 void OwnFds::set_close_on_exec(Thread& thread, bool closes) const {
   for (const int fd : numbers()) {
-    if (fd >= 0) thread.call(SYS_fcntl, fd, F_SETFD, closes ? FD_CLOEXEC : 0);
+    if (fd >= 0) thread.syscall(SYS_fcntl, fd, F_SETFD, closes ? FD_CLOEXEC : 0);
   }
 }
 

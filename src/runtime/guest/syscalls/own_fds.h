@@ -10,13 +10,13 @@ namespace skidless::guest {
 struct Thread;
 
 enum class OwnFd : uint8_t {
-  Ledger,
-  Runtime,   // to start it again at an exec, whatever has become of its path
-  Program,   // what /proc/self/exe should lead to
-  Lifeline,  // only if tools share locks
-  Doorbell,  // only while a PMU is served
+  RunShm,
+  Runtime,       // to start it again at an exec, whatever has become of its path
+  Program,       // what /proc/self/exe should lead to
+  LivenessLock,  // only if tools share locks
+  PollNotifier,  // only while a PMU is served
   // Only while recording:
-  TraceFolder,
+  TraceDirectory,
   TraceStream,
   TraceState,
 };

@@ -17,7 +17,7 @@ namespace {
 overlay::Text text_at(GuestRange range) {
   return {[range](int /*fd*/) {
     std::string text(range.size(), '\0');
-    text.resize(x86::read_guest_prefix(range.start, text.data(), text.size()));
+    text.resize(engine::read_guest_prefix(range.start, text.data(), text.size()));
     return text;
   }};
 }
@@ -123,9 +123,9 @@ bool is_proc_file_name(std::string_view name) {
   return std::ranges::find(kNames, name) != std::end(kNames) || parse_number<int>(name);
 }
 
-std::optional<std::string> program_behind_exe_link(Thread& thread, int folder, const std::string& path) {
-  if (path.empty() || !may_meet_overlay(folder, path, true)) return std::nullopt;
-  Resolution found = resolve(thread, folder, path, true);
+std::optional<std::string> program_behind_exe_link(Thread& thread, int directory, const std::string& path) {
+  if (path.empty() || !may_meet_overlay(directory, path, true)) return std::nullopt;
+  Resolution found = resolve(thread, directory, path, true);
   return found.is_rewritten ? std::optional(std::move(found.path)) : std::nullopt;
 }
 

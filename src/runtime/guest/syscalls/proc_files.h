@@ -19,7 +19,7 @@ std::string edit_limits(std::string_view text, const std::function<rlimit(int re
 
 // If the overlay leads `path` elsewhere, as from the exe link of a translated process to its program, the
 // path that the kernel needs.
-std::optional<std::string> program_behind_exe_link(Thread& thread, int folder, const std::string& path);
+std::optional<std::string> program_behind_exe_link(Thread& thread, int directory, const std::string& path);
 
 // If `fd` is open on /proc/self/NAME, or on NAME of one of this process's threads, that name.
 std::optional<std::string> own_proc_entry(Thread& thread, int fd);

@@ -46,14 +46,14 @@ bool is_alone(Thread& thread) {
 
 SeccompVerdict kill_thread(Thread& thread, const siginfo_t& info) {
   if (is_alone(thread)) die_by_signal(thread, info);
-  return {false, exit_call(thread, 0)};
+  return {false, sys_exit(thread, 0)};
 }
 
 bool may_add_filters(Thread& thread) {
   __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
   std::array<__user_cap_data_struct, 2> capabilities{};
-  thread.call(SYS_capget, &header, capabilities.data());
-  return thread.call(SYS_prctl, PR_GET_NO_NEW_PRIVS) == 1 ||
+  thread.syscall(SYS_capget, &header, capabilities.data());
+  return thread.syscall(SYS_prctl, PR_GET_NO_NEW_PRIVS) == 1 ||
          (capabilities[0].effective & CAP_TO_MASK(CAP_SYS_ADMIN)) != 0;
 }
 
@@ -86,13 +86,13 @@ long give_to_kernel(Thread& thread, uint32_t flags, std::span<const sock_filter>
   std::vector<sock_filter> whole(kRuntimeExemption.begin(), kRuntimeExemption.end());
   whole.insert(whole.end(), program.begin(), program.end());
   const sock_fprog header{static_cast<uint16_t>(whole.size()), whole.data()};
-  return thread.call(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &header);
+  return thread.syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &header);
 }
 
 long set_filter(Thread& thread, uint32_t flags, GuestAddr address) {
   constexpr uint32_t kServed = SECCOMP_FILTER_FLAG_TSYNC | SECCOMP_FILTER_FLAG_LOG |
                                SECCOMP_FILTER_FLAG_SPEC_ALLOW | SECCOMP_FILTER_FLAG_TSYNC_ESRCH;
-  const auto header = x86::read_guest<sock_fprog>(address);
+  const auto header = engine::read_guest<sock_fprog>(address);
   if (header && (flags & SECCOMP_FILTER_FLAG_NEW_LISTENER) != 0) {
     thread.machine.refuse("a seccomp listener",
                           "the runtime applies the filters, and the kernel has none to notify of");
@@ -103,7 +103,7 @@ long set_filter(Thread& thread, uint32_t flags, GuestAddr address) {
   if (!may_add_filters(thread)) return -EACCES;
   std::vector<sock_filter> program(header->len);
   if (header->filter == nullptr) return -EINVAL;
-  if (!x86::read_guest({sys::word(header->filter)}, program.data(), program.size() * sizeof(sock_filter)))
+  if (!engine::read_guest({sys::word(header->filter)}, program.data(), program.size() * sizeof(sock_filter)))
     return -EFAULT;
   if (!is_valid_filter(program)) return -EINVAL;
 
@@ -122,7 +122,7 @@ long set_filter(Thread& thread, uint32_t flags, GuestAddr address) {
 
 }  // namespace
 
-SeccompVerdict apply_seccomp(Thread& thread, const Call& call, bool is_i386) {
+SeccompVerdict apply_seccomp(Thread& thread, const Syscall& call, bool is_i386) {
   const SeccompFilter* filter = thread.seccomp;
   if (filter == nullptr) return {};
   seccomp_data data{.nr = static_cast<int>(call.number),
@@ -152,7 +152,7 @@ SeccompVerdict apply_seccomp(Thread& thread, const Call& call, bool is_i386) {
   }
 }
 
-long seccomp_call(Thread& thread, const Call& call) {
+long sys_seccomp(Thread& thread, const Syscall& call) {
   const auto flags = static_cast<uint32_t>(call.args[1]);
   switch (static_cast<uint32_t>(call.args[0])) {
     case SECCOMP_SET_MODE_FILTER: return set_filter(thread, flags, {call.args[2]});

@@ -21,8 +21,8 @@ struct SeccompVerdict {
   std::optional<long> result;  // of a call that is not, unless a signal handler has been entered
 };
 
-SeccompVerdict apply_seccomp(Thread& thread, const Call& call, bool is_i386);
-long seccomp_call(Thread& thread, const Call& call);
+SeccompVerdict apply_seccomp(Thread& thread, const Syscall& call, bool is_i386);
+long sys_seccomp(Thread& thread, const Syscall& call);
 
 void add_filter(Thread& thread, std::vector<sock_filter> program);
 // False if one was too long for the kernel, with the few instructions that exempt the runtime.

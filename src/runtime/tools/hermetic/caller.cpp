@@ -7,20 +7,20 @@
 
 namespace skidless::hermetic {
 
-long Caller::forward(Call call) const {
-  if (call.origin == Call::Origin::Runtime) {
+long Caller::forward(Syscall call) const {
+  if (call.origin == Syscall::Origin::Runtime) {
     inner.perform(thread, call);
     return call.result;
   }
   uint32_t entered = ++task.calls;
   inner.perform(thread, call);
   if (task.calls == entered && (call.result == guest::kNotStarted || call.result == guest::kRestart)) {
-    call.origin = Call::Origin::Runtime;
+    call.origin = Syscall::Origin::Runtime;
     inner.perform(thread, call);
   }
   if (task.calls.compare_exchange_strong(entered, entered + 1)) return call.result;
-  // Another thread has lost patience, and is about to take the baton if it has not yet.
-  while (holds_baton(world, task)) sys::call(SYS_sched_yield);
+  // Another thread has lost patience, and is about to take the token if it has not yet.
+  while (holds_token(run, task)) sys::call(SYS_sched_yield);
   come_back_from(*this, call);
   return call.result;
 }
@@ -31,7 +31,7 @@ long Caller::refuse(std::string_view what, std::string_view reason, int error) c
 }
 
 long store(uint64_t address, const void* bytes, size_t size) {
-  return x86::write_guest({address}, bytes, size) ? 0 : -EFAULT;
+  return engine::write_guest({address}, bytes, size) ? 0 : -EFAULT;
 }
 
 }  // namespace skidless::hermetic

@@ -12,9 +12,9 @@
 
 namespace skidless::hermetic {
 
-using guest::Call;
+using guest::Syscall;
 
-// A folder's entries in the order of their names, as they were when a listing began.
+// A directory's entries in the order of their names, as they were when a listing began.
 struct Listing {
   struct Entry {
     std::string name;
@@ -58,26 +58,26 @@ struct Context final : guest::ToolData {
   // Where a new thread is to find its own id.
   GuestAddr own_id_at;
   // The parent and the child of a vfork.
-  bool lent_baton = false;
-  bool inherits_baton = false;
+  bool lent_token = false;
+  bool inherits_token = false;
 };
 
 struct Caller {
   guest::Thread& thread;
   guest::Kernel& inner;
-  World& world;
+  RunState& run;
   Context& context;
   Task& task;
   Caches& caches;
-  const counts::Hermetic& settings;
+  const run_shm::Hermetic& settings;
 
   // Makes a call that should not block, even if the thread holds a signal. If it blocks for long all the
   // same, the other threads go on.
-  long forward(Call call) const;
+  long forward(Syscall call) const;
   // Tells the user, and returns the negative errno.
   long refuse(std::string_view what, std::string_view reason, int error) const;
   bool holds_signal() const { return thread.signals.holding != 0; }
-  Nanos date() const { return world.read({Clock::Kind::Calendar}); }
+  Nanos date() const { return run.read({Clock::Kind::Calendar}); }
 };
 
 // Each is 0 or -EFAULT. The second takes a null address for no request.

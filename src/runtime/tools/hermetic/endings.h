@@ -6,17 +6,17 @@
 
 namespace skidless::hermetic {
 
-void mark_process_dying(World& world, int process);
+void mark_process_dying(RunState& run, int process);
 // Marks the threads that have died unannounced.
-void notice_deaths(World& world, bool only_those_away);
+void notice_deaths(RunState& run, bool only_those_away);
 // Waits for the dying threads, and removes them.
-void bury_the_dying(World& world);
+void reap_dying_tasks(RunState& run);
 
 // Waits until the threads of a process that has been told to stop have, and takes them off the schedule.
-void note_stop(World& world, int process);
+void note_stop(RunState& run, int process);
 // The same for one thread, which a tracer has told.
 void note_thread_stop(Task& task);
 
-void release_vfork_parent(World& world, Task& child);
+void release_vfork_parent(RunState& run, Task& child);
 
 }  // namespace skidless::hermetic

@@ -17,12 +17,12 @@ Nanos real_date(clockid_t clock) {
 
 void FileTable::start() {
   real_start_ = real_date(CLOCK_REALTIME);
-  folders_changed_ = kDateAtStart;
+  directories_changed_ = kDateAtStart;
   last_number_ = kFirstInode;
   // Files get their times from the coarse clock.
   constexpr timespec kNap = timespec_of(kMillisecond / 2);
-  constexpr int kMostNaps = 100;
-  for (int naps = 0; naps < kMostNaps && real_date(CLOCK_REALTIME_COARSE) < real_start_; naps++)
+  constexpr int kMaxNaps = 100;
+  for (int naps = 0; naps < kMaxNaps && real_date(CLOCK_REALTIME_COARSE) < real_start_; naps++)
     sys::call(SYS_nanosleep, &kNap, nullptr);
 }
 
@@ -61,7 +61,7 @@ uint64_t FileTable::shown_inode(dev_t device, ino_t inode) {
   return entry != nullptr ? entry->number : inode + kPlaces;
 }
 
-void FileTable::disguise(struct stat& file) {
+void FileTable::virtualize(struct stat& file) {
   const Entry* entry = entry_for(file.st_dev, file.st_ino, file.st_nlink != 0);
   const bool is_root = file.st_ino == 1;
   file.st_ino = entry != nullptr ? entry->number : file.st_ino + kPlaces;
@@ -70,7 +70,7 @@ void FileTable::disguise(struct stat& file) {
   // The root of /proc counts the host's processes.
   if (S_ISDIR(file.st_mode) && file.st_blocks == 0 && file.st_blksize == 1024 && is_root) file.st_nlink = 2;
 
-  Nanos changed = S_ISDIR(file.st_mode) ? folders_changed_ : kDateAtStart;
+  Nanos changed = S_ISDIR(file.st_mode) ? directories_changed_ : kDateAtStart;
   if (entry != nullptr && entry->written != 0) changed = entry->written;
   const bool is_stored = S_ISREG(file.st_mode) || S_ISDIR(file.st_mode) || S_ISLNK(file.st_mode);
   // /proc and /sys make their times up on first sight, and have no blocks.

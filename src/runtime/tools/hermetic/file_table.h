@@ -18,7 +18,7 @@ class FileTable {
   // For a real time in whole seconds.
   bool is_during_run(time_t time) const { return time >= static_cast<time_t>(real_start_ / kSecond); }
 
-  void disguise(struct stat& file);
+  void virtualize(struct stat& file);
   dev_t shown_device(dev_t device);
   dev_t real_device(dev_t shown) const {
     return shown - 1 < devices_.size() ? devices_[shown - 1] - 1 : shown;
@@ -31,7 +31,7 @@ class FileTable {
   void note_status_changed(const struct stat& file, Nanos date);
   // The kernel may now give the inode's number to another file, or may not.
   void note_deleted(const struct stat& file);
-  void note_folders_changed(Nanos date) { folders_changed_ = date; }
+  void note_directories_changed(Nanos date) { directories_changed_ = date; }
 
   // Whether the caller of skidless handed it in, so that another program may be at its other end.
   void note_inherited(const struct stat& file);
@@ -57,7 +57,7 @@ class FileTable {
   Entry* entry_for(dev_t device, ino_t inode, bool has_links);
 
   Nanos real_start_;
-  Nanos folders_changed_;
+  Nanos directories_changed_;
   uint32_t last_number_;
   size_t used_;
   std::array<dev_t, 256> devices_;

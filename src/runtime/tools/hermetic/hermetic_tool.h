@@ -8,10 +8,10 @@
 
 namespace skidless::hermetic {
 
-class Hermit final : public guest::Tool, public guest::Kernel, public guest::OverlayLayer {
+class HermeticTool final : public guest::Tool, public guest::Kernel, public guest::OverlayLayer {
  public:
   // Adds the tool to the machine, for good.
-  static Result<> install(guest::Machine& machine, int ledger_fd);
+  static Result<> install(guest::Machine& machine, int shm_fd);
 
   long vet_clone(guest::Thread& parent, const guest::CloneRequest& request) override;
   std::unique_ptr<guest::ToolData> child_planned(guest::Thread& parent,
@@ -21,7 +21,7 @@ class Hermit final : public guest::Tool, public guest::Kernel, public guest::Ove
   void thread_ending(guest::Thread& thread, bool whole_process) override;
   void image_started(guest::Thread& thread, bool is_first) override;
   void image_loaded(guest::Thread& thread) override;
-  void stopped(guest::Thread& thread, const x86::Stop& stop) override;
+  void stopped(guest::Thread& thread, const engine::Stop& stop) override;
   void stop_handled(guest::Thread& thread) override;
   void mapping_changed(guest::Thread& /*thread*/, const guest::MappingChange& /*change*/) override {
     caches_.maps.clear();
@@ -30,28 +30,26 @@ class Hermit final : public guest::Tool, public guest::Kernel, public guest::Ove
   bool supply_result(guest::Thread& thread, const x86::Trap& trap) override;
   InsnCount deadline(guest::Thread& thread) override;
 
-  void prepare(guest::Thread& thread, Call& call) override { inner_.prepare(thread, call); }
-  void perform(guest::Thread& thread, Call& call) override;
-  void commit(guest::Thread& thread, Call& call) override { inner_.commit(thread, call); }
+  void perform(guest::Thread& thread, Syscall& call) override;
 
   guest::VirtualFile look_up(guest::Thread& thread, const guest::SystemPath& path) override;
 
  protected:
-  ~Hermit() = default;
+  ~HermeticTool() = default;
 
  private:
-  Hermit(guest::Machine& machine, Mapping memory);
+  HermeticTool(guest::Machine& machine, Mapping memory);
 
   Context* context_of(guest::Thread& thread) const;
   Caller caller_for(guest::Thread& thread);
-  // The same, with the baton in hand and the time up to date.
-  Caller visit(guest::Thread& thread);
+  // The same, with the token in hand and the time up to date.
+  Caller enter(guest::Thread& thread);
 
   guest::Kernel& inner_;
   size_t index_;  // among the machine's tools
-  counts::Hermetic settings_;
+  run_shm::Hermetic settings_;
   Mapping memory_;
-  World& world_;
+  RunState& run_;
   Caches caches_;
 };
 

@@ -11,7 +11,7 @@
 namespace skidless::hermetic {
 namespace {
 
-constexpr rlim_t kShownLimit = World::kMostTasks;
+constexpr rlim_t kShownLimit = RunState::kMaxTasks;
 
 }  // namespace
 

@@ -14,18 +14,18 @@
 namespace skidless::hermetic {
 namespace {
 
-class Digest final : public abi::CallMemory {
+class Digest final : public abi::SyscallMemory {
  public:
   virtual ~Digest() = default;
 
-  bool read(GuestAddr from, void* to, size_t size) override { return x86::read_guest(from, to, size); }
+  bool read(GuestAddr from, void* to, size_t size) override { return engine::read_guest(from, to, size); }
   bool write(GuestAddr to, const void* from, size_t size) override {
-    return x86::write_guest(to, from, size);
+    return engine::write_guest(to, from, size);
   }
   void written(GuestRange range) override {
     std::array<char, kPageSize> piece;
     for (GuestAddr at = range.start; at < range.end; at = at + piece.size()) {
-      const size_t size = x86::read_guest_prefix(at, piece.data(), std::min(piece.size(), range.end - at));
+      const size_t size = engine::read_guest_prefix(at, piece.data(), std::min(piece.size(), range.end - at));
       value = std::rotl(value, 1) ^ std::hash<std::string_view>()({piece.data(), size});
     }
   }
@@ -34,9 +34,9 @@ class Digest final : public abi::CallMemory {
 };
 
 // The path that the call names, or else the file behind its descriptor.
-std::string subject_of(const Caller& caller, const Call& call) {
+std::string subject_of(const Caller& caller, const Syscall& call) {
   if (const uint8_t texts = abi::text_arguments(call.number); texts != 0) {
-    std::string text = x86::read_guest_string({call.args[std::countr_zero(texts)]}, PATH_MAX).value_or("");
+    std::string text = engine::read_guest_string({call.args[std::countr_zero(texts)]}, PATH_MAX).value_or("");
     if (!text.empty()) return text;
   }
   return (abi::descriptor_arguments(call.number) & 1) != 0
@@ -46,17 +46,17 @@ std::string subject_of(const Caller& caller, const Call& call) {
 
 }  // namespace
 
-long dispatch_and_note(counts::CallJournal& journal, const Caller& caller, const Call& call) {
+long dispatch_and_note(run_shm::SyscallJournal& journal, const Caller& caller, const Syscall& call) {
   const std::string subject = subject_of(caller, call);
   Digest digest;
-  abi::CallOutputs outputs;
+  abi::SyscallOutputs outputs;
   sys::Args args = call.args;
   outputs.prepare(call.number, args, digest, false);
   const long result = dispatch(caller, call);
   outputs.finish(result, digest);
-  if (!holds_baton(caller.world, caller.task) || journal.size == journal.entries.size()) return result;
+  if (!holds_token(caller.run, caller.task) || journal.size == journal.entries.size()) return result;
 
-  counts::CallJournal::Entry& entry = journal.entries[journal.size++];
+  run_shm::SyscallJournal::Entry& entry = journal.entries[journal.size++];
   entry = {static_cast<int>(call.number), caller.task.id, caller.task.cpu_time, result, digest.value,
            caller.thread.cpu.slot().name};
   // The end of a path says most.

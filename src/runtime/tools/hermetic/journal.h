@@ -6,6 +6,6 @@
 namespace skidless::hermetic {
 
 // Performs a call, and notes its result and a hash of what it wrote, for --verify.
-long dispatch_and_note(counts::CallJournal& journal, const Caller& caller, const Call& call);
+long dispatch_and_note(run_shm::SyscallJournal& journal, const Caller& caller, const Syscall& call);
 
 }  // namespace skidless::hermetic

@@ -36,28 +36,28 @@ void correct_id(GuestAddr address, int id) {
   if (address.raw != 0) with_access_to_guest([&] { store(address.raw, id); });
 }
 
-void bind(World& world, Task& task, int tid) {
+void bind(RunState& run, Task& task, int tid) {
   task.tid = tid;
   if (task.id == task.process) task.pid = tid;
-  world.ids.bind(task.id, tid);
+  run.ids.bind(task.id, tid);
 }
 
 }  // namespace
 
-Task& start_world(World& world, const counts::Hermetic& settings) {
-  world.random_state = settings.seed;
-  world.host.start();
-  world.files.start();
+Task& start_world(RunState& run, const run_shm::Hermetic& settings) {
+  run.random_state = settings.seed;
+  run.host.start();
+  run.files.start();
   for (int fd = 0; fd < kInheritedDescriptors; fd++) {
     if (struct stat file{}; sys::call(SYS_fstat, fd, &file) == 0 && !S_ISREG(file.st_mode))
-      world.files.note_inherited(file);
+      run.files.note_inherited(file);
   }
-  world.ids.bind(IdTable::kCaller, sys::call(SYS_getppid));
-  world.ids.entry(IdTable::kCallersGroup).real = sys::call(SYS_getpgrp);
-  world.ids.entry(IdTable::kCallersSession).real = sys::call(SYS_getsid, 0);
-  Task& first = *world.add_task();
+  run.ids.bind(IdTable::kCaller, sys::call(SYS_getppid));
+  run.ids.entry(IdTable::kCallersGroup).real = sys::call(SYS_getpgrp);
+  run.ids.entry(IdTable::kCallersSession).real = sys::call(SYS_getsid, 0);
+  Task& first = *run.add_task();
   first.process = first.space = first.id;
-  bind(world, first, sys::call(SYS_getpid));
+  bind(run, first, sys::call(SYS_getpid));
   return first;
 }
 
@@ -65,7 +65,7 @@ long vet_child(const Caller& parent, const guest::CloneRequest& request) {
   if (request.has(CLONE_NEWPID)) return refuse_pid_namespace(parent);
   if (request.args.set_tid_size != 0)
     return parent.refuse("a chosen id for a child", "a hermetic run gives ids out in order", EPERM);
-  if (!parent.world.has_room_for_task())
+  if (!parent.run.has_room_for_task())
     return parent.refuse("a new thread", "a hermetic run has room for 16384 at a time", EAGAIN);
   return 0;
 }
@@ -75,63 +75,63 @@ long refuse_pid_namespace(const Caller& caller) {
 }
 
 std::unique_ptr<Context> plan_child(const Caller& parent, const guest::CloneRequest& request) {
-  Task* child = parent.world.add_task();
+  Task* child = parent.run.add_task();
   child->process = request.has(CLONE_THREAD) ? parent.task.process : child->id;
   child->pid = parent.task.pid;
   child->space = request.has(CLONE_VM) ? parent.task.space : child->id;
   child->blocked = parent.task.blocked = parent.thread.signals.mask;
-  parent.world.ids.entry(child->id).parent =
-      request.has(CLONE_PARENT) ? parent.world.ids.entry(parent.task.process).parent : parent.task.process;
-  parent.world.barred_cpus(*child) = parent.world.barred_cpus(parent.task);
+  parent.run.ids.entry(child->id).parent =
+      request.has(CLONE_PARENT) ? parent.run.ids.entry(parent.task.process).parent : parent.task.process;
+  parent.run.barred_cpus(*child) = parent.run.barred_cpus(parent.task);
   if (!request.has(CLONE_THREAD)) inherit_timer_descriptors(parent, child->id);
   // The scheduler expects a child to end with SIGCHLD.
   if (!request.has(CLONE_THREAD) && request.args.exit_signal != SIGCHLD && request.args.exit_signal != 0)
-    parent.world.kernel_sends_signals = true;
+    parent.run.kernel_sends_signals = true;
   if (request.has(CLONE_VFORK)) {
     child->vfork_parent = parent.task.id;
     parent.task.state = State::Vforking;
-    parent.task.ticket = ++parent.world.last_ticket;
+    parent.task.ticket = ++parent.run.last_ticket;
   }
   parent.context.child = child;
   parent.context.child_id = child->id;
   parent.context.child_id_for_parent = {request.has(CLONE_PARENT_SETTID) ? request.args.parent_tid : 0};
   auto context = std::make_unique<Context>(child);
   context->own_id_at = {request.has(CLONE_CHILD_SETTID) ? request.args.child_tid : 0};
-  // The kernel holds a vfork's parent back, so the child takes the baton from it.
-  context->inherits_baton = request.has(CLONE_VFORK);
-  parent.context.lent_baton = request.has(CLONE_VFORK);
+  // The kernel holds a vfork's parent back, so the child takes the token from it.
+  context->inherits_token = request.has(CLONE_VFORK);
+  parent.context.lent_token = request.has(CLONE_VFORK);
   return context;
 }
 
 void finish_clone(const Caller& parent, long result) {
   Context& context = parent.context;
   if (sys::failed(result)) {
-    drop_timer_descriptors(parent.world, context.child->id, 0, UINT32_MAX);
+    drop_timer_descriptors(parent.run, context.child->id, 0, UINT32_MAX);
     context.child->state = State::Free;
     context.child_id = 0;
     parent.task.state = State::Ready;
     return;
   }
-  if (context.lent_baton) {
+  if (context.lent_token) {
     take_turn(parent);
   } else {
-    bind(parent.world, *context.child, static_cast<int>(result));
+    bind(parent.run, *context.child, static_cast<int>(result));
     plan(parent);
   }
   correct_id(context.child_id_for_parent, context.child_id);
 }
 
 void start_child(const Caller& child) {
-  if (child.context.inherits_baton) {
-    bind(child.world, child.task, child.thread.tid);
-    child.world.runner = child.world.index_of(child.task);
+  if (child.context.inherits_token) {
+    bind(child.run, child.task, child.thread.tid);
+    child.run.runner = child.run.index_of(child.task);
   }
   child.context.accounted = child.thread.cpu.retired();
   take_turn(child);
   correct_id(child.context.own_id_at, child.task.id);
 }
 
-long exec_call(const Caller& caller, Call call) {
+long sys_exec(const Caller& caller, Syscall call) {
   Task& task = caller.task;
   const bool stays_translated =
       call.number == SYS_execveat &&
@@ -140,10 +140,10 @@ long exec_call(const Caller& caller, Call call) {
   with_access_to_guest([&] { abandoned = abandon_robust_futexes(caller, true); });
   if (!stays_translated) {
     // The parent runs again when the kernel lets it.
-    if (Task* parent = task.vfork_parent != 0 ? caller.world.task(task.vfork_parent) : nullptr)
+    if (Task* parent = task.vfork_parent != 0 ? caller.run.task(task.vfork_parent) : nullptr)
       parent->is_away = true;
-    release_vfork_parent(caller.world, task);
-    caller.world.endings++;
+    release_vfork_parent(caller.run, task);
+    caller.run.endings++;
     go_away(caller);
   }
   task.is_in_exec = stays_translated;
@@ -155,30 +155,30 @@ long exec_call(const Caller& caller, Call call) {
   return call.result;
 }
 
-Task& resume_after_exec(World& world, const guest::Thread& thread) {
+Task& resume_after_exec(RunState& run, const guest::Thread& thread) {
   const auto pid = static_cast<int>(sys::call(SYS_getpid));
-  const auto found = std::ranges::find_if(
-      world.tasks(), [&](const Task& task) { return task.is_in_exec && task.pid == pid; });
-  if (found == world.tasks().end()) internal_error("a thread lost its place in the schedule in its exec");
+  const auto found =
+      std::ranges::find_if(run.tasks(), [&](const Task& task) { return task.is_in_exec && task.pid == pid; });
+  if (found == run.tasks().end()) internal_error("a thread lost its place in the schedule in its exec");
   Task& self = *found;
-  await_baton(world, self, thread);
-  for (Task& other : world.tasks()) {
+  await_token(run, self, thread);
+  for (Task& other : run.tasks()) {
     if (&other == &self || !other.is_live() || other.process != self.process) continue;
     other.state = State::Free;
   }
-  for (Timer& timer : world.timers()) {
+  for (Timer& timer : run.timers()) {
     if (timer.process == self.process && timer.kind == Timer::Kind::Posix) timer = {};
   }
-  drop_timer_descriptors_closed_by_exec(world, self.process);
+  drop_timer_descriptors_closed_by_exec(run, self.process);
   self.tid = pid;
   self.is_in_exec = false;
   self.robust_list = {};
   self.id = self.process;
   // Any number that no other address space has.
-  self.space = -static_cast<int>(++world.last_ticket % INT32_MAX);
-  release_vfork_parent(world, self);
-  world.changes++;
-  world.endings++;
+  self.space = -static_cast<int>(++run.last_ticket % INT32_MAX);
+  release_vfork_parent(run, self);
+  run.changes++;
+  run.endings++;
   return self;
 }
 
@@ -186,10 +186,10 @@ void end_thread(const Caller& caller, bool whole_process) {
   with_access_to_guest([&] { abandon_robust_futexes(caller, whole_process); });
   std::erase_if(caller.caches.listings,
                 [&](const auto& entry) { return whole_process && entry.first.first == caller.task.process; });
-  if (whole_process) mark_process_dying(caller.world, caller.task.process);
+  if (whole_process) mark_process_dying(caller.run, caller.task.process);
   caller.task.state = State::Dying;
   caller.context.task = nullptr;
-  give_turn_away(caller.world);
+  give_turn_away(caller.run);
 }
 
 }  // namespace skidless::hermetic

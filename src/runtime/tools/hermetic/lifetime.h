@@ -6,8 +6,8 @@
 
 namespace skidless::hermetic {
 
-// Returns the first thread, which holds the baton.
-Task& start_world(World& world, const counts::Hermetic& settings);
+// Returns the first thread, which holds the token.
+Task& start_world(RunState& run, const run_shm::Hermetic& settings);
 
 // The parent's steps around a clone, and the child's first. The first gives 0, or refuses the clone.
 long vet_child(const Caller& parent, const guest::CloneRequest& request);
@@ -18,8 +18,8 @@ void start_child(const Caller& child);
 long refuse_pid_namespace(const Caller& caller);
 
 // Returns only if the exec fails.
-long exec_call(const Caller& caller, Call call);
-Task& resume_after_exec(World& world, const guest::Thread& thread);
+long sys_exec(const Caller& caller, Syscall call);
+Task& resume_after_exec(RunState& run, const guest::Thread& thread);
 
 void end_thread(const Caller& caller, bool whole_process);
 

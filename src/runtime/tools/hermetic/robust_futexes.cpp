@@ -14,12 +14,12 @@ struct Memory {
 
   template <typename T>
   std::optional<T> read(GuestAddr from) const {
-    if (tid == 0) return x86::read_guest<T>(from);
+    if (tid == 0) return engine::read_guest<T>(from);
     T value;
     return transfer(SYS_process_vm_readv, from, &value, sizeof value) ? std::optional(value) : std::nullopt;
   }
   bool write(GuestAddr to, uint32_t word) const {
-    return tid == 0 ? x86::write_guest(to, word) : transfer(SYS_process_vm_writev, to, &word, sizeof word);
+    return tid == 0 ? engine::write_guest(to, word) : transfer(SYS_process_vm_writev, to, &word, sizeof word);
   }
   bool transfer(long call, GuestAddr there, void* here, size_t size) const {
     const iovec local{here, size};
@@ -55,13 +55,13 @@ void abandon(Task& task, Memory memory, std::vector<AbandonedFutex>& abandoned) 
 
 void look_at_robust_list(Task& self) {
   const auto head =
-      self.robust_list.raw != 0 ? x86::read_guest<robust_list_head>(self.robust_list) : std::nullopt;
+      self.robust_list.raw != 0 ? engine::read_guest<robust_list_head>(self.robust_list) : std::nullopt;
   self.holds_robust_futex = head && entry_at(head->list.next) != self.robust_list;
 }
 
 std::vector<AbandonedFutex> abandon_robust_futexes(const Caller& caller, bool whole_process) {
   std::vector<AbandonedFutex> abandoned;
-  for (Task& task : caller.world.tasks()) {
+  for (Task& task : caller.run.tasks()) {
     const bool ends =
         whole_process ? task.is_live() && task.process == caller.task.process : &task == &caller.task;
     if (ends) abandon(task, {}, abandoned);

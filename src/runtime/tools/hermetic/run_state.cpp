@@ -4,22 +4,22 @@
 
 namespace skidless::hermetic {
 
-Task* World::task(int id) {
+Task* RunState::task(int id) {
   for (Task& each : tasks()) {
     if (each.is_live() && each.id == id) return &each;
   }
   return nullptr;
 }
 
-bool World::has_room_for_task() {
-  return task_count < kMostTasks ||
+bool RunState::has_room_for_task() {
+  return task_count < kMaxTasks ||
          std::ranges::find(tasks(), Task::State::Free, &Task::state) != tasks().end();
 }
 
-Task* World::add_task() {
+Task* RunState::add_task() {
   const auto free = std::ranges::find(tasks(), Task::State::Free, &Task::state);
   const size_t index = free - tasks().begin();
-  if (index == kMostTasks) return nullptr;
+  if (index == kMaxTasks) return nullptr;
   if (index == task_count) task_count++;
   Task* added = new (&task_slots[index]) Task{};
   added->id = ids.take([&](int id) {
@@ -33,7 +33,7 @@ Task* World::add_task() {
   return added;
 }
 
-Nanos World::read(Clock clock) {
+Nanos RunState::read(Clock clock) {
   switch (clock.kind) {
     case Clock::Kind::Monotonic: return kUptimeAtStart + now;
     case Clock::Kind::Calendar: return kDateAtStart + now;
@@ -45,20 +45,20 @@ Nanos World::read(Clock clock) {
 }
 
 // SplitMix64.
-uint64_t World::next_random() {
+uint64_t RunState::next_random() {
   uint64_t bits = random_state += 0x9e37'79b9'7f4a'7c15;
   bits = (bits ^ bits >> 30) * 0xbf58'476d'1ce4'e5b9;
   bits = (bits ^ bits >> 27) * 0x94d0'49bb'1331'11eb;
   return bits ^ bits >> 31;
 }
 
-size_t World::fill_with_random(GuestAddr to, size_t size) {
+size_t RunState::fill_with_random(GuestAddr to, size_t size) {
   std::array<uint64_t, kPageSize / sizeof(uint64_t)> words;
   size_t done = 0;
   while (done < size) {
     const size_t length = std::min(size - done, kPageSize - (to + done).raw % kPageSize);
     for (size_t i = 0; i * sizeof(uint64_t) < length; i++) words[i] = next_random();
-    if (!x86::write_guest(to + done, words.data(), length)) break;
+    if (!engine::write_guest(to + done, words.data(), length)) break;
     done += length;
   }
   return done;

@@ -80,8 +80,8 @@ struct Task {
   int tid;
   int pid;
   int space;
-  uint32_t lifeline;  // the serial number of its process, once it has started
-  int vfork_parent;   // its id, while it waits
+  uint32_t liveness_lock;  // the serial number of its process, once it has started
+  int vfork_parent;        // its id, while it waits
   // Of the threads that can run, the one with the lowest goes next.
   uint64_t ticket;
   uint64_t changes_at_last_try;
@@ -93,8 +93,8 @@ struct Task {
 
   // It is back, or a signal from outside has come for it.
   std::atomic<bool> wants_turn;
-  std::atomic<uint32_t> bell;
-  // Odd while it is in a call that should not block. Whoever makes it even again keeps the baton.
+  std::atomic<uint32_t> wake_futex;
+  // Odd while it is in a call that should not block. Whoever makes it even again keeps the token.
   std::atomic<uint32_t> calls;
 
   bool is_live() const { return state != State::Free && state != State::Dying; }
@@ -133,9 +133,9 @@ struct TimerDescriptor {
   uint32_t timer;  // its index
 };
 
-struct World {
-  static constexpr size_t kMostTasks = 16384;
-  static constexpr size_t kMostTimers = 4096;
+struct RunState {
+  static constexpr size_t kMaxTasks = 16384;
+  static constexpr size_t kMaxTimers = 4096;
   static constexpr uint32_t kNobody = UINT32_MAX;
 
   std::span<Task> tasks() { return {task_slots.data(), task_count}; }
@@ -178,10 +178,10 @@ struct World {
   // A thread has died unannounced with a robust mutex, and the user has yet to hear of it.
   bool has_lost_robust_futex;
 
-  std::array<Task, kMostTasks> task_slots;
-  std::array<Timer, kMostTimers> timer_slots;
-  std::array<TimerDescriptor, 4 * kMostTimers> timer_descriptors;
-  std::array<CpuSet, kMostTasks> barred_cpu_slots;
+  std::array<Task, kMaxTasks> task_slots;
+  std::array<Timer, kMaxTimers> timer_slots;
+  std::array<TimerDescriptor, 4 * kMaxTimers> timer_descriptors;
+  std::array<CpuSet, kMaxTasks> barred_cpu_slots;
   IpcTable ipc;
   HostFacts host;
   IdTable ids;

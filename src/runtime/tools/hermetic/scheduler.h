@@ -1,4 +1,4 @@
-// One thread of the whole run executes at a time. Which one is a function of the world alone: of those
+// One thread of the whole run executes at a time. Which one is a function of the run's state alone: of those
 // that can run, the one that has waited longest. A thread gives way when it waits or ends, when a timer is
 // due, and when virtual time crosses a multiple of the quantum.
 //
@@ -17,7 +17,7 @@ namespace skidless::hermetic {
 void account(const Caller& caller);
 // Limits the rate of system calls, as a token bucket: after a burst, each takes time. The CPU clocks count
 // instructions only.
-void charge_call(const Caller& caller, long number);
+void charge_syscall(const Caller& caller, long number);
 // Decides when the scheduler must next look.
 void plan(const Caller& caller);
 // That time has come.
@@ -26,8 +26,8 @@ void end_slice(const Caller& caller);
 void yield(const Caller& caller);
 // Returns when the thread's turn comes, which may be now.
 void take_turn(const Caller& caller);
-// For a thread that will not need the baton for a while, or ever. The caller blocks all signals.
-void give_turn_away(World& world);
+// For a thread that will not need the token for a while, or ever. The caller blocks all signals.
+void give_turn_away(RunState& run);
 
 // Linux offers a process's signal to its first thread, and Python counts on that. One from outside has gone
 // to whichever thread was running, so that passes it on.
@@ -51,9 +51,9 @@ long wait_and_retry(const Caller& caller, const Blocked& blocked, const Attempt&
 void serve_waiters(const Caller& caller, IpcObject object);
 
 // The last resort: the call really blocks, and the thread comes back when it happens to.
-long perform_away(const Caller& caller, Call call);
+long perform_away(const Caller& caller, Syscall call);
 // After a call that has blocked where the scheduler could not see. It tells the user.
-void come_back_from(const Caller& caller, const Call& call);
+void come_back_from(const Caller& caller, const Syscall& call);
 void go_away(const Caller& caller);
 
 }  // namespace skidless::hermetic

@@ -14,7 +14,7 @@
 namespace skidless::hermetic {
 namespace {
 
-using sched::Liveness;
+using sync::Liveness;
 
 // Linux offers a process's signal to its first thread, so the others look later.
 constexpr int kLooksLeftToTheLeader = 3;
@@ -23,9 +23,9 @@ constexpr int kLooksLeftToTheLeader = 3;
 constexpr Nanos kPatienceWithASleeper = 2 * kSecond;
 
 // Each thread that waits looks, so many must look seldom. Under ptrace, a stopped holder is the usual case.
-Nanos between_looks(const World& world) {
+Nanos between_looks(const RunState& run) {
   constexpr uint32_t kFewTasks = 64;
-  return (world.is_traced ? 5 : 50) * kMillisecond * std::clamp(world.task_count / kFewTasks, 1U, 20U);
+  return (run.is_traced ? 5 : 50) * kMillisecond * std::clamp(run.task_count / kFewTasks, 1U, 20U);
 }
 
 // The letter of proc(5). A wait for the disk is not an S.
@@ -39,31 +39,32 @@ char state_of(int tid) {
   return name_end != std::string_view::npos ? text[name_end + 2] : '?';
 }
 
-// Takes the baton from a holder who could not use it at two looks in a row, or who sleeps on in a call.
+// Takes the token from a holder who could not use it at two looks in a row, or who sleeps on in a call.
 class Watch {
  public:
-  bool takes_over(World& world, Task& self, const sched::Self& host) {
-    uint32_t runner = world.runner;
-    if (runner == World::kNobody) return false;
-    Task& holder = world.task_slots[runner];
-    if (has_evicted(holder, between_looks(world))) {
-      world.runner = world.index_of(self);
+  bool takes_over(RunState& run, Task& self, const sync::Self& host) {
+    uint32_t runner = run.runner;
+    if (runner == RunState::kNobody) return false;
+    Task& holder = run.task_slots[runner];
+    if (has_evicted(holder, between_looks(run))) {
+      run.runner = run.index_of(self);
       return true;
     }
     // An exec gives the thread its leader's id.
     const int tid = holder.is_in_exec ? holder.pid : holder.tid;
-    const Liveness liveness = tid != 0 ? sched::liveness_of(host, {holder.lifeline, tid}) : Liveness::Alive;
+    const Liveness liveness =
+        tid != 0 ? sync::liveness_of(host, {holder.liveness_lock, tid}) : Liveness::Alive;
     const int suspect = liveness == Liveness::Alive ? 0 : tid;
     if (std::exchange(suspect_, suspect) != suspect || suspect == 0) return false;
-    if (!world.runner.compare_exchange_strong(runner, world.index_of(self))) return false;
+    if (!run.runner.compare_exchange_strong(runner, run.index_of(self))) return false;
     if (liveness == Liveness::Gone) {
       holder.state = Task::State::Dying;
-      notice_deaths(world, false);
+      notice_deaths(run, false);
     } else if (state_of(tid) == 't') {
       note_thread_stop(holder);
-      world.changes++;
+      run.changes++;
     } else {
-      note_stop(world, holder.process);
+      note_stop(run, holder.process);
     }
     return true;
   }
@@ -95,25 +96,25 @@ SignalsBlocked::~SignalsBlocked() {
   sys::call(SYS_rt_sigprocmask, SIG_SETMASK, &before_, nullptr, sizeof before_);
 }
 
-void hand_baton_to(World& world, Task* next) {
-  world.runner = next != nullptr ? world.index_of(*next) : World::kNobody;
+void hand_token_to(RunState& run, Task* next) {
+  run.runner = next != nullptr ? run.index_of(*next) : RunState::kNobody;
   if (next == nullptr) return;
-  next->bell++;
-  sys::call(SYS_futex, &next->bell, FUTEX_WAKE, 1);
+  next->wake_futex++;
+  sys::call(SYS_futex, &next->wake_futex, FUTEX_WAKE, 1);
 }
 
-void await_baton(World& world, Task& self, const guest::Thread& thread) {
+void await_token(RunState& run, Task& self, const guest::Thread& thread) {
   Watch watch;
   for (int looks = 0;;) {
-    const uint32_t bell = self.bell;
-    if (holds_baton(world, self)) break;
+    const uint32_t wake_futex = self.wake_futex;
+    if (holds_token(run, self)) break;
     if (self.is_away) self.wants_turn = true;
-    uint32_t nobody = World::kNobody;
-    if (self.is_live() && world.runner.compare_exchange_strong(nobody, world.index_of(self))) break;
-    const timespec patience = timespec_of(between_looks(world));
-    if (sys::call(SYS_futex, &self.bell, FUTEX_WAIT, bell, &patience) != -ETIMEDOUT) continue;
+    uint32_t nobody = RunState::kNobody;
+    if (self.is_live() && run.runner.compare_exchange_strong(nobody, run.index_of(self))) break;
+    const timespec patience = timespec_of(between_looks(run));
+    if (sys::call(SYS_futex, &self.wake_futex, FUTEX_WAIT, wake_futex, &patience) != -ETIMEDOUT) continue;
     if (self.id == self.process || ++looks % kLooksLeftToTheLeader == 0) look_for_outside_signals(self);
-    if (self.is_live() && watch.takes_over(world, self, sched::self_of(thread))) break;
+    if (self.is_live() && watch.takes_over(run, self, sync::self_of(thread))) break;
   }
   self.is_away = self.is_stopped = false;
 }

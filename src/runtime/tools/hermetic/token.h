@@ -7,7 +7,7 @@
 
 namespace skidless::hermetic {
 
-// Blocks every signal. A thread without the baton must not catch one, or the moment would be the kernel's
+// Blocks every signal. A thread without the token must not catch one, or the moment would be the kernel's
 // choice. The guest's memory must be left alone meanwhile, since a fault would be fatal.
 class SignalsBlocked {
  public:
@@ -20,13 +20,13 @@ class SignalsBlocked {
   abi::SigSet before_;
 };
 
-inline bool holds_baton(const World& world, const Task& self) {
-  return world.runner.load(std::memory_order_relaxed) == world.index_of(self);
+inline bool holds_token(const RunState& run, const Task& self) {
+  return run.runner.load(std::memory_order_relaxed) == run.index_of(self);
 }
 
 // `next` may be null: then whoever comes back first takes it.
-void hand_baton_to(World& world, Task* next);
-void await_baton(World& world, Task& self, const guest::Thread& thread);
+void hand_token_to(RunState& run, Task* next);
+void await_token(RunState& run, Task& self, const guest::Thread& thread);
 
 // Asks for a turn if a signal waits for the thread. One from inside the run has brought a turn already.
 void look_for_outside_signals(Task& self);

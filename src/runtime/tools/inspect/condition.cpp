@@ -42,7 +42,7 @@ enum Code : uint8_t {
   Swap,
 };
 
-constexpr int kMostOperations = 10'000;
+constexpr int kMaxOperations = 10'000;
 
 std::optional<uint64_t> combine(uint8_t code, uint64_t a, uint64_t b) {
   const auto signed_a = static_cast<int64_t>(a);
@@ -77,7 +77,7 @@ class Evaluation {
       : bytecode_(bytecode), registers_(registers) {}
 
   std::optional<uint64_t> run() {
-    for (int done = 0; done < kMostOperations && !has_failed_; done++) {
+    for (int done = 0; done < kMaxOperations && !has_failed_; done++) {
       const auto code = static_cast<uint8_t>(operand(1));
       if (code != End) {
         perform(code);
@@ -105,7 +105,7 @@ class Evaluation {
   }
   void load(size_t size) {
     uint64_t value = 0;
-    has_failed_ |= !x86::read_guest({pop()}, &value, size);
+    has_failed_ |= !engine::read_guest({pop()}, &value, size);
     push(value);
   }
   void extend(bool is_signed) {
@@ -137,7 +137,7 @@ void Evaluation::perform(uint8_t code) {
       return;
     case Register: {
       const uint64_t number = operand(2);
-      has_failed_ |= number >= tether::GeneralCount;
+      has_failed_ |= number >= replay_rpc::GeneralCount;
       return push(has_failed_ ? 0 : general_register(registers_, number));
     }
     default: break;

@@ -14,18 +14,19 @@
 namespace skidless::inspect {
 namespace {
 
-using tether::Hit;
+using engine::Stop;
+using replay_rpc::Hit;
 using x86::Reg;
-using x86::Stop;
 
 constexpr uint64_t kLongestWrite = 64 * kKiB;
 
-class Detour {
+class Diversion {
  public:
-  Detour(guest::Thread& thread, const Points& points) : thread_(thread), cpu_(thread.cpu), points_(points) {}
+  Diversion(guest::Thread& thread, const Points& points)
+      : thread_(thread), cpu_(thread.cpu), points_(points) {}
 
   void go_on(bool steps);
-  tether::Ran& ran() { return ran_; }
+  replay_rpc::Ran& ran() { return ran_; }
 
  private:
   void stop(Hit::Kind kind, int signal = 0, GuestAddr address = {}) {
@@ -45,23 +46,23 @@ class Detour {
   long change_memory(long number, const sys::Args& args);
 
   guest::Thread& thread_;
-  x86::Cpu& cpu_;
+  engine::Cpu& cpu_;
   const Points& points_;
-  tether::Ran ran_;
-  bool is_tripped_ = false;
+  replay_rpc::Ran ran_;
+  bool is_at_check_ = false;
 };
 
-long Detour::print(uint64_t fd, GuestAddr from, uint64_t size) {
+long Diversion::print(uint64_t fd, GuestAddr from, uint64_t size) {
   if (fd != STDOUT_FILENO && fd != STDERR_FILENO) return -EBADF;
   const std::string bytes = readable_bytes(GuestRange::sized(from, std::min(size, kLongestWrite)));
   ran_.output += bytes;
   return bytes.empty() && size != 0 ? -EFAULT : static_cast<long>(bytes.size());
 }
 
-long Detour::print_pieces(const sys::Args& args) {
+long Diversion::print_pieces(const sys::Args& args) {
   long total = 0;
   for (uint64_t i = 0; i < std::min<uint64_t>(args[2], UIO_MAXIOV); i++) {
-    const auto piece = x86::read_guest<iovec>({args[1] + i * sizeof(iovec)});
+    const auto piece = engine::read_guest<iovec>({args[1] + i * sizeof(iovec)});
     if (!piece) return total > 0 ? total : -EFAULT;
     const long printed = print(args[0], {sys::word(piece->iov_base)}, piece->iov_len);
     if (printed < 0) return total > 0 ? total : printed;
@@ -71,15 +72,15 @@ long Detour::print_pieces(const sys::Args& args) {
   return total;
 }
 
-long Detour::change_memory(long number, const sys::Args& args) {
+long Diversion::change_memory(long number, const sys::Args& args) {
   guest::AddressSpace& space = thread_.machine.space;
   if (number == SYS_munmap) return space.unmap(thread_, {args[0]}, args[1]);
-  if (number == SYS_mprotect) return space.protect(thread_, {number, args, guest::Call::Origin::Runtime});
+  if (number == SYS_mprotect) return space.protect(thread_, {number, args, guest::Syscall::Origin::Runtime});
   if ((args[3] & MAP_ANONYMOUS) == 0) return -ENODEV;
   return space.map(thread_, {{args[0]}, args[1], static_cast<int>(args[2]), static_cast<int>(args[3])});
 }
 
-std::optional<long> Detour::system_call(long number, const sys::Args& args) {
+std::optional<long> Diversion::system_call(long number, const sys::Args& args) {
   switch (number) {
     case SYS_write: return print(args[0], {args[1]}, args[2]);
     case SYS_writev: return print_pieces(args);
@@ -107,7 +108,7 @@ std::optional<long> Detour::system_call(long number, const sys::Args& args) {
   }
 }
 
-void Detour::perform(const Stop& trap) {
+void Diversion::perform(const Stop& trap) {
   x86::Registers& r = cpu_.registers;
   if (trap.trap.kind == x86::TrapKind::Syscall) {
     const auto result = system_call(static_cast<int32_t>(r[Reg::Rax]), {r[Reg::Rdi], r[Reg::Rsi], r[Reg::Rdx],
@@ -120,9 +121,9 @@ void Detour::perform(const Stop& trap) {
   cpu_.retire(trap);
 }
 
-void Detour::go_on(bool steps) {
-  const Stop stopped = cpu_.run_until(cpu_.retired() + (steps || is_tripped_ ? 1 : Slice::kInstructions));
-  is_tripped_ = stopped.reason == Stop::Reason::Tripwire;
+void Diversion::go_on(bool steps) {
+  const Stop stopped = cpu_.run_until(cpu_.retired() + (steps || is_at_check_ ? 1 : Slice::kInstructions));
+  is_at_check_ = stopped.reason == Stop::Reason::DebugCheck;
   if (stopped.reason == Stop::Reason::Interrupted) cpu_.take_interrupt();
   if (stopped.reason == Stop::Reason::Trap) perform(stopped);
   if (ran_.is_over) return;
@@ -135,13 +136,13 @@ void Detour::go_on(bool steps) {
 
 }  // namespace
 
-tether::Ran stray(guest::Thread& thread, const Points& points, bool steps) {
+replay_rpc::Ran run_diversion(guest::Thread& thread, const Points& points, bool steps) {
   const Slice slice;
-  Detour detour(thread, points);
+  Diversion diversion(thread, points);
   do {
-    detour.go_on(steps);
-  } while (!detour.ran().is_over && !slice.is_over());
-  return std::move(detour.ran());
+    diversion.go_on(steps);
+  } while (!diversion.ran().is_over && !slice.is_over());
+  return std::move(diversion.ran());
 }
 
 }  // namespace skidless::inspect

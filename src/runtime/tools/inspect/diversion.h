@@ -8,6 +8,6 @@
 namespace skidless::inspect {
 
 // The points are set already.
-tether::Ran stray(guest::Thread& thread, const Points& points, bool steps);
+replay_rpc::Ran run_diversion(guest::Thread& thread, const Points& points, bool steps);
 
 }  // namespace skidless::inspect

@@ -18,7 +18,7 @@
 namespace skidless::inspect {
 namespace {
 
-using tether::Done;
+using replay_rpc::Done;
 
 [[noreturn]] void end_process() {
   sys::call(SYS_exit_group, 0);
@@ -66,61 +66,62 @@ class Inspector final : public replay::Stage {
     points_.before_effect(effect);
   }
 
-  Result<tether::Moment> answer(const tether::Begin& begin);
-  Result<tether::Ran> answer(const tether::Run& run);
-  Result<tether::Forked> answer(const tether::Fork& fork);
-  Result<std::vector<tether::Thread>> answer(const tether::ListThreads& list);
-  Result<tether::Layout> answer(const tether::GetLayout& /*get*/) { return files_.layout(machine_); }
-  Result<tether::Registers> answer(const tether::GetRegisters& get);
-  Result<std::string> answer(const tether::ReadMemory& read);
-  Result<uint64_t> answer(const tether::StepUndoably& step) {
+  Result<replay_rpc::Moment> answer(const replay_rpc::Begin& begin);
+  Result<replay_rpc::Ran> answer(const replay_rpc::Run& run);
+  Result<replay_rpc::Forked> answer(const replay_rpc::Fork& fork);
+  Result<std::vector<replay_rpc::Thread>> answer(const replay_rpc::ListThreads& list);
+  Result<replay_rpc::Layout> answer(const replay_rpc::GetLayout& /*get*/) { return files_.layout(machine_); }
+  Result<replay_rpc::Registers> answer(const replay_rpc::GetRegisters& get);
+  Result<std::string> answer(const replay_rpc::ReadMemory& read);
+  Result<uint64_t> answer(const replay_rpc::StepUndoably& step) {
     return undo_log_.step(*player_, step.instructions);
   }
-  Result<tether::Hit> answer(const tether::Undo& undo) { return undo_log_.undo(undo.watchpoints); }
-  Result<Done> answer(const tether::SetRegisters& set);
-  Result<Done> answer(const tether::WriteMemory& write);
-  Result<tether::Ran> answer(const tether::Stray& stray);
+  Result<replay_rpc::Hit> answer(const replay_rpc::Undo& undo) { return undo_log_.undo(undo.watchpoints); }
+  Result<Done> answer(const replay_rpc::SetRegisters& set);
+  Result<Done> answer(const replay_rpc::WriteMemory& write);
+  Result<replay_rpc::Ran> answer(const replay_rpc::RunDiversion& run_diversion);
 
   guest::Machine& machine_;
-  tether::Channel channel_;
+  replay_rpc::Channel channel_;
   Points points_;
   MappedFiles files_;
   UndoLog undo_log_;
   std::vector<trace::StreamId> streams_;
   std::unique_ptr<replay::Player> player_;
-  tether::Tick tick_ = 0;
+  replay_rpc::LogicalTime time_ = 0;
   bool prints_ = false;
   std::string output_;
   uint64_t faults_at_fork_ = 0;
   bool is_newborn_ = false;
 };
 
-Result<tether::Moment> Inspector::answer(const tether::Begin& begin) {
-  const int folder = machine_.ledger.settings().tracing.folder_fd;
+Result<replay_rpc::Moment> Inspector::answer(const replay_rpc::Begin& begin) {
+  const int directory = machine_.shm.settings().tracing.directory_fd;
   streams_ = begin.streams;
-  tick_ = begin.first_tick;
-  auto opened = trace::StreamReader::open(folder, streams_.front());
+  time_ = begin.first_time;
+  auto opened = trace::StreamReader::open(directory, streams_.front());
   if (!opened) return opened.error();
   std::optional<trace::StreamReader>& reader = *opened;
   if (!reader) return trace::damaged(trace::events_name(streams_.front()), "it is missing");
-  auto cast = replay::Cast::create(machine_, replay::Cast::kNoLedger);
-  if (!cast) return cast.error();
-  player_ = std::make_unique<replay::Player>(machine_, std::move(*cast), std::move(*reader), folder, *this);
+  auto task_set = replay::ReplayTaskSet::create(machine_, replay::ReplayTaskSet::kNoShm);
+  if (!task_set) return task_set.error();
+  player_ =
+      std::make_unique<replay::Player>(machine_, std::move(*task_set), std::move(*reader), directory, *this);
   if (const auto started = player_->advance(); !started) return started.error();
-  return moment_of(*player_, tick_);
+  return moment_of(*player_, time_);
 }
 
-Result<tether::Ran> Inspector::answer(const tether::Run& run) {
-  points_.set(run.quarry.breakpoints, run.quarry.watchpoints);
+Result<replay_rpc::Ran> Inspector::answer(const replay_rpc::Run& run) {
+  points_.set(run.criteria.breakpoints, run.criteria.watchpoints);
   prints_ = run.prints;
-  auto ran = search(*player_, points_, tick_, run);
+  auto ran = search(*player_, points_, time_, run);
   if (ran) ran->output = std::exchange(output_, {});
   return ran;
 }
 
 // The child is the front end's too, which can then wait for it, and takes it along when it dies.
-Result<tether::Forked> Inspector::answer(const tether::Fork& /*fork*/) {
-  Fd socket = channel_.take_enclosed();
+Result<replay_rpc::Forked> Inspector::answer(const replay_rpc::Fork& /*fork*/) {
+  Fd socket = channel_.take_passed_fd();
   auto copies = player_->memory().copy_objects();
   if (!copies) return copies.error();
   const long front_end = sys::call(SYS_getppid);
@@ -132,34 +133,35 @@ Result<tether::Forked> Inspector::answer(const tether::Fork& /*fork*/) {
   }
   if (pid != 0) {
     const uint64_t faults = page_faults();
-    return tether::Forked{static_cast<int>(pid),
-                          (faults - std::exchange(faults_at_fork_, faults)) * kPageSize, size_of(*copies)};
+    return replay_rpc::Forked{static_cast<int>(pid),
+                              (faults - std::exchange(faults_at_fork_, faults)) * kPageSize,
+                              size_of(*copies)};
   }
   sys::call(SYS_prctl, PR_SET_PDEATHSIG, SIGKILL);
   if (sys::call(SYS_getppid) != front_end || !player_->memory().adopt(std::move(*copies))) end_process();
-  channel_ = tether::Channel(std::move(socket));
+  channel_ = replay_rpc::Channel(std::move(socket));
   faults_at_fork_ = 0;
   is_newborn_ = true;
-  return tether::Forked{};
+  return replay_rpc::Forked{};
 }
 
-Result<std::vector<tether::Thread>> Inspector::answer(const tether::ListThreads& list) {
-  std::vector<tether::Thread> threads;
-  for (const auto& [tid, actor] : player_->cast().actors()) {
-    if (static_cast<uint32_t>(actor.thread->process->pid) == list.pid)
-      threads.push_back({tid, actor.thread->cpu.slot().name.data()});
+Result<std::vector<replay_rpc::Thread>> Inspector::answer(const replay_rpc::ListThreads& list) {
+  std::vector<replay_rpc::Thread> threads;
+  for (const auto& [tid, task] : player_->task_set().tasks()) {
+    if (static_cast<uint32_t>(task.thread->process->pid) == list.pid)
+      threads.push_back({tid, task.thread->cpu.slot().name.data()});
   }
   return threads;
 }
 
-Result<tether::Registers> Inspector::answer(const tether::GetRegisters& get) {
-  const replay::Actor* actor = player_->cast().bring_on(get.tid);
-  if (actor == nullptr) return no_thread(get.tid);
-  return registers_of(actor->thread->cpu);
+Result<replay_rpc::Registers> Inspector::answer(const replay_rpc::GetRegisters& get) {
+  const replay::ReplayTask* task = player_->task_set().switch_to(get.tid);
+  if (task == nullptr) return no_thread(get.tid);
+  return registers_of(task->thread->cpu);
 }
 
 // The runtime's own memory is not the program's.
-Result<std::string> Inspector::answer(const tether::ReadMemory& read) {
+Result<std::string> Inspector::answer(const replay_rpc::ReadMemory& read) {
   GuestRange range{read.address, read.address};
   for (const auto& area : machine_.space.areas().within(GuestRange::sized(read.address, read.size))) {
     if (area.range.start == range.end) range.end = area.range.end;
@@ -167,37 +169,37 @@ Result<std::string> Inspector::answer(const tether::ReadMemory& read) {
   return readable_bytes(range);
 }
 
-Result<Done> Inspector::answer(const tether::SetRegisters& set) {
-  const replay::Actor* actor = player_->cast().bring_on(set.tid);
-  if (actor == nullptr) return no_thread(set.tid);
-  if (!set_registers(actor->thread->cpu, set.registers)) return Error{.what = "a register cannot hold that"};
+Result<Done> Inspector::answer(const replay_rpc::SetRegisters& set) {
+  const replay::ReplayTask* task = player_->task_set().switch_to(set.tid);
+  if (task == nullptr) return no_thread(set.tid);
+  if (!set_registers(task->thread->cpu, set.registers)) return Error{.what = "a register cannot hold that"};
   return Done{};
 }
 
-Result<Done> Inspector::answer(const tether::WriteMemory& write) {
-  const auto& actors = player_->cast().actors();
-  if (actors.empty()) return no_thread(0);
+Result<Done> Inspector::answer(const replay_rpc::WriteMemory& write) {
+  const auto& tasks = player_->task_set().tasks();
+  if (tasks.empty()) return no_thread(0);
   const auto written = player_->memory().apply(
-      *actors.begin()->second.thread, trace::Write{write.address, std::as_bytes(std::span(write.bytes))});
+      *tasks.begin()->second.thread, trace::Write{write.address, std::as_bytes(std::span(write.bytes))});
   if (!written) return written.error();
   return Done{};
 }
 
-Result<tether::Ran> Inspector::answer(const tether::Stray& stray) {
-  const replay::Actor* actor = player_->cast().bring_on(stray.tid);
-  if (actor == nullptr) return no_thread(stray.tid);
-  points_.set(stray.breakpoints, {});
-  return inspect::stray(*actor->thread, points_, stray.steps);
+Result<replay_rpc::Ran> Inspector::answer(const replay_rpc::RunDiversion& run_diversion) {
+  const replay::ReplayTask* task = player_->task_set().switch_to(run_diversion.tid);
+  if (task == nullptr) return no_thread(run_diversion.tid);
+  points_.set(run_diversion.breakpoints, {});
+  return inspect::run_diversion(*task->thread, points_, run_diversion.steps);
 }
 
 void Inspector::obey() {
   const auto reply_to = [this]<typename Request>(const Request& request) {
-    using Answer = tether::Answer<typename Request::Reply>;
+    using Answer = replay_rpc::Answer<typename Request::Reply>;
     auto reply = answer(request);
     if (!std::exchange(is_newborn_, false))
       channel_.send(reply ? Answer(std::move(*reply)) : Answer(reply.error()));
   };
-  while (const auto request = channel_.receive<tether::Request>()) std::visit(reply_to, *request);
+  while (const auto request = channel_.receive<replay_rpc::Request>()) std::visit(reply_to, *request);
   end_process();
 }
 
@@ -211,7 +213,7 @@ std::optional<int> parse_launch(std::span<char*> command_line) {
 void obey(guest::Machine& machine) {
   // A checkpoint would pay for a whole huge page at each first write.
   sys::call(SYS_prctl, PR_SET_THP_DISABLE, 1, 0, 0, 0);
-  Inspector(machine, Fd(machine.ledger.settings().tracing.state_fd)).obey();
+  Inspector(machine, Fd(machine.shm.settings().tracing.state_fd)).obey();
 }
 
 }  // namespace skidless::inspect

@@ -2,7 +2,7 @@
 //
 //     skidless-runtime inspect LEDGER_FD
 //
-// The ledger's tracing state is its channel to the front end.
+// The shared memory's tracing state is its channel to the front end.
 #pragma once
 
 #include <optional>
@@ -12,7 +12,7 @@
 
 namespace skidless::inspect {
 
-// The ledger's descriptor, if the command line is the above.
+// The shared memory's descriptor, if the command line is the above.
 std::optional<int> parse_launch(std::span<char*> command_line);
 
 [[noreturn]] void obey(guest::Machine& machine);

@@ -19,8 +19,8 @@ void MappedFiles::before_effect(const trace::Record& effect) {
   }
 }
 
-tether::Layout MappedFiles::layout(guest::Machine& machine) const {
-  tether::Layout layout{program_, machine.image.auxv, {}, machine.host_cpu.xsave_mask};
+replay_rpc::Layout MappedFiles::layout(guest::Machine& machine) const {
+  replay_rpc::Layout layout{program_, machine.image.auxv, {}, machine.host_cpu.xsave_mask};
   for (const auto& [range, area] : machine.space.areas().within(guest::layout::kEverywhere)) {
     GuestAddr done = range.start;
     for (const auto& [part, file] : files_.within(range)) {

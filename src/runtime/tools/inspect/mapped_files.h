@@ -10,7 +10,7 @@ namespace skidless::inspect {
 class MappedFiles {
  public:
   void before_effect(const trace::Record& effect);
-  tether::Layout layout(guest::Machine& machine) const;
+  replay_rpc::Layout layout(guest::Machine& machine) const;
 
  private:
   struct File {

@@ -7,7 +7,7 @@
 
 namespace skidless::inspect {
 
-using tether::Watch;
+using replay_rpc::Watch;
 
 std::string readable_bytes(GuestRange range) {
   constexpr uint64_t kPiece = 64 * kKiB;
@@ -15,28 +15,28 @@ std::string readable_bytes(GuestRange range) {
   for (GuestAddr at = range.start; at < range.end && bytes.size() == at - range.start; at = at + kPiece) {
     const size_t done = bytes.size();
     bytes.resize(done + std::min(kPiece, range.end - at));
-    bytes.resize(done + x86::read_guest_prefix(at, &bytes[done], bytes.size() - done));
+    bytes.resize(done + engine::read_guest_prefix(at, &bytes[done], bytes.size() - done));
   }
   return bytes;
 }
 
 std::vector<x86::MemoryOperand> operands_at(GuestAddr pc) {
   std::array<uint8_t, x86::kLongestInstruction> bytes{};
-  const size_t size = x86::read_guest_prefix(pc, bytes.data(), bytes.size());
+  const size_t size = engine::read_guest_prefix(pc, bytes.data(), bytes.size());
   return x86::memory_operands(std::span(bytes).first(size), pc);
 }
 
-void Points::set(const std::vector<tether::Breakpoint>& breakpoints,
-                 const std::vector<tether::Watchpoint>& watchpoints) {
+void Points::set(const std::vector<replay_rpc::Breakpoint>& breakpoints,
+                 const std::vector<replay_rpc::Watchpoint>& watchpoints) {
   conditions_.clear();
   std::set<GuestAddr> code;
-  for (const tether::Breakpoint& breakpoint : breakpoints) {
+  for (const replay_rpc::Breakpoint& breakpoint : breakpoints) {
     conditions_[breakpoint.address] = breakpoint.conditions;
     code.insert(breakpoint.address);
   }
   std::vector<GuestAddr> changed;
-  std::ranges::set_symmetric_difference(code, tripwires_.code, std::back_inserter(changed));
-  tripwires_.code = std::move(code);
+  std::ranges::set_symmetric_difference(code, checks_.code, std::back_inserter(changed));
+  checks_.code = std::move(code);
   for (const GuestAddr address : changed) cache_.invalidate(GuestRange::sized(address, 1));
 
   watchpoints_ = watchpoints;
@@ -46,7 +46,7 @@ void Points::set(const std::vector<tether::Breakpoint>& breakpoints,
     if (kind != Watch::Read) written.push_back(range);
     if (kind != Watch::Change) read.push_back(range);
   }
-  if (tripwires_.watch(std::move(written), std::move(read))) cache_.heed(&tripwires_);
+  if (checks_.watch(std::move(written), std::move(read))) cache_.add(checks_);
 }
 
 bool Points::breaks_at(const x86::Registers& registers) const {
@@ -88,7 +88,7 @@ void Points::before_effect(const trace::Record& effect) {
 }
 
 void Points::note(GuestAddr address, Watch kind) {
-  if (!hit_) hit_ = {.kind = tether::Hit::Kind::Watchpoint, .address = address, .watch = kind};
+  if (!hit_) hit_ = {.kind = replay_rpc::Hit::Kind::Watchpoint, .address = address, .watch = kind};
 }
 
 void Points::after_instruction(const x86::Registers& registers) {
@@ -102,7 +102,7 @@ void Points::after_instruction(const x86::Registers& registers) {
   }
 }
 
-tether::Hit Points::take_hit() {
+replay_rpc::Hit Points::take_hit() {
   for (const Snapshot& snapshot : snapshots_) {
     if (readable_bytes(snapshot.range) != snapshot.bytes) note(snapshot.range.start, snapshot.kind);
   }

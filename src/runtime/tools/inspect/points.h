@@ -9,15 +9,16 @@
 
 namespace skidless::inspect {
 
-// The breakpoints and watchpoints. Tripwires stop a thread where one may be hit, and this says whether it is.
+// The breakpoints and watchpoints. Debug checks stop a thread where one may be hit, and this says whether it
+// is.
 class Points {
  public:
-  explicit Points(x86::CodeCache& cache) : cache_(cache) { cache_.heed(&tripwires_); }
+  explicit Points(engine::CodeCache& cache) : cache_(cache) { cache_.add(checks_); }
   Points(const Points&) = delete;
   Points& operator=(const Points&) = delete;
 
-  void set(const std::vector<tether::Breakpoint>& breakpoints,
-           const std::vector<tether::Watchpoint>& watchpoints);
+  void set(const std::vector<replay_rpc::Breakpoint>& breakpoints,
+           const std::vector<replay_rpc::Watchpoint>& watchpoints);
 
   // A condition that we cannot work out holds: the debugger tests it again.
   bool breaks_at(const x86::Registers& registers) const;
@@ -28,27 +29,27 @@ class Points {
   // After that instruction has retired.
   void after_instruction(const x86::Registers& registers);
   // Whether any of that has set a watchpoint off. The hit has no time and no thread yet.
-  tether::Hit take_hit();
+  replay_rpc::Hit take_hit();
 
  private:
   struct Snapshot {
     GuestRange range;
-    tether::Watch kind;
+    replay_rpc::Watch kind;
     std::string bytes;
   };
 
   void before_write(GuestRange range);
-  void note(GuestAddr address, tether::Watch kind);
+  void note(GuestAddr address, replay_rpc::Watch kind);
 
-  x86::CodeCache& cache_;
-  x86::Tripwires tripwires_;
+  engine::CodeCache& cache_;
+  engine::DebugChecks checks_;
   std::map<GuestAddr, std::vector<std::string>> conditions_;  // of every breakpoint
-  std::vector<tether::Watchpoint> watchpoints_;
+  std::vector<replay_rpc::Watchpoint> watchpoints_;
 
   x86::Registers before_;
   std::vector<x86::MemoryOperand> operands_;
   std::vector<Snapshot> snapshots_;
-  tether::Hit hit_;
+  replay_rpc::Hit hit_;
 };
 
 // As much of the range as can be read.

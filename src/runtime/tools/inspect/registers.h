@@ -5,11 +5,11 @@
 
 namespace skidless::inspect {
 
-// `number` is a tether::General.
+// `number` is a replay_rpc::General.
 uint64_t general_register(const x86::Registers& registers, size_t number);
 
-tether::Registers registers_of(const x86::Cpu& cpu);
+replay_rpc::Registers registers_of(const engine::Cpu& cpu);
 // False if the CPU could not hold them.
-bool set_registers(x86::Cpu& cpu, const tether::Registers& wanted);
+bool set_registers(engine::Cpu& cpu, const replay_rpc::Registers& wanted);
 
 }  // namespace skidless::inspect

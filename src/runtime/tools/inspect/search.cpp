@@ -6,11 +6,11 @@ namespace skidless::inspect {
 namespace {
 
 using replay::Player;
-using tether::Hit;
-using tether::kEventTicks;
-using tether::Tick;
+using replay_rpc::Hit;
+using replay_rpc::kEventDuration;
+using replay_rpc::LogicalTime;
 using trace::Cause;
-using Step = tether::Quarry::Step;
+using Step = replay_rpc::StopCriteria::Step;
 
 bool takes_signal(const Player::Upcoming& next) {
   return next.event.cause == Cause::Signal || next.event.cause == Cause::Fault;
@@ -27,13 +27,13 @@ bool is_before_step(const Player::Upcoming& next) {
 
 class Search {
  public:
-  Search(Player& player, Points& points, Tick& tick, const tether::Run& run)
-      : player_(player), points_(points), tick_(tick), run_(run), quarry_(run.quarry) {}
+  Search(Player& player, Points& points, LogicalTime& time, const replay_rpc::Run& run)
+      : player_(player), points_(points), time_(time), run_(run), criteria_(run.criteria) {}
 
   // Goes a little way, and returns whether the run is over.
   Result<bool> go_on();
   // It has been stopped before an instruction, which it has not looked at yet.
-  bool is_tripped() const { return is_tripped_; }
+  bool is_tripped() const { return is_at_check_; }
   const Hit& hit() const { return hit_; }
 
  private:
@@ -46,10 +46,10 @@ class Search {
   Room room_for(const Player::Upcoming& next) const;
   bool is_wanted(const Player::Upcoming& next) const;
   bool is_stepper(const Player::Upcoming& next) const {
-    return quarry_.step != Step::None && next.event.tid == quarry_.stepper;
+    return criteria_.step != Step::None && next.event.tid == criteria_.stepper;
   }
   void look_before(const Player::Upcoming& next, bool is_close_look);
-  void look_after(const Player::Upcoming& next, Tick last_step);
+  void look_after(const Player::Upcoming& next, LogicalTime last_step);
   Result<> move(const Player::Upcoming& next, Room room, bool is_close_look);
   void note(const Hit& hit) {
     if (run_.scans ? hit.supersedes(hit_) : !hit_) hit_ = hit;
@@ -58,56 +58,56 @@ class Search {
 
   Player& player_;
   Points& points_;
-  Tick& tick_;
-  const tether::Run& run_;
-  const tether::Quarry& quarry_;
+  LogicalTime& time_;
+  const replay_rpc::Run& run_;
+  const replay_rpc::StopCriteria& criteria_;
   Hit hit_;
-  bool is_tripped_ = false;
+  bool is_at_check_ = false;
 };
 
 Search::Room Search::room_for(const Player::Upcoming& next) const {
   const trace::Position here = player_.position();
   const trace::Position& last = run_.last_position;
   if (here >= last) return {};
-  const uint64_t ticks = run_.last_tick - tick_;
-  const uint64_t instructions = std::min({next.instructions, ticks, Slice::kInstructions});
+  const uint64_t duration = run_.last_time - time_;
+  const uint64_t instructions = std::min({next.instructions, duration, Slice::kInstructions});
   if (here.stream == last.stream && here.event == last.event)
     return {std::min(instructions, last.instructions - here.instructions), false};
-  return {instructions, instructions == next.instructions && ticks - instructions >= kEventTicks};
+  return {instructions, instructions == next.instructions && duration - instructions >= kEventDuration};
 }
 
 bool Search::is_wanted(const Player::Upcoming& next) const {
-  return next.thread != nullptr && static_cast<uint32_t>(next.thread->process->pid) == quarry_.pid &&
-         (quarry_.only_tid == 0 || quarry_.only_tid == next.event.tid);
+  return next.thread != nullptr && static_cast<uint32_t>(next.thread->process->pid) == criteria_.pid &&
+         (criteria_.only_tid == 0 || criteria_.only_tid == next.event.tid);
 }
 
 void Search::look_before(const Player::Upcoming& next, bool is_close_look) {
   if (!is_wanted(next)) return;
   const uint32_t tid = next.event.tid;
-  const bool is_known = run_.known.tick == tick_ && run_.known.tid == tid;
-  if (quarry_.step == Step::Before && is_stepper(next) && is_before_step(next))
-    note({Hit::Kind::Step, tick_, tid});
+  const bool is_known = run_.known.time == time_ && run_.known.tid == tid;
+  if (criteria_.step == Step::Before && is_stepper(next) && is_before_step(next))
+    note({Hit::Kind::Step, time_, tid});
   if (is_close_look && !is_known && is_before_instruction(next) &&
       points_.breaks_at(next.thread->cpu.registers))
-    note({Hit::Kind::Breakpoint, tick_, tid});
+    note({Hit::Kind::Breakpoint, time_, tid});
 
   if (next.instructions > 0 || !takes_signal(next) || (is_known && run_.known.kind == Hit::Kind::Signal))
     return;
   const auto signal = static_cast<int>(next.event.detail);
   // A debugger must know that a step is about to enter a handler.
-  const bool diverts_step = quarry_.step == Step::After && is_stepper(next);
-  if (diverts_step || (quarry_.signals >> ((signal - 1) & 63) & 1) != 0)
-    note({Hit::Kind::Signal, tick_, tid, signal, {next.event.args[0]}});
+  const bool diverts_step = criteria_.step == Step::After && is_stepper(next);
+  if (diverts_step || (criteria_.signals >> ((signal - 1) & 63) & 1) != 0)
+    note({Hit::Kind::Signal, time_, tid, signal, {next.event.args[0]}});
 }
 
-// `last_step` is the tick before the last instruction or event that has passed.
-void Search::look_after(const Player::Upcoming& next, Tick last_step) {
+// `last_step` is the logical time before the last instruction or event that has passed.
+void Search::look_after(const Player::Upcoming& next, LogicalTime last_step) {
   const uint32_t tid = next.event.tid;
   Hit hit = points_.take_hit();
-  hit.tick = run_.scans ? last_step : tick_;
+  hit.time = run_.scans ? last_step : time_;
   hit.tid = tid;
-  if (hit && (quarry_.only_tid == 0 || quarry_.only_tid == tid)) note(hit);
-  if (is_stepper(next) && is_before_step(next)) note({Hit::Kind::Step, hit.tick, tid});
+  if (hit && (criteria_.only_tid == 0 || criteria_.only_tid == tid)) note(hit);
+  if (is_stepper(next) && is_before_step(next)) note({Hit::Kind::Step, hit.time, tid});
 }
 
 Result<> Search::move(const Player::Upcoming& next, Room room, bool is_close_look) {
@@ -115,34 +115,34 @@ Result<> Search::move(const Player::Upcoming& next, Room room, bool is_close_loo
   // Running straight into an event is cheaper than stopping before it.
   const bool is_plain = !is_close_look && !takes_signal(next) && !is_stepper(next);
   const bool applies = room.includes_event && (next.instructions == 0 || is_plain);
-  const uint64_t most = is_close_look ? 1 : room.instructions;
+  const uint64_t max = is_close_look ? 1 : room.instructions;
   const uint64_t before = player_.position().instructions;
-  const auto progress = applies ? player_.advance(is_close_look ? 1 : trace::kMostInstructions + 1)
-                                : player_.advance_short_of_event(most);
+  const auto progress = applies ? player_.advance(is_close_look ? 1 : trace::kMaxInstructions + 1)
+                                : player_.advance_short_of_event(max);
   if (!progress) return progress.error();
 
-  is_tripped_ = *progress == Player::Progress::Tripped;
+  is_at_check_ = *progress == Player::Progress::AtDebugCheck;
   if (*progress == Player::Progress::Applied) {
-    tick_ += next.instructions + kEventTicks;
-    look_after(next, tick_ - kEventTicks);
+    time_ += next.instructions + kEventDuration;
+    look_after(next, time_ - kEventDuration);
     // The child of a fork has no position until its thread has started.
     if (const auto started = player_.has_position() ? progress : player_.advance(); !started)
       return started.error();
   } else if (const uint64_t retired = player_.position().instructions - before; retired > 0) {
-    tick_ += retired;
+    time_ += retired;
     if (is_close_look) points_.after_instruction(next.thread->cpu.registers);
-    look_after(next, tick_ - 1);
+    look_after(next, time_ - 1);
   }
   return {};
 }
 
 Result<bool> Search::go_on() {
   const auto next = player_.upcoming();
-  if (!next || tick_ >= run_.last_tick) return true;
+  if (!next || time_ >= run_.last_time) return true;
   const Room room = room_for(*next);
-  // A run of one instruction passes the tripwires.
-  const bool steps = quarry_.step == Step::After && is_stepper(*next);
-  const bool is_close_look = next->thread != nullptr && (is_tripped_ || steps || room.instructions <= 1);
+  // A run of one instruction passes the debug checks.
+  const bool steps = criteria_.step == Step::After && is_stepper(*next);
+  const bool is_close_look = next->thread != nullptr && (is_at_check_ || steps || room.instructions <= 1);
   look_before(*next, is_close_look);
   if (has_found() || (room.instructions == 0 && !room.includes_event)) return true;
   if (const auto moved = move(*next, room, is_close_look); !moved) return moved.error();
@@ -151,20 +151,21 @@ Result<bool> Search::go_on() {
 
 }  // namespace
 
-tether::Moment moment_of(const Player& player, Tick tick) {
+replay_rpc::Moment moment_of(const Player& player, LogicalTime time) {
   const auto next = player.upcoming();
-  return {tick, player.position(), next && next->thread != nullptr ? next->event.tid : 0,
+  return {time, player.position(), next && next->thread != nullptr ? next->event.tid : 0,
           next && is_before_step(*next)};
 }
 
-Result<tether::Ran> search(Player& player, Points& points, Tick& tick, const tether::Run& run) {
+Result<replay_rpc::Ran> search(Player& player, Points& points, LogicalTime& time,
+                               const replay_rpc::Run& run) {
   const Slice slice;
-  Search search(player, points, tick, run);
+  Search search(player, points, time, run);
   while (true) {
     const auto is_over = search.go_on();
     if (!is_over) return is_over.error();
     if (*is_over || (!search.is_tripped() && slice.is_over()))
-      return tether::Ran{moment_of(player, tick), search.hit(), *is_over};
+      return replay_rpc::Ran{moment_of(player, time), search.hit(), *is_over};
   }
 }
 

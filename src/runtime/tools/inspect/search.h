@@ -5,10 +5,10 @@
 
 namespace skidless::inspect {
 
-tether::Moment moment_of(const replay::Player& player, tether::Tick tick);
+replay_rpc::Moment moment_of(const replay::Player& player, replay_rpc::LogicalTime time);
 
-// Does what a tether::Run asks, and moves `tick` along. The points are set already.
-Result<tether::Ran> search(replay::Player& player, Points& points, tether::Tick& tick,
-                           const tether::Run& run);
+// Does what a replay_rpc::Run asks, and moves `time` along. The points are set already.
+Result<replay_rpc::Ran> search(replay::Player& player, Points& points, replay_rpc::LogicalTime& time,
+                               const replay_rpc::Run& run);
 
 }  // namespace skidless::inspect

@@ -36,18 +36,18 @@ Result<uint64_t> UndoLog::step(replay::Player& player, uint64_t instructions) {
   return entries_.size();
 }
 
-tether::Hit UndoLog::undo(const std::vector<tether::Watchpoint>& watchpoints) {
+replay_rpc::Hit UndoLog::undo(const std::vector<replay_rpc::Watchpoint>& watchpoints) {
   const Entry& entry = entries_.back();
-  tether::Hit hit{tether::Hit::Kind::Step};
+  replay_rpc::Hit hit{replay_rpc::Hit::Kind::Step};
   for (const auto& [start, before] : entry.overwritten) {
     const std::string after = readable_bytes(GuestRange::sized(start, before.size()));
     // A masked store's other bytes may be read-only.
     for (size_t i = 0; i < after.size(); i++) {
       const GuestAddr address = start + i;
-      if (after[i] == before[i] || !x86::write_guest(address, before[i])) continue;
-      const auto covers = [&](const tether::Watchpoint& point) { return point.range.contains(address); };
+      if (after[i] == before[i] || !engine::write_guest(address, before[i])) continue;
+      const auto covers = [&](const replay_rpc::Watchpoint& point) { return point.range.contains(address); };
       if (std::ranges::any_of(watchpoints, covers))
-        hit = {.kind = tether::Hit::Kind::Watchpoint, .address = address};
+        hit = {.kind = replay_rpc::Hit::Kind::Watchpoint, .address = address};
     }
   }
   cpu_->registers = entry.registers;

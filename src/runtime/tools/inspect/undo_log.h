@@ -12,7 +12,7 @@ class UndoLog {
   // The thread has so many instructions before its next event. Returns how many can be taken back.
   Result<uint64_t> step(replay::Player& player, uint64_t instructions);
   // Puts the registers and the memory back, but not the player. Says whether a watched byte has changed.
-  tether::Hit undo(const std::vector<tether::Watchpoint>& watchpoints);
+  replay_rpc::Hit undo(const std::vector<replay_rpc::Watchpoint>& watchpoints);
 
  private:
   struct Entry {
@@ -23,7 +23,7 @@ class UndoLog {
 
   void add_entry();
 
-  x86::Cpu* cpu_ = nullptr;
+  engine::Cpu* cpu_ = nullptr;
   std::vector<Entry> entries_;
 };
 

@@ -18,23 +18,23 @@ constexpr uint64_t kSmallestStack = 2 * kKiB;
 constexpr uint64_t kLargestAlloca = 8 * kMiB;
 constexpr uint64_t kLargestUnseenFrame = 64 * kKiB;
 // A stack can lie inside another, as an array in one of its frames.
-constexpr int kMostNestedStacks = 16;
+constexpr int kMaxNestedStacks = 16;
 
 bool follows_call(GuestAddr address) {
   using Bytes = std::array<uint8_t, 8>;
   if (address.raw < kPageSize || address.raw >> 47 != 0) return false;
-  const auto before = x86::read_guest<Bytes>(address - sizeof(Bytes));
+  const auto before = engine::read_guest<Bytes>(address - sizeof(Bytes));
   // The call may be the first thing in its mapping.
   if (!before) return address - address.page_down() < sizeof(Bytes);
   if ((*before)[3] == 0xe8) return true;
-  const auto starts_indirect_call = [](uint8_t opcode, uint8_t modrm) {
+  const auto starts_indirect_syscall = [](uint8_t opcode, uint8_t modrm) {
     return opcode == 0xff && (modrm >> 3 & 7) == 2;
   };
-  return std::ranges::adjacent_find(*before, starts_indirect_call) != before->end();
+  return std::ranges::adjacent_find(*before, starts_indirect_syscall) != before->end();
 }
 
 GuestAddr return_address_in(GuestAddr slot) {
-  const GuestAddr address = x86::read_guest<GuestAddr>(slot).value_or(GuestAddr{});
+  const GuestAddr address = engine::read_guest<GuestAddr>(slot).value_or(GuestAddr{});
   return follows_call(address) ? address : GuestAddr{};
 }
 
@@ -49,7 +49,7 @@ void append_unseen_callers(const x86::Registers& registers, GuestAddr outermost_
       if (address.raw == 0) return;
       chain.push_back(address);
     }
-    below = std::exchange(frame, x86::read_guest<GuestAddr>(frame).value_or(GuestAddr{}));
+    below = std::exchange(frame, engine::read_guest<GuestAddr>(frame).value_or(GuestAddr{}));
   }
 }
 
@@ -94,7 +94,7 @@ void CallStack::stack_loaded(GuestAddr from, GuestAddr to, uint32_t ebp) {
 
 bool CallStack::return_to_known_stack(GuestAddr sp) {
   auto candidate = suspended_.upper_bound(sp + kSlack);
-  for (int tries = 0; tries < kMostNestedStacks && candidate != suspended_.begin(); tries++) {
+  for (int tries = 0; tries < kMaxNestedStacks && candidate != suspended_.begin(); tries++) {
     if ((--candidate)->second.top < sp) continue;
     Stack stack = std::move(suspended_.extract(candidate).mapped());
     // Another thread may have run on it.

@@ -10,7 +10,7 @@
 
 namespace skidless::profile {
 
-class CallStack final : public x86::CallObserver {
+class CallStack final : public engine::CallObserver {
  public:
   void unwound_to(GuestAddr sp) override;
   void called(GuestAddr return_slot) override { current_.frames.push_back({return_slot}); }

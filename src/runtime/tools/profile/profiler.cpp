@@ -1,5 +1,7 @@
 #include "runtime/tools/profile/profiler.h"
 
+#include <mutex>
+
 #include "base/clock.h"
 #include "base/fatal.h"
 #include "common/samples/queue_writer.h"
@@ -15,7 +17,7 @@ struct Profiled final : guest::ToolData {
   perf::TaskId task;
   perf::TaskId parent;
   std::array<char, 16> name{};  // as last sent
-  std::optional<samples::LaneWriter> lane;
+  std::optional<samples::QueueWriter> queue;
   std::optional<Sampler> sampler;
   // What the sampler starts with.
   Progress progress;
@@ -23,7 +25,7 @@ struct Profiled final : guest::ToolData {
 
   void send(Message& message, perf::TaskId from) {
     message.sender = {image, from, monotonic_time()};
-    if (lane) lane->send(message);
+    if (queue) queue->send(message);
   }
   void send(decltype(Message::body) body, perf::TaskId from) {
     Message message{.body = std::move(body)};
@@ -38,32 +40,32 @@ struct Profiled final : guest::ToolData {
 namespace {
 
 constexpr GuestRange kEverywhere{{}, {UINT64_MAX}};
-constexpr size_t kMostAddressesInMessage = 2048;
+constexpr size_t kMaxAddressesInMessage = 2048;
 
 // What goes with a thread across an exec.
-struct Luggage {
+struct ExecState {
   samples::ImageId image;
   perf::TaskId parent;
   Progress progress;
 };
-static_assert(sizeof(Luggage) <= samples::kLuggageSize);
+static_assert(sizeof(ExecState) <= samples::kExecStateSize);
 
 // An exec keeps the slot. In a replay it does not, but there no two live processes have one pid.
 template <typename Use>
-void with_luggage(const Thread& thread, uint32_t ring_size, Use use) {
-  const counts::Ledger& ledger = thread.machine.ledger;
-  const bool is_replay = ledger.settings().tracing.mode == counts::Tracing::Mode::Replay;
+void with_exec_state(const Thread& thread, uint32_t ring_size, Use use) {
+  const run_shm::RunShm& shm = thread.machine.shm;
+  const bool is_replay = shm.settings().tracing.mode == run_shm::Tracing::Mode::Replay;
   const uint64_t place = is_replay ? static_cast<uint32_t>(thread.process->pid) : thread.cpu.slot_index();
   const uint64_t offset =
-      ledger.profile_memory_offset() + samples::luggage_offset(ring_size, place % samples::kLuggagePlaces);
+      shm.profile_memory_offset() + samples::exec_state_offset(ring_size, place % samples::kExecStateCount);
   const auto page =
-      Mapping::shared(thread.own_fds->get(guest::OwnFd::Ledger), align_down(offset, kPageSize), kPageSize);
-  if (page) use(*reinterpret_cast<Luggage*>(page->data() + offset % kPageSize));
+      Mapping::shared(thread.own_fds->get(guest::OwnFd::RunShm), align_down(offset, kPageSize), kPageSize);
+  if (page) use(*reinterpret_cast<ExecState*>(page->data() + offset % kPageSize));
 }
 
 perf::TaskId id_of(int pid, int tid) { return {static_cast<uint32_t>(pid), static_cast<uint32_t>(tid)}; }
 
-samples::Counted counts_of(std::span<const x86::Executed> instructions, const samples::Settings& settings,
+samples::Counted counts_of(std::span<const engine::Executed> instructions, const samples::Settings& settings,
                            GuestRange vdso) {
   samples::Counted counted;
   for (const auto& [pc, cost, times] : instructions) {
@@ -78,16 +80,18 @@ samples::Counted counts_of(std::span<const x86::Executed> instructions, const sa
 
 }  // namespace
 
-Result<> Profiler::install(guest::Machine& machine, int ledger_fd) {
-  auto exchange = Mapping::shared(ledger_fd, machine.ledger.profile_memory_offset(), kPageSize);
-  if (!exchange) return exchange.error();
-  auto* profiler = new Profiler(std::move(*exchange), machine.tools.size());
+Result<> Profiler::install(guest::Machine& machine, int shm_fd) {
+  auto header = Mapping::shared(shm_fd, machine.shm.profile_memory_offset(), kPageSize);
+  if (!header) return header.error();
+  auto* profiler = new Profiler(std::move(*header), machine.tools.size());
   machine.tools.push_back(profiler);
-  const samples::Settings& settings = profiler->exchange().settings;
+  const samples::Settings& settings = profiler->header().settings;
   // The counts are in the process's own memory until it ends.
   machine.catches_fatal_signals |= settings.exact;
-  if (settings.call_graph == samples::CallGraph::Calls) machine.space.cache().log_calls();
-  machine.space.cache().widen_options({}, settings.last_branches);
+  engine::CodeCache& cache = machine.space.cache();
+  if (settings.exact) cache.add(profiler->blocks_);
+  if (settings.call_graph == samples::CallGraph::Calls) cache.add(engine::call_log());
+  if (settings.last_branches) cache.add(engine::branch_log());
   return {};
 }
 
@@ -95,32 +99,32 @@ Profiled& Profiler::state_of(const Thread& thread) const {
   return static_cast<Profiled&>(*thread.tool_data[index_]);
 }
 
-void Profiler::open_lane(Thread& thread) {
+void Profiler::open_queue(Thread& thread) {
   Profiled& state = state_of(thread);
   state.task = id_of(thread.cpu.slot().shown_pid, thread.cpu.slot().shown_tid);
-  auto lane = samples::LaneWriter::open(exchange(), thread.machine.ledger, thread.cpu.slot_index(),
-                                        [&thread] { return thread.own_fds->get(guest::OwnFd::Ledger); });
-  if (lane) {
-    state.lane = std::move(*lane);
+  auto queue = samples::QueueWriter::open(header(), thread.machine.shm, thread.cpu.slot_index(),
+                                          [&thread] { return thread.own_fds->get(guest::OwnFd::RunShm); });
+  if (queue) {
+    state.queue = std::move(*queue);
   } else {
-    thread.machine.ledger.add_note(counts::NoteKind::Failed, "profiling a thread", lane.error().cause);
+    thread.machine.shm.add_note(run_shm::NoteKind::Failed, "profiling a thread", queue.error().cause);
   }
 }
 
 void Profiler::start_sampling(Thread& thread) {
-  if (exchange().settings.exact) return;
+  if (header().settings.exact) return;
   Profiled& state = state_of(thread);
   const auto send = [&state, &thread](Message& sample) {
     if (state.name != thread.cpu.slot().name) state.send_name(thread.cpu.slot().name, false);
     state.send(sample, state.task);
   };
-  state.sampler.emplace(exchange().settings, thread.cpu, state.progress, std::move(state.calls), send);
+  state.sampler.emplace(header().settings, thread.cpu, state.progress, std::move(state.calls), send);
 }
 
 std::unique_ptr<guest::ToolData> Profiler::child_planned(Thread& parent, const guest::CloneRequest& request) {
   Profiled& own = state_of(parent);
   auto child = std::make_unique<Profiled>();
-  child->image = request.has(CLONE_THREAD) ? own.image : exchange().images++;
+  child->image = request.has(CLONE_THREAD) ? own.image : header().images++;
   child->parent = own.task;
   if (!own.sampler) return child;
   child->progress.random = own.sampler->draw_seed();
@@ -130,7 +134,7 @@ std::unique_ptr<guest::ToolData> Profiler::child_planned(Thread& parent, const g
 
 void Profiler::thread_started(Thread& thread) {
   Profiled& state = state_of(thread);
-  open_lane(thread);
+  open_queue(thread);
   state.send(samples::Started{state.parent}, state.task);
   state.send_name(thread.cpu.slot().name, false);
   if (state.task.pid == state.task.tid) {
@@ -146,16 +150,16 @@ void Profiler::thread_started(Thread& thread) {
 void Profiler::image_started(Thread& thread, bool is_first) {
   thread.tool_data[index_] = std::make_unique<Profiled>();
   Profiled& state = state_of(thread);
-  open_lane(thread);
+  open_queue(thread);
   if (!is_first) {
-    with_luggage(thread, exchange().ring_size, [&](const Luggage& luggage) {
-      state.image = luggage.image;
-      state.parent = luggage.parent;
-      state.progress = luggage.progress;
+    with_exec_state(thread, header().ring_size, [&](const ExecState& exec_state) {
+      state.image = exec_state.image;
+      state.parent = exec_state.parent;
+      state.progress = exec_state.progress;
       state.send(samples::ImageEnded{}, state.task);
     });
   }
-  state.image = exchange().images++;
+  state.image = header().images++;
   state.send_name(thread.cpu.slot().name, true);
   start_sampling(thread);
 }
@@ -163,8 +167,8 @@ void Profiler::image_started(Thread& thread, bool is_first) {
 void Profiler::image_ending(Thread& thread) {
   Profiled& state = state_of(thread);
   settle(thread, true);
-  with_luggage(thread, exchange().ring_size, [&](Luggage& luggage) {
-    luggage = {state.image, state.parent, state.sampler ? state.sampler->progress() : Progress{}};
+  with_exec_state(thread, header().ring_size, [&](ExecState& exec_state) {
+    exec_state = {state.image, state.parent, state.sampler ? state.sampler->progress() : Progress{}};
   });
 }
 
@@ -190,14 +194,17 @@ void Profiler::settle(Thread& thread, bool whole_process) {
               [&](const counts::Slot& slot) { return whole_process ? slot.pid == own.pid : &slot == &own; });
 }
 
-void Profiler::send_counts(Thread& thread, GuestRange range, const x86::SlotFilter& whose) {
+void Profiler::send_counts(Thread& thread, GuestRange range, const engine::SlotFilter& whose) {
   Profiled& state = state_of(thread);
-  for (const x86::ExecutedByThread& executed : thread.machine.space.cache().take_executed(range, whose)) {
+  std::unique_lock lock(thread.machine.space.cache());
+  const std::vector<engine::ExecutedByThread> taken = blocks_.take(range, whose);
+  lock.unlock();
+  for (const engine::ExecutedByThread& executed : taken) {
     const perf::TaskId task = id_of(executed.pid, executed.tid);
     state.send(samples::Named{executed.name.data()}, task);
     for (std::span rest(executed.instructions); !rest.empty();) {
-      const size_t size = std::min(rest.size(), kMostAddressesInMessage);
-      state.send(counts_of(rest.first(size), exchange().settings, thread.machine.image.vdso), task);
+      const size_t size = std::min(rest.size(), kMaxAddressesInMessage);
+      state.send(counts_of(rest.first(size), header().settings, thread.machine.image.vdso), task);
       rest = rest.subspan(size);
     }
   }
@@ -216,17 +223,17 @@ void Profiler::mapping_changed(Thread& thread, const guest::MappingChange& chang
     const bool is_file = mapped.version.size != 0;
     state.send(std::move(mapped), state.task);
     // The front end opens it now, since a build may soon remove it.
-    if (is_file && state.lane) state.lane->ring();
+    if (is_file && state.queue) state.queue->wake_reader();
   }
 }
 
 void Profiler::signal_due(Thread& thread, siginfo_t& /*info*/) {
   auto& sampler = state_of(thread).sampler;
-  if (sampler && exchange().settings.call_graph == samples::CallGraph::Calls)
+  if (sampler && header().settings.call_graph == samples::CallGraph::Calls)
     sampler->calls().interrupt(thread.cpu.registers);
 }
 
-void Profiler::stopped(Thread& thread, const x86::Stop& stop) {
+void Profiler::stopped(Thread& thread, const engine::Stop& stop) {
   if (auto& sampler = state_of(thread).sampler) sampler->stopped(stop);
 }
 

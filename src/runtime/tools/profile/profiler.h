@@ -5,6 +5,7 @@
 #pragma once
 
 #include "common/samples/queues.h"
+#include "runtime/engine/instrumentation/block_counts.h"
 #include "runtime/guest/machine.h"
 #include "runtime/tools/profile/code_map.h"
 
@@ -15,7 +16,7 @@ struct Profiled;
 class Profiler final : public guest::Tool {
  public:
   // Adds a profiler to the machine, for good.
-  static Result<> install(guest::Machine& machine, int ledger_fd);
+  static Result<> install(guest::Machine& machine, int shm_fd);
 
   std::unique_ptr<guest::ToolData> child_planned(guest::Thread& parent,
                                                  const guest::CloneRequest& request) override;
@@ -26,26 +27,27 @@ class Profiler final : public guest::Tool {
   void image_ending(guest::Thread& thread) override;
   void mapping_changed(guest::Thread& thread, const guest::MappingChange& change) override;
   void signal_due(guest::Thread& thread, siginfo_t& info) override;
-  void stopped(guest::Thread& thread, const x86::Stop& stop) override;
+  void stopped(guest::Thread& thread, const engine::Stop& stop) override;
   InsnCount deadline(guest::Thread& thread) override;
 
  private:
   Profiler(Mapping shared, size_t index)
-      : exchange_(std::move(shared)),
+      : header_(std::move(shared)),
         index_(index),
-        code_(exchange().settings.call_graph == samples::CallGraph::Dwarf) {}
+        code_(header().settings.call_graph == samples::CallGraph::Dwarf) {}
 
-  samples::Exchange& exchange() const { return *reinterpret_cast<samples::Exchange*>(exchange_.data()); }
+  samples::SharedHeader& header() const { return *reinterpret_cast<samples::SharedHeader*>(header_.data()); }
   Profiled& state_of(const guest::Thread& thread) const;
-  void open_lane(guest::Thread& thread);
+  void open_queue(guest::Thread& thread);
   void start_sampling(guest::Thread& thread);
   // Sends all that the thread, or its whole process, has to tell.
   void settle(guest::Thread& thread, bool whole_process);
-  void send_counts(guest::Thread& thread, GuestRange range, const x86::SlotFilter& whose);
+  void send_counts(guest::Thread& thread, GuestRange range, const engine::SlotFilter& whose);
 
-  Mapping exchange_;
+  Mapping header_;
   size_t index_;  // among the machine's tools
   CodeMap code_;
+  engine::BlockCounts blocks_;
 };
 
 }  // namespace skidless::profile

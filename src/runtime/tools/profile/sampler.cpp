@@ -22,16 +22,16 @@ uint64_t Progress::draw() {
   return mixed ^ mixed >> 31;
 }
 
-Sampler::Sampler(const samples::Settings& settings, x86::Cpu& cpu, const Progress& progress, CallStack calls,
-                 Send send)
+Sampler::Sampler(const samples::Settings& settings, engine::Cpu& cpu, const Progress& progress,
+                 CallStack calls, Send send)
     : settings_(settings),
       cpu_(cpu),
       progress_(progress),
       send_(std::move(send)),
       calls_(std::move(calls)),
       branches_(kAllBranches) {
-  cpu_.call_observer = &calls_;
-  cpu_.branch_observer = this;
+  cpu_.set_reader(engine::call_log(), &calls_);
+  cpu_.set_reader(engine::branch_log(), this);
   pmu_.count({cpu_.slot().counts()});
   for (size_t index = 0; index < settings_.event_count; index++) {
     Progress::OfEvent& so_far = progress_.events[index];
@@ -102,9 +102,9 @@ InsnCount Sampler::deadline() {
 }
 
 // What the runtime does next may end the thread, and its stack cannot be read then.
-void Sampler::stopped(const x86::Stop& stop) {
-  if (stop.reason == x86::Stop::Reason::Fault) catch_up();
-  if (stop.reason != x86::Stop::Reason::Trap) return;
+void Sampler::stopped(const engine::Stop& stop) {
+  if (stop.reason == engine::Stop::Reason::Fault) catch_up();
+  if (stop.reason != engine::Stop::Reason::Trap) return;
   counts::Counts at_most = watched_counts();
   at_most[Event::Instructions]++;
   at_most[Event::Syscalls]++;
@@ -133,7 +133,7 @@ void Sampler::read_stack() {
     sample.registers = guest::in_perf_order(registers_);
     sample.stack.resize(settings_.stack_copy_size);
     sample.stack.resize(
-        x86::read_guest_prefix({registers_[x86::Reg::Rsp]}, sample.stack.data(), sample.stack.size()));
+        engine::read_guest_prefix({registers_[x86::Reg::Rsp]}, sample.stack.data(), sample.stack.size()));
   }
 }
 

@@ -8,6 +8,7 @@
 #include "common/pmu/pmu.h"
 #include "common/samples/messages.h"
 #include "common/samples/settings.h"
+#include "runtime/engine/instrumentation/branch_log.h"
 #include "runtime/guest/thread.h"
 #include "runtime/tools/profile/call_stack.h"
 
@@ -27,18 +28,18 @@ struct Progress {
   uint64_t draw();
 };
 
-class Sampler final : pmu::Listener, x86::BranchObserver {
+class Sampler final : pmu::Listener, engine::BranchObserver {
  public:
   using Send = std::function<void(samples::Message&)>;
 
-  Sampler(const samples::Settings& settings, x86::Cpu& cpu, const Progress& progress, CallStack calls,
+  Sampler(const samples::Settings& settings, engine::Cpu& cpu, const Progress& progress, CallStack calls,
           Send send);
   Sampler(const Sampler&) = delete;
   Sampler& operator=(const Sampler&) = delete;
   ~Sampler() = default;
 
   InsnCount deadline();
-  void stopped(const x86::Stop& stop);
+  void stopped(const engine::Stop& stop);
   // Takes the samples that are due.
   void catch_up();
 
@@ -60,7 +61,7 @@ class Sampler final : pmu::Listener, x86::BranchObserver {
   perf::Sample& sample() { return std::get<samples::Sampled>(message_.body).sample; }
 
   const samples::Settings& settings_;
-  x86::Cpu& cpu_;
+  engine::Cpu& cpu_;
   Progress progress_;
   Send send_;
   pmu::Pmu pmu_{{}};

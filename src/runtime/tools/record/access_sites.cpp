@@ -60,10 +60,10 @@ void AccessSites::turn_on() {
     const auto area = auxv[i] == AT_ENTRY ? machine_.space.areas().find({auxv[i + 1]}) : std::nullopt;
     if (area) program_code_ = area->range;
   }
-  machine_.space.cache().set_probes(this);
+  machine_.space.cache().add(*this);
 }
 
-bool AccessSites::wants(const x86::Instruction& instruction) {
+bool AccessSites::stops_before(const x86::Instruction& instruction) {
   if (!may_touch_shared_memory(instruction)) return false;
   if (const auto known = sites_.find(instruction.pc.raw); known != sites_.end())
     return known->second.visits < visits_;
@@ -87,7 +87,7 @@ double AccessSites::visit(guest::Thread& thread) {
   const x86::Registers& registers = thread.cpu.registers;
   Site& site = sites_[registers.pc.raw];
   if (++site.visits >= visits_) machine_.space.cache().invalidate(GuestRange::sized(registers.pc, 1));
-  const x86::DataAddresses data = x86::data_addresses(registers);
+  const engine::DataAddresses data = engine::data_addresses(registers);
   const GuestAddr address = data.stored.raw != 0 ? data.stored : data.loaded;
   const auto area = machine_.space.areas().find(address);
   if (!area || (area->value.protection & PROT_WRITE) == 0) return 0;

@@ -9,10 +9,10 @@ namespace skidless::record {
 
 // The instructions that may touch shared memory. A thread stops before each, the first few times that it
 // runs: races hide in code that runs seldom, and hot code has all the preemptions of the slices.
-class AccessSites final : public x86::Probes {
+class AccessSites final : public engine::Instrumentation {
  public:
   AccessSites(guest::Machine& machine, uint64_t seed, uint32_t visits)
-      : machine_(machine), seed_(seed), visits_(visits) {}
+      : Instrumentation({}), machine_(machine), seed_(seed), visits_(visits) {}
 
   bool is_on() const { return is_on_; }
   void turn_on();
@@ -21,7 +21,7 @@ class AccessSites final : public x86::Probes {
   // For a thread that stands at one: how likely a place this is for a race, from 0 to 2.
   double visit(guest::Thread& thread);
 
-  bool wants(const x86::Instruction& instruction) override;
+  bool stops_before(const x86::Instruction& instruction) override;
 
  private:
   struct Site {

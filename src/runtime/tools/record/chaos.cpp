@@ -7,13 +7,13 @@ namespace {
 
 constexpr uint64_t kMillisecond = 1'000'000;
 constexpr uint64_t kIdleNap = 200'000;
-constexpr uint64_t kMostWaitForIdle = 100 * kMillisecond;
+constexpr uint64_t kMaxWaitForIdle = 100 * kMillisecond;
 // Holding may take this long, and besides a share of the run's time.
 constexpr uint64_t kTimeForHolding = 500 * kMillisecond;
 constexpr uint64_t kTimePerHeldTime = 4;
 // Slices double after so many, so that a long program still ends.
 constexpr uint64_t kSlicesPerDoubling = 500;
-constexpr uint64_t kMostSlice = uint64_t{1} << 24;
+constexpr uint64_t kMaxSlice = uint64_t{1} << 24;
 
 bool nap(uint64_t nanoseconds) {
   const timespec time{static_cast<time_t>(nanoseconds / 1'000'000'000),
@@ -40,7 +40,7 @@ Chaos::Style::Style(uint64_t seed) {
     return values.begin()[random() % values.size()];
   };
   eagerness = static_cast<double>(one_of({1, 2, 4, 8}));
-  least_odds = 1.0 / static_cast<double>(one_of({8, 32, 128, 1024}));
+  min_odds = 1.0 / static_cast<double>(one_of({8, 32, 128, 1024}));
   elsewhere = one_of({0, 1}) != 0 ? 1 : 0.1;
   low_priority = static_cast<double>(one_of({0, 1, 2})) / 4;
   hold = one_of({200'000, kMillisecond, 4 * kMillisecond, 16 * kMillisecond});
@@ -62,7 +62,7 @@ Chaos::Chaos(Recording& recording, guest::Machine& machine)
 void Chaos::start_slice(Context& context) {
   const uint64_t doublings = std::min<uint64_t>(slices_ / kSlicesPerDoubling, 24);
   const uint64_t mean =
-      std::min(style_.slice << doublings, kMostSlice) / (context.chaos.has_low_priority ? 8 : 1);
+      std::min(style_.slice << doublings, kMaxSlice) / (context.chaos.has_low_priority ? 8 : 1);
   context.chaos.slice_end = context.thread->cpu.retired() + 1 + random_() % (2 * mean);
 }
 
@@ -97,7 +97,7 @@ bool Chaos::has_spent(double share) const {
 
 double Chaos::odds_at(double& seen, double weight) const {
   seen += weight;
-  return weight * std::clamp(style_.eagerness / (seen + 4), has_spent(0.3) ? 0 : style_.least_odds, 0.4);
+  return weight * std::clamp(style_.eagerness / (seen + 4), has_spent(0.3) ? 0 : style_.min_odds, 0.4);
 }
 
 bool Chaos::must_wait_on(bool is_victim) const {
@@ -113,7 +113,7 @@ void Chaos::maybe_hold(Context& context, double odds) {
 
   const uint64_t length = style_.hold / 4 + random_() % (2 * style_.hold);
   const bool may_be_victim =
-      context.chaos.steps_over_probe || (style_.outwaits_sleepers && is_clone(context.chaos.last_call));
+      context.chaos.steps_over_site || (style_.outwaits_sleepers && is_clone(context.chaos.last_call));
   const bool is_victim = style_.has_victim && may_be_victim && !std::exchange(is_victim_held_, true);
   held_++;
   recording_.turns.give_up(context);
@@ -121,7 +121,7 @@ void Chaos::maybe_hold(Context& context, double odds) {
   // A signal ends the nap, and so is delivered at this very instruction.
   bool goes_on = has_signal == 0 && nap(length) && style_.holds_until_idle;
   while (goes_on && must_wait_on(is_victim))
-    goes_on = nap(kIdleNap) && monotonic_time() - start < kMostWaitForIdle;
+    goes_on = nap(kIdleNap) && monotonic_time() - start < kMaxWaitForIdle;
   recording_.turns.waiting--;
   held_--;
   recording_.turns.take(context);
@@ -130,17 +130,17 @@ void Chaos::maybe_hold(Context& context, double odds) {
   recording_.run.time_held += goes_on ? length : monotonic_time() - start;
 }
 
-void Chaos::stopped(Context& context, const x86::Stop& stop) {
+void Chaos::stopped(Context& context, const engine::Stop& stop) {
   Context::Chaotic& own = context.chaos;
   own.last_call = -1;
-  own.steps_over_probe = stop.is_probe();
-  if (stop.is_probe()) {
+  own.steps_over_site = stop.is_requested();
+  if (stop.is_requested()) {
     const GuestAddr pc = context.thread->cpu.registers.pc;
     const bool in_program = sites_.is_in_program(pc) || (style_.favours_locks && sites_.is_atomic_site(pc));
     own.odds_of_next_hold =
         odds_at(in_program ? seen_.in_program : seen_.in_libraries, sites_.visit(*context.thread)) *
         (in_program ? 1 : style_.elsewhere);
-  } else if (stop.reason == x86::Stop::Reason::Trap && stop.trap.kind == x86::TrapKind::Syscall) {
+  } else if (stop.reason == engine::Stop::Reason::Trap && stop.trap.kind == x86::TrapKind::Syscall) {
     own.last_call = static_cast<int32_t>(context.thread->cpu.registers[x86::Reg::Rax]);
     if (is_private(own.last_call) || machine_.image.vdso.contains(context.thread->cpu.registers.pc)) return;
     const double weight = sites_.is_on() ? 0.3 : recording_.run.last_stream != 0 ? 0.1 : 0;
@@ -168,7 +168,7 @@ void Chaos::stop_handled(Context& context) {
 
 InsnCount Chaos::deadline(const Context& context) const {
   const InsnCount next = context.thread->cpu.retired() + 1;
-  if (context.chaos.steps_over_probe || context.chaos.odds_of_next_hold != 0) return next;
+  if (context.chaos.steps_over_site || context.chaos.odds_of_next_hold != 0) return next;
   return sites_.is_on() ? std::max(next, context.chaos.slice_end) : InsnCount::never();
 }
 

@@ -17,7 +17,7 @@ class Chaos {
 
   // Each is called during the thread's turn, and outside its events.
   void thread_started(Context& context, trace::StreamId stream);
-  void stopped(Context& context, const x86::Stop& stop);
+  void stopped(Context& context, const engine::Stop& stop);
   void stop_handled(Context& context);
   InsnCount deadline(const Context& context) const;
 
@@ -27,7 +27,7 @@ class Chaos {
     // The nth likely place of its kind holds a thread with odds of about eagerness / n. So a short
     // program is held at many of its places, and a long one at some, all the way through.
     double eagerness;
-    double least_odds;
+    double min_odds;
     // A hold just before the right one can let the other thread pass too soon, so some seeds hold
     // little outside the program's own code.
     double elsewhere;

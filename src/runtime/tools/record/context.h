@@ -28,19 +28,19 @@ struct Context final : guest::ToolData {
   struct Chaotic {
     bool has_low_priority = false;
     InsnCount slice_end;
-    bool steps_over_probe = false;
+    bool steps_over_site = false;
     double odds_of_next_hold = 0;
     long last_call = -1;
   };
 
   void attach(guest::Thread& own) {
     thread = &own;
-    key = sched::self_of(own);
+    key = sync::self_of(own);
   }
   bool is_vfork_child() const { return birth.has(CLONE_VM) && birth.has(CLONE_VFORK); }
 
   guest::Thread* thread = nullptr;
-  sched::Self key;
+  sync::Self key;
   bool has_turn = false;
   // From its first turn until it ends in one.
   bool is_alive = false;
@@ -58,7 +58,7 @@ struct Context final : guest::ToolData {
 
   // Shared as the descriptors are. Copy and drop it only during a turn.
   std::shared_ptr<Descriptors> descriptors;
-  abi::CallOutputs outputs;
+  abi::SyscallOutputs outputs;
   Chaotic chaos;
 };
 

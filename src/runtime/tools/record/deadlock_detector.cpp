@@ -5,7 +5,7 @@
 
 namespace skidless::record {
 
-bool Wakefulness::waits_for_ever(const guest::Call& call) {
+bool DeadlockDetector::waits_for_ever(const guest::Syscall& call) {
   switch (call.number) {
     case SYS_futex: {
       const uint64_t command = call.args[1] & FUTEX_CMD_MASK & UINT32_MAX;

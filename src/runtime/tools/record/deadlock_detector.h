@@ -7,12 +7,12 @@
 
 namespace skidless::record {
 
-class Wakefulness {
+class DeadlockDetector {
  public:
-  explicit Wakefulness(trace::RecordSession& session) : session_(session) {}
+  explicit DeadlockDetector(trace::RecordSession& session) : session_(session) {}
 
   // Whether only another thread of the run, or a signal, can end the call. Notes a timer, too.
-  bool waits_for_ever(const guest::Call& call);
+  bool waits_for_ever(const guest::Syscall& call);
 
   void add(int threads) {
     own_ += threads;

@@ -13,7 +13,7 @@ namespace {
 using trace::Channel;
 
 // Higher ones are looked up each time.
-constexpr size_t kMostKnown = 1 << 16;
+constexpr size_t kMaxKnown = 1 << 16;
 
 Descriptor::Kind kind_of_file(int fd, const struct stat& status) {
   using enum Descriptor::Kind;
@@ -26,7 +26,7 @@ Descriptor::Kind kind_of_file(int fd, const struct stat& status) {
   return path.ends_with("/mem") ? ProcessMemory : path.ends_with("/stat") ? TaskStat : File;
 }
 
-bool copies_a_descriptor(const guest::Call& call) {
+bool copies_a_descriptor(const guest::Syscall& call) {
   const auto command = static_cast<int>(call.args[1]);
   return call.number == SYS_dup || call.number == SYS_dup2 || call.number == SYS_dup3 ||
          (call.number == SYS_fcntl && (command == F_DUPFD || command == F_DUPFD_CLOEXEC));
@@ -38,7 +38,7 @@ Descriptor Descriptors::look_up(int fd) const {
   struct stat status {};
   if (sys::call(SYS_fstat, fd, &status) < 0) return {};
   Descriptor found{.kind = Descriptor::Kind::Other, .id = id_of(status)};
-  if (S_ISDIR(status.st_mode)) found.kind = Descriptor::Kind::Folder;
+  if (S_ISDIR(status.st_mode)) found.kind = Descriptor::Kind::Directory;
   if (S_ISREG(status.st_mode)) found.kind = kind_of_file(fd, status);
   // A program that opens /dev/null does not mean its stdout, even if that is where stdout goes.
   if (S_ISCHR(status.st_mode) && status.st_rdev == makedev(1, 3)) return found;
@@ -58,20 +58,20 @@ Descriptor Descriptors::at(uint64_t fd) {
 
 void Descriptors::set(uint64_t fd, const Descriptor& descriptor) {
   fd &= UINT32_MAX;
-  if (fd >= known_.size() && fd < kMostKnown && descriptor.kind != Descriptor::Kind::Unknown)
+  if (fd >= known_.size() && fd < kMaxKnown && descriptor.kind != Descriptor::Kind::Unknown)
     known_.resize(fd + 1);
   if (fd < known_.size()) known_[fd] = descriptor;
 }
 
 // Before, since another thread can get the number again before this one has its next turn.
-void Descriptors::before(const guest::Call& call) {
+void Descriptors::before(const guest::Syscall& call) {
   if (call.number == SYS_close) set(call.args[0], {});
   if (call.number != SYS_close_range || (call.args[2] & CLOSE_RANGE_CLOEXEC) != 0) return;
   const uint64_t end = std::min<uint64_t>((call.args[1] & UINT32_MAX) + 1, known_.size());
   for (uint64_t fd = call.args[0] & UINT32_MAX; fd < end; fd++) known_[fd] = {};
 }
 
-void Descriptors::after(const guest::Call& call) {
+void Descriptors::after(const guest::Syscall& call) {
   if (call.result < 0 || !copies_a_descriptor(call)) return;
   const uint64_t original = call.args[0] & UINT32_MAX;
   set(call.result, original < known_.size() ? Descriptor(known_[original]) : Descriptor{});

@@ -10,13 +10,13 @@
 namespace skidless::record {
 
 struct Descriptor {
-  enum class Kind : uint8_t { Unknown, File, Folder, ProcessMemory, TaskStat, Other };
+  enum class Kind : uint8_t { Unknown, File, Directory, ProcessMemory, TaskStat, Other };
 
   Kind kind = Kind::Unknown;
   trace::Channel channel = trace::Channel::None;
   trace::FileId id;
 
-  bool can_block() const { return kind != Kind::File && kind != Kind::Folder && kind != Kind::TaskStat; }
+  bool can_block() const { return kind != Kind::File && kind != Kind::Directory && kind != Kind::TaskStat; }
 };
 
 class Descriptors {
@@ -26,8 +26,8 @@ class Descriptors {
   Descriptor at(uint64_t fd);
 
   // Of the calls that close and copy descriptors. Each ignores the others.
-  void before(const guest::Call& call);
-  void after(const guest::Call& call);
+  void before(const guest::Syscall& call);
+  void after(const guest::Syscall& call);
 
   // When stdout and stderr are one file, only its history says which of them a descriptor is. These
   // take that across an exec, as words that are never 0.

@@ -18,18 +18,18 @@ GuestAddr entry_of(GuestAddr link) { return {link.raw & ~uint64_t{1}}; }
 
 // Calls `visit` with each futex, its value, and whether it was being locked or unlocked.
 void walk_robust_list(GuestAddr list, const auto& visit) {
-  const auto head = list.raw != 0 ? x86::read_guest<RobustListHead>(list) : std::nullopt;
+  const auto head = list.raw != 0 ? engine::read_guest<RobustListHead>(list) : std::nullopt;
   if (!head) return;
   const auto visit_entry = [&](GuestAddr entry, bool is_pending) {
     const GuestAddr futex = entry + head->offset;
-    const auto word = futex.raw % sizeof(uint32_t) == 0 ? x86::read_guest<uint32_t>(futex) : std::nullopt;
+    const auto word = futex.raw % sizeof(uint32_t) == 0 ? engine::read_guest<uint32_t>(futex) : std::nullopt;
     if (word) visit(futex, *word, is_pending);
     return word.has_value();
   };
   const GuestAddr pending = entry_of(head->pending);
   GuestAddr entry = entry_of(head->first);
   for (int i = 0; i < ROBUST_LIST_LIMIT && entry != list; i++) {
-    const auto next = x86::read_guest<GuestAddr>(entry);
+    const auto next = engine::read_guest<GuestAddr>(entry);
     if ((entry != pending && !visit_entry(entry, false)) || !next) return;
     entry = entry_of(*next);
   }
@@ -55,7 +55,7 @@ void for_living_threads(guest::Machine& machine, const auto& visit) {
 }  // namespace
 
 bool ExitWrites::change(GuestAddr address, uint32_t before, uint32_t after) {
-  if (!x86::write_guest(address, after)) return false;
+  if (!engine::write_guest(address, after)) return false;
   changes_.push_back({address, before, after});
   return true;
 }
@@ -69,7 +69,7 @@ void ExitWrites::perform(const ExitAddresses& addresses, int tid) {
     if (owns ? (word & FUTEX_WAITERS) != 0 : is_pending && owner == 0) wake_one(futex);
   });
   if (!has_company_ || addresses.clear_tid.raw == 0) return;
-  const auto id = x86::read_guest<uint32_t>(addresses.clear_tid);
+  const auto id = engine::read_guest<uint32_t>(addresses.clear_tid);
   if (id && change(addresses.clear_tid, *id, 0)) wake_one(addresses.clear_tid);
 }
 
@@ -90,7 +90,7 @@ bool ExitWrites::undo() {
   give_to_kernel(*caller_.exit_addresses);
   bool unnoticed = true;
   for (const auto& [address, before, after] : changes_)
-    unnoticed &= x86::read_guest<uint32_t>(address) == after && x86::write_guest(address, before);
+    unnoticed &= engine::read_guest<uint32_t>(address) == after && engine::write_guest(address, before);
   return unnoticed;
 }
 
@@ -101,7 +101,7 @@ void record_exit_writes(Journal& journal, const ExitAddresses& addresses) {
   walk_robust_list(addresses.robust_list, [&](GuestAddr futex, uint32_t word, bool /*is_pending*/) {
     if ((word & FUTEX_OWNER_DIED) != 0) record(futex);
   });
-  if (addresses.clear_tid.raw != 0 && x86::read_guest<uint32_t>(addresses.clear_tid) == 0U)
+  if (addresses.clear_tid.raw != 0 && engine::read_guest<uint32_t>(addresses.clear_tid) == 0U)
     record(addresses.clear_tid);
 }
 

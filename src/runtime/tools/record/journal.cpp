@@ -41,9 +41,9 @@ void Journal::open(guest::Thread& thread, trace::StreamId id) {
   guest::OwnFds& own_fds = *thread.own_fds;
   const int inherited = own_fds.get(OwnFd::TraceStream);
   id_ = id;
-  auto file = trace::StreamWriter::create(own_fds.get(OwnFd::TraceFolder), id);
+  auto file = trace::StreamWriter::create(own_fds.get(OwnFd::TraceDirectory), id);
   if (!file && file.error() == -EMFILE && sys::call(SYS_close, inherited) == 0)
-    file = trace::StreamWriter::create(own_fds.get(OwnFd::TraceFolder), id);
+    file = trace::StreamWriter::create(own_fds.get(OwnFd::TraceDirectory), id);
   if (!file) return fail(file.error());
   if (file->get() == inherited) {
     sys::call(SYS_fcntl, file->release(), F_SETFD, 0);
@@ -56,7 +56,7 @@ void Journal::open(guest::Thread& thread, trace::StreamId id) {
 
 trace::StreamWriter::Files Journal::files() const {
   const guest::OwnFds& own_fds = *runner_->thread->own_fds;
-  return {own_fds.get(OwnFd::TraceFolder), own_fds.get(OwnFd::TraceStream)};
+  return {own_fds.get(OwnFd::TraceDirectory), own_fds.get(OwnFd::TraceStream)};
 }
 
 void Journal::fail(long error) {
@@ -72,10 +72,10 @@ void Journal::seal() {
 long Journal::with_spare_descriptor(const auto& attempt) {
   long error = attempt();
   if (error != -EMFILE) return error;
-  const auto [folder, stream] = files();
+  const auto [directory, stream] = files();
   sys::call(SYS_close, stream);
   error = attempt();
-  Fd reopened(sys::call(SYS_openat, folder, trace::events_name(id_).c_str(), O_RDWR | O_NOFOLLOW));
+  Fd reopened(sys::call(SYS_openat, directory, trace::events_name(id_).c_str(), O_RDWR | O_NOFOLLOW));
   if (reopened.get() != stream) reopened = Fd(sys::call(SYS_fcntl, reopened.get(), F_DUPFD, stream));
   if (reopened.get() == stream) {
     reopened.release();
@@ -89,7 +89,7 @@ long Journal::with_spare_descriptor(const auto& attempt) {
 Result<trace::FileHash, long> Journal::store_file(int fd, uint64_t offset, uint64_t size) {
   trace::FileHash hash;
   const long error = with_spare_descriptor([&] {
-    const auto stored = trace::store_file(folder(), fd, offset, size, ++run_.last_unique);
+    const auto stored = trace::store_file(directory(), fd, offset, size, ++run_.last_unique);
     if (stored) hash = *stored;
     return stored ? 0 : stored.error();
   });
@@ -122,7 +122,7 @@ void Journal::start_thread(uint32_t serial) {
 
 void Journal::append_event(trace::Event event) {
   Context& context = *runner_;
-  const x86::Cpu& cpu = context.thread->cpu;
+  const engine::Cpu& cpu = context.thread->cpu;
   event.sequence = run_.session.sequence++;
   event.tid = context.thread->tid;
   if (event.cause != trace::Cause::Resume) {
@@ -136,7 +136,7 @@ void Journal::append_event(trace::Event event) {
 }
 
 void Journal::begin(trace::Event event, std::optional<uint8_t> instruction_length) {
-  const x86::Cpu& cpu = runner_->thread->cpu;
+  const engine::Cpu& cpu = runner_->thread->cpu;
   append_event(event);
   runner_->event = {cpu.registers, cpu.vectors.generation(), instruction_length};
 }
@@ -144,7 +144,7 @@ void Journal::begin(trace::Event event, std::optional<uint8_t> instruction_lengt
 void Journal::finish() {
   Context& context = *runner_;
   if (!context.event) return;
-  const x86::Cpu& cpu = context.thread->cpu;
+  const engine::Cpu& cpu = context.thread->cpu;
   Context::OpenEvent& before = *context.event;
   const bool undone = before.instruction_length && cpu.retired() == context.at_last_event;
   // A replay moves past the instruction by itself.
@@ -174,8 +174,8 @@ void Journal::add(const trace::Record& effect) {
 }
 
 void Journal::add_bytes(GuestAddr address, trace::Bytes bytes) {
-  for (size_t done = 0; done < bytes.size(); done += trace::kMostBytes)
-    add(trace::Write{address + done, bytes.subspan(done, std::min(trace::kMostBytes, bytes.size() - done))});
+  for (size_t done = 0; done < bytes.size(); done += trace::kMaxBytes)
+    add(trace::Write{address + done, bytes.subspan(done, std::min(trace::kMaxBytes, bytes.size() - done))});
 }
 
 bool Journal::is_guests(GuestAddr address) const {
@@ -186,9 +186,9 @@ void Journal::add_memory(GuestRange range) {
   if (range.empty() || has_failed() || !is_guests(range.start)) return;
   for (GuestAddr at = range.start; at < range.end; at = at + buffer_.size()) {
     const size_t wanted = std::min(buffer_.size(), range.end - at);
-    const size_t size = x86::read_guest(at, buffer_.data(), wanted)
+    const size_t size = engine::read_guest(at, buffer_.data(), wanted)
                             ? wanted
-                            : x86::read_guest_prefix(at, buffer_.data(), wanted);
+                            : engine::read_guest_prefix(at, buffer_.data(), wanted);
     add_bytes(at, buffer().first(size));
     if (size != wanted) return;
   }

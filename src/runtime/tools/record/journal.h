@@ -8,7 +8,7 @@
 namespace skidless::record {
 
 // The stream of this address space. It writes for the thread whose turn it is.
-class Journal final : public x86::WriteObserver {
+class Journal final : public engine::WriteObserver {
  public:
   explicit Journal(RunState& run) : run_(run) {}
 
@@ -22,9 +22,9 @@ class Journal final : public x86::WriteObserver {
   // Null between turns.
   void set_runner(Context* runner);
   Context& runner() const { return *runner_; }
-  int folder() const { return files().folder; }
+  int directory() const { return files().directory; }
   // Whether what the runtime writes to the guest is an effect. It is not while the guest's code runs.
-  void observe_writes(bool on) { x86::observe_guest_writes(on ? this : nullptr); }
+  void observe_writes(bool on) { engine::observe_guest_writes(on ? this : nullptr); }
 
   // These two begin an event, and `finish` adds how the registers have changed since.
   void start_thread(uint32_t serial);
@@ -57,7 +57,7 @@ class Journal final : public x86::WriteObserver {
   trace::StreamId id_ = 0;
   Context* runner_ = nullptr;
   const Context* last_speaker_ = nullptr;
-  alignas(64) std::array<std::byte, trace::kMostBytes> buffer_;
+  alignas(64) std::array<std::byte, trace::kMaxBytes> buffer_;
 };
 
 }  // namespace skidless::record

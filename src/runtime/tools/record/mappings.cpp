@@ -18,7 +18,7 @@
 namespace skidless::record {
 namespace {
 
-using guest::Call;
+using guest::Syscall;
 
 constexpr uint32_t kAccess = PROT_READ | PROT_WRITE | PROT_EXEC;
 // Of a larger file, a small window is stored by itself.
@@ -45,9 +45,9 @@ void move_advice(guest::RangeMap<std::monostate>& advised, const guest::MovedAre
     advised.set(has_grown ? to : GuestRange::sized(to.start + (range.start - from.start), range.size()), {});
 }
 
-class MappingCall {
+class MappingSyscall {
  public:
-  MappingCall(Recording& recording, Context& context, Call& call)
+  MappingSyscall(Recording& recording, Context& context, Syscall& call)
       : recording_(recording),
         journal_(recording.journal),
         views_(recording.views),
@@ -79,22 +79,22 @@ class MappingCall {
   Journal& journal_;
   Views& views_;
   Context& context_;
-  Call& call_;
+  Syscall& call_;
 };
 
-void MappingCall::forget(GuestRange range) {
+void MappingSyscall::forget(GuestRange range) {
   views_.forget(range);
   recording_.not_inherited.erase(range);
   recording_.wiped_on_fork.erase(range);
 }
 
 // The views are reviewed once the address space knows of the mapping. Its contents follow then.
-void MappingCall::add_live_view(const Views::Addition& view, uint32_t protection) {
+void MappingSyscall::add_live_view(const Views::Addition& view, uint32_t protection) {
   views_.add(view);
   journal_.add(trace::Map{view.range, protection});
 }
 
-void MappingCall::store(trace::Map& map, Object& object, const struct stat& status) {
+void MappingSyscall::store(trace::Map& map, Object& object, const struct stat& status) {
   RunState& run = recording_.run;
   if (const auto stored = Objects(run, context_.key).stored_copy(object, status)) {
     map.file = *stored;
@@ -111,7 +111,7 @@ void MappingCall::store(trace::Map& map, Object& object, const struct stat& stat
   if (whole) Objects(run, context_.key).note_stored(object, status, *stored);
 }
 
-void MappingCall::store_pieces(const trace::Map& map, const std::vector<GuestRange>& holes) {
+void MappingSyscall::store_pieces(const trace::Map& map, const std::vector<GuestRange>& holes) {
   for (const GuestRange range : without(map.range, holes)) {
     const auto stored = journal_.store_file(static_cast<int>(call_.args[4]),
                                             map.offset + (range.start - map.range.start), range.size());
@@ -124,7 +124,7 @@ void MappingCall::store_pieces(const trace::Map& map, const std::vector<GuestRan
   }
 }
 
-void MappingCall::add_file(trace::Map map, const struct stat& status) {
+void MappingSyscall::add_file(trace::Map map, const struct stat& status) {
   const bool is_shared = (call_.args[3] & MAP_TYPE) != MAP_PRIVATE;
   const auto fd = static_cast<int>(call_.args[4]);
   const std::vector<GuestRange> holes = holes_in_mapping(fd, status, map.range, map.offset);
@@ -151,7 +151,7 @@ void MappingCall::add_file(trace::Map map, const struct stat& status) {
   if (is_stored && in_pieces) store_pieces(map, holes);
 }
 
-void MappingCall::map() {
+void MappingSyscall::map() {
   const uint64_t flags = call_.args[3];
   const auto fd = static_cast<int>(call_.args[4]);
   struct stat status {};
@@ -167,7 +167,7 @@ void MappingCall::map() {
     context_.thread->machine.refuse(fmt::format("a mapping of {}", guest::path_of(*context_.thread, fd)),
                                     "a device changes its memory where no recording can see it");
     call_.result = -ENODEV;
-  } else if (has_file && fd == context_.thread->own_fds->get(guest::OwnFd::Ledger)) {
+  } else if (has_file && fd == context_.thread->own_fds->get(guest::OwnFd::RunShm)) {
     add_live_view({range, {kRingDevice, call_.args[5]}, 0, true, true}, protection);
     recording_.not_inherited.set(range, {});
     if (!recording_.run.all_take_turns.exchange(true)) views_.add_news();
@@ -180,14 +180,14 @@ void MappingCall::map() {
   }
 }
 
-void MappingCall::unmap() {
+void MappingSyscall::unmap() {
   if (!perform()) return;
   const GuestRange range = pages(call_.args[0], call_.args[1]);
   forget(range);
   journal_.add(trace::Unmap{range});
 }
 
-void MappingCall::protect() {
+void MappingSyscall::protect() {
   GuestRange range = pages(call_.args[0], call_.args[1]);
   if (!perform() || range.empty()) return;
   const uint64_t protection = call_.args[2];
@@ -201,7 +201,7 @@ void MappingCall::protect() {
   }
 }
 
-void MappingCall::move(const guest::MovedArea& moved, bool keeps_old) {
+void MappingSyscall::move(const guest::MovedArea& moved, bool keeps_old) {
   const auto& [from, to, area] = moved;
   move_advice(recording_.not_inherited, moved, keeps_old);
   move_advice(recording_.wiped_on_fork, moved, keeps_old);
@@ -235,7 +235,7 @@ void MappingCall::move(const guest::MovedArea& moved, bool keeps_old) {
   move_anonymous({done, from.end});
 }
 
-void MappingCall::remap() {
+void MappingSyscall::remap() {
   const GuestRange from = pages(call_.args[0], call_.args[1]);
   const bool keeps_old = from.empty() || (call_.args[3] & MREMAP_DONTUNMAP) != 0;
   const bool succeeded = perform();
@@ -250,7 +250,7 @@ void MappingCall::remap() {
 }
 
 // Returns the part of `range` that the advice has reached. It goes past holes, which are its ENOMEM.
-GuestRange MappingCall::perform_advice(GuestRange range) {
+GuestRange MappingSyscall::perform_advice(GuestRange range) {
   if (perform() || call_.result == -ENOMEM) return range;
   if (range.start != range.start.page_down() || range.empty()) return {};
   return guest::longest_prefix(range, [&](GuestRange part) {
@@ -259,7 +259,7 @@ GuestRange MappingCall::perform_advice(GuestRange range) {
   });
 }
 
-void MappingCall::advise() {
+void MappingSyscall::advise() {
   // Advice that discards pages comes as the runtime's own call, which has not been held to the table.
   if (refuse_if_unrecordable(*context_.thread, call_)) return;
   const GuestRange asked = pages(call_.args[0], call_.args[1]);
@@ -296,7 +296,7 @@ void MappingCall::advise() {
   }
 }
 
-void MappingCall::attach_segment() {
+void MappingSyscall::attach_segment() {
   shmid_ds segment{};
   if (!perform()) return;
   sys::call(SYS_shmctl, call_.args[0], IPC_STAT, &segment);
@@ -310,8 +310,8 @@ void MappingCall::attach_segment() {
 
 }  // namespace
 
-bool perform_mapping_call(Recording& recording, Context& context, Call& call) {
-  MappingCall mapping(recording, context, call);
+bool perform_mapping_syscall(Recording& recording, Context& context, Syscall& call) {
+  MappingSyscall mapping(recording, context, call);
   switch (call.number) {
     case SYS_mmap: mapping.map(); break;
     case SYS_munmap: mapping.unmap(); break;

@@ -7,7 +7,7 @@
 namespace skidless::record {
 
 // Returns false, and does nothing, for any other call.
-bool perform_mapping_call(Recording& recording, Context& context, guest::Call& call);
+bool perform_mapping_syscall(Recording& recording, Context& context, guest::Syscall& call);
 
 // In a forked child: how its memory differs from its parent's.
 void record_fork_advice(Recording& recording);

@@ -23,7 +23,7 @@ Object* find_object(RunState& run, FileId id);
 // Holds the table's lock while it lives.
 class Objects {
  public:
-  Objects(RunState& run, const sched::Self& self) : run_(run), lock_(run.objects_lock, self) {}
+  Objects(RunState& run, const sync::Self& self) : run_(run), lock_(run.objects_lock, self) {}
 
   // Null if the table is full.
   Object* hold(FileId id);
@@ -43,7 +43,7 @@ class Objects {
   void reconsider(Object& object);
 
   RunState& run_;
-  sched::BriefTurn lock_;
+  sync::RobustLockGuard lock_;
   bool has_news_ = false;
 };
 

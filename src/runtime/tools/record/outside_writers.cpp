@@ -24,10 +24,11 @@ std::string contents_of(const std::string& path) {
 }
 
 std::vector<int> all_pids() {
-  const Fd folder(sys::call(SYS_open, "/proc", O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  const Fd directory(sys::call(SYS_open, "/proc", O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   std::vector<int> pids;
   alignas(dirent64) std::array<char, kPageSize> entries;
-  for (long size = 0; (size = sys::call(SYS_getdents64, folder.get(), entries.data(), entries.size())) > 0;) {
+  for (long size = 0;
+       (size = sys::call(SYS_getdents64, directory.get(), entries.data(), entries.size())) > 0;) {
     for (long at = 0; at < size;) {
       const auto* entry = reinterpret_cast<const dirent64*>(&entries[at]);
       const std::string_view name = entry->d_name;
@@ -83,8 +84,8 @@ void warn_of_outside_writer(guest::Thread& thread, GuestAddr address) {
   static GuestAddr last_warned;
   if (std::exchange(last_warned, address) == address) return;
   const auto file = guest::file_mapped_at(contents_of("/proc/self/maps"), address);
-  thread.machine.ledger.add_note(
-      counts::NoteKind::Warning,
+  thread.machine.shm.add_note(
+      run_shm::NoteKind::Warning,
       fmt::format("memory shared with an unrecorded writer: {}", file ? file->path : "?"),
       "the replay stops if one of its writes came while the program was running");
 }

@@ -10,10 +10,10 @@
 namespace skidless::record {
 namespace {
 
-using guest::Call;
+using guest::Syscall;
 
 // The kernel takes no more in one call.
-constexpr uint64_t kMostPerCall = 0x7fff'f000;
+constexpr uint64_t kMaxPerCall = 0x7fff'f000;
 // A write that waits for its reader must not hold up the end of the process.
 constexpr timespec kOutputNap{.tv_nsec = 100'000};
 constexpr int kMaxOutputNaps = 1000;
@@ -22,19 +22,19 @@ bool takes_a_vector(long number) {
   return number == SYS_writev || number == SYS_pwritev || number == SYS_pwritev2;
 }
 
-std::vector<GuestRange> pieces_of(const Call& call) {
+std::vector<GuestRange> pieces_of(const Syscall& call) {
   GuestAddr vector{call.args[1]};
   uint64_t count = call.args[2];
   if (call.number == SYS_sendmsg) {
-    const msghdr message = x86::read_guest<msghdr>(vector).value_or(msghdr{});
+    const msghdr message = engine::read_guest<msghdr>(vector).value_or(msghdr{});
     vector = {sys::word(message.msg_iov)};
     count = message.msg_iovlen;
   } else if (!takes_a_vector(call.number)) {
-    return {GuestRange::sized(vector, std::min(count, kMostPerCall))};
+    return {GuestRange::sized(vector, std::min(count, kMaxPerCall))};
   }
   std::vector<GuestRange> pieces;
-  for (uint64_t i = 0, room = kMostPerCall; i < count && count <= UIO_MAXIOV; i++) {
-    const auto piece = x86::read_guest<iovec>(vector + i * sizeof(iovec));
+  for (uint64_t i = 0, room = kMaxPerCall; i < count && count <= UIO_MAXIOV; i++) {
+    const auto piece = engine::read_guest<iovec>(vector + i * sizeof(iovec));
     if (!piece) return {};
     pieces.push_back(GuestRange::sized({sys::word(piece->iov_base)}, std::min(piece->iov_len, room)));
     room -= pieces.back().size();
@@ -48,17 +48,17 @@ std::vector<GuestRange> pieces_of(const Call& call) {
 class Snapshot {
  public:
   // Makes `call` write the copy. It stays as it is if there is nothing to read, for the kernel to refuse.
-  void take(std::span<const GuestRange> pieces, Call& call) {
+  void take(std::span<const GuestRange> pieces, Syscall& call) {
     for (const GuestRange piece : pieces) {
       const size_t before = bytes_.size();
       bytes_.resize(before + piece.size());
-      bytes_.resize(before + x86::read_guest_prefix(piece.start, bytes_.data() + before, piece.size()));
+      bytes_.resize(before + engine::read_guest_prefix(piece.start, bytes_.data() + before, piece.size()));
       if (bytes_.size() != before + piece.size()) break;
     }
     if (bytes_.empty()) return;
     whole_ = {bytes_.data(), bytes_.size()};
     if (call.number == SYS_sendmsg) {
-      message_ = x86::read_guest<msghdr>({call.args[1]}).value_or(msghdr{});
+      message_ = engine::read_guest<msghdr>({call.args[1]}).value_or(msghdr{});
       message_.msg_iov = &whole_;
       message_.msg_iovlen = 1;
       call.args[1] = sys::word(&message_);
@@ -98,7 +98,7 @@ void PendingPrint::record(Journal& journal) const {
   for (const GuestRange piece : pieces) {
     for (GuestAddr at = piece.start; at < piece.end && left != 0;) {
       const auto now = journal.buffer().first(std::min({journal.buffer().size(), piece.end - at, left}));
-      const bool is_there = x86::read_guest(at, now.data(), now.size());
+      const bool is_there = engine::read_guest(at, now.data(), now.size());
       if (has_copy && (!is_there || std::memcmp(now.data(), copy.data(), now.size()) != 0)) {
         journal.add(trace::PrintBytes{channel, copy.first(now.size())});
       } else if (is_there) {
@@ -112,12 +112,12 @@ void PendingPrint::record(Journal& journal) const {
   }
 }
 
-void perform_printing_call(Recording& recording, Context& context, Call& call, trace::Channel channel) {
+void perform_printing_syscall(Recording& recording, Context& context, Syscall& call, trace::Channel channel) {
   using State = PendingPrint::State;
   RunState& run = recording.run;
   guest::Thread& thread = *context.thread;
   PendingPrint print{thread.process.get(), channel, pieces_of(call)};
-  Call performed = call;
+  Syscall performed = call;
   if (recording.turns.threads > 1 || recording.views.any_watched())
     print.snapshot.take(print.pieces, performed);
 
@@ -126,9 +126,9 @@ void perform_printing_call(Recording& recording, Context& context, Call& call, t
   recording.turns.give_up(context);
   const bool has_own_lock =
       channel == trace::Channel::Err && run.session.printed[0] != run.session.printed[1];
-  sched::TurnLock& order = run.print_locks[has_own_lock ? 1 : 0];
+  sync::RobustLock& order = run.print_locks[has_own_lock ? 1 : 0];
   const auto outcome = order.lock(context.key, {.give_up = &thread.signals.holding});
-  if (outcome != sched::TurnLock::Outcome::GaveUp && print.advance(State::Waiting, State::Writing)) {
+  if (outcome != sync::RobustLock::Outcome::GaveUp && print.advance(State::Waiting, State::Writing)) {
     recording.kernel.perform(thread, performed);
     print.result = performed.result;
     print.state = State::Written;

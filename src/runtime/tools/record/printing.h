@@ -7,7 +7,8 @@
 namespace skidless::record {
 
 // For a call that writes to such a descriptor.
-void perform_printing_call(Recording& recording, Context& context, guest::Call& call, trace::Channel channel);
+void perform_printing_syscall(Recording& recording, Context& context, guest::Syscall& call,
+                              trace::Channel channel);
 
 // The other threads of the process will have no more turns. Records what they have printed, and lets
 // them print no more.

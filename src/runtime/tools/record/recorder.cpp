@@ -14,8 +14,8 @@
 namespace skidless::record {
 namespace {
 
-using guest::Call;
 using guest::OwnFd;
+using guest::Syscall;
 using guest::Thread;
 using trace::Cause;
 using x86::Reg;
@@ -24,8 +24,10 @@ Context& context_of(const Thread& thread) { return static_cast<Context&>(*thread
 
 bool is_exec(long number) { return number == SYS_execve || number == SYS_execveat; }
 
-// The heirloom is the next image's stream, and then the descriptors that print.
-std::span<uint32_t> channels_in(guest::Heirloom& heirloom) { return std::span(heirloom).subspan(1); }
+// The tool's exec state is the next image's stream, and then the descriptors that print.
+std::span<uint32_t> channels_in(guest::ToolExecState& tool_exec_state) {
+  return std::span(tool_exec_state).subspan(1);
+}
 
 trace::Performed performed_for(x86::TrapKind kind) {
   switch (kind) {
@@ -70,8 +72,8 @@ void Recorder::image_started(Thread& thread, bool is_first) {
   context.attach(thread);
   context.descriptors = std::make_shared<Descriptors>(recording_.run.session);
   if (is_first) {
-    const counts::Tracing& given = thread.machine.ledger.settings().tracing;
-    if (!thread.own_fds->adopt(thread, OwnFd::TraceFolder, given.folder_fd) ||
+    const run_shm::Tracing& given = thread.machine.shm.settings().tracing;
+    if (!thread.own_fds->adopt(thread, OwnFd::TraceDirectory, given.directory_fd) ||
         !thread.own_fds->adopt(thread, OwnFd::TraceState, given.state_fd)) {
       exit_with({.what = "cannot keep the trace open",
                  .cause = "the program has no descriptor to spare",
@@ -80,12 +82,12 @@ void Recorder::image_started(Thread& thread, bool is_first) {
     context.descriptors->assume_standard_channels();
     recording_.run.session.first_pid = thread.process->pid;
   }
-  context.descriptors->restore_channels(channels_in(thread.heirloom));
-  recording_.journal.open(thread, thread.heirloom[0]);
+  context.descriptors->restore_channels(channels_in(thread.tool_exec_state));
+  recording_.journal.open(thread, thread.tool_exec_state[0]);
   recording_.turns.start_afresh(context);
   recording_.journal.start_thread(0);
   recording_.turns.join_run(context);
-  if (chaos_) chaos_->thread_started(context, thread.heirloom[0]);
+  if (chaos_) chaos_->thread_started(context, thread.tool_exec_state[0]);
 }
 
 void Recorder::image_loaded(Thread& thread) {
@@ -107,34 +109,35 @@ void Recorder::begin_call(Context& context, uint8_t length) {
   const x86::Registers& r = thread.cpu.registers;
   const auto number = static_cast<int32_t>(r[Reg::Rax]);
   const sys::Args args{r[Reg::Rdi], r[Reg::Rsi], r[Reg::Rdx], r[Reg::R10], r[Reg::R8], r[Reg::R9]};
-  recording_.journal.begin({.cause = thread.machine.image.vdso.contains(r.pc) ? Cause::VdsoCall : Cause::Call,
-                            .detail = static_cast<uint32_t>(number),
-                            .args = args},
-                           length);
+  recording_.journal.begin(
+      {.cause = thread.machine.image.vdso.contains(r.pc) ? Cause::VdsoCall : Cause::Syscall,
+       .detail = static_cast<uint32_t>(number),
+       .args = args},
+      length);
   const uint8_t texts = abi::text_arguments(number);
   for (size_t i = 0; texts >> i != 0; i++) {
     if ((texts >> i & 1) == 0) continue;
     // A null pointer is common, and spared the fault.
-    const auto text = args[i] != 0 ? x86::read_guest_string({args[i]}, PATH_MAX) : std::nullopt;
+    const auto text = args[i] != 0 ? engine::read_guest_string({args[i]}, PATH_MAX) : std::nullopt;
     if (!text) break;
     recording_.journal.add(trace::Text{*text});
   }
   if (!is_exec(number)) return;
-  thread.heirloom[0] = ++recording_.run.last_stream;
-  context.descriptors->save_channels(channels_in(thread.heirloom));
+  thread.tool_exec_state[0] = ++recording_.run.last_stream;
+  context.descriptors->save_channels(channels_in(thread.tool_exec_state));
 }
 
-void Recorder::stopped(Thread& thread, const x86::Stop& stop) {
+void Recorder::stopped(Thread& thread, const engine::Stop& stop) {
   Journal& journal = recording_.journal;
   journal.observe_writes(true);
   if (chaos_) chaos_->stopped(context_of(thread), stop);
-  if (stop.reason == x86::Stop::Reason::Fault) {
+  if (stop.reason == engine::Stop::Reason::Fault) {
     journal.begin({.cause = Cause::Fault,
                    .detail = static_cast<uint32_t>(stop.fault.signal),
                    .args = {stop.fault.address.raw}});
-  } else if (stop.reason == x86::Stop::Reason::Trap && stop.trap.kind == x86::TrapKind::Syscall) {
+  } else if (stop.reason == engine::Stop::Reason::Trap && stop.trap.kind == x86::TrapKind::Syscall) {
     begin_call(context_of(thread), stop.trap.length);
-  } else if (stop.reason == x86::Stop::Reason::Trap) {
+  } else if (stop.reason == engine::Stop::Reason::Trap) {
     journal.begin(
         {.cause = Cause::Instruction, .detail = static_cast<uint32_t>(performed_for(stop.trap.kind))},
         stop.trap.length);
@@ -182,11 +185,11 @@ std::unique_ptr<guest::ToolData> Recorder::child_planned(Thread& parent, const g
   }
   recording_.journal.add(trace::Clone{request.args.flags, request.stack_top, child->birth_number});
   if (!request.has(CLONE_VM)) {
-    recording_.wakefulness.add_elsewhere(1);
+    recording_.deadlock_detector.add_elsewhere(1);
     turns.leave_run(context);
     return child;
   }
-  recording_.wakefulness.add(1);
+  recording_.deadlock_detector.add(1);
   turns.threads++;
   if (!request.has(CLONE_THREAD)) turns.processes++;
   if (request.has(CLONE_VFORK)) turns.give_up(context);
@@ -211,13 +214,13 @@ void Recorder::child_made(Thread& parent, long result) {
   if (!request.has(CLONE_VM)) {
     if (sys::failed(result)) {
       recording_.views.release_all();
-      recording_.wakefulness.add_elsewhere(-1);
+      recording_.deadlock_detector.add_elsewhere(-1);
     }
     turns.join_run(context);
   } else if (request.has(CLONE_VFORK) || sys::failed(result)) {
     if (!context.has_turn) turns.take(context);
     turns.threads--;
-    recording_.wakefulness.add(-1);
+    recording_.deadlock_detector.add(-1);
     if (!request.has(CLONE_THREAD)) turns.processes--;
     if (!sys::failed(result)) recording_.journal.add(trace::Gone{static_cast<uint32_t>(result)});
     record_exit_writes(recording_.journal, *context.exit_addresses_of_child);
@@ -239,7 +242,7 @@ void Recorder::thread_started(Thread& thread) {
     recording_.turns.start_afresh(context);
     recording_.journal.start_thread(0);
     recording_.prints.clear();
-    recording_.wakefulness.start_afresh();
+    recording_.deadlock_detector.start_afresh();
     record_fork_advice(recording_);
   }
   record_ids_of_child(context.birth);
@@ -277,9 +280,9 @@ void Recorder::thread_ending(Thread& thread, bool whole_process) {
                                     static_cast<uint32_t>(thread.ending.signal)});
   if (is_last) leave_process(*context);
   if (is_last && turns.processes == 1) {
-    recording_.wakefulness.keep_only(0);
+    recording_.deadlock_detector.keep_only(0);
   } else if (!context->is_vfork_child()) {
-    recording_.wakefulness.add(-1);
+    recording_.deadlock_detector.add(-1);
   }
   const bool is_own_process = context->birth.has(CLONE_VM) && !context->birth.has(CLONE_THREAD);
   if (is_own_process && !context->is_vfork_child()) turns.processes--;
@@ -287,7 +290,7 @@ void Recorder::thread_ending(Thread& thread, bool whole_process) {
   turns.give_up(*context);
 }
 
-void Recorder::exec(Context& context, Call& call) {
+void Recorder::exec(Context& context, Syscall& call) {
   Turns& turns = recording_.turns;
   const bool departs = !context.is_vfork_child() && turns.processes == 1;
   const bool shares = shares_memory();
@@ -297,16 +300,16 @@ void Recorder::exec(Context& context, Call& call) {
     if (shares) writes.for_exec();
     settle_prints(recording_, *context.thread->process);
     recording_.journal.add_ticket();
-    recording_.journal.add(trace::Exec{context.thread->heirloom[0]});
+    recording_.journal.add(trace::Exec{context.thread->tool_exec_state[0]});
     leave_process(context);
     // The next image counts this thread as its own.
-    if (!departs) recording_.wakefulness.add_elsewhere(1);
+    if (!departs) recording_.deadlock_detector.add_elsewhere(1);
     turns.give_up(context);
   }
   recording_.kernel.perform(*context.thread, call);
   const guest::FaultsAllowed allowed(true);
   turns.take_first(context);
-  if (!departs) recording_.wakefulness.add_elsewhere(-1);
+  if (!departs) recording_.deadlock_detector.add_elsewhere(-1);
   if (departs) {
     turns.stay(context);
     recording_.views.hold_all();
@@ -314,15 +317,15 @@ void Recorder::exec(Context& context, Call& call) {
   turns.join_run(context);
   turns.regroup(context);
   if (shares && !writes.undo()) {
-    context.thread->machine.ledger.add_note(
-        counts::NoteKind::Warning, "an exec failed late",
+    context.thread->machine.shm.add_note(
+        run_shm::NoteKind::Warning, "an exec failed late",
         "another process has taken a robust mutex of the caller's, as if its owner had died");
   }
 }
 
-void Recorder::perform(Thread& thread, Call& call) {
+void Recorder::perform(Thread& thread, Syscall& call) {
   Context* context = find_context(thread);
-  const bool execs = is_exec(call.number) && call.origin == Call::Origin::Guest;
+  const bool execs = is_exec(call.number) && call.origin == Syscall::Origin::Guest;
   if (context == nullptr && execs) refuse_native_program();
   if (context == nullptr || !context->has_turn) return recording_.kernel.perform(thread, call);
   execs ? exec(*context, call) : perform_call(recording_, *context, call);

@@ -17,12 +17,12 @@ class Recorder final : public guest::Tool, public guest::Kernel {
   void thread_ending(guest::Thread& thread, bool whole_process) override;
   void image_started(guest::Thread& thread, bool is_first) override;
   void image_loaded(guest::Thread& thread) override;
-  void stopped(guest::Thread& thread, const x86::Stop& stop) override;
+  void stopped(guest::Thread& thread, const engine::Stop& stop) override;
   void stop_handled(guest::Thread& thread) override;
   void signal_taken(guest::Thread& thread, const siginfo_t& info) override;
   InsnCount deadline(guest::Thread& thread) override;
 
-  void perform(guest::Thread& thread, guest::Call& call) override;
+  void perform(guest::Thread& thread, guest::Syscall& call) override;
 
  private:
   Recorder(RunState& run, guest::Kernel& kernel) : recording_(run, kernel) {}
@@ -32,7 +32,7 @@ class Recorder final : public guest::Tool, public guest::Kernel {
   void begin_call(Context& context, uint8_t length);
   void record_ids_of_child(const guest::CloneRequest& request);
   void leave_process(Context& context);
-  void exec(Context& context, guest::Call& call);
+  void exec(Context& context, guest::Syscall& call);
 
   Recording recording_;
   std::unique_ptr<Chaos> chaos_;

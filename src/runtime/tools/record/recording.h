@@ -17,7 +17,7 @@ struct Recording {
   Journal journal{run};
   Views views{run, journal};
   Turns turns{run, journal, views};
-  Wakefulness wakefulness{run.session};
+  DeadlockDetector deadlock_detector{run.session};
   // Those of threads that have given up their turn to print.
   std::vector<PendingPrint*> prints;
   // What a fork leaves out, and what it clears.

@@ -4,7 +4,7 @@
 
 namespace skidless::record {
 
-static_assert(sizeof(RunState) + 1000 * sizeof(Object) < trace::RecordSession::kLeastMemory);
+static_assert(sizeof(RunState) + 1000 * sizeof(Object) < trace::RecordSession::kMinMemory);
 
 Result<RunState*> RunState::attach(int fd) {
   uint64_t size = 0;

@@ -40,7 +40,7 @@ struct Object {
 struct alignas(64) Presence {
   static constexpr uint32_t kIdle = UINT32_MAX;
 
-  std::atomic<sched::TaskKey> process;  // none if the entry is free
+  std::atomic<sync::TaskKey> process;  // none if the entry is free
   std::atomic<uint32_t> seen;
 };
 
@@ -61,11 +61,11 @@ struct RunState {
   std::atomic<uint64_t> last_unique;
 
   // Held by whoever runs, of all processes that share changing memory.
-  alignas(64) sched::TurnLock shared_turn;
+  alignas(64) sync::RobustLock shared_turn;
   std::atomic<uint64_t> shared_turns_taken;
   // Keeps the tickets in the order of the output. By channel.
-  alignas(64) std::array<sched::TurnLock, 2> print_locks;
-  sched::TurnLock objects_lock;
+  alignas(64) std::array<sync::RobustLock, 2> print_locks;
+  sync::RobustLock objects_lock;
 
   // By a hash of the thread's id. See task_states.h.
   std::array<std::atomic<uint64_t>, 4096> awaiting_turn;

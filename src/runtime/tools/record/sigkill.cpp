@@ -9,12 +9,12 @@
 namespace skidless::record {
 namespace {
 
-using guest::Call;
+using guest::Syscall;
 
 // A victim can be stuck in the kernel, or wait for its killer.
 constexpr timespec kLongestDeath{.tv_sec = 2};
 
-bool sends_sigkill(const Call& call) {
+bool sends_sigkill(const Syscall& call) {
   switch (call.number) {
     case SYS_kill:
     case SYS_tkill:
@@ -53,7 +53,7 @@ std::set<int> other_members(RunState& run, guest::Thread& killer, int target) {
 }
 
 // The kernel spares the first process of a pid namespace.
-bool kills_caller(const guest::Thread& killer, const Call& call) {
+bool kills_caller(const guest::Thread& killer, const Syscall& call) {
   const auto target = static_cast<int>(call.args[0]);
   if (killer.process->pid == 1) return false;
   if (call.number == SYS_tgkill)
@@ -62,7 +62,7 @@ bool kills_caller(const guest::Thread& killer, const Call& call) {
                                      (target < -1 && -long{target} == sys::call(SYS_getpgrp)));
 }
 
-void kill_and_await(Recording& recording, Context& context, Call& call) {
+void kill_and_await(Recording& recording, Context& context, Syscall& call) {
   guest::Thread& thread = *context.thread;
   const auto target = static_cast<int>(call.args[0]);
   const std::set<int> members =
@@ -83,7 +83,7 @@ void kill_and_await(Recording& recording, Context& context, Call& call) {
 
 }  // namespace
 
-bool perform_sigkill(Recording& recording, Context& context, Call& call) {
+bool perform_sigkill(Recording& recording, Context& context, Syscall& call) {
   Turns& turns = recording.turns;
   if (!sends_sigkill(call) || (recording.run.shared_turns_taken == 0 && turns.processes == 1)) return false;
   turns.insist_on_sharing(context, true);

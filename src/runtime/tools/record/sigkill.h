@@ -7,6 +7,6 @@
 namespace skidless::record {
 
 // Returns false, and does nothing, for any other call, and if no memory is shared.
-bool perform_sigkill(Recording& recording, Context& context, guest::Call& call);
+bool perform_sigkill(Recording& recording, Context& context, guest::Syscall& call);
 
 }  // namespace skidless::record

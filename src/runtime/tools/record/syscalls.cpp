@@ -16,15 +16,15 @@
 namespace skidless::record {
 namespace {
 
-using guest::Call;
+using guest::Syscall;
 
-class RecordedMemory final : public abi::CallMemory {
+class RecordedMemory final : public abi::SyscallMemory {
  public:
   explicit RecordedMemory(Journal& journal) : journal_(journal) {}
 
-  bool read(GuestAddr from, void* to, size_t size) override { return x86::read_guest(from, to, size); }
+  bool read(GuestAddr from, void* to, size_t size) override { return engine::read_guest(from, to, size); }
   bool write(GuestAddr to, const void* from, size_t size) override {
-    return x86::write_guest(to, from, size);
+    return engine::write_guest(to, from, size);
   }
   void written(GuestRange range) override { journal_.add_memory(range); }
   uint64_t writable_size(GuestRange range) override;
@@ -39,28 +39,28 @@ uint64_t RecordedMemory::writable_size(GuestRange range) {
   while (end < range.end) {
     const auto area = areas.find(end);
     // It is a hole, the runtime's own buffer, or what a mapping has grown by.
-    if (!area && end == range.start) return x86::read_guest<std::byte>(end) ? range.size() : 0;
+    if (!area && end == range.start) return engine::read_guest<std::byte>(end) ? range.size() : 0;
     if (!area || (area->value.protection & PROT_WRITE) == 0) break;
     end = std::min(area->range.end, range.end);
   }
-  if (end == range.start || x86::read_guest<std::byte>(end - 1)) return end - range.start;
+  if (end == range.start || engine::read_guest<std::byte>(end - 1)) return end - range.start;
   // A mapped file ends before its mapping does.
   GuestAddr at = range.start;
-  while (at < end && x86::read_guest<std::byte>(at)) at = at.page_down() + kPageSize;
+  while (at < end && engine::read_guest<std::byte>(at)) at = at.page_down() + kPageSize;
   return std::min(at, end) - range.start;
 }
 
 // Direct I/O reads whole blocks, also past the end of the file.
-bool reads_directly(Context& context, const Call& call) {
+bool reads_directly(Context& context, const Syscall& call) {
   const bool reads = call.number == SYS_read || call.number == SYS_pread64 || call.number == SYS_readv ||
                      call.number == SYS_preadv || call.number == SYS_preadv2;
-  return reads && call.origin == Call::Origin::Guest && call.result > 0 &&
+  return reads && call.origin == Syscall::Origin::Guest && call.result > 0 &&
          context.outputs.may_be_direct(call.result) &&
          (sys::call(SYS_fcntl, call.args[0], F_GETFL) & O_DIRECT) != 0;
 }
 
 // A process must not stop during its turn.
-bool stops_a_process(const Call& call) {
+bool stops_a_process(const Syscall& call) {
   if (call.number != SYS_kill && call.number != SYS_tkill && call.number != SYS_tgkill) return false;
   const auto signal = static_cast<int>(call.args[call.number == SYS_tgkill ? 2 : 1]);
   const auto target = static_cast<int>(call.args[0]);
@@ -72,8 +72,8 @@ bool is_alone(const Recording& recording) {
   return recording.turns.threads == 1 && !recording.views.any_watched();
 }
 
-bool gives_up_turn(const Recording& recording, Context& context, const Call& call) {
-  if (call.origin != Call::Origin::Guest) return false;
+bool gives_up_turn(const Recording& recording, Context& context, const Syscall& call) {
+  if (call.origin != Syscall::Origin::Guest) return false;
   switch (abi::blocking_of(call.number, call.args)) {
     case abi::Blocking::Never: return stops_a_process(call);
     case abi::Blocking::Maybe: return true;
@@ -84,18 +84,18 @@ bool gives_up_turn(const Recording& recording, Context& context, const Call& cal
 }
 
 // Only chaos and the hunt look at these counts, and all processes would contend for one of them.
-void perform_counted(Recording& recording, Context& context, Call& call, bool waits) {
-  const bool sleeps = recording.wakefulness.waits_for_ever(call);
+void perform_counted(Recording& recording, Context& context, Syscall& call, bool waits) {
+  const bool sleeps = recording.deadlock_detector.waits_for_ever(call);
   if (waits) recording.turns.waiting++;
-  if (sleeps) recording.wakefulness.add(-1);
+  if (sleeps) recording.deadlock_detector.add(-1);
   recording.kernel.perform(*context.thread, call);
-  if (sleeps) recording.wakefulness.add(1);
+  if (sleeps) recording.deadlock_detector.add(1);
   if (waits) recording.turns.waiting--;
 }
 
-void perform_described(Recording& recording, Context& context, Call& call, bool gives_up) {
+void perform_described(Recording& recording, Context& context, Syscall& call, bool gives_up) {
   RecordedMemory memory(recording.journal);
-  Call performed = call;
+  Syscall performed = call;
   // A receive can copy a datagram, and then drop it for its checksum.
   const bool receives =
       call.number == SYS_recvfrom || call.number == SYS_recvmsg || call.number == SYS_recvmmsg;
@@ -116,7 +116,7 @@ void perform_described(Recording& recording, Context& context, Call& call, bool 
 }
 
 // The argument that names the descriptor whose file the call changes.
-std::optional<size_t> written_descriptor(const Call& call) {
+std::optional<size_t> written_descriptor(const Syscall& call) {
   switch (call.number) {
     case SYS_write:
     case SYS_writev:
@@ -152,7 +152,7 @@ std::optional<long> refusal_to_print(long number) {
   }
 }
 
-Views::Part part_written(const Object& object, const Call& call) {
+Views::Part part_written(const Object& object, const Syscall& call) {
   const auto fd = static_cast<int>(call.args[0]);
   if ((call.number != SYS_write && call.number != SYS_pwrite64) ||
       (sys::call(SYS_fcntl, fd, F_GETFL) & O_APPEND) != 0)
@@ -176,7 +176,7 @@ void stop_changing(Recording& recording, Context& context) {
   recording.turns.insist_on_sharing(context, false);
 }
 
-void change_file(Recording& recording, Context& context, Call& call, FileId id) {
+void change_file(Recording& recording, Context& context, Syscall& call, FileId id) {
   const Object* object = start_changing(recording, context, id);
   // The source of a splice can block.
   const bool gives_up = call.number == SYS_splice;
@@ -188,7 +188,7 @@ void change_file(Recording& recording, Context& context, Call& call, FileId id) 
   stop_changing(recording, context);
 }
 
-void perform_writing(Recording& recording, Context& context, Call& call, const Descriptor& target) {
+void perform_writing(Recording& recording, Context& context, Syscall& call, const Descriptor& target) {
   const bool only_resizes = call.number == SYS_ftruncate || call.number == SYS_fallocate;
   if (target.kind == Descriptor::Kind::ProcessMemory) {
     context.thread->machine.refuse("a write to /proc/PID/mem",
@@ -196,23 +196,23 @@ void perform_writing(Recording& recording, Context& context, Call& call, const D
     call.result = -EIO;
   } else if (target.channel != trace::Channel::None && !only_resizes) {
     const auto refusal = refusal_to_print(call.number);
-    if (!refusal) return perform_printing_call(recording, context, call, target.channel);
+    if (!refusal) return perform_printing_syscall(recording, context, call, target.channel);
     call.result = *refusal;
   } else if (target.kind == Descriptor::Kind::File) {
     change_file(recording, context, call, target.id);
   } else {
-    const sched::StopGuard guard(recording.run.objects_lock, context.key, call);
+    const sync::StopGuard guard(recording.run.objects_lock, context.key, call);
     perform_described(recording, context, call, gives_up_turn(recording, context, call));
   }
 }
 
 // The file that the call has just truncated by name.
-std::optional<FileId> truncated_file(Context& context, const Call& call) {
+std::optional<FileId> truncated_file(Context& context, const Syscall& call) {
   uint64_t flags = 0;
   switch (call.number) {
     case SYS_open: flags = call.args[1]; break;
     case SYS_openat: flags = call.args[2]; break;
-    case SYS_openat2: flags = x86::read_guest<uint64_t>({call.args[2]}).value_or(0); break;
+    case SYS_openat2: flags = engine::read_guest<uint64_t>({call.args[2]}).value_or(0); break;
     case SYS_creat: flags = O_TRUNC; break;
     case SYS_truncate:
       if (struct stat status{}; sys::call(SYS_stat, call.args[0], &status) == 0) return id_of(status);
@@ -223,36 +223,36 @@ std::optional<FileId> truncated_file(Context& context, const Call& call) {
 }
 
 // Each right needs a rule of its own, since the ruleset takes only those that it handles.
-void allow_trace_files(int ruleset, int folder) {
+void allow_trace_files(int ruleset, int directory) {
   constexpr uint64_t kTruncate = 1 << 14;
   for (const uint64_t right : std::initializer_list<uint64_t>{
            LANDLOCK_ACCESS_FS_READ_FILE, LANDLOCK_ACCESS_FS_WRITE_FILE, LANDLOCK_ACCESS_FS_MAKE_REG,
            LANDLOCK_ACCESS_FS_REMOVE_FILE, kTruncate}) {
-    const landlock_path_beneath_attr rule{right, folder};
+    const landlock_path_beneath_attr rule{right, directory};
     sys::call(SYS_landlock_add_rule, ruleset, LANDLOCK_RULE_PATH_BENEATH, &rule, 0);
   }
 }
 
-void before_call(Recording& recording, Context& context, const Call& call) {
+void before_call(Recording& recording, Context& context, const Syscall& call) {
   context.descriptors->before(call);
   switch (call.number) {
     case SYS_setuid:
     case SYS_setreuid:
     case SYS_setresuid:
     case SYS_setfsuid:
-      // The new user must add files through our descriptor. The folder above stays closed to everyone.
-      sys::call(SYS_fchmod, recording.journal.folder(), 0733);
+      // The new user must add files through our descriptor. The directory above stays closed to everyone.
+      sys::call(SYS_fchmod, recording.journal.directory(), 0733);
       break;
     case SYS_landlock_restrict_self:
-      allow_trace_files(static_cast<int>(call.args[0]), recording.journal.folder());
+      allow_trace_files(static_cast<int>(call.args[0]), recording.journal.directory());
       break;
     default: break;
   }
 }
 
-void after_success(Recording& recording, Context& context, const Call& call) {
+void after_success(Recording& recording, Context& context, const Syscall& call) {
   context.descriptors->after(call);
-  if ((call.number == SYS_read || call.number == SYS_pread64) && call.origin == Call::Origin::Guest &&
+  if ((call.number == SYS_read || call.number == SYS_pread64) && call.origin == Syscall::Origin::Guest &&
       !is_alone(recording) && context.descriptors->at(call.args[0]).kind == Descriptor::Kind::TaskStat)
     correct_task_state(recording.run, context, GuestRange::sized({call.args[1]}, call.result));
   if (call.number == SYS_set_tid_address) context.exit_addresses->clear_tid = {call.args[0]};
@@ -269,7 +269,7 @@ void after_success(Recording& recording, Context& context, const Call& call) {
 
 }  // namespace
 
-bool refuse_if_unrecordable(guest::Thread& thread, Call& call) {
+bool refuse_if_unrecordable(guest::Thread& thread, Syscall& call) {
   const auto refusal = abi::refusal_of(call.number, call.args);
   if (!refusal) return false;
   thread.machine.refuse(refusal->what, refusal->reason);
@@ -277,22 +277,22 @@ bool refuse_if_unrecordable(guest::Thread& thread, Call& call) {
   return true;
 }
 
-void perform_call(Recording& recording, Context& context, Call& call) {
-  if (call.origin == Call::Origin::Guest && refuse_if_unrecordable(*context.thread, call)) return;
+void perform_call(Recording& recording, Context& context, Syscall& call) {
+  if (call.origin == Syscall::Origin::Guest && refuse_if_unrecordable(*context.thread, call)) return;
   // Only the kernel's own software events come this far while the PMU is served.
   if (call.number == SYS_perf_event_open &&
-      context.thread->machine.ledger.settings().tool != counts::ToolKind::Serve)
+      context.thread->machine.shm.settings().tool != run_shm::ToolKind::Serve)
     context.thread->machine.refuse("the PMU", "it cannot be served under ulimit -f or ulimit -v");
-  if (perform_mapping_call(recording, context, call) || perform_sigkill(recording, context, call)) return;
+  if (perform_mapping_syscall(recording, context, call) || perform_sigkill(recording, context, call)) return;
   if (call.number == SYS_sched_yield && recording.turns.is_wanted()) {
     call.result = 0;
     return recording.turns.pass(context);
   }
   before_call(recording, context, call);
-  if (const auto argument = call.origin == Call::Origin::Guest ? written_descriptor(call) : std::nullopt) {
+  if (const auto argument = call.origin == Syscall::Origin::Guest ? written_descriptor(call) : std::nullopt) {
     perform_writing(recording, context, call, context.descriptors->at(call.args[*argument]));
   } else {
-    const sched::StopGuard guard(recording.run.objects_lock, context.key, call);
+    const sync::StopGuard guard(recording.run.objects_lock, context.key, call);
     perform_described(recording, context, call, gives_up_turn(recording, context, call));
   }
   if (!sys::failed(call.result)) after_success(recording, context, call);

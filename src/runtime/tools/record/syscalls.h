@@ -5,9 +5,9 @@
 namespace skidless::record {
 
 // Returns whether it has failed the call, as the table of syscalls demands.
-bool refuse_if_unrecordable(guest::Thread& thread, guest::Call& call);
+bool refuse_if_unrecordable(guest::Thread& thread, guest::Syscall& call);
 
 // Performs a call for the thread whose turn it is, and records what the kernel does to the guest.
-void perform_call(Recording& recording, Context& context, guest::Call& call);
+void perform_call(Recording& recording, Context& context, guest::Syscall& call);
 
 }  // namespace skidless::record

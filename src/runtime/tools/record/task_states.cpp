@@ -32,13 +32,13 @@ AwaitingTurn::~AwaitingTurn() {
 
 void correct_task_state(RunState& run, const Context& reader, GuestRange text) {
   const std::string start =
-      x86::read_guest_string(text.start, std::min(text.size(), kMaxStateEnd)).value_or("");
+      engine::read_guest_string(text.start, std::min(text.size(), kMaxStateEnd)).value_or("");
   int tid = 0;
   std::from_chars(start.data(), start.data() + start.size(), tid);
   const size_t name_end = start.rfind(')');
   if (name_end != std::string::npos && start.compare(name_end, 3, ") S") == 0 &&
       entry_for(run, tid) == task_named(reader, tid))
-    std::ignore = x86::write_guest(text.start + name_end + 2, 'R');
+    std::ignore = engine::write_guest(text.start + name_end + 2, 'R');
 }
 
 }  // namespace skidless::record

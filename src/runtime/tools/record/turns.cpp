@@ -8,7 +8,7 @@
 namespace skidless::record {
 namespace {
 
-using Outcome = sched::TurnLock::Outcome;
+using Outcome = sync::RobustLock::Outcome;
 
 // In nanoseconds, from when another thread wants the turn. One that comes out of a call gets it sooner.
 constexpr uint64_t kSlice = 4'000'000;
@@ -21,15 +21,15 @@ constexpr uint64_t kBetweenEvents = uint64_t{1} << 26;
 
 constexpr timespec kNap{.tv_nsec = 100'000};
 constexpr int kNapsBetweenDoubts = 20;
-constexpr int kMostNaps = 20'000;
+constexpr int kMaxNaps = 20'000;
 
 Presence* claim_presence(RunState& run, const Context& context) {
-  const sched::TaskKey process{context.key.serial, context.thread->process->pid};
+  const sync::TaskKey process{context.key.serial, context.thread->process->pid};
   for (const bool evicts : {false, true}) {
     for (uint32_t index = 0; index < run.presences.size(); index++) {
       Presence& presence = run.presences[index];
-      sched::TaskKey holder = presence.process;
-      if (holder.tid != 0 && !(evicts && sched::has_ended(context.key, holder))) continue;
+      sync::TaskKey holder = presence.process;
+      if (holder.tid != 0 && !(evicts && sync::has_ended(context.key, holder))) continue;
       if (!presence.process.compare_exchange_strong(holder, process)) continue;
       presence.seen = Presence::kIdle;
       for (uint32_t used = run.presences_used; used <= index;)
@@ -42,8 +42,8 @@ Presence* claim_presence(RunState& run, const Context& context) {
 
 void warn_if_stolen(const Context& context, Outcome outcome) {
   if (outcome != Outcome::TakenFromTheStopped) return;
-  context.thread->machine.ledger.add_note(counts::NoteKind::Warning, "a process was stopped during its turn",
-                                          "the replay stops if it then raced on shared memory");
+  context.thread->machine.shm.add_note(run_shm::NoteKind::Warning, "a process was stopped during its turn",
+                                       "the replay stops if it then raced on shared memory");
 }
 
 }  // namespace
@@ -65,7 +65,7 @@ void Turns::stay(Context& context) {
 void Turns::depart() {
   if (presence_ == nullptr) return;
   presence_->seen = Presence::kIdle;
-  std::exchange(presence_, nullptr)->process = sched::TaskKey{};
+  std::exchange(presence_, nullptr)->process = sync::TaskKey{};
 }
 
 void Turns::take_own(Context& context, Wait how) {
@@ -154,10 +154,10 @@ void Turns::pass(Context& context) {
 void Turns::announce(const Context& context) {
   const uint32_t news = ++run_.news;
   for (Presence& presence : std::span(run_.presences).first(run_.presences_used)) {
-    for (int naps = 1; naps < kMostNaps && presence.seen < news; naps++) {
-      const sched::TaskKey process = presence.process;
+    for (int naps = 1; naps < kMaxNaps && presence.seen < news; naps++) {
+      const sync::TaskKey process = presence.process;
       const bool doubts = naps % kNapsBetweenDoubts == 0;
-      if (process.tid == 0 || (doubts && sched::liveness_of(context.key, process) != sched::Liveness::Alive))
+      if (process.tid == 0 || (doubts && sync::liveness_of(context.key, process) != sync::Liveness::Alive))
         break;
       sys::call(SYS_nanosleep, &kNap, nullptr);
     }
@@ -180,7 +180,7 @@ void Turns::insist_on_sharing(Context& context, bool on) {
 void Turns::look(Context& context) {
   if (run_.news.load(std::memory_order_relaxed) != seen_news_ || views_.needs_review()) regroup(context);
   if (context.thread->cpu.retired() - context.at_last_event >= kBetweenEvents) journal_.pause();
-  const sched::TurnLock& run_turn = run_.shared_turn;
+  const sync::RobustLock& run_turn = run_.shared_turn;
   if (!is_wanted()) return;
   const bool is_urgent = own_turn_.is_wanted_urgently() || (has_run_turn_ && run_turn.is_wanted_urgently());
   const uint64_t now = monotonic_time();

@@ -48,7 +48,7 @@ class Turns {
   std::atomic<int> waiting = 0;
 
  private:
-  using Wait = sched::TurnLock::Wait;
+  using Wait = sync::RobustLock::Wait;
 
   void take_own(Context& context, Wait how);
   void join_run(Context& context, Wait how);
@@ -62,7 +62,7 @@ class Turns {
   RunState& run_;
   Journal& journal_;
   Views& views_;
-  sched::TurnLock own_turn_;
+  sync::RobustLock own_turn_;
   std::atomic<uint32_t> own_turns_taken_ = 0;
   Presence* presence_ = nullptr;
   uint32_t seen_news_ = 0;

@@ -170,13 +170,13 @@ bool Views::is_compared(const View& view) const {
 // Past the end of a file there is nothing to read, and the copy keeps what the replay has.
 void Views::refresh(const View& view, GuestRange range) {
   for (const GuestRange piece : readable(range))
-    std::ignore = x86::read_guest(piece.start, view.copy_of(piece.start), piece.size());
+    std::ignore = engine::read_guest(piece.start, view.copy_of(piece.start), piece.size());
 }
 
 void Views::record_all(const View& view, GuestRange range) {
   for (const GuestRange piece : readable(range)) {
     const GuestAddr end =
-        piece.start + x86::read_guest_prefix(piece.start, view.copy_of(piece.start), piece.size());
+        piece.start + engine::read_guest_prefix(piece.start, view.copy_of(piece.start), piece.size());
     const auto is_zero = [&](GuestAddr page) { return is_all_zero({view.copy_of(page), kPageSize}); };
     for (GuestRange run{piece.start, piece.start}; run.end < end; run.start = run.end) {
       const bool zero = is_zero(run.start);
@@ -202,7 +202,7 @@ bool Views::record_differences(const View& view, GuestRange range) {
   bool changed = false;
   for (const GuestRange piece : readable(range)) {
     for (GuestAddr page = piece.start; page < piece.end; page = page + kPageSize) {
-      if (!x86::read_guest(page, now.data(), kPageSize)) break;
+      if (!engine::read_guest(page, now.data(), kPageSize)) break;
       std::byte* known = view.copy_of(page);
       if (std::memcmp(now.data(), known, kPageSize) == 0) continue;
       changed = true;

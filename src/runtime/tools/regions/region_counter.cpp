@@ -8,11 +8,11 @@
 namespace skidless::regions {
 namespace {
 
-using counts::RegionTable;
 using guest::Thread;
+using run_shm::RegionTable;
 
 // A program that never ends its regions must not use up memory.
-constexpr size_t kMostOpen = 4096;
+constexpr size_t kMaxOpen = 4096;
 
 struct Entered {
   std::optional<RegionTable::Index> region;  // none if this entry is not counted
@@ -25,27 +25,27 @@ struct OpenRegions final : guest::ToolData {
 };
 
 std::optional<RegionTable::Index> region_named_at(Thread& thread, GuestAddr address) {
-  const auto name = x86::read_guest_string(address, RegionTable::kLongestName + 1);
+  const auto name = engine::read_guest_string(address, RegionTable::kLongestName + 1);
   if (!name || name->empty() || name->size() > RegionTable::kLongestName) {
     thread.machine.refuse(
         "a region", fmt::format("its name must be a string of 1 to {} bytes", RegionTable::kLongestName));
     return std::nullopt;
   }
-  const auto region = thread.machine.ledger.regions().find_or_add(*name);
+  const auto region = thread.machine.shm.regions().find_or_add(*name);
   if (!region)
-    thread.machine.refuse("a region", fmt::format("a run can have {} names", RegionTable::kMostRegions));
+    thread.machine.refuse("a region", fmt::format("a run can have {} names", RegionTable::kMaxRegions));
   return region;
 }
 
-void begin(Thread& thread, OpenRegions& open, const x86::Stop& marker) {
-  if (open.stack.size() == kMostOpen) {
+void begin(Thread& thread, OpenRegions& open, const engine::Stop& marker) {
+  if (open.stack.size() == kMaxOpen) {
     open.beyond_stack++;
-    return thread.machine.refuse("a region", fmt::format("a thread can be in {} at once", kMostOpen));
+    return thread.machine.refuse("a region", fmt::format("a thread can be in {} at once", kMaxOpen));
   }
   Entered entered{region_named_at(thread, {thread.cpu.registers[x86::Reg::Rax]}), thread.cpu.slot().counts()};
   // Recursion is already in the outer entry's counts.
   if (std::ranges::count(open.stack, entered.region, &Entered::region) != 0) entered.region.reset();
-  if (entered.region) thread.machine.ledger.regions().enter(*entered.region);
+  if (entered.region) thread.machine.shm.regions().enter(*entered.region);
   // The marker itself is about to retire.
   entered.at_start[counts::Event::Instructions]++;
   entered.at_start[counts::Event::Cycles] += static_cast<uint64_t>(marker.trap_charge[counts::Tally::Cycle]);
@@ -59,7 +59,7 @@ void end(Thread& thread, OpenRegions& open) {
     thread.machine.refuse("the end of a region", "the thread was in none");
   } else {
     if (const auto& [region, at_start] = open.stack.back(); region)
-      thread.machine.ledger.regions().leave(*region, at_start, thread.cpu.slot().counts());
+      thread.machine.shm.regions().leave(*region, at_start, thread.cpu.slot().counts());
     open.stack.pop_back();
   }
 }
@@ -80,8 +80,8 @@ std::unique_ptr<guest::ToolData> RegionCounter::child_planned(Thread& parent,
   return child;
 }
 
-void RegionCounter::stopped(Thread& thread, const x86::Stop& stop) {
-  if (stop.reason != x86::Stop::Reason::Trap || stop.trap.kind != x86::TrapKind::Marker) return;
+void RegionCounter::stopped(Thread& thread, const engine::Stop& stop) {
+  if (stop.reason != engine::Stop::Reason::Trap || stop.trap.kind != x86::TrapKind::Marker) return;
   std::unique_ptr<guest::ToolData>& data = thread.tool_data[index_];
   if (!data) data = std::make_unique<OpenRegions>();
   auto& open = static_cast<OpenRegions&>(*data);

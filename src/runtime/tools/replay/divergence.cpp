@@ -20,27 +20,28 @@ std::string describe(const trace::Event& event) {
   return fmt::format("{}{}{}", trace::cause_name(event.cause), name.empty() ? "" : " ", name);
 }
 
-std::string describe(const x86::Stop& stop, const x86::Registers& registers) {
-  if (stop.reason == x86::Stop::Reason::Fault)
+std::string describe(const engine::Stop& stop, const x86::Registers& registers) {
+  if (stop.reason == engine::Stop::Reason::Fault)
     return describe({.cause = trace::Cause::Fault, .detail = static_cast<uint32_t>(stop.fault.signal)});
-  if (stop.reason != x86::Stop::Reason::Trap) return "running";
+  if (stop.reason != engine::Stop::Reason::Trap) return "running";
   if (stop.trap.kind != x86::TrapKind::Syscall) return "an instruction with an outside result";
-  return describe({.cause = trace::Cause::Call, .detail = static_cast<uint32_t>(registers[x86::Reg::Rax])});
+  return describe(
+      {.cause = trace::Cause::Syscall, .detail = static_cast<uint32_t>(registers[x86::Reg::Rax])});
 }
 
 }  // namespace
 
-Error divergence(trace::Position position, const trace::Event& expected, const Actor& actor,
-                 const x86::Stop& stop) {
-  const x86::Cpu& cpu = actor.thread->cpu;
+Error divergence(trace::Position position, const trace::Event& expected, const ReplayTask& task,
+                 const engine::Stop& stop) {
+  const engine::Cpu& cpu = task.thread->cpu;
   const x86::Registers& registers = cpu.registers;
-  const uint64_t before = actor.at_last_event - actor.at_start;
+  const uint64_t before = task.at_last_event - task.at_start;
   return {
       .what = fmt::format("the replay diverges at position {}, in thread {}", position.text(), expected.tid),
       .cause = fmt::format(
           "expected {}; actual: {}",
           describe(describe(expected), before + expected.instructions, expected.pc, expected.register_hash),
-          describe(describe(stop, registers), cpu.retired() - actor.at_start, registers.pc,
+          describe(describe(stop, registers), cpu.retired() - task.at_start, registers.pc,
                    trace::register_hash(registers.general, registers.fs_base))),
       .remedy = kRemedy};
 }

@@ -10,7 +10,7 @@
 namespace skidless::replay {
 namespace {
 
-using guest::Call;
+using guest::Syscall;
 
 constexpr int kAccess = PROT_READ | PROT_WRITE | PROT_EXEC;
 constexpr int kAnonymous = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
@@ -74,7 +74,7 @@ Result<> Memory::with_write_access(GuestRange range, Change change) {
 
 Result<> Memory::apply(guest::Thread& /*thread*/, const trace::Write& write) {
   return with_write_access(GuestRange::sized(write.address, write.bytes.size()), [&](GuestRange part) {
-    return x86::write_guest(part.start, &write.bytes[part.start - write.address], part.size());
+    return engine::write_guest(part.start, &write.bytes[part.start - write.address], part.size());
   });
 }
 
@@ -89,7 +89,7 @@ Result<int> Memory::file_for(const trace::Map& map, std::shared_ptr<Object>& obj
   if (map.backing == trace::Backing::Anonymous) return -1;
   if (map.backing == trace::Backing::File) {
     if (last_hash_ == map.file) return last_file_.get();
-    auto file = trace::open_stored_file(folder_, map.file);
+    auto file = trace::open_stored_file(directory_, map.file);
     if (!file) return file.error();
     last_hash_ = map.file;
     last_file_ = std::move(*file);
@@ -129,7 +129,7 @@ Result<> Memory::apply(guest::Thread& thread, const trace::Unmap& unmap) {
 Result<> Memory::apply(guest::Thread& thread, const trace::Protect& protect) {
   const sys::Args args{protect.range.start.raw, protect.range.size(), protect.protection & kAccess};
   return checked("protect", protect.range,
-                 space_.protect(thread, {SYS_mprotect, args, Call::Origin::Runtime}));
+                 space_.protect(thread, {SYS_mprotect, args, Syscall::Origin::Runtime}));
 }
 
 Result<> Memory::apply(guest::Thread& thread, const trace::Move& move) {
@@ -145,7 +145,7 @@ Result<> Memory::apply(guest::Thread& thread, const trace::Move& move) {
                              : MREMAP_MAYMOVE | MREMAP_FIXED | (move.keeps_old ? MREMAP_DONTUNMAP : 0);
   aliases_.erase(move.to);
   const sys::Args args{move.from.start.raw, size, move.to.size(), flags, move.to.start.raw};
-  if (!sys::failed(space_.remap(thread, {SYS_mremap, args, Call::Origin::Runtime}))) return {};
+  if (!sys::failed(space_.remap(thread, {SYS_mremap, args, Syscall::Origin::Runtime}))) return {};
   return move_by_copying(thread, {GuestRange::sized(move.from.start, size), move.to, move.keeps_old},
                          area->value.protection);
 }
@@ -156,8 +156,8 @@ Result<> Memory::move_by_copying(guest::Thread& thread, const trace::Move& move,
     return apply(thread, trace::Map{{move.from.end, move.to.end}, static_cast<uint32_t>(protection)});
   Result<> done = apply(thread, trace::Map{move.to, PROT_READ | PROT_WRITE});
   const auto copy = [&](GuestRange part) {
-    return x86::write_guest(move.to.start + (part.start - move.from.start),
-                            reinterpret_cast<const void*>(part.start.raw), part.size());
+    return engine::write_guest(move.to.start + (part.start - move.from.start),
+                               reinterpret_cast<const void*>(part.start.raw), part.size());
   };
   if (done) done = with_write_access(move.from, copy);
   if (done) done = apply(thread, trace::Protect{move.to, static_cast<uint32_t>(protection)});
@@ -168,7 +168,7 @@ Result<> Memory::move_by_copying(guest::Thread& thread, const trace::Move& move,
 Result<> Memory::apply(guest::Thread& thread, const trace::Discard& discard) {
   const sys::Args args{discard.range.start.raw, discard.range.size(), MADV_DONTNEED};
   if (discard.range.empty()) return {};
-  const long result = space_.advise(thread, {SYS_madvise, args, Call::Origin::Runtime});
+  const long result = space_.advise(thread, {SYS_madvise, args, Syscall::Origin::Runtime});
   // The range may have had holes.
   return result == -ENOMEM ? Result<>() : checked("clear", discard.range, result);
 }

@@ -13,7 +13,7 @@ namespace skidless::replay {
 // with a file that could change. An error's cause says what the record asked for.
 class Memory {
  public:
-  Memory(guest::AddressSpace& space, int folder) : space_(space), folder_(folder) {
+  Memory(guest::AddressSpace& space, int directory) : space_(space), directory_(directory) {
     space.hide_exec_from_kernel();
   }
 
@@ -52,7 +52,7 @@ class Memory {
   Result<> move_by_copying(guest::Thread& thread, const trace::Move& move, int protection);
 
   guest::AddressSpace& space_;
-  int folder_;
+  int directory_;
   // A library takes several mappings in a row.
   std::optional<trace::FileHash> last_hash_;
   Fd last_file_;

@@ -12,11 +12,11 @@
 namespace skidless::replay {
 namespace {
 
+using engine::Stop;
 using trace::Cause;
-using x86::Stop;
 
 // An instruction for the runtime stops the thread by itself. A deadline right behind it would cost steps.
-constexpr uint64_t kSlack = 2 * x86::kMostBetweenChecks + 2;
+constexpr uint64_t kSlack = 2 * engine::kMaxBetweenChecks + 2;
 // A damaged trace must not put flags in the CPU that the runtime cannot live with.
 constexpr uint64_t kGuestFlags = x86::flag::kArithmetic | x86::flag::kTrap | x86::flag::kDirection |
                                  x86::flag::kResume | x86::flag::kAlignmentCheck | 1 << 14 | 1 << 21;
@@ -41,18 +41,19 @@ bool is_segment_base(uint64_t value) {
 
 }  // namespace
 
-Player::Player(guest::Machine& machine, Cast cast, trace::StreamReader reader, int folder, Stage& stage)
+Player::Player(guest::Machine& machine, ReplayTaskSet task_set, trace::StreamReader reader, int directory,
+               Stage& stage)
     : machine_(machine),
-      cast_(std::move(cast)),
-      memory_(machine.space, folder),
+      task_set_(std::move(task_set)),
+      memory_(machine.space, directory),
       reader_(std::move(reader)),
-      folder_(folder),
+      directory_(directory),
       stage_(stage) {}
 
 trace::Position Player::position() const { return {reader_.id(), events_applied_ - 1, instructions_since_}; }
 
-Stop Player::run(Actor& actor, InsnCount limit) {
-  guest::Thread& thread = *actor.thread;
+Stop Player::run(ReplayTask& task, InsnCount limit) {
+  guest::Thread& thread = *task.thread;
   InsnCount wanted = InsnCount::never();
   for (guest::Tool* tool : machine_.tools_unwinding()) wanted = std::min(wanted, tool->deadline(thread));
   const InsnCount before = thread.cpu.retired();
@@ -67,44 +68,44 @@ Stop Player::run(Actor& actor, InsnCount limit) {
 }
 
 // A rep string instruction had done part of its work when it faulted.
-Stop Player::repeat_until_fault(Actor& actor, const trace::Event& event) {
+Stop Player::repeat_until_fault(ReplayTask& task, const trace::Event& event) {
   const GuestAddr page = GuestAddr{event.args[0]}.page_down();
   const auto area = machine_.space.areas().find(page);
   // The end of a file, guard pages and the limit of the stack are not replayed.
   const bool needs_guard = area && (event.detail == SIGBUS || (area->value.protection & PROT_WRITE) != 0);
   if (needs_guard) sys::call(SYS_mprotect, page, kPageSize, PROT_NONE);
-  const Stop stop = actor.thread->cpu.run_until(actor.thread->cpu.retired() + 1);
+  const Stop stop = task.thread->cpu.run_until(task.thread->cpu.retired() + 1);
   if (needs_guard)
     sys::call(SYS_mprotect, page, kPageSize, machine_.space.host_protection(area->value.protection));
   return stop;
 }
 
-Result<Player::Progress> Player::approach(Actor& actor, const trace::Event& event, uint64_t most) {
-  x86::Cpu& cpu = actor.thread->cpu;
-  const InsnCount target = actor.at_last_event + event.instructions;
-  const InsnCount allowed = cpu.retired() + most;
+Result<Player::Progress> Player::approach(ReplayTask& task, const trace::Event& event, uint64_t max) {
+  engine::Cpu& cpu = task.thread->cpu;
+  const InsnCount target = task.at_last_event + event.instructions;
+  const InsnCount allowed = cpu.retired() + max;
   const InsnCount limit = std::min(allowed, event.performs_instruction() ? target + kSlack : target);
   Stop stop{.reason = Stop::Reason::Deadline};
   // The trap flag's exception can be due before any instruction.
-  if (event.cause == Cause::Fault && cpu.retired() >= limit) stop = run(actor, limit);
-  while (stop.reason == Stop::Reason::Deadline && cpu.retired() < limit) stop = run(actor, limit);
-  if (stop.reason == Stop::Reason::Tripwire) return Progress::Tripped;
+  if (event.cause == Cause::Fault && cpu.retired() >= limit) stop = run(task, limit);
+  while (stop.reason == Stop::Reason::Deadline && cpu.retired() < limit) stop = run(task, limit);
+  if (stop.reason == Stop::Reason::DebugCheck) return Progress::AtDebugCheck;
   if (stop.reason == Stop::Reason::Deadline &&
       cpu.retired() < target + (event.performs_instruction() ? 1 : 0))
     return Progress::Ran;
 
   if (event.cause == Cause::Fault && cpu.retired() == target && cpu.registers.pc == event.pc &&
       !is_at(cpu.registers, event)) {
-    stop = repeat_until_fault(actor, event);
+    stop = repeat_until_fault(task, event);
   }
   if (cpu.retired() != target || !is_expected(stop, event) || !is_at(cpu.registers, event))
-    return divergence({reader_.id(), events_applied_}, event, actor, stop);
-  actor.at_last_event = target;
-  actor.performed.reset();
+    return divergence({reader_.id(), events_applied_}, event, task, stop);
+  task.at_last_event = target;
+  task.performed.reset();
   if (!event.performs_instruction()) return Progress::Applied;
   cpu.retire(stop);
-  if (event.cause == Cause::Call) cpu.slot().syscalls++;
-  actor.performed = stop;
+  if (event.cause == Cause::Syscall) cpu.slot().syscalls++;
+  task.performed = stop;
   return Progress::Applied;
 }
 
@@ -117,22 +118,22 @@ Result<> Player::read_next_event() {
   return reader_.nonsense("it does not begin with the start of a thread");
 }
 
-Result<Player::Progress> Player::advance(uint64_t most) {
+Result<Player::Progress> Player::advance(uint64_t max) {
   if (!has_begun_) {
     if (const auto read = read_next_event(); !read) return read.error();
   }
   if (next_ == nullptr) return Progress::Ended;
   if (const auto* start = std::get_if<trace::Start>(next_)) {
-    const auto actor = cast_.start(*start, reader_.id() == 0);
-    if (!actor) return actor.error();
-    actor_ = *actor;
+    const auto task = task_set_.start(*start, reader_.id() == 0);
+    if (!task) return task.error();
+    task_ = *task;
     event_ = {};
   } else {
     event_ = std::get<trace::Event>(*next_);
-    actor_ = cast_.bring_on(event_.tid);
-    if (actor_ == nullptr) return reader_.nonsense(fmt::format("event {} is of no thread", events_applied_));
-    actor_->has_tried_exec = false;
-    auto arrived = event_.cause == Cause::Resume ? Progress::Applied : approach(*actor_, event_, most);
+    task_ = task_set_.switch_to(event_.tid);
+    if (task_ == nullptr) return reader_.nonsense(fmt::format("event {} is of no thread", events_applied_));
+    task_->has_tried_exec = false;
+    auto arrived = event_.cause == Cause::Resume ? Progress::Applied : approach(*task_, event_, max);
     if (!arrived || *arrived != Progress::Applied) return arrived;
   }
   events_applied_++;
@@ -144,22 +145,22 @@ Result<Player::Progress> Player::advance(uint64_t most) {
 std::optional<Player::Upcoming> Player::upcoming() const {
   if (next_ == nullptr) return std::nullopt;
   const auto* event = std::get_if<trace::Event>(next_);
-  const auto found = event != nullptr ? cast_.actors().find(event->tid) : cast_.actors().end();
-  if (found == cast_.actors().end()) return Upcoming{};
-  const Actor& actor = found->second;
-  const InsnCount target = actor.at_last_event + event->instructions;
-  return Upcoming{*event, actor.thread, target - std::min(target, actor.thread->cpu.retired())};
+  const auto found = event != nullptr ? task_set_.tasks().find(event->tid) : task_set_.tasks().end();
+  if (found == task_set_.tasks().end()) return Upcoming{};
+  const ReplayTask& task = found->second;
+  const InsnCount target = task.at_last_event + event->instructions;
+  return Upcoming{*event, task.thread, target - std::min(target, task.thread->cpu.retired())};
 }
 
 Result<Player::Progress> Player::advance_short_of_event(uint64_t instructions) {
   const auto& event = std::get<trace::Event>(*next_);
-  Actor& actor = *cast_.bring_on(event.tid);
-  const InsnCount limit = actor.thread->cpu.retired() + instructions;
-  const Stop stop = run(actor, limit);
-  if (stop.reason == Stop::Reason::Tripwire) return Progress::Tripped;
+  ReplayTask& task = *task_set_.switch_to(event.tid);
+  const InsnCount limit = task.thread->cpu.retired() + instructions;
+  const Stop stop = run(task, limit);
+  if (stop.reason == Stop::Reason::DebugCheck) return Progress::AtDebugCheck;
   // The trap flag's exception comes after the instruction.
-  if (stop.reason == Stop::Reason::Deadline || actor.thread->cpu.retired() == limit) return Progress::Ran;
-  return divergence({reader_.id(), events_applied_}, event, actor, stop);
+  if (stop.reason == Stop::Reason::Deadline || task.thread->cpu.retired() == limit) return Progress::Ran;
+  return divergence({reader_.id(), events_applied_}, event, task, stop);
 }
 
 Result<> Player::apply_effects() {
@@ -169,18 +170,18 @@ Result<> Player::apply_effects() {
     if (!record) return record.error();
     next_ = *record;
     if (next_ == nullptr || trace::begins_event(*next_)) break;
-    if (actor_ == nullptr)
+    if (task_ == nullptr)
       return reader_.nonsense(fmt::format("event {} goes on after its end", events_applied_ - 1));
     stage_.before_effect(*next_);
     if (auto applied = std::visit([this](const auto& effect) { return apply(effect); }, *next_); !applied)
       return applied;
   }
   if (ticket_) stage_.leave(*std::exchange(ticket_, std::nullopt));
-  if (actor_ == nullptr) return {};
+  if (task_ == nullptr) return {};
   if (std::exchange(has_loaded_image_, false)) {
-    for (guest::Tool* tool : machine_.tools) tool->image_loaded(*actor_->thread);
+    for (guest::Tool* tool : machine_.tools) tool->image_loaded(*task_->thread);
   }
-  for (guest::Tool* tool : machine_.tools_unwinding()) tool->stop_handled(*actor_->thread);
+  for (guest::Tool* tool : machine_.tools_unwinding()) tool->stop_handled(*task_->thread);
   return {};
 }
 
@@ -189,14 +190,14 @@ Result<> Player::apply(const trace::Start& /*start*/) { return {}; }
 Result<> Player::apply(const trace::Text& /*text*/) { return {}; }
 
 Result<> Player::apply(const trace::Registers& registers) {
-  guest::Thread& thread = *actor_->thread;
+  guest::Thread& thread = *task_->thread;
   const trace::ChangedRegisters& changed = registers.changed;
-  if (registers.undone && actor_->performed) {
-    thread.cpu.unretire(*actor_->performed);
-    const bool was_counted = actor_->performed->trap.kind == x86::TrapKind::Syscall &&
+  if (registers.undone && task_->performed) {
+    thread.cpu.unretire(*task_->performed);
+    const bool was_counted = task_->performed->trap.kind == x86::TrapKind::Syscall &&
                              !machine_.image.vdso.contains(thread.cpu.registers.pc);
     if (was_counted) thread.cpu.slot().syscalls--;
-    actor_->performed.reset();
+    task_->performed.reset();
   }
   if ((event_.cause == Cause::Signal || event_.cause == Cause::Fault) && changed.has(trace::kPcIndex)) {
     siginfo_t info{};
@@ -218,7 +219,7 @@ Result<> Player::apply(const trace::Registers& registers) {
 }
 
 Result<> Player::apply(const trace::Vectors& vectors) {
-  if (actor_->thread->cpu.vectors.unpack(vectors.packed)) return {};
+  if (task_->thread->cpu.vectors.unpack(vectors.packed)) return {};
   return reader_.nonsense(
       fmt::format("event {} has vector registers that this CPU cannot load", events_applied_ - 1));
 }
@@ -231,9 +232,9 @@ Result<> Player::apply(const trace::Ticket& ticket) {
 }
 
 Result<> Player::apply(const trace::Print& print) {
-  std::array<std::byte, trace::kMostBytes> buffer;
+  std::array<std::byte, trace::kMaxBytes> buffer;
   const auto bytes = std::span(buffer).first(std::min(print.range.size(), buffer.size()));
-  const bool is_there = x86::read_guest(print.range.start, bytes.data(), bytes.size());
+  const bool is_there = engine::read_guest(print.range.start, bytes.data(), bytes.size());
   const auto hash = is_there ? static_cast<uint32_t>(hash_of(bytes)) : 0;
   if (!is_there || hash != print.hash) return divergence_in_output(position(), print, hash);
   stage_.print(print.channel, bytes);
@@ -249,23 +250,24 @@ Result<> Player::apply(const trace::Clone& clone) {
   const bool forks = (clone.flags & CLONE_VM) == 0;
   // Otherwise a stream could be its own ancestor.
   if (forks && clone.child <= reader_.id()) return reader_.nonsense("it forks an earlier stream");
-  auto child = forks ? trace::StreamReader::open(folder_, clone.child) : std::optional<trace::StreamReader>();
+  auto child =
+      forks ? trace::StreamReader::open(directory_, clone.child) : std::optional<trace::StreamReader>();
   if (!child) return child.error();
   std::optional<trace::StreamReader>& child_reader = *child;
   if (forks && !child_reader) return {};
 
-  cast_.plan(*actor_, clone);
+  task_set_.plan(*task_, clone);
   const auto is_child = forks ? stage_.fork(clone.child, memory_) : false;
   if (!is_child) return is_child.error();
   if (!*is_child || !child_reader) {
-    for (guest::Tool* tool : machine_.tools) tool->child_made(*actor_->thread, 1);
-    if (forks) cast_.forget_plan(clone);
+    for (guest::Tool* tool : machine_.tools) tool->child_made(*task_->thread, 1);
+    if (forks) task_set_.forget_plan(clone);
     return {};
   }
-  cast_.keep_only_plan(clone);
+  task_set_.keep_only_plan(clone);
   reader_ = std::move(*child_reader);
   next_ = nullptr;
-  actor_ = nullptr;
+  task_ = nullptr;
   ticket_.reset();
   has_begun_ = false;
   events_applied_ = 0;
@@ -274,15 +276,15 @@ Result<> Player::apply(const trace::Clone& clone) {
 
 Result<> Player::apply(const trace::Exec& exec) {
   if (exec.stream <= reader_.id()) return reader_.nonsense("it execs an earlier stream");
-  actor_->has_tried_exec = true;
-  for (guest::Tool* tool : machine_.tools_unwinding()) tool->image_ending(*actor_->thread);
-  const auto image = trace::StreamReader::open(folder_, exec.stream);
+  task_->has_tried_exec = true;
+  for (guest::Tool* tool : machine_.tools_unwinding()) tool->image_ending(*task_->thread);
+  const auto image = trace::StreamReader::open(directory_, exec.stream);
   if (!image) return image.error();
   return *image ? stage_.exec(exec.stream) : Result<>();
 }
 
 Result<> Player::apply(const trace::Rename& rename) {
-  actor_->thread->cpu.slot().set_name(rename.name);
+  task_->thread->cpu.slot().set_name(rename.name);
   return {};
 }
 
@@ -296,13 +298,13 @@ Result<> Player::apply(const trace::Image& image) {
 }
 
 Result<> Player::apply(const trace::End& end) {
-  stage_.thread_ended(*actor_->thread, end);
-  cast_.end(*std::exchange(actor_, nullptr), end);
+  stage_.thread_ended(*task_->thread, end);
+  task_set_.end(*std::exchange(task_, nullptr), end);
   return {};
 }
 
 Result<> Player::apply(const trace::Gone& gone) {
-  if (gone.pid != static_cast<uint32_t>(actor_->thread->process->pid)) cast_.remove_process(gone.pid);
+  if (gone.pid != static_cast<uint32_t>(task_->thread->process->pid)) task_set_.remove_process(gone.pid);
   return {};
 }
 

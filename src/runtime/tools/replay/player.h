@@ -28,12 +28,13 @@ class Stage {
 
 class Player {
  public:
-  Player(guest::Machine& machine, Cast cast, trace::StreamReader reader, int folder, Stage& stage);
+  Player(guest::Machine& machine, ReplayTaskSet task_set, trace::StreamReader reader, int directory,
+         Stage& stage);
 
-  enum class Progress : uint8_t { Ran, Tripped, Applied, Ended };
-  // Runs the next event's thread for at most `most` instructions. If it is at the event by then, applies
+  enum class Progress : uint8_t { Ran, AtDebugCheck, Applied, Ended };
+  // Runs the next event's thread for at most `max` instructions. If it is at the event by then, applies
   // that.
-  Result<Progress> advance(uint64_t most = trace::kMostInstructions + 1);
+  Result<Progress> advance(uint64_t max = trace::kMaxInstructions + 1);
   // The same, but it never applies the event. The thread must have that many instructions before it.
   Result<Progress> advance_short_of_event(uint64_t instructions);
 
@@ -47,21 +48,21 @@ class Player {
   // Nothing at the end.
   std::optional<Upcoming> upcoming() const;
   trace::Position position() const;
-  const Cast& cast() const { return cast_; }
-  Cast& cast() { return cast_; }
+  const ReplayTaskSet& task_set() const { return task_set_; }
+  ReplayTaskSet& task_set() { return task_set_; }
   Memory& memory() { return memory_; }
 
  private:
   // Applied means that the thread has arrived, and the event is due.
-  Result<Progress> approach(Actor& actor, const trace::Event& event, uint64_t most);
-  x86::Stop run(Actor& actor, InsnCount limit);
-  x86::Stop repeat_until_fault(Actor& actor, const trace::Event& event);
+  Result<Progress> approach(ReplayTask& task, const trace::Event& event, uint64_t max);
+  engine::Stop run(ReplayTask& task, InsnCount limit);
+  engine::Stop repeat_until_fault(ReplayTask& task, const trace::Event& event);
   Result<> apply_effects();
   Result<> read_next_event();
 
   template <typename Effect>
   Result<> apply(const Effect& effect) {
-    return memory_.apply(*actor_->thread, effect);
+    return memory_.apply(*task_->thread, effect);
   }
   Result<> apply(const trace::Event& event);
   Result<> apply(const trace::Start& start);
@@ -79,10 +80,10 @@ class Player {
   Result<> apply(const trace::Gone& gone);
 
   guest::Machine& machine_;
-  Cast cast_;
+  ReplayTaskSet task_set_;
   Memory memory_;
   trace::StreamReader reader_;
-  int folder_;
+  int directory_;
   Stage& stage_;
 
   // An Event or a Start, which lasts until the reader's next. Null before the first, and at the end.
@@ -91,7 +92,7 @@ class Player {
   uint64_t events_applied_ = 0;
   uint64_t instructions_since_ = 0;
   // Of the event that is being applied:
-  Actor* actor_ = nullptr;
+  ReplayTask* task_ = nullptr;
   trace::Event event_;
   std::optional<uint64_t> ticket_;
   bool has_loaded_image_ = false;

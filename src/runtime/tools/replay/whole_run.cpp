@@ -15,10 +15,10 @@
 namespace skidless::replay {
 namespace {
 
-// A process of a replay never outlives its keeper.
-void die_with(int keeper) {
+// A process of a replay never outlives its supervisor.
+void die_with(int supervisor) {
   sys::call(SYS_prctl, PR_SET_PDEATHSIG, SIGKILL);
-  if (sys::call(SYS_getppid) != keeper) sys::call(SYS_exit_group, kOwnErrorStatus);
+  if (sys::call(SYS_getppid) != supervisor) sys::call(SYS_exit_group, kOwnErrorStatus);
 }
 
 Error cannot_start(long error) {
@@ -29,11 +29,11 @@ Error cannot_start(long error) {
 
 class WholeRun final : public Stage {
  public:
-  WholeRun(Conductor& conductor, const Launch& launch)
-      : conductor_(conductor), session_(conductor.session()), launch_(launch) {}
+  WholeRun(ReplayScheduler& scheduler, const Launch& launch)
+      : scheduler_(scheduler), session_(scheduler.session()), launch_(launch) {}
 
-  void enter(uint64_t ticket) override { conductor_.await(ticket); }
-  void leave(uint64_t ticket) override { conductor_.finish(ticket); }
+  void enter(uint64_t ticket) override { scheduler_.await(ticket); }
+  void leave(uint64_t ticket) override { scheduler_.finish(ticket); }
   void print(trace::Channel channel, trace::Bytes bytes) override;
   Result<bool> fork(trace::StreamId child, Memory& memory) override;
   Result<> exec(trace::StreamId image) override;
@@ -43,16 +43,16 @@ class WholeRun final : public Stage {
   [[noreturn]] void fail(const Error& error);
 
  private:
-  void note_if_cut_short(const Cast& cast);
+  void note_if_cut_short(const ReplayTaskSet& task_set);
 
-  Conductor& conductor_;
+  ReplayScheduler& scheduler_;
   trace::ReplaySession& session_;
   Launch launch_;
 };
 
 void WholeRun::fail(const Error& error) {
   if (!session_.has_failed.exchange(true)) exit_with(error);
-  // The keeper stops at the first that fails, which may not have said why yet.
+  // The supervisor stops at the first that fails, which may not have said why yet.
   while (true) sys::call(SYS_pause);
 }
 
@@ -77,11 +77,11 @@ void WholeRun::print(trace::Channel channel, trace::Bytes bytes) {
 Result<bool> WholeRun::fork(trace::StreamId /*child*/, Memory& memory) {
   auto copies = memory.copy_objects();
   if (!copies) return copies.error();
-  conductor_.add_process();
+  scheduler_.add_process();
   const long pid = sys::call(SYS_clone, CLONE_PARENT | SIGCHLD, 0, 0, 0, 0);
   if (pid < 0) return cannot_start(pid);
   if (pid != 0) return false;
-  die_with(session_.keeper);
+  die_with(session_.supervisor);
   if (const auto adopted = memory.adopt(std::move(*copies)); !adopted) return adopted.error();
   return true;
 }
@@ -93,7 +93,7 @@ Result<> WholeRun::exec(trace::StreamId image) {
     std::array<const char*, 6> words;
     long error;
   };
-  const std::array numbers{fmt::to_string(launch_.ledger_fd), fmt::to_string(launch_.runtime_fd),
+  const std::array numbers{fmt::to_string(launch_.shm_fd), fmt::to_string(launch_.runtime_fd),
                            fmt::to_string(image)};
   Start start{{},
               launch_.runtime_fd,
@@ -104,9 +104,9 @@ Result<> WholeRun::exec(trace::StreamId image) {
         sys::call(SYS_execveat, own.runtime_fd, "", own.words.data(), &own.words.back(), AT_EMPTY_PATH);
     sys::call(SYS_exit, 0);
   };
-  conductor_.add_process();
+  scheduler_.add_process();
   const sys::Args args{CLONE_VM | CLONE_VFORK | CLONE_PARENT | SIGCHLD, sys::word(start.stack.end())};
-  const long pid = sched::skidless_clone(SYS_clone, args.data(), entry, &start);
+  const long pid = guest::skidless_clone(SYS_clone, args.data(), entry, &start);
   if (pid < 0 || start.error < 0) return cannot_start(pid < 0 ? pid : start.error);
   return {};
 }
@@ -123,34 +123,34 @@ void WholeRun::thread_ended(const guest::Thread& thread, const trace::End& end) 
   session_.has_ending = true;
 }
 
-void WholeRun::note_if_cut_short(const Cast& cast) {
+void WholeRun::note_if_cut_short(const ReplayTaskSet& task_set) {
   bool lives = false;
   bool has_left = false;
-  for (const auto& [tid, actor] : cast.actors()) {
-    if (actor.thread->process->pid != session_.first_pid) continue;
+  for (const auto& [tid, task] : task_set.tasks()) {
+    if (task.thread->process->pid != session_.first_pid) continue;
     lives = true;
-    has_left |= actor.has_tried_exec;
+    has_left |= task.has_tried_exec;
   }
   if (lives && !has_left) session_.first_is_cut_short = true;
 }
 
 Result<> WholeRun::play(guest::Machine& machine) {
-  const int folder = machine.ledger.settings().tracing.folder_fd;
-  auto opened = trace::StreamReader::open(folder, launch_.stream);
+  const int directory = machine.shm.settings().tracing.directory_fd;
+  auto opened = trace::StreamReader::open(directory, launch_.stream);
   if (!opened) return opened.error();
   std::optional<trace::StreamReader>& reader = *opened;
   if (!reader) return {};
-  auto cast = Cast::create(machine, launch_.ledger_fd);
-  if (!cast) return cast.error();
-  Player player(machine, std::move(*cast), std::move(*reader), folder, *this);
+  auto task_set = ReplayTaskSet::create(machine, launch_.shm_fd);
+  if (!task_set) return task_set.error();
+  Player player(machine, std::move(*task_set), std::move(*reader), directory, *this);
   while (true) {
     const auto progress = player.advance();
     if (!progress) return progress.error();
     if (*progress == Player::Progress::Ended) break;
-    if (session_.first_pid == 0 && !player.cast().actors().empty())
-      session_.first_pid = player.cast().actors().begin()->second.thread->process->pid;
+    if (session_.first_pid == 0 && !player.task_set().tasks().empty())
+      session_.first_pid = player.task_set().tasks().begin()->second.thread->process->pid;
   }
-  note_if_cut_short(player.cast());
+  note_if_cut_short(player.task_set());
   return {};
 }
 
@@ -158,20 +158,20 @@ Result<> WholeRun::play(guest::Machine& machine) {
 
 std::optional<Launch> Launch::parse(std::span<char*> command_line) {
   if (command_line.size() != 5 || command_line[1] != std::string_view("replay")) return std::nullopt;
-  const auto ledger_fd = parse_number<int>(command_line[2]);
+  const auto shm_fd = parse_number<int>(command_line[2]);
   const auto runtime_fd = parse_number<int>(command_line[3]);
   const auto stream = parse_number<trace::StreamId>(command_line[4]);
-  if (!ledger_fd || !runtime_fd || !stream) return std::nullopt;
-  return Launch{.ledger_fd = *ledger_fd, .runtime_fd = *runtime_fd, .stream = *stream};
+  if (!shm_fd || !runtime_fd || !stream) return std::nullopt;
+  return Launch{.shm_fd = *shm_fd, .runtime_fd = *runtime_fd, .stream = *stream};
 }
 
 void play(guest::Machine& machine, const Launch& launch) {
-  const auto conductor = Conductor::attach(machine.ledger.settings().tracing.state_fd);
-  if (!conductor) exit_with(conductor.error());
-  die_with((*conductor)->session().keeper);
-  WholeRun run(**conductor, launch);
+  const auto scheduler = ReplayScheduler::attach(machine.shm.settings().tracing.state_fd);
+  if (!scheduler) exit_with(scheduler.error());
+  die_with((*scheduler)->session().supervisor);
+  WholeRun run(**scheduler, launch);
   if (const auto played = run.play(machine); !played) run.fail(played.error());
-  (*conductor)->remove_process();
+  (*scheduler)->remove_process();
   sys::call(SYS_exit_group, 0);
   __builtin_unreachable();
 }

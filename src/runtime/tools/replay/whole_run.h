@@ -1,4 +1,4 @@
-// `skidless replay`: one host process for each stream, and all of them children of one keeper.
+// `skidless replay`: one host process for each stream, and all of them children of one supervisor.
 //
 //     skidless-runtime replay LEDGER_FD RUNTIME_FD STREAM
 #pragma once
@@ -12,7 +12,7 @@
 namespace skidless::replay {
 
 struct Launch {
-  int ledger_fd = -1;
+  int shm_fd = -1;
   int runtime_fd = -1;
   trace::StreamId stream = 0;
 

@@ -13,7 +13,7 @@ namespace skidless::serve {
 namespace {
 
 // The file is the guest's, and can say anything.
-constexpr int kMostNotes = 256;
+constexpr int kMaxNotes = 256;
 
 template <typename T>
 std::optional<T> read_at(int fd, uint64_t offset) {
@@ -27,7 +27,7 @@ std::vector<uint8_t> id_among_notes(int fd, uint64_t at, uint64_t end) {
     Elf64_Nhdr header;
     std::array<char, sizeof ELF_NOTE_GNU> name;
   };
-  for (int notes = 0; notes < kMostNotes && at < end; notes++) {
+  for (int notes = 0; notes < kMaxNotes && at < end; notes++) {
     const auto note = read_at<GnuNote>(fd, at);
     if (!note) break;
     const auto [name_size, size, type] = note->header;

@@ -61,7 +61,7 @@ std::vector<counts::TakenBranch> Context::latest_branches(const pmu::BranchFilte
 }
 
 void Context::remember_state(const x86::Registers& registers, InsnCount retired) {
-  before = {retired, registers, x86::data_addresses(registers)};
+  before = {retired, registers, engine::data_addresses(registers)};
   for (const pmu::BranchStack& stack : branch_stacks) {
     if (stack.filter().call_stack) before.calls = stack.latest();
   }

@@ -28,11 +28,11 @@ uint64_t read_clock(clockid_t clock);
 struct StateBefore {
   InsnCount retired = InsnCount::never();
   x86::Registers registers;
-  x86::DataAddresses addresses;
+  engine::DataAddresses addresses;
   std::vector<counts::TakenBranch> calls;
 };
 
-class Context final : public guest::ToolData, public x86::BranchObserver {
+class Context final : public guest::ToolData, public engine::BranchObserver {
  public:
   explicit Context(Task& own) : task(&own) {}
 
@@ -45,8 +45,8 @@ class Context final : public guest::ToolData, public x86::BranchObserver {
   // run there, so that samples fall in the same places however the kernel moves it.
   int counting_cpu();
 
-  Task* task;        // null once it has ended
-  sched::Self self;  // once it runs
+  Task* task;       // null once it has ended
+  sync::Self self;  // once it runs
   pmu::Plan plan;
   InsnCount next_look;
   CpuClock clock;

@@ -13,10 +13,10 @@ namespace skidless::serve {
 namespace {
 
 // `request` is to enable, to disable or to reset.
-void apply(Visit& visit, Event& event, uint32_t request) {
+void apply(LockedCaller& locked, Event& event, uint32_t request) {
   event.for_each_counter([&](Counter& counter) {
     Task* task = counter.task;
-    if (task != nullptr) visit.touch(*task);
+    if (task != nullptr) locked.touch(*task);
     if (request == PERF_EVENT_IOC_RESET) counter.reset_at = counter.totals.count;
     if (task == nullptr) return;
     if (request == PERF_EVENT_IOC_ENABLE) task->edit_pmu().enable(counter);
@@ -28,34 +28,34 @@ void apply(Visit& visit, Event& event, uint32_t request) {
   });
   // Under one of our leaders, gate_kernel_members does the switching.
   if (event.is_kernels && (request == PERF_EVENT_IOC_RESET || event.leader->is_kernels))
-    kernels_ioctl(visit, event, request);
+    kernels_ioctl(locked, event, request);
   update_page(event, true);
 }
 
-long switch_or_reset(Visit& visit, Event& event, uint32_t request, bool whole_group) {
+long switch_or_reset(LockedCaller& locked, Event& event, uint32_t request, bool whole_group) {
   if (whole_group) {
-    event.leader->for_each_member([&](Event& member) { apply(visit, member, request); });
+    event.leader->for_each_member([&](Event& member) { apply(locked, member, request); });
   } else {
-    apply(visit, event, request);
+    apply(locked, event, request);
   }
-  if (request != PERF_EVENT_IOC_RESET) gate_kernel_members(visit, *event.leader);
+  if (request != PERF_EVENT_IOC_RESET) gate_kernel_members(locked, *event.leader);
   return 0;
 }
 
-long refresh(Visit& visit, Event& event, int overflows) {
+long refresh(LockedCaller& locked, Event& event, int overflows) {
   if (event.attr.inherit || !event.samples()) return -EINVAL;
   event.overflows_allowed.edit() += overflows;
-  return switch_or_reset(visit, event, PERF_EVENT_IOC_ENABLE, false);
+  return switch_or_reset(locked, event, PERF_EVENT_IOC_ENABLE, false);
 }
 
-long set_period(Visit& visit, Event& event, GuestAddr address) {
-  const auto value = x86::read_guest<uint64_t>(address);
+long set_period(LockedCaller& locked, Event& event, GuestAddr address) {
+  const auto value = engine::read_guest<uint64_t>(address);
   if (!value) return -EFAULT;
   if (!event.samples() || *value == 0 || *value > (event.attr.freq ? perf::kMaxSampleRate : INT64_MAX))
     return -EINVAL;
   undo_log::edit(event.attr).sample_period = *value;
   Counter& counter = *event.first;
-  if (counter.task != nullptr) visit.touch(*counter.task);
+  if (counter.task != nullptr) locked.touch(*counter.task);
   pmu::Pmu::restart_period(counter, perf::first_period(counter.spec, event.attr));
   return 0;
 }
@@ -67,24 +67,24 @@ long pause_output(Event& event, bool paused) {
 }
 
 long modify_attributes(const Event& event, GuestAddr address) {
-  const auto type = x86::read_guest<uint32_t>(address);
+  const auto type = engine::read_guest<uint32_t>(address);
   if (!type) return -EFAULT;
   return *type != event.attr.type ? -EINVAL : -EOPNOTSUPP;
 }
 
-long redirect_output(Visit& visit, Event& event, int fd) {
+long redirect_output(LockedCaller& locked, Event& event, int fd) {
   if (fd == -1) return set_output(event, nullptr);
-  Event* target = visit.event_at(static_cast<uint64_t>(fd));
+  Event* target = locked.event_at(static_cast<uint64_t>(fd));
   if (target == nullptr) return -EBADF;
   if (target->is_kernels != event.is_kernels) {
-    visit.thread.machine.refuse("one ring buffer for the kernel's events and ours",
-                                "neither can write to the other's");
+    locked.thread.machine.refuse("one ring buffer for the kernel's events and ours",
+                                 "neither can write to the other's");
   }
   return set_output(event, target);
 }
 
 long set_async(Event& event, int fd, GuestAddr address) {
-  const auto on = x86::read_guest<int>(address);
+  const auto on = engine::read_guest<int>(address);
   if (!on) return -EFAULT;
   SignalRoute& route = event.route.edit();
   route.enabled = *on != 0;
@@ -92,38 +92,38 @@ long set_async(Event& event, int fd, GuestAddr address) {
   return 0;
 }
 
-long control_ours(Visit& visit, Event& event, const Call& call) {
+long control_ours(LockedCaller& locked, Event& event, const Syscall& call) {
   const auto request = static_cast<uint32_t>(call.args[1]);
   const uint64_t argument = call.args[2];
   switch (request) {
-    case PERF_EVENT_IOC_REFRESH: return refresh(visit, event, static_cast<int>(argument));
-    case PERF_EVENT_IOC_PERIOD: return set_period(visit, event, {argument});
-    case PERF_EVENT_IOC_SET_OUTPUT: return redirect_output(visit, event, static_cast<int>(argument));
-    case PERF_EVENT_IOC_ID: return x86::write_guest({argument}, event.id) ? 0 : -EFAULT;
+    case PERF_EVENT_IOC_REFRESH: return refresh(locked, event, static_cast<int>(argument));
+    case PERF_EVENT_IOC_PERIOD: return set_period(locked, event, {argument});
+    case PERF_EVENT_IOC_SET_OUTPUT: return redirect_output(locked, event, static_cast<int>(argument));
+    case PERF_EVENT_IOC_ID: return engine::write_guest({argument}, event.id) ? 0 : -EFAULT;
     case PERF_EVENT_IOC_PAUSE_OUTPUT: return pause_output(event, argument != 0);
     case PERF_EVENT_IOC_MODIFY_ATTRIBUTES: return modify_attributes(event, {argument});
     case PERF_EVENT_IOC_SET_BPF:
-      visit.thread.machine.refuse("a BPF program on an event", "it would have to run in the kernel");
+      locked.thread.machine.refuse("a BPF program on an event", "it would have to run in the kernel");
       return -EINVAL;
     case PERF_EVENT_IOC_SET_FILTER:
     case PERF_EVENT_IOC_QUERY_BPF: return -EINVAL;
     case FIOASYNC: return set_async(event, static_cast<int>(call.args[0]), {argument});
     case FIOCLEX:
     case FIONCLEX:
-    case FIONBIO: return visit.forward_now(call);
+    case FIONBIO: return locked.forward_now(call);
     default: return -ENOTTY;
   }
 }
 
-long control_kernels(Visit& visit, Event& event, const Call& call) {
+long control_kernels(LockedCaller& locked, Event& event, const Syscall& call) {
   const auto request = static_cast<uint32_t>(call.args[1]);
-  if (const Event* target = request == PERF_EVENT_IOC_SET_OUTPUT ? visit.event_at(call.args[2]) : nullptr;
+  if (const Event* target = request == PERF_EVENT_IOC_SET_OUTPUT ? locked.event_at(call.args[2]) : nullptr;
       target != nullptr && !target->is_kernels) {
-    return redirect_output(visit, event, static_cast<int>(call.args[2]));
+    return redirect_output(locked, event, static_cast<int>(call.args[2]));
   }
-  const long result = visit.forward_now(call);
+  const long result = locked.forward_now(call);
   if (result == 0 && request == PERF_EVENT_IOC_REFRESH)
-    switch_or_reset(visit, event, PERF_EVENT_IOC_ENABLE, false);
+    switch_or_reset(locked, event, PERF_EVENT_IOC_ENABLE, false);
   return result;
 }
 
@@ -144,27 +144,27 @@ long set_output(Event& event, Event* target) {
   return 0;
 }
 
-long ioctl_call(const Caller& caller, const Call& call) {
+long sys_ioctl(const Caller& caller, const Syscall& call) {
   if (caller.may_be_event(call.args[0])) {
-    Visit visit(caller);
-    if (Event* event = visit.event_at(call.args[0])) {
-      visit.catch_up(true);
+    LockedCaller locked(caller);
+    if (Event* event = locked.event_at(call.args[0])) {
+      locked.catch_up(true);
       const auto request = static_cast<uint32_t>(call.args[1]);
       if (request == PERF_EVENT_IOC_ENABLE || request == PERF_EVENT_IOC_DISABLE ||
           request == PERF_EVENT_IOC_RESET) {
-        return switch_or_reset(visit, *event, request, (call.args[2] & PERF_IOC_FLAG_GROUP) != 0);
+        return switch_or_reset(locked, *event, request, (call.args[2] & PERF_IOC_FLAG_GROUP) != 0);
       }
-      return event->is_kernels ? control_kernels(visit, *event, call) : control_ours(visit, *event, call);
+      return event->is_kernels ? control_kernels(locked, *event, call) : control_ours(locked, *event, call);
     }
   }
   return caller.forward(call);
 }
 
 // perf asks for these records by habit, and none is missing until a watched thread loads a program.
-long bpf_call(const Caller& caller, const Call& call) {
+long sys_bpf(const Caller& caller, const Syscall& call) {
   const long result = caller.forward(call);
   if (result < 0 || static_cast<int>(call.args[0]) != BPF_PROG_LOAD) return result;
-  Visit(caller, Visit::Purpose::Read).own.for_each_counter([&](const Counter& counter) {
+  LockedCaller(caller, LockedCaller::Purpose::Read).own.for_each_counter([&](const Counter& counter) {
     const Event& event = *counter.event;
     if (event.is_kernels || event.ring == nullptr || (!event.attr.ksymbol && !event.attr.bpf_event)) return;
     caller.thread.machine.refuse("the ksymbol and bpf_event records of a BPF program",
@@ -173,20 +173,20 @@ long bpf_call(const Caller& caller, const Call& call) {
   return result;
 }
 
-long prctl_call(const Caller& caller, const Call& call) {
+long sys_prctl(const Caller& caller, const Syscall& call) {
   const auto option = static_cast<int>(call.args[0]);
   if (option != PR_SET_NAME && option != PR_TASK_PERF_EVENTS_ENABLE && option != PR_TASK_PERF_EVENTS_DISABLE)
     return caller.forward(call);
   const long result = caller.forward_now(call);
-  Visit visit(caller);
-  visit.catch_up(true);
+  LockedCaller locked(caller);
+  locked.catch_up(true);
   if (option == PR_SET_NAME) {
-    if (result == 0) report_name(visit, false);
+    if (result == 0) report_name(locked, false);
     return result;
   }
-  for (const auto& [id, event] : visit.world.events) {
-    if (event->opener != visit.own.serial) continue;
-    switch_or_reset(visit, *event,
+  for (const auto& [id, event] : locked.run.events) {
+    if (event->opener != locked.own.serial) continue;
+    switch_or_reset(locked, *event,
                     option == PR_TASK_PERF_EVENTS_ENABLE ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE,
                     false);
   }

@@ -17,33 +17,33 @@
 namespace skidless::serve {
 namespace {
 
-void unshare_table(Visit& visit) {
-  leave(visit, undo_log::edit(visit.own.fds).exchange(copy_of(*visit.own.fds)));
+void unshare_table(LockedCaller& locked) {
+  leave(locked, undo_log::edit(locked.own.fds).exchange(copy_of(*locked.own.fds)));
 }
 
 void note_duplicate(const Caller& caller, uint64_t original, long copy) {
   if (copy < 0 || copy == static_cast<int>(original) || !caller.holds_events()) return;
-  Visit visit(caller);
-  visit.catch_up(true);
-  drop_descriptors(visit, copy, copy);
-  if (Event* event = visit.event_at(original)) hold_descriptor(visit, static_cast<int>(copy), *event);
-  auto& watches = visit.own.fds.load()->watches;
+  LockedCaller locked(caller);
+  locked.catch_up(true);
+  drop_descriptors(locked, copy, copy);
+  if (Event* event = locked.event_at(original)) hold_descriptor(locked, static_cast<int>(copy), *event);
+  auto& watches = locked.own.fds.load()->watches;
   for (FdTable::EpollWatch watch : std::vector(watches.begin(), watches.end())) {
     if (std::exchange(watch.epoll_fd, static_cast<int>(copy)) == static_cast<int>(original))
       watches.push_back(watch);
   }
 }
 
-// The doorbell keeps the owner and the signal, and checks them. It must not signal by itself.
-long set_signal_route(Visit& visit, Event& event, Call call) {
+// The poll notifier keeps the owner and the signal, and checks them. It must not signal by itself.
+long set_signal_route(LockedCaller& locked, Event& event, Syscall call) {
   const auto fd = static_cast<int>(call.args[0]);
   const auto command = static_cast<int>(call.args[1]);
   const bool async = (call.args[2] & O_ASYNC) != 0;
-  if (command == F_SETFL) call.args[2] = (call.args[2] & ~uint64_t{O_ASYNC}) | doorbell::kMark;
-  const long result = visit.forward_now(call);
+  if (command == F_SETFL) call.args[2] = (call.args[2] & ~uint64_t{O_ASYNC}) | poll_notifier::kMark;
+  const long result = locked.forward_now(call);
   SignalRoute& route = event.route.edit();
   if (result < 0) return result;
-  if (command == F_GETFL) return (result & ~doorbell::kMark) | (route.enabled ? O_ASYNC : 0);
+  if (command == F_GETFL) return (result & ~poll_notifier::kMark) | (route.enabled ? O_ASYNC : 0);
   if (command == F_SETFL) {
     if (async && !route.enabled) route.fd = fd;
     route.enabled = async;
@@ -51,18 +51,18 @@ long set_signal_route(Visit& visit, Event& event, Call call) {
     route.signal = static_cast<int>(call.args[2]);
   } else {
     sys::call(SYS_fcntl, fd, F_GETOWN_EX, &route.owner);
-    route.pid_space = visit.context.self.pid_space;
+    route.pid_space = locked.context.self.pid_space;
   }
   return result;
 }
 
 std::vector<int> descriptors_in_message(GuestAddr address) {
-  constexpr size_t kMostControlBytes = 64 * kKiB;
+  constexpr size_t kMaxControlBytes = 64 * kKiB;
   std::vector<int> fds;
-  auto message = x86::read_guest<msghdr>(address);
-  if (!message || message->msg_controllen == 0 || message->msg_controllen > kMostControlBytes) return fds;
+  auto message = engine::read_guest<msghdr>(address);
+  if (!message || message->msg_controllen == 0 || message->msg_controllen > kMaxControlBytes) return fds;
   std::vector<std::byte> control(message->msg_controllen);
-  if (!x86::read_guest({sys::word(message->msg_control)}, control.data(), control.size())) return fds;
+  if (!engine::read_guest({sys::word(message->msg_control)}, control.data(), control.size())) return fds;
   for (size_t at = 0; at + sizeof(cmsghdr) <= control.size();) {
     cmsghdr header{};
     std::memcpy(&header, &control[at], sizeof header);
@@ -77,29 +77,29 @@ std::vector<int> descriptors_in_message(GuestAddr address) {
   return fds;
 }
 
-void end_journey(Visit& visit, Event& event) {
+void end_journey(LockedCaller& locked, Event& event) {
   if (event.in_messages == 0) return;
   event.in_messages.edit()--;
-  release(visit, event);
+  release(locked, event);
 }
 
 void note_received(const Caller& caller, int fd, bool by_message) {
-  if (!doorbell::may_be_one(fd)) return;
-  Visit visit(caller);
-  const auto id = doorbell::event_id_of(visit.thread, fd);
-  Event* event = id ? visit.world.events.find(*id) : nullptr;
+  if (!poll_notifier::may_be_one(fd)) return;
+  LockedCaller locked(caller);
+  const auto id = poll_notifier::event_id_of(locked.thread, fd);
+  Event* event = id ? locked.run.events.find(*id) : nullptr;
   if (event == nullptr) return;
-  hold_descriptor(visit, fd, *event);
-  if (by_message) end_journey(visit, *event);
+  hold_descriptor(locked, fd, *event);
+  if (by_message) end_journey(locked, *event);
 }
 
 // Whether the path leads to one of the caller's own links in /proc, and that to a served event.
-bool names_served_event(const Caller& caller, int folder, GuestAddr address) {
-  const std::string path = x86::read_guest_string(address, PATH_MAX).value_or("");
+bool names_served_event(const Caller& caller, int directory, GuestAddr address) {
+  const std::string path = engine::read_guest_string(address, PATH_MAX).value_or("");
   const auto fd = parse_number<int>(guest::base_name(path));
   struct stat link {};
   if (!fd || !caller.is_served(*fd) ||
-      sys::call(SYS_newfstatat, folder, path.c_str(), &link, AT_SYMLINK_NOFOLLOW) < 0)
+      sys::call(SYS_newfstatat, directory, path.c_str(), &link, AT_SYMLINK_NOFOLLOW) < 0)
     return false;
   return std::ranges::any_of(std::array{"self", "thread-self"}, [&](const char* self) {
     struct stat own {};
@@ -111,7 +111,7 @@ bool names_served_event(const Caller& caller, int folder, GuestAddr address) {
 }  // namespace
 
 // The entries go first: once the kernel has closed a number, another thread can be given it.
-long close_call(const Caller& caller, const Call& call) {
+long sys_close(const Caller& caller, const Syscall& call) {
   const bool is_range = call.number == SYS_close_range;
   const uint64_t flags = is_range ? call.args[2] : 0;
   const bool concerns_us = is_range ? caller.holds_events() || (flags & CLOSE_RANGE_UNSHARE) != 0
@@ -119,58 +119,58 @@ long close_call(const Caller& caller, const Call& call) {
   if (!concerns_us || (flags & ~uint64_t{CLOSE_RANGE_UNSHARE | CLOSE_RANGE_CLOEXEC}) != 0)
     return caller.forward(call);
   {
-    Visit visit(caller);
-    visit.catch_up(true);
-    if ((flags & CLOSE_RANGE_UNSHARE) != 0) unshare_table(visit);
+    LockedCaller locked(caller);
+    locked.catch_up(true);
+    if ((flags & CLOSE_RANGE_UNSHARE) != 0) unshare_table(locked);
     if ((flags & CLOSE_RANGE_CLOEXEC) == 0)
-      drop_descriptors(visit, call.args[0], call.args[is_range ? 1 : 0]);
+      drop_descriptors(locked, call.args[0], call.args[is_range ? 1 : 0]);
   }
   return caller.forward_now(call);
 }
 
-long dup_call(const Caller& caller, const Call& call) {
+long sys_dup(const Caller& caller, const Syscall& call) {
   const long copy = caller.forward(call);
   note_duplicate(caller, call.args[0], copy);
   return copy;
 }
 
-long fcntl_call(const Caller& caller, const Call& call) {
+long sys_fcntl(const Caller& caller, const Syscall& call) {
   const auto command = static_cast<int>(call.args[1]);
-  if (command == F_DUPFD || command == F_DUPFD_CLOEXEC) return dup_call(caller, call);
+  if (command == F_DUPFD || command == F_DUPFD_CLOEXEC) return sys_dup(caller, call);
   const bool is_about_signals = command == F_GETFL || command == F_SETFL || command == F_SETOWN ||
                                 command == F_SETOWN_EX || command == F_SETSIG;
   if (is_about_signals && caller.may_be_event(call.args[0])) {
-    Visit visit(caller);
-    if (Event* event = visit.event_at(call.args[0]); event != nullptr && !event->is_kernels)
-      return set_signal_route(visit, *event, call);
+    LockedCaller locked(caller);
+    if (Event* event = locked.event_at(call.args[0]); event != nullptr && !event->is_kernels)
+      return set_signal_route(locked, *event, call);
   }
   return caller.forward(call);
 }
 
-long write_call(const Caller& caller, const Call& call) {
+long sys_write(const Caller& caller, const Syscall& call) {
   if (caller.may_be_event(call.args[0]) &&
-      Visit(caller, Visit::Purpose::Read).event_at(call.args[0]) != nullptr)
+      LockedCaller(caller, LockedCaller::Purpose::Read).event_at(call.args[0]) != nullptr)
     return -EINVAL;
   return caller.forward(call);
 }
 
-long lseek_call(const Caller& caller, const Call& call) {
+long sys_lseek(const Caller& caller, const Syscall& call) {
   return caller.is_served(call.args[0]) ? -ESPIPE : caller.forward(call);
 }
 
-long unshare_call(const Caller& caller, const Call& call) {
+long sys_unshare(const Caller& caller, const Syscall& call) {
   const long result = caller.forward(call);
   if (result != 0 || (call.args[0] & CLONE_FILES) == 0) return result;
-  Visit visit(caller);
-  unshare_table(visit);
+  LockedCaller locked(caller);
+  unshare_table(locked);
   return 0;
 }
 
-long sendmsg_call(const Caller& caller, const Call& call) {
+long sys_sendmsg(const Caller& caller, const Syscall& call) {
   std::vector<uint64_t> travelling;
   for (const int fd : caller.holds_events() ? descriptors_in_message({call.args[1]}) : std::vector<int>{}) {
-    const Visit visit(caller);
-    Event* event = visit.event_at(fd);
+    const LockedCaller locked(caller);
+    Event* event = locked.event_at(fd);
     if (event == nullptr || event->is_kernels) continue;
     event->references.edit()++;
     event->in_messages.edit()++;
@@ -179,13 +179,13 @@ long sendmsg_call(const Caller& caller, const Call& call) {
   const long result = caller.forward(call);
   if (result >= 0) return result;
   for (const uint64_t id : travelling) {
-    Visit visit(caller);
-    if (Event* event = visit.world.events.find(id)) end_journey(visit, *event);
+    LockedCaller locked(caller);
+    if (Event* event = locked.run.events.find(id)) end_journey(locked, *event);
   }
   return result;
 }
 
-long recvmsg_call(const Caller& caller, const Call& call) {
+long sys_recvmsg(const Caller& caller, const Syscall& call) {
   const long result = caller.forward(call);
   if (result < 0) return result;
   for (const int fd : descriptors_in_message({call.args[1]}))
@@ -193,13 +193,13 @@ long recvmsg_call(const Caller& caller, const Call& call) {
   return result;
 }
 
-long pidfd_getfd_call(const Caller& caller, const Call& call) {
+long sys_pidfd_getfd(const Caller& caller, const Syscall& call) {
   const long fd = caller.forward(call);
   if (fd >= 0) note_received(caller, static_cast<int>(fd), false);
   return fd;
 }
 
-long readlink_call(const Caller& caller, const Call& call) {
+long sys_readlink(const Caller& caller, const Syscall& call) {
   constexpr std::string_view kLink = "anon_inode:[perf_event]";
   const size_t path = call.number == SYS_readlinkat ? 1 : 0;
   const long size = caller.forward(call);
@@ -208,7 +208,8 @@ long readlink_call(const Caller& caller, const Call& call) {
     return size;
   }
   const size_t length = std::min<size_t>(kLink.size(), static_cast<int>(call.args[path + 2]));
-  return x86::write_guest({call.args[path + 1]}, kLink.data(), length) ? static_cast<long>(length) : -EFAULT;
+  return engine::write_guest({call.args[path + 1]}, kLink.data(), length) ? static_cast<long>(length)
+                                                                          : -EFAULT;
 }
 
 }  // namespace skidless::serve

@@ -5,6 +5,6 @@
 namespace skidless::serve {
 
 // Serves a call that concerns events, and passes any other on.
-long serve(const Caller& caller, guest::Call call);
+long serve(const Caller& caller, guest::Syscall call);
 
 }  // namespace skidless::serve

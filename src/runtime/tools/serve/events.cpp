@@ -20,44 +20,44 @@ Counter& add_counter(Event& event, Task& task, const pmu::CounterSpec& spec, Cou
   return *counter;
 }
 
-void leave_group(const Visit& visit, Event& event) {
+void leave_group(const LockedCaller& locked, Event& event) {
   if (event.leader != &event) event.leader->siblings.erase(&event);
   for (Event* sibling : event.siblings) {
     sibling->leader = sibling;
     const bool was_gated =
         sibling->is_kernels && !event.is_kernels && sibling->first->enabled && !event.first->enabled;
-    if (was_gated && visit.own.serial == sibling->opener && !visit.own.has_ended)
-      kernels_ioctl(visit, *sibling, PERF_EVENT_IOC_ENABLE);
+    if (was_gated && locked.own.serial == sibling->opener && !locked.own.has_ended)
+      kernels_ioctl(locked, *sibling, PERF_EVENT_IOC_ENABLE);
   }
 }
 
 }  // namespace
 
-Event& add_event(Visit& visit, uint64_t id, const perf_event_attr& attr, const pmu::CounterSpec& spec,
+Event& add_event(LockedCaller& locked, uint64_t id, const perf_event_attr& attr, const pmu::CounterSpec& spec,
                  Task& target, Event* leader) {
   auto* event = new Event{.id = id,
                           .attr = attr,
-                          .opener = visit.own.serial,
+                          .opener = locked.own.serial,
                           .target = target.serial,
-                          .pid_space = visit.own.pid_space()};
-  visit.touch(target);
+                          .pid_space = locked.own.pid_space()};
+  locked.touch(target);
   event->first =
       &add_counter(*event, target, spec, leader != nullptr ? leader->first : nullptr, !attr.disabled, id);
   event->first->enables_on_exec = attr.enable_on_exec;
   event->leader = leader != nullptr ? leader : event;
   if (leader != nullptr) leader->siblings.push_back(event);
-  visit.world.events.insert(id, event);
+  locked.run.events.insert(id, event);
   return *event;
 }
 
-void release(Visit& visit, Event& event) {
+void release(LockedCaller& locked, Event& event) {
   if (--event.references.edit() != 0) return;
-  visit.world.events.erase(event.id);
-  leave_group(visit, event);
+  locked.run.events.erase(event.id);
+  leave_group(locked, event);
   send_output_to(event, nullptr);
   event.for_each_counter([&](Counter& counter) {
     if (counter.task != nullptr) {
-      visit.touch(*counter.task);
+      locked.touch(*counter.task);
       counter.task->edit_pmu().remove(counter);
     }
     delete &counter;
@@ -65,13 +65,13 @@ void release(Visit& visit, Event& event) {
   delete &event;
 }
 
-void inherit_counters(Visit& visit, const Task& parent, Task& child, bool is_thread) {
+void inherit_counters(LockedCaller& locked, const Task& parent, Task& child, bool is_thread) {
   Counter* leader = nullptr;
   parent.for_each_counter([&](const Counter& original) {
     Event& event = *original.event;
     if (original.leader == &original) leader = nullptr;
     if (!event.attr.inherit || (event.attr.inherit_thread && !is_thread)) return;
-    Counter& heir = add_counter(event, child, original.spec, leader, original.enabled, ++visit.world.last_id);
+    Counter& heir = add_counter(event, child, original.spec, leader, original.enabled, ++locked.run.last_id);
     heir.enables_on_exec = original.enables_on_exec;
     event.inherited.push_back(&heir);
     if (leader == nullptr) leader = &heir;
@@ -98,13 +98,13 @@ void end_counter(Counter& counter) {
   if (event.has_ended()) wake_pollers(event);
 }
 
-perf::Value value_of(const Visit& visit, const Event& event) {
-  if (event.is_kernels) return kernels_value(visit, event);
+perf::Value value_of(const LockedCaller& locked, const Event& event) {
+  if (event.is_kernels) return kernels_value(locked, event);
   perf::Value value{event.of_ended_heirs.get(), event.id, event.lost};
   event.for_each_counter([&](const Counter& counter) {
-    const bool is_current = counter.task == nullptr || counter.task == &visit.own || !counter.timed;
+    const bool is_current = counter.task == nullptr || counter.task == &locked.own || !counter.timed;
     value.totals += counter.since_reset(
-        is_current ? counter.totals : counter.task->pmu().project(counter, visit.reading_of(*counter.task)));
+        is_current ? counter.totals : counter.task->pmu().project(counter, locked.reading_of(*counter.task)));
   });
   return value;
 }

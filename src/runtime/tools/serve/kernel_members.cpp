@@ -5,12 +5,12 @@
 namespace skidless::serve {
 namespace {
 
-int descriptor_of(const Visit& visit, const Event& event) {
-  for (const auto& [fd, held] : visit.own.fds.load()->events) {
+int descriptor_of(const LockedCaller& locked, const Event& event) {
+  for (const auto& [fd, held] : locked.own.fds.load()->events) {
     if (held == &event) return fd;
   }
-  visit.thread.machine.refuse("the kernel's part of a mixed group of events",
-                              "this process has no descriptor for it");
+  locked.thread.machine.refuse("the kernel's part of a mixed group of events",
+                               "this process has no descriptor for it");
   return -1;
 }
 
@@ -24,8 +24,8 @@ size_t place_among_kernels(const Event& event) {
 
 }  // namespace
 
-perf::Value kernels_value(const Visit& visit, const Event& event) {
-  const int fd = descriptor_of(visit, event);
+perf::Value kernels_value(const LockedCaller& locked, const Event& event) {
+  const int fd = descriptor_of(locked, event);
   const uint64_t format = event.attr.read_format;
   const bool group = (format & PERF_FORMAT_GROUP) != 0;
   std::vector<uint64_t> words(perf::read_size(format, 1 + event.leader->siblings.size()));
@@ -40,16 +40,16 @@ perf::Value kernels_value(const Visit& visit, const Event& event) {
   return value;
 }
 
-long kernels_ioctl(const Visit& visit, const Event& event, uint64_t request) {
-  return sys::call(SYS_ioctl, descriptor_of(visit, event), request, 0);
+long kernels_ioctl(const LockedCaller& locked, const Event& event, uint64_t request) {
+  return sys::call(SYS_ioctl, descriptor_of(locked, event), request, 0);
 }
 
-void gate_kernel_members(const Visit& visit, const Event& leader) {
+void gate_kernel_members(const LockedCaller& locked, const Event& leader) {
   if (leader.is_kernels) return;
   for (const Event* sibling : leader.siblings) {
     if (!sibling->is_kernels) continue;
     const bool runs = leader.first->enabled && sibling->first->enabled;
-    kernels_ioctl(visit, *sibling, runs ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE);
+    kernels_ioctl(locked, *sibling, runs ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE);
   }
 }
 

@@ -7,10 +7,10 @@
 namespace skidless::serve {
 
 // Through a descriptor of the calling process. Zero if it has none.
-perf::Value kernels_value(const Visit& visit, const Event& event);
-long kernels_ioctl(const Visit& visit, const Event& event, uint64_t request);
+perf::Value kernels_value(const LockedCaller& locked, const Event& event);
+long kernels_ioctl(const LockedCaller& locked, const Event& event, uint64_t request);
 
 // If `leader` is ours, lets each of the kernel's members run only while both are enabled.
-void gate_kernel_members(const Visit& visit, const Event& leader);
+void gate_kernel_members(const LockedCaller& locked, const Event& leader);
 
 }  // namespace skidless::serve

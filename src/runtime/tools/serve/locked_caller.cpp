@@ -6,15 +6,15 @@
 namespace skidless::serve {
 namespace {
 
-using sched::TurnLock;
+using sync::RobustLock;
 
 // A thread looks every million instructions. One that is stopped or killed never answers.
-constexpr int kMostNapsForAnswer = 1000;
+constexpr int kMaxNapsForAnswer = 1000;
 constexpr timespec kNap{.tv_nsec = 50'000};
 
 void await_answer(const Task& task, uint32_t change) {
   for (int nap = 0;
-       nap < kMostNapsForAnswer && task.is_in_guest_code && static_cast<int32_t>(task.seen - change) < 0;
+       nap < kMaxNapsForAnswer && task.is_in_guest_code && static_cast<int32_t>(task.seen - change) < 0;
        nap++) {
     sys::call(SYS_nanosleep, &kNap, nullptr);
   }
@@ -23,15 +23,15 @@ void await_answer(const Task& task, uint32_t change) {
 }  // namespace
 
 bool Caller::is_served(uint64_t fd) const {
-  return may_be_event(fd) && Visit(*this, Visit::Purpose::Read).served_event_at(fd) != nullptr;
+  return may_be_event(fd) && LockedCaller(*this, LockedCaller::Purpose::Read).served_event_at(fd) != nullptr;
 }
 
-Visit::Visit(const Caller& caller, Purpose purpose)
-    : Caller(caller), world(*shared_root().world), own(*context.task) {
-  TurnLock& lock = shared_root().lock;
-  TurnLock::Wait how = TurnLock::kBriefly;
-  if (purpose == Purpose::Read) how.if_stopped = TurnLock::IfStopped::GiveUp;
-  holds_lock_ = lock.lock(context.self, how) != TurnLock::Outcome::GaveUp;
+LockedCaller::LockedCaller(const Caller& caller, Purpose purpose)
+    : Caller(caller), run(*shared_root().run), own(*context.task) {
+  RobustLock& lock = shared_root().lock;
+  RobustLock::Wait how = RobustLock::kBriefly;
+  if (purpose == Purpose::Read) how.if_stopped = RobustLock::IfStopped::GiveUp;
+  holds_lock_ = lock.lock(context.self, how) != RobustLock::Outcome::GaveUp;
   if (holds_lock_) undo_log::begin();
   if (!own.has_ended) return;
   // Another thread is ending the process.
@@ -39,21 +39,22 @@ Visit::Visit(const Caller& caller, Purpose purpose)
   while (true) sys::call(SYS_pause);
 }
 
-Visit::~Visit() {
+LockedCaller::~LockedCaller() {
   if (holds_lock_) {
     undo_log::commit();
-    const bool rings = std::exchange(world.must_ring_doorbell, false);
+    const bool rings = std::exchange(run.must_notify_pollers, false);
     shared_root().lock.unlock(context.self);
-    if (rings) doorbell::ring(thread);
+    if (rings) poll_notifier::notify(thread);
   }
   // The first is caught at once, so it must be the one that the kernel would take first.
-  if (notices_.size() > 1)
-    std::ranges::stable_sort(notices_, {}, [](const Notice& notice) { return notice.info.si_signo; });
-  for (const Notice& notice : notices_) context.suspects_a_death |= !deliver(notice);
+  if (signals_.size() > 1)
+    std::ranges::stable_sort(signals_, {},
+                             [](const OverflowSignal& overflow) { return overflow.info.si_signo; });
+  for (const OverflowSignal& overflow : signals_) context.suspects_a_death |= !deliver(overflow);
   for (const auto& [task, change] : touched_) await_answer(*task, change);
 }
 
-void Visit::catch_up(bool hurry) {
+void LockedCaller::catch_up(bool hurry) {
   if (own.pmu().empty() || !holds_lock_) return;
   own.edit_pmu().count(reading_of(own));
   Sampler sampler(*this);
@@ -62,19 +63,19 @@ void Visit::catch_up(bool hurry) {
   if (hurry && sampler.has_acted()) touch(own);
 }
 
-pmu::Reading Visit::reading_of(const Task& task) const {
+pmu::Reading LockedCaller::reading_of(const Task& task) const {
   if (&task == &own) return {thread.cpu.slot().counts(), context.clock.now(), context.counting_cpu()};
   pmu::Reading reading = task.pmu().last_reading();
   if (!task.slot.get()) return reading;
-  reading.counts = counts::Ledger::read_counts(thread.own_fds->get(guest::OwnFd::Ledger), *task.slot.get())
+  reading.counts = run_shm::RunShm::read_counts(thread.own_fds->get(guest::OwnFd::RunShm), *task.slot.get())
                        .value_or(reading.counts);
   if (reading.counts != task.pmu().last_reading().counts && task.pid_space() == context.self.pid_space) {
-    reading.cpu_time = std::max(reading.cpu_time, sched::cpu_time_of(task.tid()));
+    reading.cpu_time = std::max(reading.cpu_time, sync::cpu_time_of(task.tid()));
   }
   return reading;
 }
 
-void Visit::touch(Task& task) {
+void LockedCaller::touch(Task& task) {
   const uint32_t change = ++task.changes;
   task.edit_pmu();
   if (&task == &own) return;

@@ -16,13 +16,13 @@ struct Caller {
   Context& context;
   guest::Kernel& kernel;  // the one that we wrap
 
-  long forward(guest::Call call) const {
+  long forward(guest::Syscall call) const {
     kernel.perform(thread, call);
     return call.result;
   }
   // A call that cannot block, and must not be put off by a signal.
-  long forward_now(guest::Call call) const {
-    call.origin = guest::Call::Origin::Runtime;
+  long forward_now(guest::Syscall call) const {
+    call.origin = guest::Syscall::Origin::Runtime;
     return forward(call);
   }
   // False only if `fd` is certainly no event.
@@ -38,17 +38,17 @@ struct Caller {
   }
 };
 
-class Visit : public Caller {
+class LockedCaller : public Caller {
  public:
   // A visit that only reads goes ahead if the lock's holder is stopped: that may be by our own caller.
   enum class Purpose : uint8_t { Change, Read };
 
-  explicit Visit(const Caller& caller, Purpose purpose = Purpose::Change);
-  Visit(const Visit&) = delete;
-  Visit& operator=(const Visit&) = delete;
+  explicit LockedCaller(const Caller& caller, Purpose purpose = Purpose::Change);
+  LockedCaller(const LockedCaller&) = delete;
+  LockedCaller& operator=(const LockedCaller&) = delete;
   // Commits, gives up the lock, wakes pollers, sends the signals, and waits until running threads have seen
   // their changes.
-  ~Visit();
+  ~LockedCaller();
 
   Event* event_at(uint64_t fd) const { return own.fds.load()->events.find(static_cast<int>(fd)); }
   Event* served_event_at(uint64_t fd) const {
@@ -61,14 +61,14 @@ class Visit : public Caller {
   pmu::Reading reading_of(const Task& task) const;
   // Call it before changing a task's counters, and after catch_up.
   void touch(Task& task);
-  void send(const Notice& notice) { notices_.push_back(notice); }
+  void send(const OverflowSignal& overflow) { signals_.push_back(overflow); }
 
-  World& world;
+  RunState& run;
   Task& own;
 
  private:
   bool holds_lock_ = true;
-  std::vector<Notice> notices_;
+  std::vector<OverflowSignal> signals_;
   std::vector<std::pair<const Task*, uint32_t>> touched_;
 };
 

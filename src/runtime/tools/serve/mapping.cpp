@@ -12,9 +12,9 @@ namespace {
 void note_unmapped(const Caller& caller, uint64_t address, uint64_t size) {
   const MappingTable* table = caller.context.task->mappings;
   if (table == nullptr || !table->in_use) return;
-  Visit visit(caller);
-  visit.catch_up(true);
-  drop_mappings(visit, GuestRange::sized({address}, align_up(size, kPageSize)));
+  LockedCaller locked(caller);
+  locked.catch_up(true);
+  drop_mappings(locked, GuestRange::sized({address}, align_up(size, kPageSize)));
 }
 
 long give_ring(Event& event, size_t size, bool writable) {
@@ -29,14 +29,14 @@ long give_ring(Event& event, size_t size, bool writable) {
   return 0;
 }
 
-long map_event(Visit& visit, Event& event, Call call) {
+long map_event(LockedCaller& locked, Event& event, Syscall call) {
   const size_t size = align_up(call.args[1], kPageSize);
   if ((call.args[3] & MAP_SHARED) == 0 || call.args[5] != 0) return -EINVAL;
   if (const long error = give_ring(event, size, (call.args[2] & PROT_WRITE) != 0); error < 0) return error;
   Ring& ring = *event.ring;
-  call.args[4] = sys::word(visit.thread.own_fds->get(guest::OwnFd::Ledger));
-  call.args[5] = offset_in_ledger(ring.buffer.mapping());
-  const long address = visit.forward_now(call);
+  call.args[4] = sys::word(locked.thread.own_fds->get(guest::OwnFd::RunShm));
+  call.args[5] = offset_in_shm(ring.buffer.mapping());
+  const long address = locked.forward_now(call);
   if (sys::failed(address)) {
     drop_if_unmapped(ring);
     return address;
@@ -44,22 +44,22 @@ long map_event(Visit& visit, Event& event, Call call) {
   sys::call(SYS_madvise, address, size, MADV_DONTFORK);
   const GuestRange range = GuestRange::sized({sys::word(address)}, size);
   ring.mappings.edit()++;  // in case that this replaces its only other mapping
-  drop_mappings(visit, range);
+  drop_mappings(locked, range);
   ring.mappings.edit()--;
-  hold_mapping(visit, range, event);
-  event.mapper = visit.own.serial;
+  hold_mapping(locked, range, event);
+  event.mapper = locked.own.serial;
   update_page(event, true);
   return address;
 }
 
 }  // namespace
 
-long mmap_call(const Caller& caller, const Call& call) {
+long sys_mmap(const Caller& caller, const Syscall& call) {
   if ((call.args[3] & MAP_ANONYMOUS) == 0 && caller.may_be_event(call.args[4])) {
-    Visit visit(caller);
-    if (Event* event = visit.event_at(call.args[4]); event != nullptr && !event->is_kernels) {
-      visit.catch_up(true);
-      return map_event(visit, *event, call);
+    LockedCaller locked(caller);
+    if (Event* event = locked.event_at(call.args[4]); event != nullptr && !event->is_kernels) {
+      locked.catch_up(true);
+      return map_event(locked, *event, call);
     }
   }
   const long address = caller.forward(call);
@@ -68,7 +68,7 @@ long mmap_call(const Caller& caller, const Call& call) {
   return address;
 }
 
-long munmap_call(const Caller& caller, const Call& call) {
+long sys_munmap(const Caller& caller, const Syscall& call) {
   const long result = caller.forward(call);
   if (result == 0) note_unmapped(caller, call.args[0], call.args[1]);
   return result;

@@ -46,12 +46,12 @@ long refuse(const Caller& caller, const Refusal& refusal) {
 }
 
 long read_attributes(GuestAddr address, Request& request) {
-  const auto given = x86::read_guest<uint32_t>(address + offsetof(perf_event_attr, size));
+  const auto given = engine::read_guest<uint32_t>(address + offsetof(perf_event_attr, size));
   if (!given) return -EFAULT;
   const size_t size = *given == 0 ? PERF_ATTR_SIZE_VER0 : *given;
   AttributeBytes& bytes = request.bytes;
   const bool fits = size >= PERF_ATTR_SIZE_VER0 && size <= bytes.size();
-  if (fits && !x86::read_guest(address, bytes.data(), size)) return -EFAULT;
+  if (fits && !engine::read_guest(address, bytes.data(), size)) return -EFAULT;
   std::memcpy(&request.attr, bytes.data(), sizeof request.attr);
   return fits && request.has_only_zeros_from(kAttributesSize) ? 0 : -E2BIG;
 }
@@ -70,11 +70,11 @@ bool kernel_has_no_events_for_us() {
 
 bool is_open(int fd) { return sys::call(SYS_fcntl, fd, F_GETFD) >= 0; }
 
-long open_outside_the_run(const Caller& caller, const Call& call, const Request& request) {
+long open_outside_the_run(const Caller& caller, const Syscall& call, const Request& request) {
   if (!perf::is_hardware_type(request.attr.type)) return caller.forward(call);
   if (request.group_fd != -1 && !is_open(request.group_fd)) return -EBADF;
   if (request.names_a_task()) {
-    if (request.pid < 0 || sched::liveness_of(request.pid) == sched::Liveness::Gone) return -ESRCH;
+    if (request.pid < 0 || sync::liveness_of(request.pid) == sync::Liveness::Gone) return -ESRCH;
     return refuse(caller, {ENOENT, "a hardware event on a process outside the run", kOutsideTheRun});
   }
   // perf probes like this all the time, and tries itself next if it hears that it lacks the privilege.
@@ -84,12 +84,12 @@ long open_outside_the_run(const Caller& caller, const Call& call, const Request&
   return ask_kernel(-1, request.cpu) == -EACCES ? -EACCES : -ENOENT;
 }
 
-Task* find_target(Visit& visit, const Request& request) {
+Task* find_target(LockedCaller& locked, const Request& request) {
   if (!request.names_a_task()) return nullptr;
-  if (request.pid == 0) return &visit.own;
-  Task* task = visit.world.living.find(TaskName{visit.context.self.pid_space, request.pid});
-  if (task == nullptr && request.pid > 0) task = visit.world.living.find(sched::own_name_of(request.pid));
-  return task != nullptr && !bury_if_gone(visit, *task) ? task : nullptr;
+  if (request.pid == 0) return &locked.own;
+  Task* task = locked.run.living.find(TaskName{locked.context.self.pid_space, request.pid});
+  if (task == nullptr && request.pid > 0) task = locked.run.living.find(sync::own_name_of(request.pid));
+  return task != nullptr && !bury_if_gone(locked, *task) ? task : nullptr;
 }
 
 int clock_of(const perf_event_attr& attr) { return attr.use_clockid ? attr.clockid : -1; }
@@ -99,8 +99,9 @@ bool samples_group(const perf_event_attr& attr) {
          (attr.read_format & PERF_FORMAT_GROUP) != 0;
 }
 
-std::optional<Refusal> check_group(const Visit& visit, const Request& request, const pmu::CounterSpec& spec,
-                                   bool is_kernels, const Task& target, Event& leader) {
+std::optional<Refusal> check_group(const LockedCaller& locked, const Request& request,
+                                   const pmu::CounterSpec& spec, bool is_kernels, const Task& target,
+                                   Event& leader) {
   const perf_event_attr& attr = request.attr;
   if (leader.leader != &leader || leader.first->task != &target || leader.first->spec.cpu != request.cpu ||
       clock_of(leader.attr) != clock_of(attr) || leader.attr.inherit != attr.inherit || attr.pinned ||
@@ -124,7 +125,7 @@ std::optional<Refusal> check_group(const Visit& visit, const Request& request, c
   if (counters > shared_root().settings.pmu.counters) return Refusal{EINVAL};
   if (too_large) return Refusal{E2BIG};
   if ((kernels_sample && has_ours) ||
-      (ours_sample && has_kernels && (attr.inherit || target.pid != visit.own.pid))) {
+      (ours_sample && has_kernels && (attr.inherit || target.pid != locked.own.pid))) {
     return Refusal{EOPNOTSUPP, "a mixed group in samples",
                    "the kernel's events can be read only by the process that opened them"};
   }
@@ -138,29 +139,29 @@ bool is_ours_to_serve(const perf_event_attr& attr, const Event* leader) {
                                   kernel_has_no_events_for_us());
 }
 
-long open_ours(Visit& visit, const Request& request, Task& target, Event* group) {
+long open_ours(LockedCaller& locked, const Request& request, Task& target, Event* group) {
   const perf::ServiceSettings& settings = shared_root().settings;
-  if (const auto refusal = perf::check_attributes(request.attr)) return refuse(visit, *refusal);
+  if (const auto refusal = perf::check_attributes(request.attr)) return refuse(locked, *refusal);
   if (request.cpu < -1 || request.cpu >= static_cast<int>(settings.cpus)) return -EINVAL;
   if (request.group_fd != -1 && group == nullptr) return -EBADF;
   const auto spec = perf::counter_for(request.attr, request.cpu, settings.shown, settings.pmu.bug);
-  if (!spec) return refuse(visit, spec.error());
+  if (!spec) return refuse(locked, spec.error());
   if (!request.has_only_zeros_from(PERF_ATTR_SIZE_VER7))
-    return refuse(visit,
+    return refuse(locked,
                   {EOPNOTSUPP, "an event with config3 or config4", "they mean nothing to the served PMU"});
   Event* leader = request.joins_group() ? group : nullptr;
   if (const auto refusal =
-          leader != nullptr ? check_group(visit, request, *spec, false, target, *leader) : std::nullopt) {
-    return refuse(visit, *refusal);
+          leader != nullptr ? check_group(locked, request, *spec, false, target, *leader) : std::nullopt) {
+    return refuse(locked, *refusal);
   }
 
-  const uint64_t id = ++visit.world.last_id;
-  Fd fd(doorbell::open(visit.thread, id, (request.flags & PERF_FLAG_FD_CLOEXEC) != 0));
+  const uint64_t id = ++locked.run.last_id;
+  Fd fd(poll_notifier::open(locked.thread, id, (request.flags & PERF_FLAG_FD_CLOEXEC) != 0));
   if (!fd) return fd.get();
-  Event& event = add_event(visit, id, request.attr, *spec, target, leader);
-  hold_descriptor(visit, fd.get(), event);
+  Event& event = add_event(locked, id, request.attr, *spec, target, leader);
+  hold_descriptor(locked, fd.get(), event);
   if (const long error = request.shares_output() ? set_output(event, group) : 0; error < 0) {
-    drop_descriptors(visit, fd.get(), fd.get());
+    drop_descriptors(locked, fd.get(), fd.get());
     return error;
   }
   return fd.release();
@@ -174,14 +175,14 @@ std::optional<Refusal> check_kernels_event(const perf_event_attr& attr) {
   return std::nullopt;
 }
 
-long open_kernels(Visit& visit, Call call, const Request& request, Task& target, Event* group) {
-  if (const auto refusal = check_kernels_event(request.attr)) return refuse(visit, *refusal);
+long open_kernels(LockedCaller& locked, Syscall call, const Request& request, Task& target, Event* group) {
+  if (const auto refusal = check_kernels_event(request.attr)) return refuse(locked, *refusal);
   const pmu::CounterSpec spec{
       .source = Source::Nothing, .cpu = request.cpu, .pinned = request.attr.pinned != 0};
   Event* leader = request.joins_group() ? group : nullptr;
   if (const auto refusal =
-          leader != nullptr ? check_group(visit, request, spec, true, target, *leader) : std::nullopt) {
-    return refuse(visit, *refusal);
+          leader != nullptr ? check_group(locked, request, spec, true, target, *leader) : std::nullopt) {
+    return refuse(locked, *refusal);
   }
   AttributeBytes bytes = request.bytes;
   if (group != nullptr && !group->is_kernels) {
@@ -195,7 +196,7 @@ long open_kernels(Visit& visit, Call call, const Request& request, Task& target,
     call.args[0] = sys::word(bytes.data());
     call.args[3] = sys::word(-1);
   }
-  const long fd = visit.forward_now(call);
+  const long fd = locked.forward_now(call);
   // So that perf goes on without it, and does not send the user after a privilege.
   if (fd < 0)
     return (fd == -EACCES || fd == -EPERM || fd == -ENOSYS) && kernel_has_no_events_for_us() ? -ENOENT : fd;
@@ -203,18 +204,18 @@ long open_kernels(Visit& visit, Call call, const Request& request, Task& target,
   constexpr uint64_t kOfTheCode =
       PERF_SAMPLE_IP | PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_REGS_INTR;
   if (request.attr.sample_period != 0 && (request.attr.sample_type & kOfTheCode) != 0) {
-    visit.thread.machine.refuse("the program's own addresses in samples of a kernel event",
-                                "the kernel sees the translated code");
+    locked.thread.machine.refuse("the program's own addresses in samples of a kernel event",
+                                 "the kernel sees the translated code");
   }
-  Event& event = add_event(visit, ++visit.world.last_id, request.attr, spec, target, leader);
+  Event& event = add_event(locked, ++locked.run.last_id, request.attr, spec, target, leader);
   event.is_kernels = true;
-  hold_descriptor(visit, static_cast<int>(fd), event);
+  hold_descriptor(locked, static_cast<int>(fd), event);
   return fd;
 }
 
 }  // namespace
 
-long open_event_call(const Caller& caller, const Call& call) {
+long sys_open_event(const Caller& caller, const Syscall& call) {
   Request request{.pid = static_cast<int>(call.args[1]),
                   .cpu = static_cast<int>(call.args[2]),
                   .group_fd = static_cast<int>(call.args[3]),
@@ -225,19 +226,19 @@ long open_event_call(const Caller& caller, const Call& call) {
     if (error != -E2BIG) return error;
     // The kernel may know more of the structure than we do.
     if (!is_ours_to_serve(request.attr, nullptr)) return caller.forward(call);
-    std::ignore = x86::write_guest(address + offsetof(perf_event_attr, size), kAttributesSize);
+    std::ignore = engine::write_guest(address + offsetof(perf_event_attr, size), kAttributesSize);
     return -E2BIG;
   }
 
-  Visit visit(caller);
-  visit.catch_up(true);
-  Task* target = find_target(visit, request);
-  Event* group = visit.event_at(static_cast<uint64_t>(request.group_fd));
+  LockedCaller locked(caller);
+  locked.catch_up(true);
+  Task* target = find_target(locked, request);
+  Event* group = locked.event_at(static_cast<uint64_t>(request.group_fd));
   if (target == nullptr)
-    return group != nullptr && !group->is_kernels ? -EINVAL : open_outside_the_run(visit, call, request);
+    return group != nullptr && !group->is_kernels ? -EINVAL : open_outside_the_run(locked, call, request);
   if (is_ours_to_serve(request.attr, request.joins_group() ? group : nullptr))
-    return open_ours(visit, request, *target, group);
-  return open_kernels(visit, call, request, *target, group);
+    return open_ours(locked, request, *target, group);
+  return open_kernels(locked, call, request, *target, group);
 }
 
 }  // namespace skidless::serve

@@ -57,7 +57,7 @@ void report_loss(const Counter& counter, const Task& task) {
 }
 
 void wake_pollers(const Event& event) {
-  if (event.is_polled) shared_root().world->must_ring_doorbell = true;
+  if (event.is_polled) shared_root().run->must_notify_pollers = true;
 }
 
 void send_output_to(Event& event, Ring* ring) {

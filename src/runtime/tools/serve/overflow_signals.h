@@ -8,7 +8,7 @@
 
 namespace skidless::serve {
 
-struct Notice {
+struct OverflowSignal {
   enum class To : uint8_t { Thread, Process, ProcessGroup };
 
   To to;
@@ -18,15 +18,15 @@ struct Notice {
 };
 
 // `code` is POLL_IN or POLL_HUP.
-std::optional<Notice> notice_for_owner(const World& world, const Task& sender, const SignalRoute& route,
-                                       int code);
-Notice trap_notice(const Task& task, const perf_event_attr& attr, GuestAddr address, bool is_blocked);
+std::optional<OverflowSignal> signal_for_owner(const RunState& run, const Task& sender,
+                                               const SignalRoute& route, int code);
+OverflowSignal trap_signal(const Task& task, const perf_event_attr& attr, GuestAddr address, bool is_blocked);
 
 // False if its receiver is gone.
-bool deliver(const Notice& notice);
+bool deliver(const OverflowSignal& overflow);
 
 // A thread may send the kernel's own codes only to itself. To others they travel in disguise, and the
 // receiving runtime takes it off.
-void undisguise(siginfo_t& info);
+void decode_si_code(siginfo_t& info);
 
 }  // namespace skidless::serve

@@ -30,14 +30,14 @@ Needs needs_of(const Task& task) {
   return needs;
 }
 
-void refuse_outer_ids(const Visit& visit) {
-  visit.own.for_each_counter([&](const Counter& counter) {
+void refuse_outer_ids(const LockedCaller& locked) {
+  locked.own.for_each_counter([&](const Counter& counter) {
     const Event& event = *counter.event;
-    if (event.is_kernels || event.pid_space == visit.own.pid_space() ||
+    if (event.is_kernels || event.pid_space == locked.own.pid_space() ||
         (event.attr.sample_type & PERF_SAMPLE_TID) == 0)
       return;
-    visit.thread.machine.refuse("the outer ids of a thread in an inner pid namespace",
-                                "its samples and records have the ids that it sees itself");
+    locked.thread.machine.refuse("the outer ids of a thread in an inner pid namespace",
+                                 "its samples and records have the ids that it sees itself");
   });
 }
 
@@ -50,16 +50,16 @@ void synchronize(const Caller& caller) {
   }
   std::optional<Needs> needs;
   {
-    Visit visit(caller);
-    Task& own = visit.own;
-    if (std::exchange(context.suspects_a_death, false)) bury_all_that_are_gone(visit);
+    LockedCaller locked(caller);
+    Task& own = locked.own;
+    if (std::exchange(context.suspects_a_death, false)) bury_all_that_are_gone(locked);
     if (own.seen != own.changes || context.next_look == InsnCount{}) {
       needs = needs_of(own);
-      refuse_outer_ids(visit);
+      refuse_outer_ids(locked);
       context.has_per_cpu_events = needs->per_cpu;
     }
     context.has_counters = !own.pmu().empty();
-    visit.catch_up(false);
+    locked.catch_up(false);
     own.edit_pmu().schedule();
     own.for_each_counter([](const Counter& counter) {
       if (&counter == counter.event->first) update_page(*counter.event, false);
@@ -70,15 +70,16 @@ void synchronize(const Caller& caller) {
   context.next_look = caller.thread.cpu.retired() + kBetweenLooks;
   if (!needs) return;
   context.log_branches(needs->branch_filters);
-  caller.thread.machine.space.cache().widen_options(counts::tallies_for(needs->events),
-                                                    !needs->branch_filters.empty());
+  engine::CodeCache& cache = caller.thread.machine.space.cache();
+  cache.add_tallies(counts::tallies_for(needs->events));
+  if (!needs->branch_filters.empty()) cache.add_once(engine::branch_log());
 }
 
 pmu::Plan::Step next_step(const Caller& caller) {
-  x86::Cpu& cpu = caller.thread.cpu;
+  engine::Cpu& cpu = caller.thread.cpu;
   const pmu::Plan& plan = caller.context.plan;
   if (plan.watches_other_events())
-    return plan.next_step(cpu.slot().counts(), std::bind_front(&x86::Cpu::hold_short_of, &cpu));
+    return plan.next_step(cpu.slot().counts(), std::bind_front(&engine::Cpu::hold_short_of, &cpu));
   counts::Counts now;
   now[counts::Event::Instructions] = cpu.retired().raw;
   return plan.next_step(now);
@@ -89,11 +90,11 @@ pmu::Plan::Step next_step(const Caller& caller) {
 InsnCount next_deadline(const Caller& caller) {
   Context& context = caller.context;
   Task& task = *context.task;
-  const x86::Cpu& cpu = caller.thread.cpu;
+  const engine::Cpu& cpu = caller.thread.cpu;
   // Either we see a change now, or its maker sees this and waits for us.
   task.is_in_guest_code = true;
   // Coming to rest just short of a look would cost steps, and gain nothing.
-  if (task.changes != task.seen || cpu.retired() + x86::kMostBetweenChecks >= context.next_look)
+  if (task.changes != task.seen || cpu.retired() + engine::kMaxBetweenChecks >= context.next_look)
     synchronize(caller);
   pmu::Plan::Step step = next_step(caller);
   while (step.instructions == 0) {

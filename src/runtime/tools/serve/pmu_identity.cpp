@@ -18,13 +18,14 @@ class PmuFiles final : public guest::OverlayLayer {
   virtual ~PmuFiles() = default;
 
   guest::VirtualFile look_up(guest::Thread& /*thread*/, const guest::SystemPath& path) override {
-    const auto relative = perf::stand_in_for(path.name);
-    if (!relative || shared_root().settings.folder[0] == '\0') return {};
-    std::string stand_in = fmt::format("{}/{}", shared_root().settings.folder.data(), *relative);
+    const auto relative = perf::virtual_file_for(path.name);
+    if (!relative || shared_root().settings.directory[0] == '\0') return {};
+    std::string virtual_file = fmt::format("{}/{}", shared_root().settings.directory.data(), *relative);
     // Only those sysctls have one that would mislead.
-    if (relative->starts_with(perf::kSysctlFolder) && sys::call(SYS_access, stand_in.c_str(), F_OK) < 0)
+    if (relative->starts_with(perf::kSysctlDirectory) &&
+        sys::call(SYS_access, virtual_file.c_str(), F_OK) < 0)
       return {};
-    return guest::overlay::Moved{std::move(stand_in)};
+    return guest::overlay::Moved{std::move(virtual_file)};
   }
 };
 

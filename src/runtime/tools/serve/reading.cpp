@@ -17,31 +17,31 @@ bool is_wholly_the_kernels(Event& event) {
 
 // There is no result if the kernel should answer.
 std::optional<long> read_event(const Caller& caller, uint64_t fd, GuestAddr buffer, size_t size) {
-  Visit visit(caller, Visit::Purpose::Read);
-  Event* event = visit.event_at(fd);
+  LockedCaller locked(caller, LockedCaller::Purpose::Read);
+  Event* event = locked.event_at(fd);
   if (event == nullptr || is_wholly_the_kernels(*event)) return std::nullopt;
-  visit.catch_up(true);
+  locked.catch_up(true);
   if (event->first->failed) return 0;
 
-  std::vector<perf::Value>& values = visit.context.values;
+  std::vector<perf::Value>& values = locked.context.values;
   values.clear();
   const uint64_t format = event->attr.read_format;
   if ((format & PERF_FORMAT_GROUP) != 0) {
-    event->leader->for_each_member([&](const Event& member) { values.push_back(value_of(visit, member)); });
+    event->leader->for_each_member([&](const Event& member) { values.push_back(value_of(locked, member)); });
   } else {
-    values.push_back(value_of(visit, *event));
+    values.push_back(value_of(locked, *event));
   }
-  std::vector<uint64_t>& words = visit.context.words;
+  std::vector<uint64_t>& words = locked.context.words;
   words.resize(perf::read_size(format, values.size()));
   const size_t needed = words.size() * sizeof(uint64_t);
   if (size < needed) return -ENOSPC;
   perf::write_values(format, values, words);
-  return x86::write_guest(buffer, words.data(), needed) ? static_cast<long>(needed) : -EFAULT;
+  return engine::write_guest(buffer, words.data(), needed) ? static_cast<long>(needed) : -EFAULT;
 }
 
 }  // namespace
 
-long read_call(const Caller& caller, const Call& call) {
+long sys_read(const Caller& caller, const Syscall& call) {
   const auto result = caller.may_be_event(call.args[0])
                           ? read_event(caller, call.args[0], {call.args[1]}, call.args[2])
                           : std::nullopt;
@@ -49,11 +49,11 @@ long read_call(const Caller& caller, const Call& call) {
 }
 
 // The kernel reads once for each piece, until one is not filled.
-long readv_call(const Caller& caller, const Call& call) {
+long sys_readv(const Caller& caller, const Syscall& call) {
   long total = 0;
   for (uint64_t i = 0; i < call.args[2] && call.args[2] <= UIO_MAXIOV && caller.may_be_event(call.args[0]);
        i++) {
-    const auto piece = x86::read_guest<iovec>({call.args[1] + i * sizeof(iovec)});
+    const auto piece = engine::read_guest<iovec>({call.args[1] + i * sizeof(iovec)});
     if (!piece) return -EFAULT;
     const auto result = read_event(caller, call.args[0], {sys::word(piece->iov_base)}, piece->iov_len);
     if (!result) break;
@@ -65,15 +65,15 @@ long readv_call(const Caller& caller, const Call& call) {
 }
 
 bool read_counter_instruction(const Caller& caller) {
-  Visit visit(caller, Visit::Purpose::Read);
+  LockedCaller locked(caller, LockedCaller::Purpose::Read);
   // The kernel allows it only while a process has an event mapped.
-  if (!visit.own.mappings.load()->in_use) return false;
-  x86::Registers& registers = visit.thread.cpu.registers;
-  const pmu::Reading now{visit.thread.cpu.slot().counts()};
+  if (!locked.own.mappings.load()->in_use) return false;
+  x86::Registers& registers = locked.thread.cpu.registers;
+  const pmu::Reading now{locked.thread.cpu.slot().counts()};
   uint64_t value = 0;
-  visit.own.for_each_counter([&](const Counter& counter) {
+  locked.own.for_each_counter([&](const Counter& counter) {
     if (counter.rdpmc_index == static_cast<uint32_t>(registers[x86::Reg::Rcx]))
-      value = rdpmc_value(visit.own.pmu().project(counter, now).count);
+      value = rdpmc_value(locked.own.pmu().project(counter, now).count);
   });
   registers[x86::Reg::Rax] = value & UINT32_MAX;
   registers[x86::Reg::Rdx] = value >> 32;

@@ -20,7 +20,7 @@ namespace skidless::serve {
 struct Event;
 struct Task;
 
-using sched::TaskName;
+using sync::TaskName;
 
 // An event on one thread. Task::edit_pmu logs all of it.
 struct Counter : pmu::Counter, Shared {
@@ -86,16 +86,16 @@ struct Event : Shared {
 
   bool samples() const { return attr.sample_period != 0; }
   bool has_ended() const;
-  template <typename Visit>
-  void for_each_counter(Visit visit) const {
-    visit(*first);
-    for (Counter* heir : inherited) visit(*heir);
+  template <typename LockedCaller>
+  void for_each_counter(LockedCaller locked) const {
+    locked(*first);
+    for (Counter* heir : inherited) locked(*heir);
   }
   // Of a leader.
-  template <typename Visit>
-  void for_each_member(Visit visit) {
-    visit(*this);
-    for (Event* sibling : siblings) visit(*sibling);
+  template <typename LockedCaller>
+  void for_each_member(LockedCaller locked) {
+    locked(*this);
+    for (Event* sibling : siblings) locked(*sibling);
   }
 };
 
@@ -130,13 +130,13 @@ struct Task : Shared {
   explicit Task(const pmu::Options& options) : pmu_(options) {}
 
   uint64_t serial = 0;
-  Logged<TaskName> key;       // the tid is 0 until the clone has been made
-  Logged<uint32_t> lifeline;  // its serial number, once it runs
+  Logged<TaskName> key;            // the tid is 0 until the clone has been made
+  Logged<uint32_t> liveness_lock;  // its serial number, once it runs
   Logged<int> pid;
   uint64_t parent = 0;
   perf::TaskId parent_id;
-  Logged<std::optional<counts::SlotIndex>> slot;  // once it runs
-  Logged<bool> is_awaited;                        // its parent is still in the clone
+  Logged<std::optional<run_shm::SlotIndex>> slot;  // once it runs
+  Logged<bool> is_awaited;                         // its parent is still in the clone
   Logged<Task*> awaited_child;
   Logged<bool> has_ended;
   Logged<bool> is_gone;
@@ -165,9 +165,9 @@ struct Task : Shared {
     for_each_counter([](Counter& counter) { undo_log::edit(counter); });
     return undo_log::edit(pmu_);
   }
-  template <typename Visit>
-  void for_each_counter(Visit visit) const {
-    pmu_.for_each([&](pmu::Counter& counter) { visit(static_cast<Counter&>(counter)); });
+  template <typename LockedCaller>
+  void for_each_counter(LockedCaller locked) const {
+    pmu_.for_each([&](pmu::Counter& counter) { locked(static_cast<Counter&>(counter)); });
   }
 
  private:
@@ -180,7 +180,7 @@ inline bool Event::has_ended() const {
          std::ranges::all_of(inherited, [](const Counter* heir) { return heir->task->may_never_start(); });
 }
 
-struct World : Shared {
+struct RunState : Shared {
   // The kernel's ids start at 1, and perf must be able to tell all apart.
   static constexpr uint64_t kFirstId = uint64_t{1} << 40;
 
@@ -188,7 +188,7 @@ struct World : Shared {
   uint64_t last_id = kFirstId;
   uint64_t last_serial = 0;
   size_t tasks_at_next_sweep = 0;
-  bool must_ring_doorbell = false;
+  bool must_notify_pollers = false;
 
   SharedMap<uint64_t, Event> events;
   SharedMap<uint64_t, Task> tasks;

@@ -20,7 +20,7 @@ uint64_t data_source(uint64_t operation) {
          PERF_MEM_S(TLB, NA) | PERF_MEM_S(LVLNUM, NA);
 }
 
-void set_data_access(perf::Sample& sample, counts::Event event, const x86::DataAddresses& addresses) {
+void set_data_access(perf::Sample& sample, counts::Event event, const engine::DataAddresses& addresses) {
   const bool stores =
       event == counts::Event::Stores || (event != counts::Event::Loads && addresses.loaded.raw == 0);
   sample.data_address = stores ? addresses.stored : addresses.loaded;
@@ -31,7 +31,7 @@ void set_data_access(perf::Sample& sample, counts::Event event, const x86::DataA
 // The cycles of an instruction that the runtime performs come unannounced. Each has two bytes.
 std::optional<GuestAddr> trap_before(GuestAddr pc) {
   constexpr std::array<uint16_t, 3> kSyscallCpuidAndInt80{0x050f, 0xa20f, 0x80cd};
-  const auto bytes = x86::read_guest<uint16_t>(pc - 2);
+  const auto bytes = engine::read_guest<uint16_t>(pc - 2);
   return bytes && std::ranges::count(kSyscallCpuidAndInt80, *bytes) != 0 ? std::optional(pc - 2)
                                                                          : std::nullopt;
 }
@@ -45,7 +45,7 @@ perf::Sample Sampler::capture(const Counter& counter, const x86::Registers& regi
       .ip = registers.pc, .period = counter.spec.period, .data_source = data_source(PERF_MEM_OP_NA)};
   // A PEBS record has the registers after its instruction. An unwinder needs those before.
   sample.registers =
-      guest::in_perf_order(wants(PERF_SAMPLE_STACK_USER) ? registers : visit_.thread.cpu.registers);
+      guest::in_perf_order(wants(PERF_SAMPLE_STACK_USER) ? registers : locked_.thread.cpu.registers);
   sample.registers[PERF_REG_X86_IP] = sample.ip.raw;
   if (wants(PERF_SAMPLE_READ)) {
     const bool group = (attr.read_format & PERF_FORMAT_GROUP) != 0;
@@ -54,7 +54,7 @@ perf::Sample Sampler::capture(const Counter& counter, const x86::Registers& regi
       const auto& member = static_cast<const Counter&>(*each);
       const Event& event = *member.event;
       sample.values.push_back(event.is_kernels
-                                  ? kernels_value(visit_, event)
+                                  ? kernels_value(locked_, event)
                                   : perf::Value{member.since_reset(member.totals), event.id, event.lost});
     }
   }
@@ -63,11 +63,11 @@ perf::Sample Sampler::capture(const Counter& counter, const x86::Registers& regi
         registers, attr.sample_max_stack != 0 ? attr.sample_max_stack : perf::kMaxStack);
   }
   if (const auto filter = perf::branch_filter_of(attr))
-    sample.branches = visit_.context.latest_branches(*filter);
+    sample.branches = locked_.context.latest_branches(*filter);
   if (wants(PERF_SAMPLE_STACK_USER)) {
     sample.stack.resize(attr.sample_stack_user);
     sample.stack.resize(
-        x86::read_guest_prefix({registers[Reg::Rsp]}, sample.stack.data(), sample.stack.size()));
+        engine::read_guest_prefix({registers[Reg::Rsp]}, sample.stack.data(), sample.stack.size()));
   }
   return sample;
 }
@@ -76,8 +76,8 @@ void Sampler::write_pebs_record(pmu::Counter& overflowed) {
   auto& counter = static_cast<Counter&>(overflowed);
   const Event& event = *counter.event;
   if (!event.samples() || event.ring == nullptr) return;
-  const x86::Cpu& cpu = visit_.thread.cpu;
-  const StateBefore& before = visit_.context.before;
+  const engine::Cpu& cpu = locked_.thread.cpu;
+  const StateBefore& before = locked_.context.before;
   perf::Sample sample;
   if (before.retired + 1 == cpu.retired()) {
     sample = capture(counter, before.registers);
@@ -92,27 +92,28 @@ void Sampler::write_pebs_record(pmu::Counter& overflowed) {
     sample = capture(counter, registers);
     sample.exact_ip = trap.has_value();
   }
-  const perf::Record record = perf::sample_record(event.attr, origin_of(counter, visit_.own), sample);
+  const perf::Record record = perf::sample_record(event.attr, origin_of(counter, locked_.own), sample);
   counter.pebs_buffer.append(record);
-  if (counter.pebs_buffer.size() > kPebsBufferSize) flush_pebs_buffer(counter, visit_.own);
+  if (counter.pebs_buffer.size() > kPebsBufferSize) flush_pebs_buffer(counter, locked_.own);
 }
 
 bool Sampler::notify(Counter& counter) {
   Event& event = *counter.event;
   const bool spent = event.overflows_allowed != 0 && --event.overflows_allowed.edit() == 0;
   if (event.attr.sigtrap) {
-    const GuestAddr address = counter.spec.precise ? visit_.context.before.addresses.loaded : GuestAddr{};
-    visit_.send(trap_notice(visit_.own, event.attr, address, visit_.thread.signals.mask.has(SIGTRAP)));
+    const GuestAddr address = counter.spec.precise ? locked_.context.before.addresses.loaded : GuestAddr{};
+    locked_.send(trap_signal(locked_.own, event.attr, address, locked_.thread.signals.mask.has(SIGTRAP)));
   }
-  if (const auto notice = notice_for_owner(visit_.world, visit_.own, event.route, spent ? POLL_HUP : POLL_IN))
-    visit_.send(*notice);
+  if (const auto overflow =
+          signal_for_owner(locked_.run, locked_.own, event.route, spent ? POLL_HUP : POLL_IN))
+    locked_.send(*overflow);
   if (const SignalRoute& route = event.route;
-      route.enabled && route.owner.pid > 0 && route.pid_space != visit_.own.pid_space())
-    visit_.thread.machine.refuse("an overflow signal to another pid namespace",
-                                 "the counted thread sends it, and has no id for its receiver; use poll");
+      route.enabled && route.owner.pid > 0 && route.pid_space != locked_.own.pid_space())
+    locked_.thread.machine.refuse("an overflow signal to another pid namespace",
+                                  "the counted thread sends it, and has no id for its receiver; use poll");
   if (!spent) return true;
-  visit_.own.edit_pmu().disable(counter);
-  gate_kernel_members(visit_, *event.leader);
+  locked_.own.edit_pmu().disable(counter);
+  gate_kernel_members(locked_, *event.leader);
   return false;
 }
 
@@ -121,12 +122,12 @@ void Sampler::interrupt(pmu::Counter& overflowed, uint64_t samples) {
   const Event& event = *counter.event;
   has_acted_ = true;
   if (!event.samples()) return;
-  flush_pebs_buffer(counter, visit_.own);
+  flush_pebs_buffer(counter, locked_.own);
   for (uint64_t i = 0; i < samples; i++) {
     if (!counter.spec.precise && event.ring != nullptr) {
-      const perf::Sample sample = capture(counter, visit_.thread.cpu.registers);
-      write_record(counter, visit_.own,
-                   perf::sample_record(event.attr, origin_of(counter, visit_.own), sample));
+      const perf::Sample sample = capture(counter, locked_.thread.cpu.registers);
+      write_record(counter, locked_.own,
+                   perf::sample_record(event.attr, origin_of(counter, locked_.own), sample));
     }
     if (!notify(counter)) break;
   }

@@ -7,7 +7,7 @@ namespace skidless::serve {
 
 class Sampler final : public pmu::Listener {
  public:
-  explicit Sampler(Visit& visit) : visit_(visit) {}
+  explicit Sampler(LockedCaller& locked) : locked_(locked) {}
 
   void write_pebs_record(pmu::Counter& overflowed) override;
   void interrupt(pmu::Counter& overflowed, uint64_t samples) override;
@@ -20,7 +20,7 @@ class Sampler final : public pmu::Listener {
   // Returns whether the event may overflow again.
   bool notify(Counter& counter);
 
-  Visit& visit_;
+  LockedCaller& locked_;
   bool has_acted_ = false;
 };
 

@@ -10,7 +10,7 @@ struct Caller;
 class Server final : public guest::Tool, public guest::Kernel {
  public:
   // Adds a server to the machine, for good.
-  static Result<> install(guest::Machine& machine, int ledger_fd);
+  static Result<> install(guest::Machine& machine, int shm_fd);
 
   std::unique_ptr<guest::ToolData> child_planned(guest::Thread& parent,
                                                  const guest::CloneRequest& request) override;
@@ -23,9 +23,7 @@ class Server final : public guest::Tool, public guest::Kernel {
   bool supply_result(guest::Thread& thread, const x86::Trap& trap) override;
   InsnCount deadline(guest::Thread& thread) override;
 
-  void prepare(guest::Thread& thread, guest::Call& call) override { inner_.prepare(thread, call); }
-  void perform(guest::Thread& thread, guest::Call& call) override;
-  void commit(guest::Thread& thread, guest::Call& call) override { inner_.commit(thread, call); }
+  void perform(guest::Thread& thread, guest::Syscall& call) override;
 
  private:
   Server(guest::Kernel& inner, size_t index) : inner_(inner), index_(index) {}

@@ -15,13 +15,13 @@ namespace {
 
 using undo_log::edit;
 
-constexpr uint64_t kStart = x86::layout::kToolMemory;
+constexpr uint64_t kStart = engine::layout::kToolMemory;
 constexpr uint64_t kSize = perf::ServiceSettings::kMemorySize;
 constexpr uint64_t kHeapSize = kSize / 4;
 constexpr uint64_t kUndoSize = kSize / 8;
 constexpr uint64_t kRingsStart = kHeapSize + kUndoSize;
-constexpr size_t kLeastBlock = 32;
-static_assert(kStart + kSize <= x86::layout::kReserved.end.raw);
+constexpr size_t kMinBlock = 32;
+static_assert(kStart + kSize <= engine::layout::kReserved.end.raw);
 
 // Hands out a stretch of addresses, and keeps what comes back by its class of size.
 struct Pool {
@@ -55,13 +55,13 @@ static_assert(sizeof(Head) <= kPageSize);
 
 Head& head() { return *reinterpret_cast<Head*>(kStart); }
 
-size_t block_size(size_t size) { return std::bit_ceil(std::max(size, kLeastBlock)); }
+size_t block_size(size_t size) { return std::bit_ceil(std::max(size, kMinBlock)); }
 
 }  // namespace
 
-Result<> map_shared_memory(int ledger_fd) {
+Result<> map_shared_memory(int shm_fd) {
   const long result = own_memory::map_at(
-      kStart, {kSize, PROT_READ | PROT_WRITE, MAP_SHARED, ledger_fd, counts::Ledger::tool_memory_offset()});
+      kStart, {kSize, PROT_READ | PROT_WRITE, MAP_SHARED, shm_fd, run_shm::RunShm::tool_memory_offset()});
   if (sys::failed(result)) {
     return Error{.what = "cannot map the shared memory for the events",
                  .cause = describe_errno(result),
@@ -102,8 +102,8 @@ void release_ring(std::span<std::byte> ring) {
   head().rings.give(std::bit_width(ring.size() / kPageSize - 1), ring.data());
 }
 
-uint64_t offset_in_ledger(std::span<std::byte> ring) {
-  return counts::Ledger::tool_memory_offset() + (sys::word(ring.data()) - kStart);
+uint64_t offset_in_shm(std::span<std::byte> ring) {
+  return run_shm::RunShm::tool_memory_offset() + (sys::word(ring.data()) - kStart);
 }
 
 }  // namespace skidless::serve

@@ -10,15 +10,15 @@
 
 namespace skidless::serve {
 
-struct World;
+struct RunState;
 
 struct SharedRoot {
   perf::ServiceSettings settings;
-  sched::TurnLock lock;
-  World* world;
+  sync::RobustLock lock;
+  RunState* run;
 };
 
-Result<> map_shared_memory(int ledger_fd);
+Result<> map_shared_memory(int shm_fd);
 SharedRoot& shared_root();
 std::span<std::byte> undo_memory();
 
@@ -28,7 +28,7 @@ void release_shared(void* block, size_t size);
 // A page and `data_pages`, a power of two or none, all zero. Empty if there is no room.
 std::span<std::byte> allocate_ring(size_t data_pages);
 void release_ring(std::span<std::byte> ring);
-uint64_t offset_in_ledger(std::span<std::byte> ring);
+uint64_t offset_in_shm(std::span<std::byte> ring);
 
 // Puts `new` and `delete` of a derived type in the shared memory.
 struct Shared {

@@ -23,8 +23,8 @@ void report(const Task& task, Make make) {
   });
 }
 
-void report_task(const Task& witness, uint32_t type, const Task& subject) {
-  report(witness, [&](const perf_event_attr& attr, const perf::Origin& origin) {
+void report_task(const Task& watchdog, uint32_t type, const Task& subject) {
+  report(watchdog, [&](const perf_event_attr& attr, const perf::Origin& origin) {
     const bool wanted = attr.task || attr.comm || attr.mmap || attr.mmap2 || attr.mmap_data;
     return wanted ? perf::task_record(attr, origin, type, subject.id(), subject.parent_id) : perf::Record{};
   });
@@ -48,7 +48,7 @@ perf::MappedFile describe(guest::Thread& thread, const guest::MappingChange& cha
     file.inode = status.st_ino;
     file.name = guest::path_of(thread, change.fd);
   } else if (change.kind == guest::MappingChange::Kind::Protected) {
-    const guest::ThreadFd maps(thread, thread.call(SYS_open, "/proc/self/maps", O_RDONLY | O_CLOEXEC));
+    const guest::ThreadFd maps(thread, thread.syscall(SYS_open, "/proc/self/maps", O_RDONLY | O_CLOEXEC));
     if (const auto backing =
             guest::file_mapped_at(guest::read_to_end(thread, maps.get()), change.range.start)) {
       file.offset = backing->offset;
@@ -70,7 +70,7 @@ std::vector<uint8_t> build_id_for(guest::Thread& thread, int fd, const perf::Map
   if (error < 0 || !S_ISREG(status.st_mode) || status.st_ino != file.inode) return {};
   if (fd >= 0) return build_id_of(fd);
   return build_id_of(
-      guest::ThreadFd(thread, thread.call(SYS_open, file.name.c_str(), O_RDONLY | O_CLOEXEC)).get());
+      guest::ThreadFd(thread, thread.syscall(SYS_open, file.name.c_str(), O_RDONLY | O_CLOEXEC)).get());
 }
 
 }  // namespace
@@ -79,22 +79,22 @@ void report_fork(const Task& parent, const Task& child) { report_task(parent, PE
 
 void report_exit(const Task& task) { report_task(task, PERF_RECORD_EXIT, task); }
 
-void report_name(const Visit& visit, bool by_exec) {
+void report_name(const LockedCaller& locked, bool by_exec) {
   std::array<char, 17> name{};
   sys::call(SYS_prctl, PR_GET_NAME, name.data());
-  report(visit.own, [&](const perf_event_attr& attr, const perf::Origin& origin) {
+  report(locked.own, [&](const perf_event_attr& attr, const perf::Origin& origin) {
     return attr.comm ? perf::name_record(attr, origin, name.data(), by_exec) : perf::Record{};
   });
 }
 
-void report_mapping(const Visit& visit, const guest::MappingChange& change) {
+void report_mapping(const LockedCaller& locked, const guest::MappingChange& change) {
   std::optional<perf::MappedFile> file;
   std::vector<uint8_t> build_id;
-  report(visit.own, [&](const perf_event_attr& attr, const perf::Origin& origin) {
+  report(locked.own, [&](const perf_event_attr& attr, const perf::Origin& origin) {
     const bool wanted = (change.protection & PROT_EXEC) != 0 ? attr.mmap || attr.mmap2 : attr.mmap_data;
     if (!wanted) return perf::Record{};
-    if (!file) file = describe(visit.thread, change);
-    if (attr.build_id && build_id.empty()) build_id = build_id_for(visit.thread, change.fd, *file);
+    if (!file) file = describe(locked.thread, change);
+    if (attr.build_id && build_id.empty()) build_id = build_id_for(locked.thread, change.fd, *file);
     return perf::mapping_record(attr, origin, *file, build_id);
   });
 }

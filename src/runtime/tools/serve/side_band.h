@@ -7,7 +7,7 @@ namespace skidless::serve {
 
 void report_fork(const Task& parent, const Task& child);
 void report_exit(const Task& task);
-void report_name(const Visit& visit, bool by_exec);
-void report_mapping(const Visit& visit, const guest::MappingChange& change);
+void report_name(const LockedCaller& locked, bool by_exec);
+void report_mapping(const LockedCaller& locked, const guest::MappingChange& change);
 
 }  // namespace skidless::serve

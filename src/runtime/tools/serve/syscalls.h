@@ -6,42 +6,42 @@
 
 namespace skidless::serve {
 
-using guest::Call;
+using guest::Syscall;
 
 // open.cpp
-long open_event_call(const Caller& caller, const Call& call);
+long sys_open_event(const Caller& caller, const Syscall& call);
 
 // control.cpp
-long ioctl_call(const Caller& caller, const Call& call);
-long bpf_call(const Caller& caller, const Call& call);
-long prctl_call(const Caller& caller, const Call& call);
+long sys_ioctl(const Caller& caller, const Syscall& call);
+long sys_bpf(const Caller& caller, const Syscall& call);
+long sys_prctl(const Caller& caller, const Syscall& call);
 long set_output(Event& event, Event* target);
 
 // reading.cpp
-long read_call(const Caller& caller, const Call& call);
-long readv_call(const Caller& caller, const Call& call);
+long sys_read(const Caller& caller, const Syscall& call);
+long sys_readv(const Caller& caller, const Syscall& call);
 bool read_counter_instruction(const Caller& caller);
 
 // mapping.cpp
-long mmap_call(const Caller& caller, const Call& call);
-long munmap_call(const Caller& caller, const Call& call);
+long sys_mmap(const Caller& caller, const Syscall& call);
+long sys_munmap(const Caller& caller, const Syscall& call);
 
 // descriptors.cpp
-long close_call(const Caller& caller, const Call& call);
-long dup_call(const Caller& caller, const Call& call);
-long fcntl_call(const Caller& caller, const Call& call);
-long write_call(const Caller& caller, const Call& call);
-long lseek_call(const Caller& caller, const Call& call);
-long unshare_call(const Caller& caller, const Call& call);
-long sendmsg_call(const Caller& caller, const Call& call);
-long recvmsg_call(const Caller& caller, const Call& call);
-long pidfd_getfd_call(const Caller& caller, const Call& call);
-long readlink_call(const Caller& caller, const Call& call);
+long sys_close(const Caller& caller, const Syscall& call);
+long sys_dup(const Caller& caller, const Syscall& call);
+long sys_fcntl(const Caller& caller, const Syscall& call);
+long sys_write(const Caller& caller, const Syscall& call);
+long sys_lseek(const Caller& caller, const Syscall& call);
+long sys_unshare(const Caller& caller, const Syscall& call);
+long sys_sendmsg(const Caller& caller, const Syscall& call);
+long sys_recvmsg(const Caller& caller, const Syscall& call);
+long sys_pidfd_getfd(const Caller& caller, const Syscall& call);
+long sys_readlink(const Caller& caller, const Syscall& call);
 
 // polling.cpp
-long poll_call(const Caller& caller, const Call& call);
-long select_call(const Caller& caller, const Call& call);
-long epoll_ctl_call(const Caller& caller, const Call& call);
-long epoll_wait_call(const Caller& caller, const Call& call);
+long sys_poll(const Caller& caller, const Syscall& call);
+long sys_select(const Caller& caller, const Syscall& call);
+long sys_epoll_ctl(const Caller& caller, const Syscall& call);
+long sys_epoll_wait(const Caller& caller, const Syscall& call);
 
 }  // namespace skidless::serve

@@ -12,15 +12,15 @@ namespace {
 
 constexpr size_t kTasksBetweenSweeps = 64;
 
-Task& add_task(World& world) {
+Task& add_task(RunState& run) {
   auto* task = new Task(shared_root().settings.pmu);
-  task->serial = ++world.last_serial;
-  world.tasks.insert(task->serial, task);
+  task->serial = ++run.last_serial;
+  run.tasks.insert(task->serial, task);
   return *task;
 }
 
-void forget_key(World& world, const Task& task) {
-  if (world.living.find(task.key) == &task) world.living.erase(task.key);
+void forget_key(RunState& run, const Task& task) {
+  if (run.living.find(task.key) == &task) run.living.erase(task.key);
 }
 
 template <typename Keep>
@@ -33,193 +33,194 @@ void end_counters(Task& task, Keep keep) {
   std::for_each(ending.rbegin(), ending.rend(), [](Counter* counter) { end_counter(*counter); });
 }
 
-void remove_task(World& world, Task& task) {
-  world.tasks.erase(task.serial);
+void remove_task(RunState& run, Task& task) {
+  run.tasks.erase(task.serial);
   delete &task;
 }
 
 // Returns the child, unless it has come and gone.
-Task* stop_awaiting_child(World& world, Task& parent) {
+Task* stop_awaiting_child(RunState& run, Task& parent) {
   Task* child = std::exchange(parent.awaited_child.edit(), nullptr);
   if (child == nullptr) return nullptr;
   child->is_awaited = false;
   if (!child->is_gone) return child;
-  remove_task(world, *child);
+  remove_task(run, *child);
   return nullptr;
 }
 
-void end_task(Visit& visit, Task& task) {
+void end_task(LockedCaller& locked, Task& task) {
   if (std::exchange(task.has_ended.edit(), true)) return;
-  if (const Task* orphan = stop_awaiting_child(visit.world, task))
+  if (const Task* orphan = stop_awaiting_child(locked.run, task))
     orphan->for_each_counter([](const Counter& heir) { wake_pollers(*heir.event); });
-  if (&task != &visit.own && !task.pmu().empty()) task.edit_pmu().count(visit.reading_of(task));
+  if (&task != &locked.own && !task.pmu().empty()) task.edit_pmu().count(locked.reading_of(task));
   if (task.tid() != 0) report_exit(task);
   end_counters(task, [](const Counter& /*counter*/) { return false; });
-  forget_key(visit.world, task);
-  leave(visit, task.mappings.load());
-  leave(visit, task.fds.load());
+  forget_key(locked.run, task);
+  leave(locked, task.mappings.load());
+  leave(locked, task.fds.load());
   undo_log::edit(task.fds) = nullptr;
   undo_log::edit(task.mappings) = nullptr;
 }
 
 // For a task whose thread will never look at it again.
-void bury(Visit& visit, Task& task) {
-  end_task(visit, task);
+void bury(LockedCaller& locked, Task& task) {
+  end_task(locked, task);
   task.is_gone = true;
-  if (!task.is_awaited) remove_task(visit.world, task);
+  if (!task.is_awaited) remove_task(locked.run, task);
 }
 
 template <typename Predicate>
-std::vector<Task*> other_tasks(const Visit& visit, Predicate predicate) {
+std::vector<Task*> other_tasks(const LockedCaller& locked, Predicate predicate) {
   std::vector<Task*> found;
-  for (const auto& [serial, task] : visit.world.tasks) {
-    if (task != &visit.own && !task->is_gone && predicate(*task)) found.push_back(task);
+  for (const auto& [serial, task] : locked.run.tasks) {
+    if (task != &locked.own && !task->is_gone && predicate(*task)) found.push_back(task);
   }
   return found;
 }
 
-std::vector<Task*> siblings(const Visit& visit) {
-  return other_tasks(visit, [&](const Task& task) {
-    return task.pid == visit.own.pid && task.pid_space() == visit.own.pid_space();
+std::vector<Task*> siblings(const LockedCaller& locked) {
+  return other_tasks(locked, [&](const Task& task) {
+    return task.pid == locked.own.pid && task.pid_space() == locked.own.pid_space();
   });
 }
 
 // The parent and the child both do this, and the first is the one that reports the fork.
-void identify(Visit& visit, Task& task, TaskName key, int pid) {
-  World& world = visit.world;
+void identify(LockedCaller& locked, Task& task, TaskName key, int pid) {
+  RunState& run = locked.run;
   const bool is_new = task.tid() == 0;
-  forget_key(world, task);
+  forget_key(run, task);
   // An id is only reused once its thread is gone.
-  if (Task* before = world.living.find(key)) bury(visit, *before);
+  if (Task* before = run.living.find(key)) bury(locked, *before);
   task.key = key;
   task.pid = pid;
-  world.living.insert(key, &task);
-  if (const Task* parent = world.tasks.find(task.parent); is_new && parent != nullptr)
+  run.living.insert(key, &task);
+  if (const Task* parent = run.tasks.find(task.parent); is_new && parent != nullptr)
     report_fork(*parent, task);
 }
 
-bool is_gone(const sched::Self& self, const Task& task) {
-  if (task.lifeline == self.serial) return false;
-  // Its id says more than its lifeline, which also ends if it starts a program that runs natively.
+bool is_gone(const sync::Self& self, const Task& task) {
+  if (task.liveness_lock == self.serial) return false;
+  // Its id says more than its liveness lock, which also ends if it starts a program that runs natively.
   if (task.pid_space() != self.pid_space)
-    return task.lifeline != 0 && sched::has_ended(self, {task.lifeline});
+    return task.liveness_lock != 0 && sync::has_ended(self, {task.liveness_lock});
   // A thread that is not the leader changes its id in an exec, and then goes on in the same slot.
-  return sched::liveness_of(task.tid()) == sched::Liveness::Gone &&
-         (task.tid() == task.pid || sched::liveness_of(task.pid) == sched::Liveness::Gone);
+  return sync::liveness_of(task.tid()) == sync::Liveness::Gone &&
+         (task.tid() == task.pid || sync::liveness_of(task.pid) == sync::Liveness::Gone);
 }
 
-void drop_descriptors_closed_by_exec(Visit& visit) {
-  FdTable* shared = undo_log::edit(visit.own.fds).exchange(copy_of(*visit.own.fds));
-  leave(visit, shared);
+void drop_descriptors_closed_by_exec(LockedCaller& locked) {
+  FdTable* shared = undo_log::edit(locked.own.fds).exchange(copy_of(*locked.own.fds));
+  leave(locked, shared);
   std::vector<int> closed;
-  for (const auto& [fd, event] : visit.own.fds.load()->events) {
-    if (visit.thread.own_fds->contains(fd) || sys::call(SYS_fcntl, fd, F_GETFD) < 0) closed.push_back(fd);
+  for (const auto& [fd, event] : locked.own.fds.load()->events) {
+    if (locked.thread.own_fds->contains(fd) || sys::call(SYS_fcntl, fd, F_GETFD) < 0) closed.push_back(fd);
   }
-  for (const int fd : closed) drop_descriptors(visit, fd, fd);
+  for (const int fd : closed) drop_descriptors(locked, fd, fd);
 }
 
 }  // namespace
 
 Task& add_first_task(guest::Thread& thread, uint32_t pid_space) {
-  if (!doorbell::create_bell(thread)) {
+  if (!poll_notifier::create_eventfd(thread)) {
     exit_with({.what = "cannot serve events",
                .cause = "the program has no descriptor to spare",
                .remedy = "raise the limit on open files (ulimit -n)"});
   }
-  shared_root().world = new World;
-  Task& task = add_task(*shared_root().world);
+  shared_root().run = new RunState;
+  Task& task = add_task(*shared_root().run);
   task.fds = new FdTable;
   task.mappings = new MappingTable;
   task.key = {pid_space};
-  task.parent_id.pid = task.parent_id.tid = static_cast<uint32_t>(thread.call(SYS_getppid));
+  task.parent_id.pid = task.parent_id.tid = static_cast<uint32_t>(thread.syscall(SYS_getppid));
   undo_log::commit();
   return task;
 }
 
-Task* find_task_after_exec(const guest::Thread& thread, const sched::Self& self) {
+Task* find_task_after_exec(const guest::Thread& thread, const sync::Self& self) {
   SharedRoot& root = shared_root();
-  const sched::BriefTurn held(root.lock, self);
+  const sync::RobustLockGuard held(root.lock, self);
   undo_log::begin();
   const auto is_ours = [&](const Task* task) {
     return task != nullptr && !task->has_ended && task->slot.get() == thread.cpu.slot_index();
   };
-  Task* found = root.world->living.find(TaskName{self.pid_space, thread.tid});
+  Task* found = root.run->living.find(TaskName{self.pid_space, thread.tid});
   // If it was not the leader, it has had another id until now.
-  for (const auto* each = root.world->tasks.begin(); !is_ours(found) && each != root.world->tasks.end();
-       ++each)
+  for (const auto* each = root.run->tasks.begin(); !is_ours(found) && each != root.run->tasks.end(); ++each)
     found = each->value;
   return is_ours(found) ? found : nullptr;
 }
 
-Task& plan_child(Visit& visit, const guest::CloneRequest& request) {
-  const Task& parent = visit.own;
-  if (visit.world.tasks.size() >= visit.world.tasks_at_next_sweep) bury_all_that_are_gone(visit);
-  Task& child = add_task(visit.world);
+Task& plan_child(LockedCaller& locked, const guest::CloneRequest& request) {
+  const Task& parent = locked.own;
+  if (locked.run.tasks.size() >= locked.run.tasks_at_next_sweep) bury_all_that_are_gone(locked);
+  Task& child = add_task(locked.run);
   child.parent = parent.serial;
   child.parent_id = parent.id();
   child.key = {parent.pid_space()};
   child.pid = request.has(CLONE_THREAD) ? parent.pid.get() : 0;
   child.is_awaited = true;
-  visit.own.awaited_child = &child;
+  locked.own.awaited_child = &child;
   if (request.has(CLONE_FILES)) parent.fds.load()->users.edit()++;
   child.fds = request.has(CLONE_FILES) ? parent.fds.load() : copy_of(*parent.fds);
   if (request.has(CLONE_VM)) parent.mappings.load()->users.edit()++;
   child.mappings = request.has(CLONE_VM) ? parent.mappings.load() : new MappingTable;
-  inherit_counters(visit, parent, child, request.has(CLONE_THREAD));
+  inherit_counters(locked, parent, child, request.has(CLONE_THREAD));
   return child;
 }
 
-void child_was_made(Visit& visit, long result) {
-  Task* made = stop_awaiting_child(visit.world, visit.own);
+void child_was_made(LockedCaller& locked, long result) {
+  Task* made = stop_awaiting_child(locked.run, locked.own);
   if (made == nullptr) return;
   Task& child = *made;
-  if (result < 0) return bury(visit, child);
+  if (result < 0) return bury(locked, child);
   const auto tid = static_cast<int>(result);
   if (child.tid() == 0)
-    identify(visit, child, {visit.own.pid_space(), tid}, child.pid != 0 ? child.pid.get() : tid);
+    identify(locked, child, {locked.own.pid_space(), tid}, child.pid != 0 ? child.pid.get() : tid);
 }
 
-void begin_running(Visit& visit) {
-  identify(visit, visit.own, {visit.context.self.pid_space, visit.thread.tid}, visit.thread.process->pid);
-  visit.own.slot = visit.thread.cpu.slot_index();
-  visit.own.lifeline = visit.context.self.serial;
+void begin_running(LockedCaller& locked) {
+  identify(locked, locked.own, {locked.context.self.pid_space, locked.thread.tid},
+           locked.thread.process->pid);
+  locked.own.slot = locked.thread.cpu.slot_index();
+  locked.own.liveness_lock = locked.context.self.serial;
 }
 
-void begin_image(Visit& visit) {
-  Task& own = visit.own;
+void begin_image(LockedCaller& locked) {
+  Task& own = locked.own;
   own.for_each_counter(
-      [&](const Counter& counter) { visit.context.has_per_cpu_events |= counter.spec.cpu >= 0; });
-  visit.context.cpu = own.pmu().last_reading().cpu;
-  visit.catch_up(true);
-  for (Task* sibling : siblings(visit)) bury(visit, *sibling);
-  begin_running(visit);
-  leave(visit, undo_log::edit(own.mappings).exchange(new MappingTable));
-  drop_descriptors_closed_by_exec(visit);
+      [&](const Counter& counter) { locked.context.has_per_cpu_events |= counter.spec.cpu >= 0; });
+  locked.context.cpu = own.pmu().last_reading().cpu;
+  locked.catch_up(true);
+  for (Task* sibling : siblings(locked)) bury(locked, *sibling);
+  begin_running(locked);
+  leave(locked, undo_log::edit(own.mappings).exchange(new MappingTable));
+  drop_descriptors_closed_by_exec(locked);
   end_counters(own, [](const Counter& counter) { return !counter.event->attr.remove_on_exec; });
   pmu::Pmu& pmu = own.edit_pmu();
   own.for_each_counter([&](Counter& counter) {
     if (std::exchange(counter.enables_on_exec, false)) pmu.enable(counter);
   });
-  report_name(visit, true);
+  report_name(locked, true);
 }
 
-void end_own_task(Visit& visit, bool whole_process) {
-  visit.catch_up(true);
+void end_own_task(LockedCaller& locked, bool whole_process) {
+  locked.catch_up(true);
   // They are still there, and may yet look at their tasks.
-  for (Task* sibling : whole_process ? siblings(visit) : std::vector<Task*>{}) end_task(visit, *sibling);
-  bury(visit, visit.own);
-  visit.context.task = nullptr;
+  for (Task* sibling : whole_process ? siblings(locked) : std::vector<Task*>{}) end_task(locked, *sibling);
+  bury(locked, locked.own);
+  locked.context.task = nullptr;
 }
 
-bool bury_if_gone(Visit& visit, Task& task) {
-  if (&task == &visit.own || task.tid() == 0 || !is_gone(visit.context.self, task)) return false;
-  bury(visit, task);
+bool bury_if_gone(LockedCaller& locked, Task& task) {
+  if (&task == &locked.own || task.tid() == 0 || !is_gone(locked.context.self, task)) return false;
+  bury(locked, task);
   return true;
 }
 
-void bury_all_that_are_gone(Visit& visit) {
-  for (Task* task : other_tasks(visit, [](const Task& /*task*/) { return true; })) bury_if_gone(visit, *task);
-  visit.world.tasks_at_next_sweep = 2 * visit.world.tasks.size() + kTasksBetweenSweeps;
+void bury_all_that_are_gone(LockedCaller& locked) {
+  for (Task* task : other_tasks(locked, [](const Task& /*task*/) { return true; }))
+    bury_if_gone(locked, *task);
+  locked.run.tasks_at_next_sweep = 2 * locked.run.tasks.size() + kTasksBetweenSweeps;
 }
 
 }  // namespace skidless::serve

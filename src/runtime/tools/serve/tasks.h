@@ -5,22 +5,22 @@
 
 namespace skidless::serve {
 
-// Makes the world too.
+// Makes the run's state too.
 Task& add_first_task(guest::Thread& thread, uint32_t pid_space);
-Task* find_task_after_exec(const guest::Thread& thread, const sched::Self& self);
+Task* find_task_after_exec(const guest::Thread& thread, const sync::Self& self);
 
-Task& plan_child(Visit& visit, const guest::CloneRequest& request);
+Task& plan_child(LockedCaller& locked, const guest::CloneRequest& request);
 // The parent is back from the clone.
-void child_was_made(Visit& visit, long result);
+void child_was_made(LockedCaller& locked, long result);
 // The calling thread takes its place, as a new one or after an exec.
-void begin_running(Visit& visit);
-void begin_image(Visit& visit);
+void begin_running(LockedCaller& locked);
+void begin_image(LockedCaller& locked);
 
 // Leaves the thread without a task.
-void end_own_task(Visit& visit, bool whole_process);
+void end_own_task(LockedCaller& locked, bool whole_process);
 
 // Threads that were killed cannot say so themselves. Returns whether this one is gone.
-bool bury_if_gone(Visit& visit, Task& task);
-void bury_all_that_are_gone(Visit& visit);
+bool bury_if_gone(LockedCaller& locked, Task& task);
+void bury_all_that_are_gone(LockedCaller& locked);
 
 }  // namespace skidless::serve

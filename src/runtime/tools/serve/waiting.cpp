@@ -8,7 +8,7 @@
 namespace skidless::serve {
 namespace {
 
-using guest::Call;
+using guest::Syscall;
 
 constexpr uint64_t kMicrosecond = 1000;
 constexpr uint64_t kMillisecond = 1000 * kMicrosecond;
@@ -30,20 +30,20 @@ uint64_t unit_of(long number) {
   return number == SYS_select ? kMicrosecond : 1;
 }
 
-std::optional<abi::SigSet> mask_of(const Call& call) {
+std::optional<abi::SigSet> mask_of(const Syscall& call) {
   uint64_t address = 0;
   if (call.number == SYS_ppoll) address = call.args[3];
   if (call.number == SYS_epoll_pwait || call.number == SYS_epoll_pwait2) address = call.args[4];
   if (call.number == SYS_pselect6 && call.args[5] != 0)
-    address = x86::read_guest<uint64_t>({call.args[5]}).value_or(0);
-  return address != 0 ? x86::read_guest<abi::SigSet>({address}) : std::nullopt;
+    address = engine::read_guest<uint64_t>({call.args[5]}).value_or(0);
+  return address != 0 ? engine::read_guest<abi::SigSet>({address}) : std::nullopt;
 }
 
 // A signal that the call's mask blocks must not get in between two waits. Once the thread holds a signal,
 // these calls do nothing, and its delivery sets the mask.
 class MaskBetweenWaits {
  public:
-  MaskBetweenWaits(const Caller& caller, const Call& call) : caller_(caller) {
+  MaskBetweenWaits(const Caller& caller, const Syscall& call) : caller_(caller) {
     const auto mask = mask_of(call);
     if (!mask) return;
     const abi::SigSet blocked = mask->without(abi::SigSet::of({SIGSEGV, SIGBUS}));
@@ -64,19 +64,19 @@ class MaskBetweenWaits {
 
 }  // namespace
 
-std::optional<Timeout> Timeout::of(const Call& call) {
+std::optional<Timeout> Timeout::of(const Syscall& call) {
   Timeout timeout(call.number, call.args[timeout_argument(call.number)]);
   const uint64_t unit = unit_of(call.number);
   if (takes_milliseconds(call.number)) {
     if (const auto given = static_cast<int>(timeout.argument_); given >= 0)
       timeout.end_ = monotonic_time() + given * unit;
   } else if (timeout.argument_ != 0) {
-    const auto given = x86::read_guest<std::array<int64_t, 2>>({timeout.argument_});
+    const auto given = engine::read_guest<std::array<int64_t, 2>>({timeout.argument_});
     if (!given) return std::nullopt;
     const auto [seconds, fraction] = *given;
     // Only select lets the fraction reach a second.
-    const int64_t most = call.number == SYS_select ? int64_t{INT32_MAX} * 1000 : kSecond - 1;
-    if (seconds < 0 || fraction < 0 || fraction > most) return std::nullopt;
+    const int64_t max = call.number == SYS_select ? int64_t{INT32_MAX} * 1000 : kSecond - 1;
+    if (seconds < 0 || fraction < 0 || fraction > max) return std::nullopt;
     timeout.end_ = monotonic_time() + std::min<uint64_t>(seconds, UINT32_MAX) * kSecond + fraction * unit;
   }
   return timeout;
@@ -84,7 +84,7 @@ std::optional<Timeout> Timeout::of(const Call& call) {
 
 uint64_t Timeout::left() const { return end_ - std::min(end_, monotonic_time()); }
 
-void Timeout::shorten(Call& call, uint64_t nanoseconds) {
+void Timeout::shorten(Syscall& call, uint64_t nanoseconds) {
   const uint64_t unit = unit_of(number_);
   const uint64_t units = (nanoseconds + unit - 1) / unit;
   shortened_ = {0, static_cast<int64_t>(units)};
@@ -95,16 +95,17 @@ void Timeout::tell_what_is_left() const {
   if (argument_ == 0 || (number_ != SYS_ppoll && number_ != SYS_select && number_ != SYS_pselect6)) return;
   const uint64_t rest = left();
   // The kernel too lets the timeout be read-only.
-  std::ignore = x86::write_guest({argument_}, std::array{rest / kSecond, rest % kSecond / unit_of(number_)});
+  std::ignore =
+      engine::write_guest({argument_}, std::array{rest / kSecond, rest % kSecond / unit_of(number_)});
 }
 
-long wait_for_events(const Caller& caller, Call call, Timeout timeout, const WaitOnce& wait_once) {
+long wait_for_events(const Caller& caller, Syscall call, Timeout timeout, const WaitOnce& wait_once) {
   const MaskBetweenWaits mask(caller, call);
   uint64_t next_look = monotonic_time() + kBetweenLooksForTheDead;
   for (bool is_first = true;; is_first = false) {
     if (std::exchange(caller.context.suspects_a_death, false) || monotonic_time() >= next_look) {
-      Visit visit(caller);
-      bury_all_that_are_gone(visit);
+      LockedCaller locked(caller);
+      bury_all_that_are_gone(locked);
       next_look = monotonic_time() + kBetweenLooksForTheDead;
     }
     timeout.shorten(call, std::min(timeout.left(), kBetweenLooksForTheDead));

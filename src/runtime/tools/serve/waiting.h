@@ -1,5 +1,5 @@
-// A wait on events is made of several waits of the kernel's: the doorbell also rings for other events,
-// and a thread that is killed rings no bell. Together they keep the deadline and the mask of the one call.
+// A wait on events is made of several waits of the kernel's: the poll notifier also rings for other events,
+// and a thread that is killed rings no eventfd. Together they keep the deadline and the mask of the one call.
 #pragma once
 
 #include <functional>
@@ -13,12 +13,12 @@ namespace skidless::serve {
 class Timeout {
  public:
   // Starts it. There is none if the kernel would refuse it.
-  static std::optional<Timeout> of(const guest::Call& call);
+  static std::optional<Timeout> of(const guest::Syscall& call);
 
   // In nanoseconds.
   uint64_t left() const;
   // Makes `call` wait for so long. The call may then point into this object.
-  void shorten(guest::Call& call, uint64_t nanoseconds);
+  void shorten(guest::Syscall& call, uint64_t nanoseconds);
   // As ppoll and the selects do.
   void tell_what_is_left() const;
 
@@ -32,7 +32,7 @@ class Timeout {
 };
 
 // Makes the call that it is given. Returns how many descriptors are really ready, or an error.
-using WaitOnce = std::function<long(const guest::Call&)>;
-long wait_for_events(const Caller& caller, guest::Call call, Timeout timeout, const WaitOnce& wait_once);
+using WaitOnce = std::function<long(const guest::Syscall&)>;
+long wait_for_events(const Caller& caller, guest::Syscall call, Timeout timeout, const WaitOnce& wait_once);
 
 }  // namespace skidless::serve

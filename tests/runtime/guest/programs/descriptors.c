@@ -9,9 +9,9 @@ static int count_open(void) {
   return open;
 }
 
-static int count_listed(const char* folder) {
+static int count_listed(const char* directory) {
   int listed = 0;
-  DIR* listing = opendir(folder);
+  DIR* listing = opendir(directory);
   while (readdir(listing)) listed++;
   closedir(listing);
   return listed;

@@ -1,4 +1,4 @@
-// What exec passes on, and how it fails. It runs in a folder of its own.
+// What exec passes on, and how it fails. It runs in a directory of its own.
 #include <sys/auxv.h>
 #include <sys/prctl.h>
 #include "show.h"
@@ -21,7 +21,7 @@ static void nested_scripts(void) {
 
 static void by_descriptor(void) { fexecve(open("self", O_PATH | O_CLOEXEC), arguments, environment); }
 
-static void script_under_a_folder(void) {
+static void script_under_a_directory(void) {
   syscall(SYS_execveat, open(".", O_PATH), "inner", arguments, environment, 0);
 }
 
@@ -68,7 +68,7 @@ int main(int argc, char** argv, char** given) {
   SHOW(syscall(SYS_execveat, AT_FDCWD, "self", arguments, environment, AT_SYMLINK_NOFOLLOW));
   IN_CHILD(nested_scripts);
   IN_CHILD(by_descriptor);
-  IN_CHILD(script_under_a_folder);
+  IN_CHILD(script_under_a_directory);
   IN_CHILD(no_arguments);
   IN_CHILD(from_vfork);
 }

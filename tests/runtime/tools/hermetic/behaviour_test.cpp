@@ -13,15 +13,15 @@ TEST_F(Hermetic, CallsThatWaitEndAsTheyDoNatively) {
   const std::string waits = program("waits");
   const Outcome native = run_here({waits});
   EXPECT_GE(std::ranges::count(native.out, '\n'), 50);
-  run_here(shell("rm -rf folder fifo lock"));
+  run_here(shell("rm -rf directory fifo lock"));
   EXPECT_EQ(run_here(hermetic({waits})), native);
 }
 
 TEST_F(Hermetic, SignalsFaultsAndDescriptorsAreAsNative) {
-  const std::string folder = source_path("tests/runtime/guest/programs");
+  const std::string directory = source_path("tests/runtime/guest/programs");
   for (const char* name : {"signal_settings", "exceptions", "descriptors"}) {
-    const std::string built = dir.compile(name, read_file(fmt::format("{}/{}.c", folder, name)),
-                                          fmt::format("-w -pthread -D_GNU_SOURCE -I{}", folder));
+    const std::string built = dir.compile(name, read_file(fmt::format("{}/{}.c", directory, name)),
+                                          fmt::format("-w -pthread -D_GNU_SOURCE -I{}", directory));
     EXPECT_EQ(run_here(hermetic({built})), run_here({built}));
   }
 }
@@ -58,7 +58,7 @@ TEST_F(Hermetic, TheSeedDecidesAllRandomness) {
   EXPECT_EQ(compared, 3);
 }
 
-TEST_F(Hermetic, FoldersAreListedByName) {
+TEST_F(Hermetic, DirectoriesAreListedByName) {
   for (const char* name : {"d/m", "d/z", "d/a", "d/k", "d/b"}) dir.write(name, "");
   EXPECT_EQ(run_here(hermetic({"ls", "-f", "d"})).out, ".\n..\na\nb\nk\nm\nz\n");
 }

@@ -128,7 +128,7 @@ TEST_F(Repeats, Java) {
               testing::StartsWith("100000\n"));
 }
 
-TEST_F(Repeats, TheCallsThatWait) { expect_one_count({program("waits")}, {}, "rm -rf folder fifo lock"); }
+TEST_F(Repeats, TheCallsThatWait) { expect_one_count({program("waits")}, {}, "rm -rf directory fifo lock"); }
 
 }  // namespace
 }  // namespace skidless::test

@@ -56,15 +56,15 @@ class Damage : public RecordTest {
 
   // Writes the first stream anew, with right checksums, from what `change` makes of each record's bytes.
   void rewrite(const std::function<void(const Record&, std::span<std::byte>)>& change) const {
-    auto from = trace::Folder::open(pristine);
-    auto to = trace::Folder::open(trace);
+    auto from = trace::Directory::open(pristine);
+    auto to = trace::Directory::open(trace);
     ASSERT_TRUE(from && to);
     auto opened = trace::StreamReader::open(from->data(), 0);
     std::optional<trace::StreamReader>& reader = *opened;
     fs::remove(trace + "/data/0.events");
     const auto file = trace::StreamWriter::create(to->data(), 0);
     trace::StreamWriter writer(0);
-    std::vector<std::byte> buffer(trace::kMostRecordSize);
+    std::vector<std::byte> buffer(trace::kMaxRecordSize);
     for (const Record* record = nullptr; reader && (record = *reader->next()) != nullptr;) {
       const std::span encoded(buffer.data(), trace::encode(*record, buffer.data()));
       change(*record, encoded);
@@ -142,25 +142,25 @@ TEST_F(Damage, TheRulesOfTheTraceHoldInItsReplay) {
   const Argv command{
       dir.assemble("limit", "mov %ss, %ecx; lsl %ecx, %edx; mov $60, %eax; xor %edi, %edi; syscall")};
   EXPECT_EQ(expect_replays(command).exit_status, 0);
-  trace::Manifest manifest = trace::Folder::open(trace)->manifest();
+  trace::Manifest manifest = trace::Directory::open(trace)->manifest();
   manifest.instruction_rules = 1;
-  const Fd folder(open(trace.c_str(), O_DIRECTORY | O_CLOEXEC));
-  ASSERT_TRUE(trace::write_manifest(folder.get(), trace, manifest));
+  const Fd directory(open(trace.c_str(), O_DIRECTORY | O_CLOEXEC));
+  ASSERT_TRUE(trace::write_manifest(directory.get(), trace, manifest));
   EXPECT_THAT(replay().err, HasSubstr("diverges"));
 }
 
 TEST_F(Damage, NewerInstructionRules) {
-  trace::Manifest manifest = trace::Folder::open(trace)->manifest();
+  trace::Manifest manifest = trace::Directory::open(trace)->manifest();
   manifest.instruction_rules++;
-  const Fd folder(open(trace.c_str(), O_DIRECTORY | O_CLOEXEC));
-  ASSERT_TRUE(trace::write_manifest(folder.get(), trace, manifest));
+  const Fd directory(open(trace.c_str(), O_DIRECTORY | O_CLOEXEC));
+  ASSERT_TRUE(trace::write_manifest(directory.get(), trace, manifest));
   const Outcome outcome = replay();
   EXPECT_EQ(outcome.exit_status, 125);
   EXPECT_THAT(outcome.err, HasSubstr("newer format"));
 }
 
 TEST_F(Damage, ExtensionsThatThisCpuLacksAreNamed) {
-  trace::Manifest manifest = trace::Folder::open(trace)->manifest();
+  trace::Manifest manifest = trace::Directory::open(trace)->manifest();
   EXPECT_THAT(manifest.extensions, testing::Contains("sse4_2"));
   manifest.extensions.emplace_back("from_the_future");
   const Fd top(open(trace.c_str(), O_RDONLY));

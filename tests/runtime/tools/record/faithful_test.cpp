@@ -45,11 +45,12 @@ TEST_F(Replay, NeedsNothingButTheTrace) {
 }
 
 TEST_F(Replay, HasNoOtherEffect) {
-  const Outcome recorded = record(shell("echo text >made; mkdir folder; rm victim 2>/dev/null; echo done"));
-  ASSERT_TRUE(fs::remove(dir / "made") && fs::remove(dir / "folder"));
+  const Outcome recorded =
+      record(shell("echo text >made; mkdir directory; rm victim 2>/dev/null; echo done"));
+  ASSERT_TRUE(fs::remove(dir / "made") && fs::remove(dir / "directory"));
   dir.write("victim", "alive");
   EXPECT_EQ(run(skidless({"replay", trace}), {.directory = dir.path()}), recorded);
-  EXPECT_FALSE(fs::exists(dir / "made") || fs::exists(dir / "folder"));
+  EXPECT_FALSE(fs::exists(dir / "made") || fs::exists(dir / "directory"));
   EXPECT_EQ(read_file(dir / "victim"), "alive");
 }
 

@@ -33,9 +33,9 @@ class RecordTest : public testing::Test {
   }
 
   std::string compile(const std::string& name) const {
-    const std::string folder = source_path("tests/runtime/tools/record/programs");
-    return dir.compile(name, read_file(fmt::format("{}/{}.c", folder, name)),
-                       fmt::format("-O1 -w -pthread -I{}", folder));
+    const std::string directory = source_path("tests/runtime/tools/record/programs");
+    return dir.compile(name, read_file(fmt::format("{}/{}.c", directory, name)),
+                       fmt::format("-O1 -w -pthread -I{}", directory));
   }
 
   TempDir dir;

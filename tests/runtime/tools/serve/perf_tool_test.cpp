@@ -11,11 +11,11 @@ using testing::ContainsRegex;
 class PerfTool : public testing::Test {
  protected:
   // Keeps perf's cache of build ids out of the real home.
-  Outcome in_folder(const Argv& command) const {
+  Outcome in_directory(const Argv& command) const {
     return run(Argv{"env", "HOME=" + dir.path(), "DEBUGINFOD_URLS="} + command, {.directory = dir.path()});
   }
   Outcome served(const Argv& arguments) const {
-    return in_folder(skidless({"run", "--", "perf"}) + arguments);
+    return in_directory(skidless({"run", "--", "perf"}) + arguments);
   }
 
   // Records hot_and_cold, and returns what `perf report` says natively.
@@ -25,7 +25,7 @@ class PerfTool : public testing::Test {
     const Outcome recorded = served(Argv{"record", "-o", "perf.data"} + record + Argv{"--", program});
     EXPECT_EQ(recorded.exit_status, 0) << recorded;
     EXPECT_THAT(recorded.err, testing::Not(HasSubstr("skidless:")));
-    const Outcome reported = in_folder(Argv{"perf", "report", "-i", "perf.data", "--stdio"} + report);
+    const Outcome reported = in_directory(Argv{"perf", "report", "-i", "perf.data", "--stdio"} + report);
     EXPECT_EQ(reported.exit_status, 0) << reported;
     return reported.out;
   }
@@ -58,7 +58,7 @@ TEST_F(PerfTool, StatPrintsTheExpectedCountsOfEveryCountedGuest) {
         << source;
     std::smatch flags;
     std::regex_search(text, flags, std::regex("// flags:(.*)"));
-    ASSERT_EQ(in_folder(shell("gcc -nostdlib -static \"$1\" -o guest " + flags.str(1), {source.path()}))
+    ASSERT_EQ(in_directory(shell("gcc -nostdlib -static \"$1\" -o guest " + flags.str(1), {source.path()}))
                   .exit_status,
               0);
     const Outcome outcome = served({"stat", "-x,", "-e", "instructions:u,branches:u", "./guest"});
@@ -83,8 +83,8 @@ TEST_F(PerfTool, StatHasItsDefaultsAndEveryNameOnEachModel) {
       dir.assemble("calls", "push $0; call 1f; mov $231, %eax; pop %rdi; syscall; 1: ret");
   for (const char* model : {"zen3", "skylake", "icelake"}) {
     const Argv stat = skidless({"run", "--cpu-model", model, "--", "perf", "stat", "-x;"});
-    EXPECT_THAT(in_folder(stat + Argv{program}).err, HasSubstr("\n6;;instructions")) << model;
-    EXPECT_THAT(in_folder(stat + Argv{"-e", "cpu/calls/,cpu/mem-loads/,cpu/mem-stores/", program}).err,
+    EXPECT_THAT(in_directory(stat + Argv{program}).err, HasSubstr("\n6;;instructions")) << model;
+    EXPECT_THAT(in_directory(stat + Argv{"-e", "cpu/calls/,cpu/mem-loads/,cpu/mem-stores/", program}).err,
                 ContainsRegex("^1;.*\n2;.*\n2;"))
         << model;
   }

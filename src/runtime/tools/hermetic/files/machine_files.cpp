@@ -52,7 +52,7 @@ std::string cpu_list(const Caller& caller) {
 }
 
 std::string system_statistics(const Caller& caller) {
-  const Nanos busy = caller.world.now / kClockTick;
+  const Nanos busy = caller.run.now / kClockTick;
   std::string text = fmt::format("cpu  {} 0 0 0 0 0 0 0 0 0\n", busy);
   for (uint32_t cpu = 0; cpu < caller.settings.cpus; cpu++)
     text += fmt::format("cpu{} {} 0 0 0 0 0 0 0 0 0\n", cpu, cpu == 0 ? busy : 0);
@@ -67,22 +67,22 @@ std::string memory_info(const Caller& /*caller*/) {
 }
 
 std::string uptime(const Caller& caller) {
-  const Nanos ticks = caller.world.read({}) / kClockTick;
+  const Nanos ticks = caller.run.read({}) / kClockTick;
   return fmt::format("{}.{:02} 0.00\n", ticks / 100, ticks % 100);
 }
 
 std::string random_uuid(const Caller& caller) {
-  const uint64_t high = caller.world.next_random();
-  const uint64_t low = caller.world.next_random();
+  const uint64_t high = caller.run.next_random();
+  const uint64_t low = caller.run.next_random();
   return fmt::format("{:08x}-{:04x}-4{:03x}-8{:03x}-{:012x}\n", high >> 32, high >> 16 & 0xffff, high & 0xfff,
                      low >> 52, low << 16 >> 16);
 }
 
 std::string host_name(const Caller& caller) {
-  return fmt::format("{}\n", caller.world.host.shown_names().nodename);
+  return fmt::format("{}\n", caller.run.host.shown_names().nodename);
 }
 std::string domain_name(const Caller& caller) {
-  return fmt::format("{}\n", caller.world.host.shown_names().domainname);
+  return fmt::format("{}\n", caller.run.host.shown_names().domainname);
 }
 
 using Generator = std::string (*)(const Caller&);
@@ -122,7 +122,7 @@ guest::VirtualFile machine_file(const Caller& caller, const guest::SystemPath& p
 std::string listed_name(const Caller& caller, const guest::SystemPath& directory, const std::string& name) {
   if (const auto id = parse_number<int>(name);
       id && (directory.name == "/proc" || directory.task_entry() == "task")) {
-    const int shown = caller.world.ids.shown(*id);
+    const int shown = caller.run.ids.shown(*id);
     return IdTable::is_virtual(shown) ? std::to_string(shown) : directory.is_own ? name : "";
   }
   if (name == "." || name == "..") return name;

@@ -32,13 +32,11 @@ struct Subject {
   bool is_thread;
 
   // Null for one that has ended, and for the caller of the run.
-  const Task* task() const { return caller.world.task(id); }
+  const Task* task() const { return caller.run.task(id); }
   int process() const { return task() != nullptr ? task()->process : id; }
-  IdTable::Entry& account() const {
-    return caller.world.ids.entry(id == kInit ? IdTable::kCaller : process());
-  }
+  IdTable::Entry& account() const { return caller.run.ids.entry(id == kInit ? IdTable::kCaller : process()); }
   long thread_count() const {
-    return std::max<long>(1, std::ranges::count_if(caller.world.tasks(), [&](const Task& other) {
+    return std::max<long>(1, std::ranges::count_if(caller.run.tasks(), [&](const Task& other) {
                             return other.is_live() && other.process == process();
                           }));
   }
@@ -69,7 +67,7 @@ std::string statistics(const Subject& subject, std::string_view host) {
   std::array<std::string_view, 53> field{};
   std::string_view rest = host.substr(name_end + 2);
   for (size_t i = 3; i < field.size(); i++) field[i] = take_until(rest, i + 1 < field.size() ? ' ' : '\n');
-  const IdTable& ids = subject.caller.world.ids;
+  const IdTable& ids = subject.caller.run.ids;
   const Task* task = subject.task();
   const Nanos used = subject.is_thread && task != nullptr ? task->cpu_time : subject.account().cpu_time;
   const bool is_own = subject.process() == subject.caller.task.process;
@@ -99,7 +97,7 @@ std::string status(const Subject& subject, std::string_view host) {
     }
     return lines;
   };
-  const IdTable& ids = subject.caller.world.ids;
+  const IdTable& ids = subject.caller.run.ids;
   const Task* task = subject.task();
   const abi::SigSet blocked = task == &subject.caller.task ? subject.caller.thread.signals.mask
                               : task != nullptr            ? task->blocked
@@ -124,13 +122,13 @@ std::string sizes(const Subject& /*subject*/, std::string_view /*host*/) {
 std::string children(const Subject& subject, std::string_view host) {
   std::string text;
   while (!host.empty())
-    text += fmt::format("{} ", subject.caller.world.ids.shown(number_in(take_until(host, ' '))));
+    text += fmt::format("{} ", subject.caller.run.ids.shown(number_in(take_until(host, ' '))));
   return text;
 }
 
 std::string limits(const Subject& subject, std::string_view host) {
   return guest::edit_limits(host, [&](int resource, rlimit real) {
-    return HostFacts::is_derived(resource) ? subject.caller.world.host.shown_limit(resource, real) : real;
+    return HostFacts::is_derived(resource) ? subject.caller.run.host.shown_limit(resource, real) : real;
   });
 }
 
@@ -142,7 +140,7 @@ std::string descriptor_info(const Subject& subject, std::string_view host) {
     std::string_view value = line;
     const std::string_view key = take_until(value, ':');
     if (key == "Pid" || key == "NSpid") {
-      text += fmt::format("{}:\t{}\n", key, subject.caller.world.ids.shown(number_in(value)));
+      text += fmt::format("{}:\t{}\n", key, subject.caller.run.ids.shown(number_in(value)));
     } else if (key != "ino" && key != "eventfd-id") {
       text.append(line) += '\n';
     }
@@ -180,7 +178,7 @@ std::string mappings(const Subject& subject, std::string_view host) {
     std::string_view value = line;
     const std::string_view key = take_until(value, ':');
     if (key.find(' ') != std::string_view::npos) {
-      text.append(mapping(subject.caller.world.files, line)) += '\n';
+      text.append(mapping(subject.caller.run.files, line)) += '\n';
     } else if (key == "Size" || key == "Rss" || key == "Pss") {
       if (key == "Size") size = trimmed(value);
       text += fmt::format("{}: {:>{}}\n", key, size, 25 - key.size());
@@ -204,14 +202,14 @@ Editor editor_of(std::string_view entry) {
 }
 
 // Such as "pipe:[1234]", or "/proc/56/fd". `link` leads to the file.
-std::string shown_target(World& world, const std::string& link, std::string target) {
-  if (target.starts_with("/proc/")) return shown_proc_path(world.ids, target);
+std::string shown_target(RunState& run, const std::string& link, std::string target) {
+  if (target.starts_with("/proc/")) return shown_proc_path(run.ids, target);
   struct stat file {};
   if (sys::call(SYS_stat, link.c_str(), &file) < 0) return target;
   const std::string number = fmt::format(":[{}]", file.st_ino);
   if (target.starts_with('/') || !target.ends_with(number)) return target;
   target.resize(target.size() - number.size());
-  return fmt::format("{}:[{}]", target, world.files.shown_inode(file.st_dev, file.st_ino));
+  return fmt::format("{}:[{}]", target, run.files.shown_inode(file.st_dev, file.st_ino));
 }
 
 }  // namespace
@@ -229,7 +227,7 @@ std::string shown_proc_path(const IdTable& ids, std::string_view path) {
 }
 
 guest::VirtualFile task_file(const Caller& caller, const guest::SystemPath& path) {
-  const IdTable& ids = caller.world.ids;
+  const IdTable& ids = caller.run.ids;
   const int given = path.tid != 0 ? path.tid : path.pid;
   const std::string_view entry = path.task_entry();
   if (IdTable::is_virtual(given)) {
@@ -249,8 +247,8 @@ guest::VirtualFile task_file(const Caller& caller, const guest::SystemPath& path
   guest::VirtualFile below = guest::look_up_proc_file(caller.thread, path);
   if (std::holds_alternative<overlay::Hidden>(below)) return below;
   if (entry == "cwd" || entry.starts_with("fd/") || entry.starts_with("ns/")) {
-    return overlay::Link{[&world = caller.world, link = fmt::format("/proc/{}/{}", given, entry)](
-                             std::string target) { return shown_target(world, link, std::move(target)); }};
+    return overlay::Link{[&run = caller.run, link = fmt::format("/proc/{}/{}", given, entry)](
+                             std::string target) { return shown_target(run, link, std::move(target)); }};
   }
   const Editor editor = editor_of(entry);
   if (editor == nullptr) return {};

@@ -24,15 +24,15 @@ long sleep_on(const Caller& caller, clockid_t id, bool is_absolute, uint64_t req
   if (request == 0) return -EFAULT;
   const auto time = read_timespec(request);
   if (!time) return time.error();
-  const Nanos until = is_absolute ? when_clock_shows(caller, *clock, *time) : later(caller.world.now, *time);
+  const Nanos until = is_absolute ? when_clock_shows(caller, *clock, *time) : later(caller.run.now, *time);
   const long result = wait_and_retry(caller, {{.until = until}});
   if (result != -EINTR || is_absolute) return result;
-  return store_if_asked(remainder, timespec_of(until - std::min(until, caller.world.now))) < 0 ? -EFAULT
-                                                                                               : result;
+  return store_if_asked(remainder, timespec_of(until - std::min(until, caller.run.now))) < 0 ? -EFAULT
+                                                                                             : result;
 }
 
 // The guest would give the host a virtual time. Whoever lacks the right gets the kernel's own error.
-long set_clock(const Caller& caller, const Call& call) {
+long set_clock(const Caller& caller, const Syscall& call) {
   __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3};
   std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> rights{};
   if (sys::call(SYS_capget, &header, rights.data()) == 0 &&
@@ -42,8 +42,8 @@ long set_clock(const Caller& caller, const Call& call) {
 }
 
 // A clock that nothing has ever adjusted.
-long clock_state(const Caller& caller, const Call& call, clockid_t id, uint64_t address) {
-  const auto modes = x86::read_guest<unsigned>({address});
+long clock_state(const Caller& caller, const Syscall& call, clockid_t id, uint64_t address) {
+  const auto modes = engine::read_guest<unsigned>({address});
   if (!modes) return -EFAULT;
   if (id != CLOCK_REALTIME) return clock_of(caller, id) ? -EOPNOTSUPP : -EINVAL;
   if (*modes != 0 && *modes != ADJ_OFFSET_SS_READ) return set_clock(caller, call);
@@ -61,16 +61,16 @@ long clock_state(const Caller& caller, const Call& call, clockid_t id, uint64_t 
 
 long usage(const Caller& caller, int who, uint64_t address) {
   if (who != RUSAGE_SELF && who != RUSAGE_CHILDREN && who != RUSAGE_THREAD) return -EINVAL;
-  const IdTable::Entry& process = caller.world.ids.entry(caller.task.process);
+  const IdTable::Entry& process = caller.run.ids.entry(caller.task.process);
   const Nanos own = who == RUSAGE_THREAD ? caller.task.cpu_time : process.cpu_time;
   return store(address, usage_of(who == RUSAGE_CHILDREN ? process.childrens_cpu_time : own));
 }
 
 long ticks(const Caller& caller, uint64_t address) {
-  const IdTable::Entry& process = caller.world.ids.entry(caller.task.process);
+  const IdTable::Entry& process = caller.run.ids.entry(caller.task.process);
   const tms used{.tms_utime = static_cast<clock_t>(process.cpu_time / kClockTick),
                  .tms_cutime = static_cast<clock_t>(process.childrens_cpu_time / kClockTick)};
-  return store_if_asked(address, used) < 0 ? -EFAULT : static_cast<long>(caller.world.read({}) / kClockTick);
+  return store_if_asked(address, used) < 0 ? -EFAULT : static_cast<long>(caller.run.read({}) / kClockTick);
 }
 
 }  // namespace
@@ -100,7 +100,7 @@ std::optional<Clock> clock_of(const Caller& caller, clockid_t id) {
   constexpr int kOfDescriptor = 3;
   constexpr int kOfThread = 4;
   if (id >= 0 || (id & kOfDescriptor) == kOfDescriptor) return std::nullopt;
-  const Task* owner = ~(id >> 3) == 0 ? &caller.task : caller.world.task(~(id >> 3));
+  const Task* owner = ~(id >> 3) == 0 ? &caller.task : caller.run.task(~(id >> 3));
   if (owner == nullptr) return std::nullopt;
   return (id & kOfThread) != 0 ? Clock{Clock::Kind::Thread, owner->id}
                                : Clock{Clock::Kind::Process, owner->process};
@@ -111,26 +111,26 @@ bool can_wait_on(clockid_t id) {
 }
 
 Nanos when_clock_shows(const Caller& caller, Clock clock, Nanos time) {
-  const Nanos start = caller.world.read(clock) - caller.world.now;
+  const Nanos start = caller.run.read(clock) - caller.run.now;
   return time == kNever ? kNever : time - std::min(time, start);
 }
 
 Result<Nanos, long> read_timespec(uint64_t address) {
   if (address == 0) return Nanos{kNever};
-  const auto time = x86::read_guest<timespec>({address});
+  const auto time = engine::read_guest<timespec>({address});
   if (!time) return long{-EFAULT};
   const auto nanos = nanos_of(*time);
   if (!nanos) return long{-EINVAL};
   return Nanos{*nanos};
 }
 
-Answer clock_call(const Caller& caller, const Call& call) {
+Answer clock_syscall(const Caller& caller, const Syscall& call) {
   const sys::Args& args = call.args;
   const auto first = static_cast<int>(args[0]);
   switch (call.number) {
     case SYS_clock_gettime: {
       const auto clock = clock_of(caller, first);
-      return clock ? store(args[1], timespec_of(caller.world.read(*clock))) : -EINVAL;
+      return clock ? store(args[1], timespec_of(caller.run.read(*clock))) : -EINVAL;
     }
     case SYS_clock_getres: return clock_of(caller, first) ? store_if_asked(args[1], timespec_of(1)) : -EINVAL;
     case SYS_gettimeofday:

@@ -28,7 +28,7 @@ bool has_peer_in_run(const Caller& caller, int socket) {
   ucred peer{};
   size = sizeof peer;
   sys::call(SYS_getsockopt, socket, SOL_SOCKET, SO_PEERCRED, &peer, &size);
-  return listens == 0 && caller.world.ids.shown(peer.pid) > IdTable::kCallersSession;
+  return listens == 0 && caller.run.ids.shown(peer.pid) > IdTable::kCallersSession;
 }
 
 }  // namespace
@@ -39,7 +39,7 @@ Descriptor::Descriptor(const Caller& caller, uint64_t number) : fd(static_cast<i
     case S_IFCHR: kind = kind_of_device(file.st_rdev); break;
     case S_IFIFO:
     case S_IFSOCK:
-      kind = caller.world.files.is_inherited(file) ? Descriptor::Kind::Inherited : Descriptor::Kind::Stream;
+      kind = caller.run.files.is_inherited(file) ? Descriptor::Kind::Inherited : Descriptor::Kind::Stream;
       break;
     case 0: kind = Descriptor::Kind::Stream; break;
     default: break;
@@ -66,8 +66,8 @@ bool Descriptor::reaches_outside(const Caller& caller) const {
 std::vector<int> descriptor_facts(const Caller& caller, int fd, std::string_view key) {
   const LiftedLimit room(RLIMIT_NOFILE);
   const guest::ThreadFd info(
-      caller.thread, caller.thread.call(SYS_open, fmt::format("/proc/thread-self/fdinfo/{}", fd).c_str(),
-                                        O_RDONLY | O_CLOEXEC));
+      caller.thread, caller.thread.syscall(SYS_open, fmt::format("/proc/thread-self/fdinfo/{}", fd).c_str(),
+                                           O_RDONLY | O_CLOEXEC));
   const std::string text = info ? guest::read_to_end(caller.thread, info.get()) : "";
   const std::string start = fmt::format("\n{}", key);
   std::vector<int> numbers;

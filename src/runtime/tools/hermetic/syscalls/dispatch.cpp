@@ -13,7 +13,7 @@
 namespace skidless::hermetic {
 namespace {
 
-bool asks_kernel_for_signals(const Call& call) {
+bool asks_kernel_for_signals(const Syscall& call) {
   const auto is_any = [](uint64_t argument, std::initializer_list<uint32_t> values) {
     return std::ranges::find(values, static_cast<uint32_t>(argument)) != values.end();
   };
@@ -28,10 +28,10 @@ bool asks_kernel_for_signals(const Call& call) {
   }
 }
 
-long other_call(const Caller& caller, Call call) {
+long other_syscall(const Caller& caller, Syscall call) {
   switch (call.number) {
     case SYS_execve:
-    case SYS_execveat: return exec_call(caller, call);
+    case SYS_execveat: return sys_exec(caller, call);
     case SYS_sched_yield: yield(caller); return 0;
     default: break;
   }
@@ -46,7 +46,7 @@ long other_call(const Caller& caller, Call call) {
 
 }  // namespace
 
-bool needs_attention(const Call& call) {
+bool needs_attention(const Syscall& call) {
   switch (call.number) {
     case SYS_mmap:
     case SYS_munmap:
@@ -61,25 +61,26 @@ bool needs_attention(const Call& call) {
     case SYS_getdents:
     case SYS_getdents64:
     case SYS_close_range: return true;
-    default: return call.origin != Call::Origin::Runtime;
+    default: return call.origin != Syscall::Origin::Runtime;
   }
 }
 
-long dispatch(const Caller& caller, Call call) {
-  reveal_ids(caller.world, call);
-  caller.world.kernel_sends_signals |= asks_kernel_for_signals(call);
-  for (const auto group : {clock_call, futex_call, host_call, processor_call, status_call, listing_call}) {
+long dispatch(const Caller& caller, Syscall call) {
+  reveal_ids(caller.run, call);
+  caller.run.kernel_sends_signals |= asks_kernel_for_signals(call);
+  for (const auto group :
+       {clock_syscall, sys_futex, host_syscall, processor_syscall, status_syscall, listing_syscall}) {
     if (const Answer answer = group(caller, call)) return *answer;
   }
   Answer answer;
-  for (const auto group : {transfer_call, readiness_call, file_call, process_call, timer_call, ipc_call,
-                           ptrace_call, refused_call}) {
+  for (const auto group : {transfer_syscall, readiness_syscall, file_syscall, process_syscall, timer_syscall,
+                           ipc_syscall, sys_ptrace, refused_syscall}) {
     if (!answer) answer = group(caller, call);
   }
-  if (!answer) answer = other_call(caller, call);
+  if (!answer) answer = other_syscall(caller, call);
   // After a failed exec, the thread may still be away.
   if (!caller.task.is_away) {
-    if (call.number != SYS_sched_yield) caller.world.changes++;
+    if (call.number != SYS_sched_yield) caller.run.changes++;
     plan(caller);
   }
   return *answer;

@@ -6,8 +6,8 @@ namespace skidless::hermetic {
 
 // Otherwise the call is the runtime's own business, or gives the same answer everywhere and affects no
 // other thread.
-bool needs_attention(const Call& call);
+bool needs_attention(const Syscall& call);
 
-long dispatch(const Caller& caller, Call call);
+long dispatch(const Caller& caller, Syscall call);
 
 }  // namespace skidless::hermetic

@@ -20,22 +20,22 @@ namespace {
 
 constexpr uint64_t kHere = static_cast<uint64_t>(AT_FDCWD);
 
-std::optional<struct stat> look_up(uint64_t folder, uint64_t path, uint64_t flags) {
+std::optional<struct stat> look_up(uint64_t directory, uint64_t path, uint64_t flags) {
   struct stat file {};
-  const long result =
-      path == 0 ? sys::call(SYS_fstat, folder, &file) : sys::call(SYS_newfstatat, folder, path, &file, flags);
+  const long result = path == 0 ? sys::call(SYS_fstat, directory, &file)
+                                : sys::call(SYS_newfstatat, directory, path, &file, flags);
   return result == 0 ? std::optional(file) : std::nullopt;
 }
 
-long stat_call(const Caller& caller, Call call, size_t index) {
+long sys_stat(const Caller& caller, Syscall call, size_t index) {
   struct stat file {};
   const uint64_t address = std::exchange(call.args[index], sys::word(&file));
   if (const long error = caller.forward(call); error < 0) return error;
-  caller.world.files.disguise(file);
+  caller.run.files.virtualize(file);
   return store(address, file);
 }
 
-long extended_status(const Caller& caller, Call call) {
+long extended_status(const Caller& caller, Syscall call) {
   struct statx file {};
   const uint64_t address = std::exchange(call.args[4], sys::word(&file));
   call.args[3] |= STATX_BASIC_STATS;
@@ -50,7 +50,7 @@ long extended_status(const Caller& caller, Call call) {
       file.stx_ctime.tv_nsec
     }
   };
-  caller.world.files.disguise(plain);
+  caller.run.files.virtualize(plain);
   const auto stamp = [](timespec time) {
     return statx_timestamp{time.tv_sec, static_cast<uint32_t>(time.tv_nsec)};
   };
@@ -77,10 +77,10 @@ bool is_plain_pipe(const struct stat& fifo) {
 }
 
 // Opening a FIFO waits for its other end. A reader holds it open meanwhile, so that a writer can succeed.
-long open_fifo(const Caller& caller, uint64_t folder, uint64_t path, uint64_t flags) {
+long open_fifo(const Caller& caller, uint64_t directory, uint64_t path, uint64_t flags) {
   const Blocked blocked{{.retries = true, .is_outside = true}, OnSignal::MayRestart};
   const auto attempt = [&]() -> Answer {
-    const long fd = caller.forward({SYS_openat, {folder, path, flags | O_NONBLOCK}});
+    const long fd = caller.forward({SYS_openat, {directory, path, flags | O_NONBLOCK}});
     return fd != -ENXIO ? Answer{fd} : std::nullopt;
   };
   const Answer first = attempt();
@@ -97,7 +97,7 @@ long open_fifo(const Caller& caller, uint64_t folder, uint64_t path, uint64_t fl
     for (const int end : spare) sys::call(SYS_close, end);
     return copied != 0 ? Answer{0} : std::nullopt;
   };
-  caller.world.changes++;
+  caller.run.changes++;
   const long error = (flags & O_ACCMODE) != O_RDONLY || has_met_writer()
                          ? 0
                          : wait_and_retry(caller, blocked, has_met_writer);
@@ -106,54 +106,54 @@ long open_fifo(const Caller& caller, uint64_t folder, uint64_t path, uint64_t fl
   return error < 0 ? error : fd;
 }
 
-long open_file(const Caller& caller, const Call& call, uint64_t folder, uint64_t path, uint64_t flags) {
+long open_file(const Caller& caller, const Syscall& call, uint64_t directory, uint64_t path, uint64_t flags) {
   const bool may_wait =
       (flags & (O_NONBLOCK | O_DIRECTORY | O_PATH | O_EXCL)) == 0 && (flags & O_ACCMODE) != O_RDWR;
-  const auto before = may_wait || (flags & O_CREAT) != 0 ? look_up(folder, path, 0) : std::nullopt;
+  const auto before = may_wait || (flags & O_CREAT) != 0 ? look_up(directory, path, 0) : std::nullopt;
   if (may_wait && before && S_ISFIFO(before->st_mode) && !is_plain_pipe(*before))
-    return open_fifo(caller, folder, path, flags);
+    return open_fifo(caller, directory, path, flags);
   const long fd = caller.forward(call);
   const bool creates = (flags & O_CREAT) != 0 && !before;
   if (fd < 0 || (!creates && (flags & O_TRUNC) == 0)) return fd;
-  if (creates) caller.world.files.note_folders_changed(caller.date());
+  if (creates) caller.run.files.note_directories_changed(caller.date());
   if (const auto file = look_up(fd, 0, 0); file && S_ISREG(file->st_mode))
-    caller.world.files.note_written(*file, caller.date());
+    caller.run.files.note_written(*file, caller.date());
   return fd;
 }
 
-long change_folder(const Caller& caller, const Call& call) {
+long change_directory(const Caller& caller, const Syscall& call) {
   const long result = caller.forward(call);
-  if (result == 0) caller.world.files.note_folders_changed(caller.date());
+  if (result == 0) caller.run.files.note_directories_changed(caller.date());
   return result;
 }
 
 // For a call that takes the name away from whatever has it.
-long remove_name(const Caller& caller, const Call& call, uint64_t folder, uint64_t path) {
-  const auto victim = path != 0 ? look_up(folder, path, AT_SYMLINK_NOFOLLOW) : std::nullopt;
-  const long result = change_folder(caller, call);
+long remove_name(const Caller& caller, const Syscall& call, uint64_t directory, uint64_t path) {
+  const auto victim = path != 0 ? look_up(directory, path, AT_SYMLINK_NOFOLLOW) : std::nullopt;
+  const long result = change_directory(caller, call);
   if (result == 0 && victim && (S_ISDIR(victim->st_mode) || victim->st_nlink == 1))
-    caller.world.files.note_deleted(*victim);
+    caller.run.files.note_deleted(*victim);
   return result;
 }
 
-long resize(const Caller& caller, const Call& call, uint64_t folder, uint64_t path) {
+long resize(const Caller& caller, const Syscall& call, uint64_t directory, uint64_t path) {
   const long result = caller.forward(call);
-  if (const auto file = result == 0 ? look_up(folder, path, 0) : std::nullopt)
-    caller.world.files.note_written(*file, caller.date());
+  if (const auto file = result == 0 ? look_up(directory, path, 0) : std::nullopt)
+    caller.run.files.note_written(*file, caller.date());
   return result;
 }
 
-long change_status(const Caller& caller, const Call& call, uint64_t folder, uint64_t path,
+long change_status(const Caller& caller, const Syscall& call, uint64_t directory, uint64_t path,
                    uint64_t flags = 0) {
   const long result = caller.forward(call);
-  if (const auto file = result == 0 ? look_up(folder, path, flags) : std::nullopt)
-    caller.world.files.note_status_changed(*file, caller.date());
+  if (const auto file = result == 0 ? look_up(directory, path, flags) : std::nullopt)
+    caller.run.files.note_status_changed(*file, caller.date());
   return result;
 }
 
 // A virtual date, as `cp -p` passes on, must not reach the disk: there it would lie in the future.
-long set_times(const Caller& caller, Call call) {
-  auto times = call.args[2] != 0 ? x86::read_guest<std::array<timespec, 2>>({call.args[2]}) : std::nullopt;
+long set_times(const Caller& caller, Syscall call) {
+  auto times = call.args[2] != 0 ? engine::read_guest<std::array<timespec, 2>>({call.args[2]}) : std::nullopt;
   Nanos date = caller.date();
   if (times) {
     for (timespec& time : *times) {
@@ -166,7 +166,7 @@ long set_times(const Caller& caller, Call call) {
   }
   const long result = caller.forward(call);
   if (const auto file = result == 0 ? look_up(call.args[0], call.args[1], call.args[3]) : std::nullopt)
-    caller.world.files.note_times_set(*file, date);
+    caller.run.files.note_times_set(*file, date);
   return result;
 }
 
@@ -175,26 +175,26 @@ long working_directory(const Caller& caller, uint64_t address, uint64_t room) {
   const long size = caller.forward({SYS_getcwd, {sys::word(path.data()), path.size()}});
   if (size < 0) return size;
   std::string shown = path.data();
-  if (shown.starts_with("/proc/")) shown = shown_proc_path(caller.world.ids, shown);
+  if (shown.starts_with("/proc/")) shown = shown_proc_path(caller.run.ids, shown);
   if (shown.size() >= room) return -ERANGE;
   return store(address, shown.c_str(), shown.size() + 1) < 0 ? -EFAULT : static_cast<long>(shown.size() + 1);
 }
 
 void forget_descriptors(const Caller& caller, uint32_t first, uint32_t last) {
-  drop_timer_descriptors(caller.world, caller.task.process, first, last);
+  drop_timer_descriptors(caller.run, caller.task.process, first, last);
   std::erase_if(caller.caches.listings, [&](const auto& entry) {
     const uint32_t fd = entry.first.second;
     return entry.first.first == caller.task.process && first <= fd && fd <= last;
   });
 }
 
-long close_descriptors(const Caller& caller, const Call& call, uint64_t first, uint64_t last) {
+long close_descriptors(const Caller& caller, const Syscall& call, uint64_t first, uint64_t last) {
   const long result = caller.forward(call);
   if (result >= 0) forget_descriptors(caller, first, last);
   return result;
 }
 
-long duplicate(const Caller& caller, const Call& call) {
+long duplicate(const Caller& caller, const Syscall& call) {
   const auto original = static_cast<int>(call.args[0]);
   const long copy = caller.forward(call);
   if (copy < 0 || copy == original) return copy;
@@ -206,9 +206,9 @@ long duplicate(const Caller& caller, const Call& call) {
 
 // The older calls have coarser times, in pairs of `Time`.
 template <typename Time>
-long set_old_times(const Caller& caller, uint64_t folder, uint64_t path, uint64_t address) {
-  if (address == 0) return set_times(caller, {SYS_utimensat, {folder, path}});
-  const auto given = x86::read_guest<std::array<Time, 2>>({address});
+long set_old_times(const Caller& caller, uint64_t directory, uint64_t path, uint64_t address) {
+  if (address == 0) return set_times(caller, {SYS_utimensat, {directory, path}});
+  const auto given = engine::read_guest<std::array<Time, 2>>({address});
   if (!given) return -EFAULT;
   std::array<timespec, 2> times{};
   for (size_t i = 0; i < times.size(); i++) {
@@ -219,33 +219,34 @@ long set_old_times(const Caller& caller, uint64_t folder, uint64_t path, uint64_
       times[i].tv_sec = (*given)[i];
     }
   }
-  return set_times(caller, {SYS_utimensat, {folder, path, sys::word(times.data())}});
+  return set_times(caller, {SYS_utimensat, {directory, path, sys::word(times.data())}});
 }
 
 }  // namespace
 
-Answer status_call(const Caller& caller, const Call& call) {
+Answer status_syscall(const Caller& caller, const Syscall& call) {
   switch (call.number) {
     case SYS_stat:
     case SYS_lstat:
-    case SYS_fstat: return stat_call(caller, call, 1);
-    case SYS_newfstatat: return stat_call(caller, call, 2);
+    case SYS_fstat: return sys_stat(caller, call, 1);
+    case SYS_newfstatat: return sys_stat(caller, call, 2);
     case SYS_ustat:
-      return caller.forward({SYS_ustat, {caller.world.files.real_device(call.args[0]), call.args[1]}});
+      return caller.forward({SYS_ustat, {caller.run.files.real_device(call.args[0]), call.args[1]}});
     case SYS_getcwd: return working_directory(caller, call.args[0], call.args[1]);
     case SYS_statx: return extended_status(caller, call);
     default: return std::nullopt;
   }
 }
 
-Answer file_call(const Caller& caller, const Call& call) {
+Answer file_syscall(const Caller& caller, const Syscall& call) {
   const sys::Args& args = call.args;
   switch (call.number) {
     case SYS_open: return open_file(caller, call, kHere, args[0], args[1]);
     case SYS_creat: return open_file(caller, call, kHere, args[0], O_CREAT | O_WRONLY | O_TRUNC);
     case SYS_openat: return open_file(caller, call, args[0], args[1], args[2]);
     case SYS_openat2:
-      return open_file(caller, call, args[0], args[1], x86::read_guest<uint64_t>({args[2]}).value_or(O_PATH));
+      return open_file(caller, call, args[0], args[1],
+                       engine::read_guest<uint64_t>({args[2]}).value_or(O_PATH));
     case SYS_close: return close_descriptors(caller, call, args[0], args[0]);
     case SYS_close_range:
       return (args[2] & CLOSE_RANGE_CLOEXEC) != 0 ? caller.forward(call)
@@ -264,7 +265,7 @@ Answer file_call(const Caller& caller, const Call& call) {
     case SYS_link:
     case SYS_linkat:
     case SYS_symlink:
-    case SYS_symlinkat: return change_folder(caller, call);
+    case SYS_symlinkat: return change_directory(caller, call);
     case SYS_unlink:
     case SYS_rmdir: return remove_name(caller, call, kHere, args[0]);
     case SYS_unlinkat: return remove_name(caller, call, args[0], args[1]);

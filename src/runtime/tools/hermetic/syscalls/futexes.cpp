@@ -20,7 +20,7 @@ struct Futex {
   GuestAddr address;
   FutexKey key;
 
-  std::optional<uint32_t> word() const { return x86::read_guest<uint32_t>(address); }
+  std::optional<uint32_t> word() const { return engine::read_guest<uint32_t>(address); }
 };
 
 Futex futex_at(const Caller& caller, GuestAddr address, bool is_shared) {
@@ -30,8 +30,8 @@ Futex futex_at(const Caller& caller, GuestAddr address, bool is_shared) {
   std::string& maps = caller.caches.maps;
   if (maps.empty()) {
     const LiftedLimit room(RLIMIT_NOFILE);
-    const guest::ThreadFd file(caller.thread,
-                               caller.thread.call(SYS_open, "/proc/thread-self/maps", O_RDONLY | O_CLOEXEC));
+    const guest::ThreadFd file(
+        caller.thread, caller.thread.syscall(SYS_open, "/proc/thread-self/maps", O_RDONLY | O_CLOEXEC));
     maps = guest::read_to_end(caller.thread, file.get());
   }
   // Without /proc, words at the same place in a page pass for one. A waiter must bear being woken for
@@ -42,9 +42,9 @@ Futex futex_at(const Caller& caller, GuestAddr address, bool is_shared) {
   return {address, {0, makedev(file->major, file->minor), file->inode, file->offset, true}};
 }
 
-Task* longest_waiter(World& world, const FutexKey& key, uint32_t bits) {
+Task* longest_waiter(RunState& run, const FutexKey& key, uint32_t bits) {
   Task* first = nullptr;
-  for (Task& task : world.tasks()) {
+  for (Task& task : run.tasks()) {
     if (task.state != Task::State::Waiting || task.wait.futex != key || (task.wait.futex_bits & bits) == 0)
       continue;
     if (first == nullptr || task.ticket < first->ticket) first = &task;
@@ -52,18 +52,18 @@ Task* longest_waiter(World& world, const FutexKey& key, uint32_t bits) {
   return first;
 }
 
-long wake(const Caller& caller, const Futex& futex, int most, uint32_t bits = FUTEX_BITSET_MATCH_ANY) {
+long wake(const Caller& caller, const Futex& futex, int max, uint32_t bits = FUTEX_BITSET_MATCH_ANY) {
   if (futex.key.is_shared && !futex.word()) return -EFAULT;
   long woken = 0;
-  for (; woken < most; woken++) {
-    Task* waiter = longest_waiter(caller.world, futex.key, bits);
+  for (; woken < max; woken++) {
+    Task* waiter = longest_waiter(caller.run, futex.key, bits);
     if (waiter == nullptr) break;
     waiter->state = Task::State::Ready;
   }
   if (woken != 0) plan(caller);
   // Whoever waits in the kernel is outside the run.
-  if (woken < most && futex.key.space == 0)
-    woken += std::max(0L, sys::call(SYS_futex, futex.address, FUTEX_WAKE_BITSET, most - woken, 0, 0, bits));
+  if (woken < max && futex.key.space == 0)
+    woken += std::max(0L, sys::call(SYS_futex, futex.address, FUTEX_WAKE_BITSET, max - woken, 0, 0, bits));
   return woken;
 }
 
@@ -88,7 +88,7 @@ long requeue(const Caller& caller, const Futex& from, const Futex& to, int to_wa
   if (to.key.is_shared && !to.word()) return -EFAULT;
   long count = wake(caller, from, to_wake);
   for (; count >= 0 && to_move > 0 && from.key != to.key; to_move--, count++) {
-    Task* waiter = longest_waiter(caller.world, from.key, FUTEX_BITSET_MATCH_ANY);
+    Task* waiter = longest_waiter(caller.run, from.key, FUTEX_BITSET_MATCH_ANY);
     if (waiter == nullptr) break;
     waiter->wait.futex = to.key;
   }
@@ -108,7 +108,7 @@ bool passes_comparison(int32_t old, uint32_t operation) {
 }
 
 // The kernel does the arithmetic, and finds nobody of the run to wake.
-long wake_and_operate(const Caller& caller, const Call& call, const Futex& first, const Futex& second) {
+long wake_and_operate(const Caller& caller, const Syscall& call, const Futex& first, const Futex& second) {
   const auto old = static_cast<int32_t>(second.word().value_or(0));
   const long outside = caller.forward(call);
   if (outside < 0) return outside;
@@ -128,7 +128,7 @@ long lock(const Caller& caller, const Futex& futex, Nanos until, bool only_tries
     const auto owner = static_cast<int>(*word & FUTEX_TID_MASK);
     if (owner == caller.task.id) return -EDEADLK;
     const bool is_gone =
-        owner != 0 && (IdTable::is_virtual(owner) ? caller.world.task(owner) == nullptr
+        owner != 0 && (IdTable::is_virtual(owner) ? caller.run.task(owner) == nullptr
                                                   : sys::call(SYS_tkill, owner, 0) == -ESRCH);
     // Only one who was already waiting inherits the lock.
     if (is_gone && caller.task.state != Task::State::Waiting) return -ESRCH;
@@ -148,7 +148,7 @@ long unlock(const Caller& caller, const Futex& futex) {
   const auto word = futex.word();
   if (!word) return -EFAULT;
   if ((*word & FUTEX_TID_MASK) != static_cast<uint32_t>(caller.task.id)) return -EPERM;
-  caller.world.changes++;
+  caller.run.changes++;
   plan(caller);
   return store(futex.address.raw, uint32_t{0});
 }
@@ -159,14 +159,14 @@ Result<Nanos, long> end_of_wait(const Caller& caller, int operation, uint64_t ad
                            command == FUTEX_LOCK_PI || command == FUTEX_LOCK_PI2;
   const auto time = read_timespec(has_timeout ? address : 0);
   if (!time) return time;
-  if (command == FUTEX_WAIT) return later(caller.world.now, *time);
+  if (command == FUTEX_WAIT) return later(caller.run.now, *time);
   const bool is_date = (operation & FUTEX_CLOCK_REALTIME) != 0 || command == FUTEX_LOCK_PI;
   return when_clock_shows(caller, {is_date ? Clock::Kind::Calendar : Clock::Kind::Monotonic}, *time);
 }
 
 }  // namespace
 
-Answer futex_call(const Caller& caller, const Call& call) {
+Answer sys_futex(const Caller& caller, const Syscall& call) {
   const sys::Args& args = call.args;
   if (call.number == SYS_set_robust_list) {
     const long result = caller.forward(call);

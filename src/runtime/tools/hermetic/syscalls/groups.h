@@ -10,28 +10,28 @@ namespace skidless::hermetic {
 using Answer = std::optional<long>;
 
 // These cannot end another thread's wait, except by waking it themselves.
-Answer clock_call(const Caller& caller, const Call& call);
-Answer futex_call(const Caller& caller, const Call& call);
-Answer host_call(const Caller& caller, const Call& call);
-Answer processor_call(const Caller& caller, const Call& call);
-Answer status_call(const Caller& caller, const Call& call);
-Answer listing_call(const Caller& caller, const Call& call);
+Answer clock_syscall(const Caller& caller, const Syscall& call);
+Answer sys_futex(const Caller& caller, const Syscall& call);
+Answer host_syscall(const Caller& caller, const Syscall& call);
+Answer processor_syscall(const Caller& caller, const Syscall& call);
+Answer status_syscall(const Caller& caller, const Syscall& call);
+Answer listing_syscall(const Caller& caller, const Syscall& call);
 
 // These may.
-Answer transfer_call(const Caller& caller, const Call& call);
-Answer readiness_call(const Caller& caller, const Call& call);
-Answer file_call(const Caller& caller, const Call& call);
-Answer process_call(const Caller& caller, const Call& call);
-Answer timer_call(const Caller& caller, const Call& call);
-Answer ipc_call(const Caller& caller, const Call& call);
-Answer ptrace_call(const Caller& caller, const Call& call);
-Answer refused_call(const Caller& caller, const Call& call);
+Answer transfer_syscall(const Caller& caller, const Syscall& call);
+Answer readiness_syscall(const Caller& caller, const Syscall& call);
+Answer file_syscall(const Caller& caller, const Syscall& call);
+Answer process_syscall(const Caller& caller, const Syscall& call);
+Answer timer_syscall(const Caller& caller, const Syscall& call);
+Answer ipc_syscall(const Caller& caller, const Syscall& call);
+Answer sys_ptrace(const Caller& caller, const Syscall& call);
+Answer refused_syscall(const Caller& caller, const Syscall& call);
 
 // The first that its affinity allows.
 uint32_t current_cpu(const Caller& caller);
 
 // Turns the ids among a call's arguments into the kernel's.
-void reveal_ids(const World& world, Call& call);
+void reveal_ids(const RunState& run, Syscall& call);
 
 rusage usage_of(Nanos cpu_time);
 

@@ -30,7 +30,7 @@ long await_object(const Caller& caller, IpcObject object, Nanos timeout, Nanos I
   const Answer first = attempt();
   long result = first.value_or(0);
   if (!first) {
-    const Wait wait{.until = later(caller.world.now, timeout),
+    const Wait wait{.until = later(caller.run.now, timeout),
                     .retries = true,
                     .is_outside = timeout != 0 && has_key(object),
                     .object = object};
@@ -38,12 +38,12 @@ long await_object(const Caller& caller, IpcObject object, Nanos timeout, Nanos I
     if (result == -EINVAL) return -EIDRM;
   }
   if (result < 0) return result;
-  caller.world.ipc.entry(object).*time = caller.date();
+  caller.run.ipc.entry(object).*time = caller.date();
   serve_waiters(caller, object);
   return result;
 }
 
-long transfer_message(const Caller& caller, Call call) {
+long transfer_message(const Caller& caller, Syscall call) {
   const bool sends = call.number == SYS_msgsnd;
   uint64_t& flags = call.args[sends ? 3 : 4];
   const bool waits = (flags & IPC_NOWAIT) == 0;
@@ -61,7 +61,7 @@ sembuf blocked_operation(const sys::Args& args) {
   std::map<uint16_t, long> values;
   sembuf operation{};
   for (uint32_t i = 0; i < static_cast<uint32_t>(args[2]); i++) {
-    operation = x86::read_guest<sembuf>({args[1] + i * sizeof(sembuf)}).value_or(sembuf{});
+    operation = engine::read_guest<sembuf>({args[1] + i * sizeof(sembuf)}).value_or(sembuf{});
     long& value =
         values.try_emplace(operation.sem_num, sys::call(SYS_semctl, args[0], operation.sem_num, GETVAL))
             .first->second;
@@ -86,7 +86,7 @@ long operate(const Caller& caller, const sys::Args& args, uint64_t timeout_addre
       });
 }
 
-long transfer_posix_message(const Caller& caller, Call call) {
+long transfer_posix_message(const Caller& caller, Syscall call) {
   const auto deadline = read_timespec(call.args[4]);
   if (!deadline) return deadline.error();
   const timespec long_ago{};
@@ -108,42 +108,42 @@ long transfer_posix_message(const Caller& caller, Call call) {
   return result;
 }
 
-long create(const Caller& caller, const Call& call, IpcObject::Kind kind) {
+long create(const Caller& caller, const Syscall& call, IpcObject::Kind kind) {
   const long id = caller.forward(call);
   if (id < 0) return id;
-  if (Nanos& changed = caller.world.ipc.entry(object_of(kind, id)).changed; changed == 0)
+  if (Nanos& changed = caller.run.ipc.entry(object_of(kind, id)).changed; changed == 0)
     changed = caller.date();
   return id;
 }
 
 // A time from before the run stays as it is.
 void show_time(const Caller& caller, time_t& time, Nanos noted) {
-  if (caller.world.files.is_during_run(time))
+  if (caller.run.files.is_during_run(time))
     time = static_cast<time_t>((noted != 0 ? noted : caller.date()) / kSecond);
 }
 
-void disguise(const Caller& caller, const IpcTable::Entry& entry, msqid_ds& queue) {
+void virtualize(const Caller& caller, const IpcTable::Entry& entry, msqid_ds& queue) {
   show_time(caller, queue.msg_ctime, entry.changed);
   show_time(caller, queue.msg_stime, entry.sent);
   show_time(caller, queue.msg_rtime, entry.received);
-  for (pid_t* pid : {&queue.msg_lspid, &queue.msg_lrpid}) *pid = caller.world.ids.shown(*pid);
+  for (pid_t* pid : {&queue.msg_lspid, &queue.msg_lrpid}) *pid = caller.run.ids.shown(*pid);
 }
 
-void disguise(const Caller& caller, const IpcTable::Entry& entry, semid_ds& set) {
+void virtualize(const Caller& caller, const IpcTable::Entry& entry, semid_ds& set) {
   show_time(caller, set.sem_ctime, entry.changed);
   show_time(caller, set.sem_otime, entry.sent);
 }
 
-void disguise(const Caller& caller, const IpcTable::Entry& entry, shmid_ds& segment) {
+void virtualize(const Caller& caller, const IpcTable::Entry& entry, shmid_ds& segment) {
   show_time(caller, segment.shm_ctime, entry.changed);
   for (time_t* time : {&segment.shm_atime, &segment.shm_dtime}) show_time(caller, *time, 0);
-  for (pid_t* pid : {&segment.shm_cpid, &segment.shm_lpid}) *pid = caller.world.ids.shown(*pid);
+  for (pid_t* pid : {&segment.shm_cpid, &segment.shm_lpid}) *pid = caller.run.ids.shown(*pid);
 }
 
 // The command is argument `index`, and a Status follows it. Two commands find their object by its place in
 // the kernel's table, and return its id.
 template <typename Status>
-long control(const Caller& caller, const Call& call, IpcObject::Kind kind, size_t index,
+long control(const Caller& caller, const Syscall& call, IpcObject::Kind kind, size_t index,
              std::array<int, 2> by_place) {
   const auto command = static_cast<int>(call.args[index]);
   const long result = caller.forward(call);
@@ -151,25 +151,25 @@ long control(const Caller& caller, const Call& call, IpcObject::Kind kind, size_
   const bool is_by_place = command == by_place[0] || command == by_place[1];
   const IpcObject object = object_of(kind, is_by_place ? result : call.args[0]);
   if (command == IPC_STAT || is_by_place) {
-    Status status = x86::read_guest<Status>({call.args[index + 1]}).value_or(Status{});
-    disguise(caller, caller.world.ipc.entry(object), status);
+    Status status = engine::read_guest<Status>({call.args[index + 1]}).value_or(Status{});
+    virtualize(caller, caller.run.ipc.entry(object), status);
     store(call.args[index + 1], status);
   } else if (command == IPC_SET ||
              (kind == IpcObject::Kind::Semaphores && (command == SETVAL || command == SETALL))) {
-    caller.world.ipc.entry(object).changed = caller.date();
+    caller.run.ipc.entry(object).changed = caller.date();
     serve_waiters(caller, object);
   }
   return result;
 }
 
-long control_semaphores(const Caller& caller, const Call& call) {
+long control_semaphores(const Caller& caller, const Syscall& call) {
   const long result =
       control<semid_ds>(caller, call, IpcObject::Kind::Semaphores, 2, {SEM_STAT, SEM_STAT_ANY});
   const auto command = static_cast<int>(call.args[2]);
-  if (result >= 0 && command == GETPID) return caller.world.ids.shown(static_cast<int>(result));
+  if (result >= 0 && command == GETPID) return caller.run.ids.shown(static_cast<int>(result));
   if (result < 0 || (command != GETNCNT && command != GETZCNT)) return result;
   const AwaitedSemaphore asked{static_cast<uint16_t>(call.args[1]), command == GETZCNT};
-  return result + std::ranges::count_if(caller.world.tasks(), [&](const Task& task) {
+  return result + std::ranges::count_if(caller.run.tasks(), [&](const Task& task) {
            return task.state == Task::State::Waiting &&
                   task.wait.object == object_of(IpcObject::Kind::Semaphores, call.args[0]) &&
                   task.awaited_semaphore == asked;
@@ -178,7 +178,7 @@ long control_semaphores(const Caller& caller, const Call& call) {
 
 }  // namespace
 
-Answer ipc_call(const Caller& caller, const Call& call) {
+Answer ipc_syscall(const Caller& caller, const Syscall& call) {
   switch (call.number) {
     case SYS_msgget: return create(caller, call, IpcObject::Kind::Queue);
     case SYS_semget: return create(caller, call, IpcObject::Kind::Semaphores);

@@ -1,4 +1,4 @@
-// Folders are listed in the order of their names. A listing reads the whole folder at its start, so
+// Directories are listed in the order of their names. A listing reads the whole directory at its start, so
 // deleting entries on the way skips none. An entry's offset is its place in that listing.
 #include <dirent.h>
 #include <unistd.h>
@@ -49,21 +49,21 @@ long read_all(const Caller& caller, int fd, std::vector<Listing::Entry>& entries
   return size;
 }
 
-long list(const Caller& caller, const Call& call) {
+long list(const Caller& caller, const Syscall& call) {
   const auto fd = static_cast<int>(call.args[0]);
-  struct stat folder {};
-  if (sys::call(SYS_fstat, fd, &folder) < 0 || !S_ISDIR(folder.st_mode)) return caller.forward(call);
+  struct stat directory {};
+  if (sys::call(SYS_fstat, fd, &directory) < 0 || !S_ISDIR(directory.st_mode)) return caller.forward(call);
   Listing& listing = caller.caches.listings[{caller.task.process, fd}];
-  if (listing.device != folder.st_dev || listing.inode != folder.st_ino ||
+  if (listing.device != directory.st_dev || listing.inode != directory.st_ino ||
       sys::call(SYS_lseek, fd, 0, SEEK_CUR) == 0) {
-    listing = {folder.st_dev, folder.st_ino};
+    listing = {directory.st_dev, directory.st_ino};
     if (const long error = read_all(caller, fd, listing.entries); error < 0) return error;
   }
   std::string records;
   size_t next = listing.next;
   for (; next < listing.entries.size(); next++) {
     const Listing::Entry& entry = listing.entries[next];
-    const std::string record = record_of(entry, caller.world.files.shown_inode(folder.st_dev, entry.inode),
+    const std::string record = record_of(entry, caller.run.files.shown_inode(directory.st_dev, entry.inode),
                                          next + 1, call.number == SYS_getdents);
     if (records.size() + record.size() > static_cast<uint32_t>(call.args[2])) break;
     records += record;
@@ -74,7 +74,7 @@ long list(const Caller& caller, const Call& call) {
   return static_cast<long>(records.size());
 }
 
-long seek(const Caller& caller, const Call& call) {
+long seek(const Caller& caller, const Syscall& call) {
   const auto found = caller.caches.listings.find({caller.task.process, static_cast<int>(call.args[0])});
   const auto offset = static_cast<long>(call.args[1]);
   const auto whence = static_cast<int>(call.args[2]);
@@ -87,7 +87,7 @@ long seek(const Caller& caller, const Call& call) {
 
 }  // namespace
 
-Answer listing_call(const Caller& caller, const Call& call) {
+Answer listing_syscall(const Caller& caller, const Syscall& call) {
   if (call.number == SYS_getdents64 || call.number == SYS_getdents) return list(caller, call);
   return call.number == SYS_lseek ? Answer{seek(caller, call)} : std::nullopt;
 }

@@ -19,7 +19,7 @@ std::string control_of(const msghdr& header) {
   std::string control(
       header.msg_control != nullptr && header.msg_controllen <= kMaxControlSize ? header.msg_controllen : 0,
       '\0');
-  return x86::read_guest({sys::word(header.msg_control)}, control.data(), control.size()) ? control : "";
+  return engine::read_guest({sys::word(header.msg_control)}, control.data(), control.size()) ? control : "";
 }
 
 // Calls `edit` for each T in the messages of this type.
@@ -41,11 +41,11 @@ void edit_each(std::string& control, std::initializer_list<int> types, const aut
 
 }  // namespace
 
-void disguise_control_messages(const Caller& caller, uint64_t header_address) {
-  const msghdr header = x86::read_guest<msghdr>({header_address}).value_or(msghdr{});
+void virtualize_control_messages(const Caller& caller, uint64_t header_address) {
+  const msghdr header = engine::read_guest<msghdr>({header_address}).value_or(msghdr{});
   std::string control = control_of(header);
   edit_each<ucred>(control, {SCM_CREDENTIALS},
-                   [&](ucred& sender) { sender.pid = caller.world.ids.shown(sender.pid); });
+                   [&](ucred& sender) { sender.pid = caller.run.ids.shown(sender.pid); });
   edit_each<timeval>(control, {SO_TIMESTAMP_OLD, SO_TIMESTAMP_NEW},
                      [&](timeval& time) { time = timeval_of(caller.date()); });
   edit_each<timespec>(control,
@@ -58,17 +58,17 @@ void disguise_control_messages(const Caller& caller, uint64_t header_address) {
 
 OutgoingMessage::OutgoingMessage(const Caller& caller, uint64_t header_address)
     : given_(header_address),
-      header_(x86::read_guest<msghdr>({header_address}).value_or(msghdr{})),
+      header_(engine::read_guest<msghdr>({header_address}).value_or(msghdr{})),
       control_(control_of(header_)) {
   header_.msg_control = control_.data();
   edit_each<ucred>(control_, {SCM_CREDENTIALS},
-                   [&](ucred& sender) { sender.pid = caller.world.ids.real(sender.pid); });
+                   [&](ucred& sender) { sender.pid = caller.run.ids.real(sender.pid); });
   edit_each<int>(control_, {SCM_RIGHTS}, [&](int fd) {
     if (timer_behind(caller, fd) != nullptr) refuse_foreign_timer(caller);
   });
 }
 
-void disguise_signal_records(const Caller& caller, std::string& records) {
+void virtualize_signal_records(const Caller& caller, std::string& records) {
   signalfd_siginfo record{};
   for (size_t at = 0; at + sizeof record <= records.size(); at += sizeof record) {
     std::memcpy(&record, &records[at], sizeof record);
@@ -77,7 +77,7 @@ void disguise_signal_records(const Caller& caller, std::string& records) {
     info.si_code = record.ssi_code;
     const bool is_timer = record.ssi_code == SI_TIMER;
     (is_timer ? info.si_timerid : info.si_pid) = static_cast<int>(is_timer ? record.ssi_tid : record.ssi_pid);
-    disguise(caller.world, caller.task, info);
+    virtualize(caller.run, caller.task, info);
     record.ssi_code = info.si_code;
     (is_timer ? record.ssi_tid : record.ssi_pid) = is_timer ? info.si_timerid : info.si_pid;
     if (is_timer) record.ssi_overrun = info.si_overrun;

@@ -10,7 +10,7 @@
 namespace skidless::hermetic {
 
 // After a receive: corrects the credentials and timestamps that the kernel has added.
-void disguise_control_messages(const Caller& caller, uint64_t header_address);
+void virtualize_control_messages(const Caller& caller, uint64_t header_address);
 
 // Before a send: a copy of the guest's header with the kernel's ids in its credentials.
 class OutgoingMessage {
@@ -27,6 +27,6 @@ class OutgoingMessage {
 };
 
 // Corrects what a read from a signalfd has returned.
-void disguise_signal_records(const Caller& caller, std::string& records);
+void virtualize_signal_records(const Caller& caller, std::string& records);
 
 }  // namespace skidless::hermetic

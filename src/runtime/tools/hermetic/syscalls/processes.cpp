@@ -21,7 +21,7 @@ namespace skidless::hermetic {
 namespace {
 
 // Bit i is set if argument i is the id of a process, a thread or a group.
-uint8_t id_arguments(const Call& call) {
+uint8_t id_arguments(const Syscall& call) {
   switch (call.number) {
     case SYS_kill:
     case SYS_tkill:
@@ -67,7 +67,7 @@ uint8_t id_arguments(const Call& call) {
 // As kill has it: a process, by any of its threads; the caller's group; everybody else; or a group.
 bool is_addressed(const Caller& caller, const Task& task, int target) {
   if (target > 0) {
-    const Task* named = caller.world.task(caller.world.ids.shown(target));
+    const Task* named = caller.run.task(caller.run.ids.shown(target));
     return task.pid == (named != nullptr ? named->pid : target);
   }
   if (target == -1) return task.pid != caller.task.pid;
@@ -76,7 +76,7 @@ bool is_addressed(const Caller& caller, const Task& task, int target) {
 
 // Only SIGKILL ends a thread without giving it a turn first.
 void prepare_victims(const Caller& caller, int target) {
-  for (Task& task : caller.world.tasks()) {
+  for (Task& task : caller.run.tasks()) {
     if (task.is_live() && task.holds_robust_futex && is_addressed(caller, task, target) &&
         sys::call(SYS_kill, task.pid, 0) == 0)
       abandon_robust_futexes_of(caller, task);
@@ -84,35 +84,34 @@ void prepare_victims(const Caller& caller, int target) {
 }
 
 void pass_on(const Caller& caller, int target, bool is_for_thread, int signal) {
-  World& world = caller.world;
+  RunState& run = caller.run;
   caller.task.blocked = caller.thread.signals.blocked();
-  for (Task& task : world.tasks()) {
+  for (Task& task : run.tasks()) {
     if (!task.is_live() || !(is_for_thread ? task.tid == target : is_addressed(caller, task, target)))
       continue;
     if (signal == SIGKILL) {
-      mark_process_dying(world, task.process);
+      mark_process_dying(run, task.process);
     } else if (signal == SIGSTOP) {
       // The sender itself has been stopped and continued by now.
-      if (!is_addressed(caller, caller.task, is_for_thread ? task.pid : target))
-        note_stop(world, task.process);
+      if (!is_addressed(caller, caller.task, is_for_thread ? task.pid : target)) note_stop(run, task.process);
     } else if (is_for_thread) {
       make_receiver(task, signal);
     } else {
-      choose_receiver(world, task.process, signal);
+      choose_receiver(run, task.process, signal);
     }
   }
 }
 
 // Otherwise they would come back to the schedule when they happened to wake.
 void expect_to_continue(const Caller& caller, int target) {
-  for (Task& task : caller.world.tasks()) {
+  for (Task& task : caller.run.tasks()) {
     if (task.is_live() && task.is_stopped && is_addressed(caller, task, target))
       task.is_away = task.is_stopped = false;
   }
 }
 
 // The sender blocks all signals, so that it does not catch one that is meant for another of its threads.
-long send_signal(const Caller& caller, const Call& call, uint64_t target, bool is_for_thread,
+long send_signal(const Caller& caller, const Syscall& call, uint64_t target, bool is_for_thread,
                  uint64_t number) {
   const auto signal = static_cast<int>(number);
   if (signal < 1 || signal > abi::kLastSignal) return caller.forward(call);
@@ -121,14 +120,14 @@ long send_signal(const Caller& caller, const Call& call, uint64_t target, bool i
   if (signal == SIGCONT) expect_to_continue(caller, static_cast<int>(target));
   const long result = caller.forward(call);
   if (result < 0) return result;
-  if (!holds_baton(caller.world, caller.task)) take_turn(caller);
+  if (!holds_token(caller.run, caller.task)) take_turn(caller);
   pass_on(caller, static_cast<int>(target), is_for_thread, signal);
-  caller.world.changes++;
+  caller.run.changes++;
   take_turn(caller);
   return result;
 }
 
-long send_to_descriptor(const Caller& caller, const Call& call) {
+long send_to_descriptor(const Caller& caller, const Syscall& call) {
   const auto fd = static_cast<int>(call.args[0]);
   const std::vector<int> pids = descriptor_facts(caller, fd, "Pid:");
   // A process's directory in /proc serves too.
@@ -137,7 +136,7 @@ long send_to_descriptor(const Caller& caller, const Call& call) {
 }
 
 long await_signal(const Caller& caller, const sys::Args& args) {
-  const auto awaited = x86::read_guest<abi::SigSet>({args[0]});
+  const auto awaited = engine::read_guest<abi::SigSet>({args[0]});
   if (!awaited) return -EFAULT;
   const auto timeout = read_timespec(args[2]);
   if (!timeout) return timeout.error();
@@ -149,10 +148,10 @@ long await_signal(const Caller& caller, const sys::Args& args) {
     return result == -EAGAIN || result == -EINTR ? std::nullopt : Answer{result};
   };
   const Answer first = attempt();
-  const Wait wait{.until = later(caller.world.now, *timeout), .retries = true, .awaited = *awaited};
+  const Wait wait{.until = later(caller.run.now, *timeout), .retries = true, .awaited = *awaited};
   const long result = first ? *first : wait_and_retry(caller, {wait, OnSignal::Fails, -EAGAIN}, attempt);
   if (result <= 0) return result;
-  disguise(caller.world, caller.task, info);
+  virtualize(caller.run, caller.task, info);
   return store_if_asked(args[1], info) < 0 ? -EFAULT : result;
 }
 
@@ -162,7 +161,7 @@ long await_child(const Caller& caller, bool may_wait, const Attempt& attempt) {
 }
 
 long report_usage(const Caller& caller, int child, bool is_reaped, uint64_t address) {
-  IdTable& ids = caller.world.ids;
+  IdTable& ids = caller.run.ids;
   const Nanos used =
       IdTable::is_virtual(child) ? ids.entry(child).cpu_time + ids.entry(child).childrens_cpu_time : 0;
   if (is_reaped) ids.entry(caller.task.process).childrens_cpu_time += used;
@@ -176,7 +175,7 @@ long wait4(const Caller& caller, const sys::Args& args) {
     return result != 0 ? Answer{result} : std::nullopt;
   });
   if (pid <= 0) return pid;
-  const int child = caller.world.ids.shown(static_cast<int>(pid));
+  const int child = caller.run.ids.shown(static_cast<int>(pid));
   const long error = report_usage(caller, child, WIFEXITED(status) || WIFSIGNALED(status), args[3]);
   return error < 0 || store_if_asked(args[1], status) < 0 ? -EFAULT : child;
 }
@@ -193,7 +192,7 @@ long waitid(const Caller& caller, const sys::Args& args) {
   });
   if (result < 0) return result;
   if (info.si_pid != 0) {
-    disguise(caller.world, caller.task, info);
+    virtualize(caller.run, caller.task, info);
     if (report_usage(caller, info.si_pid, (args[3] & WNOWAIT) == 0 && info.si_code <= CLD_DUMPED, args[4]) <
         0)
       return -EFAULT;
@@ -203,27 +202,26 @@ long waitid(const Caller& caller, const sys::Args& args) {
 
 // For a call whose argument `index` points to a structure with an id at `offset`.
 template <typename T>
-long with_real_id(const Caller& caller, Call call, size_t index, size_t offset) {
+long with_real_id(const Caller& caller, Syscall call, size_t index, size_t offset) {
   const uint64_t address = call.args[index];
-  auto words = x86::read_guest<std::array<int, sizeof(T) / sizeof(int)>>({address});
+  auto words = engine::read_guest<std::array<int, sizeof(T) / sizeof(int)>>({address});
   if (!words) return caller.forward(call);
   int& id = (*words)[offset / sizeof(int)];
-  if (const int real = caller.world.ids.real(id); std::exchange(id, real) == real)
-    return caller.forward(call);
+  if (const int real = caller.run.ids.real(id); std::exchange(id, real) == real) return caller.forward(call);
   call.args[index] = sys::word(words->data());
   return caller.forward(call);
 }
 
-long with_shown_id(const Caller& caller, const Call& call, uint64_t address,
+long with_shown_id(const Caller& caller, const Syscall& call, uint64_t address,
                    int (IdTable::*shown)(int) const) {
   const long result = caller.forward(call);
-  if (const auto id = result == 0 ? x86::read_guest<int>({address}) : std::nullopt)
-    store(address, (caller.world.ids.*shown)(*id));
+  if (const auto id = result == 0 ? engine::read_guest<int>({address}) : std::nullopt)
+    store(address, (caller.run.ids.*shown)(*id));
   return result;
 }
 
 // The kernel's struct pidfd_info begins so.
-long process_info(const Caller& caller, const Call& call) {
+long process_info(const Caller& caller, const Syscall& call) {
   struct Start {
     uint64_t mask;
     uint64_t control_group;
@@ -232,11 +230,11 @@ long process_info(const Caller& caller, const Call& call) {
   };
   constexpr uint64_t kHasControlGroup = 4;
   const long result = caller.forward(call);
-  auto info = result == 0 ? x86::read_guest<Start>({call.args[2]}) : std::nullopt;
+  auto info = result == 0 ? engine::read_guest<Start>({call.args[2]}) : std::nullopt;
   if (!info) return result;
   info->mask &= ~kHasControlGroup;
   info->control_group = 0;
-  for (int& id : info->ids) id = caller.world.ids.shown(id);
+  for (int& id : info->ids) id = caller.run.ids.shown(id);
   return store(call.args[2], *info);
 }
 
@@ -245,12 +243,12 @@ long owner_of(const Caller& caller, uint64_t fd) {
   f_owner_ex owner{};
   if (const long error = caller.forward({SYS_fcntl, {fd, F_GETOWN_EX, sys::word(&owner)}}); error < 0)
     return error;
-  return owner.type == F_OWNER_PGRP ? -caller.world.ids.shown_group(owner.pid)
-                                    : caller.world.ids.shown(owner.pid);
+  return owner.type == F_OWNER_PGRP ? -caller.run.ids.shown_group(owner.pid)
+                                    : caller.run.ids.shown(owner.pid);
 }
 
 // Calls that take or give an id in memory.
-Answer indirect_id_call(const Caller& caller, const Call& call) {
+Answer indirect_id_syscall(const Caller& caller, const Syscall& call) {
   const sys::Args& args = call.args;
   const auto is = [&](long number, uint32_t command) {
     return call.number == number && static_cast<uint32_t>(args[1]) == command;
@@ -280,21 +278,21 @@ Answer indirect_id_call(const Caller& caller, const Call& call) {
   return std::nullopt;
 }
 
-long shown_result(const Caller& caller, const Call& call, int (IdTable::*shown)(int) const) {
+long shown_result(const Caller& caller, const Syscall& call, int (IdTable::*shown)(int) const) {
   const long result = caller.forward(call);
-  return result < 0 ? result : (caller.world.ids.*shown)(static_cast<int>(result));
+  return result < 0 ? result : (caller.run.ids.*shown)(static_cast<int>(result));
 }
 
 }  // namespace
 
-void reveal_ids(const World& world, Call& call) {
+void reveal_ids(const RunState& run, Syscall& call) {
   uint8_t ids = id_arguments(call);
   for (size_t i = 0; ids != 0; i++, ids >>= 1) {
-    if ((ids & 1) != 0) call.args[i] = sys::word(world.ids.real(static_cast<int>(call.args[i])));
+    if ((ids & 1) != 0) call.args[i] = sys::word(run.ids.real(static_cast<int>(call.args[i])));
   }
 }
 
-Answer process_call(const Caller& caller, const Call& call) {
+Answer process_syscall(const Caller& caller, const Syscall& call) {
   const sys::Args& args = call.args;
   switch (call.number) {
     case SYS_getppid: {
@@ -316,7 +314,7 @@ Answer process_call(const Caller& caller, const Call& call) {
     case SYS_rt_sigtimedwait: return await_signal(caller, args);
     case SYS_wait4: return wait4(caller, args);
     case SYS_waitid: return waitid(caller, args);
-    default: return indirect_id_call(caller, call);
+    default: return indirect_id_syscall(caller, call);
   }
 }
 

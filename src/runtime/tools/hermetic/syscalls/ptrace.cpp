@@ -6,18 +6,18 @@
 
 namespace skidless::hermetic {
 
-Answer ptrace_call(const Caller& caller, const Call& call) {
+Answer sys_ptrace(const Caller& caller, const Syscall& call) {
   if (call.number != SYS_ptrace) return std::nullopt;
-  World& world = caller.world;
+  RunState& run = caller.run;
   constexpr uint64_t kFollowsChildren = PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACECLONE;
   if ((call.args[0] == PTRACE_SEIZE || call.args[0] == PTRACE_SETOPTIONS) &&
       (call.args[3] & kFollowsChildren) != 0)
     return caller.refuse("ptrace of a tracee's children",
                          "a thread cannot leave the hermetic schedule in the middle of a clone", EINVAL);
-  world.is_traced = true;
+  run.is_traced = true;
   // A tracee also stops for each signal, and its tracer gets SIGCHLD.
-  world.kernel_sends_signals = true;
-  Task* tracee = world.task(world.ids.shown(static_cast<int>(call.args[1])));
+  run.kernel_sends_signals = true;
+  Task* tracee = run.task(run.ids.shown(static_cast<int>(call.args[1])));
   const long result = caller.forward(call);
   if (result < 0 || tracee == nullptr) return result;
   switch (call.args[0]) {

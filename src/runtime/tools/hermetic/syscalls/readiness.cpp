@@ -15,7 +15,7 @@ using Timeout = Result<Nanos, long>;
 using Watched = std::function<std::vector<int>()>;
 
 // The kernel cannot have more descriptors than the limit that the front end sets.
-constexpr uint32_t kMostDescriptors = 1 << 20;
+constexpr uint32_t kMaxDescriptors = 1 << 20;
 
 constexpr IpcObject kRecordLocks{IpcObject::Kind::RecordLocks};
 
@@ -26,7 +26,7 @@ Timeout milliseconds(uint64_t argument) {
 
 Timeout read_timeval(uint64_t address) {
   if (address == 0) return Nanos{kNever};
-  auto time = x86::read_guest<timeval>({address});
+  auto time = engine::read_guest<timeval>({address});
   if (!time) return long{-EFAULT};
   constexpr long kPerSecond = kSecond / kMicrosecond;
   const auto nanos = nanos_of(timeval{time->tv_sec + time->tv_usec / kPerSecond, time->tv_usec % kPerSecond});
@@ -42,7 +42,7 @@ long await_readiness(const Caller& caller, const Timeout& timeout, const Attempt
     return Descriptor(caller, fd).reaches_outside(caller);
   });
   return wait_and_retry(
-      caller, {{.until = later(caller.world.now, *timeout), .retries = true, .is_outside = is_outside}},
+      caller, {{.until = later(caller.run.now, *timeout), .retries = true, .is_outside = is_outside}},
       attempt);
 }
 
@@ -58,18 +58,18 @@ long poll(const Caller& caller, const sys::Args& args, const Timeout& timeout) {
       [&] {
         std::vector<int> fds;
         for (uint32_t i = 0; i < static_cast<uint32_t>(args[1]); i++)
-          fds.push_back(x86::read_guest<int>({args[0] + i * sizeof(pollfd)}).value_or(-1));
+          fds.push_back(engine::read_guest<int>({args[0] + i * sizeof(pollfd)}).value_or(-1));
         return fds;
       });
 }
 
 // A try that finds nothing clears the sets, so each starts from a copy.
 long select(const Caller& caller, const sys::Args& args, const Timeout& timeout) {
-  const uint32_t count = std::min(static_cast<uint32_t>(args[0]), kMostDescriptors);
+  const uint32_t count = std::min(static_cast<uint32_t>(args[0]), kMaxDescriptors);
   std::array<std::vector<uint8_t>, 3> sets;
   for (size_t i = 0; i < sets.size(); i++) {
     sets[i].resize(args[i + 1] != 0 ? align_up(count, 64) / 8 : 0);
-    sets[i].resize(x86::read_guest_prefix({args[i + 1]}, sets[i].data(), sets[i].size()));
+    sets[i].resize(engine::read_guest_prefix({args[i + 1]}, sets[i].data(), sets[i].size()));
   }
   const auto restore = [&] {
     for (size_t i = 0; i < sets.size(); i++) store(args[i + 1], sets[i].data(), sets[i].size());
@@ -113,10 +113,10 @@ long with_remainder(const Caller& caller, const sys::Args& args, uint64_t addres
                     long (*wait)(const Caller&, const sys::Args&, const Timeout&)) {
   constexpr bool kIsFine = std::is_same_v<Time, timespec>;
   const Timeout timeout = kIsFine ? read_timespec(address) : read_timeval(address);
-  const Nanos start = caller.world.now;
+  const Nanos start = caller.run.now;
   const long result = wait(caller, args, timeout);
   if (!timeout || *timeout == kNever || *timeout == 0) return result;
-  const Nanos left = *timeout - std::min(*timeout, caller.world.now - start);
+  const Nanos left = *timeout - std::min(*timeout, caller.run.now - start);
   kIsFine ? store(address, timespec_of(left)) : store(address, timeval_of(left));
   return result;
 }
@@ -126,22 +126,22 @@ bool is_deadlocked(const Caller& caller) {
   constexpr int kMaxChain = 10;
   int pid = caller.task.awaited_pid;
   for (int i = 0; i < kMaxChain && pid > 0 && pid != caller.task.pid; i++) {
-    const auto next = std::ranges::find_if(caller.world.tasks(), [&](const Task& task) {
+    const auto next = std::ranges::find_if(caller.run.tasks(), [&](const Task& task) {
       return task.state == Task::State::Waiting && task.pid == pid && task.wait.object == kRecordLocks;
     });
-    pid = next != caller.world.tasks().end() ? next->awaited_pid : 0;
+    pid = next != caller.run.tasks().end() ? next->awaited_pid : 0;
   }
   return pid == caller.task.pid;
 }
 
 // Any other process may hold the lock.
-long await_lock(const Caller& caller, Call call, uint64_t command) {
+long await_lock(const Caller& caller, Syscall call, uint64_t command) {
   call.args[1] = command;
   const bool is_record_lock = call.number == SYS_fcntl && command == F_SETLK;
   const auto attempt = [&]() -> Answer {
     const long result = caller.forward(call);
     if (result != -EAGAIN && result != -EACCES) return result;
-    auto lock = is_record_lock ? x86::read_guest<struct flock>({call.args[2]}) : std::nullopt;
+    auto lock = is_record_lock ? engine::read_guest<struct flock>({call.args[2]}) : std::nullopt;
     caller.task.awaited_pid =
         lock && sys::call(SYS_fcntl, call.args[0], F_GETLK, &*lock) == 0 && lock->l_type != F_UNLCK
             ? lock->l_pid
@@ -160,12 +160,12 @@ long await_lock(const Caller& caller, Call call, uint64_t command) {
 }
 
 // The kernel's error for the signal mask of ppoll and its kin, or 0.
-long check_mask(const Caller& caller, const Call& call) {
+long check_mask(const Caller& caller, const Syscall& call) {
   std::array<uint64_t, 2> mask{};
   if (call.number == SYS_ppoll) mask = {call.args[3], call.args[4]};
   if (call.number == SYS_epoll_pwait || call.number == SYS_epoll_pwait2) mask = {call.args[4], call.args[5]};
   if (call.number == SYS_pselect6 && call.args[5] != 0 &&
-      !x86::read_guest({call.args[5]}, &mask, sizeof mask))
+      !engine::read_guest({call.args[5]}, &mask, sizeof mask))
     return -EFAULT;
   if (mask[0] == 0) return 0;
   return mask[1] != sizeof(abi::SigSet) ? -EINVAL : caller.thread.signals.waiting_mask ? 0 : -EFAULT;
@@ -173,7 +173,7 @@ long check_mask(const Caller& caller, const Call& call) {
 
 }  // namespace
 
-Answer readiness_call(const Caller& caller, const Call& call) {
+Answer readiness_syscall(const Caller& caller, const Syscall& call) {
   const sys::Args& args = call.args;
   if (const long error = check_mask(caller, call); error < 0) return error;
   switch (call.number) {

@@ -10,8 +10,8 @@
 namespace skidless::hermetic {
 namespace {
 
-long refuse_call(const Caller& caller, const Call& call, std::string_view reason) {
-  return caller.refuse(fmt::format("system call {}", abi::call_name(call.number)), reason, ENOSYS);
+long refuse_call(const Caller& caller, const Syscall& call, std::string_view reason) {
+  return caller.refuse(fmt::format("system call {}", abi::syscall_name(call.number)), reason, ENOSYS);
 }
 
 Answer vet_namespaces(const Caller& caller, uint64_t kinds) {
@@ -29,7 +29,7 @@ Answer vet_setns(const Caller& caller, const sys::Args& args) {
 
 }  // namespace
 
-Answer refused_call(const Caller& caller, const Call& call) {
+Answer refused_syscall(const Caller& caller, const Syscall& call) {
   const sys::Args& args = call.args;
   switch (call.number) {
     case SYS_io_uring_setup:
@@ -47,7 +47,7 @@ Answer refused_call(const Caller& caller, const Call& call) {
     case SYS_setns: return vet_setns(caller, args);
     default: break;
   }
-  if (!abi::call_name(call.number).starts_with("futex_")) return std::nullopt;
+  if (!abi::syscall_name(call.number).starts_with("futex_")) return std::nullopt;
   return refuse_call(caller, call, "the hermetic schedule serves futex alone");
 }
 

@@ -3,49 +3,49 @@
 namespace skidless::hermetic {
 namespace {
 
-std::span<TimerDescriptor> listed(World& world) {
-  return {world.timer_descriptors.data(), world.timer_descriptor_count};
+std::span<TimerDescriptor> listed(RunState& run) {
+  return {run.timer_descriptors.data(), run.timer_descriptor_count};
 }
 
-void drop_if(World& world, const auto& is_closed) {
-  for (size_t i = world.timer_descriptor_count; i-- > 0;) {
-    const TimerDescriptor each = world.timer_descriptors[i];
+void drop_if(RunState& run, const auto& is_closed) {
+  for (size_t i = run.timer_descriptor_count; i-- > 0;) {
+    const TimerDescriptor each = run.timer_descriptors[i];
     if (!is_closed(each)) continue;
-    world.timer_descriptors[i] = world.timer_descriptors[--world.timer_descriptor_count];
-    if (std::ranges::count(listed(world), each.timer, &TimerDescriptor::timer) == 0)
-      world.timer_slots[each.timer] = {};
+    run.timer_descriptors[i] = run.timer_descriptors[--run.timer_descriptor_count];
+    if (std::ranges::count(listed(run), each.timer, &TimerDescriptor::timer) == 0)
+      run.timer_slots[each.timer] = {};
   }
 }
 
 }  // namespace
 
 Timer* timer_behind(const Caller& caller, int fd) {
-  for (const TimerDescriptor& each : listed(caller.world)) {
-    if (each.process == caller.task.process && each.fd == fd) return &caller.world.timer_slots[each.timer];
+  for (const TimerDescriptor& each : listed(caller.run)) {
+    if (each.process == caller.task.process && each.fd == fd) return &caller.run.timer_slots[each.timer];
   }
   return nullptr;
 }
 
 bool add_timer_descriptor(const Caller& caller, int process, int fd, const Timer& timer) {
-  World& world = caller.world;
-  if (world.timer_descriptor_count == world.timer_descriptors.size()) {
+  RunState& run = caller.run;
+  if (run.timer_descriptor_count == run.timer_descriptors.size()) {
     caller.refuse("another timer descriptor", "a hermetic run has room for 16384 at a time", ENOMEM);
     return false;
   }
-  world.timer_descriptors[world.timer_descriptor_count++] = {
-      process, fd, static_cast<uint32_t>(&timer - world.timer_slots.data())};
+  run.timer_descriptors[run.timer_descriptor_count++] = {
+      process, fd, static_cast<uint32_t>(&timer - run.timer_slots.data())};
   return true;
 }
 
-void drop_timer_descriptors(World& world, int process, uint32_t first, uint32_t last) {
-  drop_if(world, [&](const TimerDescriptor& each) {
+void drop_timer_descriptors(RunState& run, int process, uint32_t first, uint32_t last) {
+  drop_if(run, [&](const TimerDescriptor& each) {
     return each.process == process && first <= static_cast<uint32_t>(each.fd) &&
            static_cast<uint32_t>(each.fd) <= last;
   });
 }
 
-void drop_timer_descriptors_closed_by_exec(World& world, int process) {
-  drop_if(world, [&](const TimerDescriptor& each) {
+void drop_timer_descriptors_closed_by_exec(RunState& run, int process) {
+  drop_if(run, [&](const TimerDescriptor& each) {
     // The runtime may have opened a file under that number since.
     struct stat file {};
     return each.process == process &&
@@ -54,19 +54,19 @@ void drop_timer_descriptors_closed_by_exec(World& world, int process) {
 }
 
 void inherit_timer_descriptors(const Caller& parent, int child) {
-  for (const TimerDescriptor& each : listed(parent.world)) {
+  for (const TimerDescriptor& each : listed(parent.run)) {
     if (each.process == parent.task.process)
-      add_timer_descriptor(parent, child, each.fd, parent.world.timer_slots[each.timer]);
+      add_timer_descriptor(parent, child, each.fd, parent.run.timer_slots[each.timer]);
   }
 }
 
-void flush_timer_descriptors(World& world, int process) {
-  for (const TimerDescriptor& each : listed(world)) {
-    Timer& timer = world.timer_slots[each.timer];
+void flush_timer_descriptors(RunState& run, int process) {
+  for (const TimerDescriptor& each : listed(run)) {
+    Timer& timer = run.timer_slots[each.timer];
     if (each.process != process || timer.unheard == 0) continue;
     sys::call(SYS_write, each.fd, &timer.unheard, sizeof timer.unheard);
     timer.unheard = 0;
-    world.changes++;
+    run.changes++;
   }
 }
 

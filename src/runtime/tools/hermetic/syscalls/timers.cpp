@@ -17,34 +17,34 @@ struct Setting {
 };
 
 Timer* find(const Caller& caller, Timer::Kind kind, int number) {
-  for (Timer& timer : caller.world.timers()) {
+  for (Timer& timer : caller.run.timers()) {
     if (timer.kind == kind && timer.process == caller.task.process && timer.number == number) return &timer;
   }
   return nullptr;
 }
 
 Timer* add(const Caller& caller, Timer timer) {
-  World& world = caller.world;
+  RunState& run = caller.run;
   const size_t index =
-      std::ranges::find(world.timers(), Timer::Kind::Free, &Timer::kind) - world.timers().begin();
-  if (index == World::kMostTimers) {
+      std::ranges::find(run.timers(), Timer::Kind::Free, &Timer::kind) - run.timers().begin();
+  if (index == RunState::kMaxTimers) {
     caller.refuse("another timer", "a hermetic run has room for 4096 at a time", EAGAIN);
     return nullptr;
   }
-  if (index == world.timer_count) world.timer_count++;
+  if (index == run.timer_count) run.timer_count++;
   if (timer.kind != Timer::Kind::Descriptor) timer.process = caller.task.process;
-  return &(world.timer_slots[index] = timer);
+  return &(run.timer_slots[index] = timer);
 }
 
 Setting setting_of(const Caller& caller, const Timer& timer) {
-  const Nanos now = caller.world.read(timer.clock);
+  const Nanos now = caller.run.read(timer.clock);
   return {timer.interval, timer.due == kNever ? 0 : std::max<Nanos>(timer.due - std::min(timer.due, now), 1)};
 }
 
 void arm(const Caller& caller, Timer& timer, Setting setting, bool is_absolute) {
   timer.interval = setting.interval == kNever ? 0 : setting.interval;
   timer.due =
-      setting.left == 0 ? kNever : later(is_absolute ? 0 : caller.world.read(timer.clock), setting.left);
+      setting.left == 0 ? kNever : later(is_absolute ? 0 : caller.run.read(timer.clock), setting.left);
   timer.unheard = 0;
 }
 
@@ -55,7 +55,7 @@ long exchange(const Caller& caller, Timer* timer, uint64_t wanted, uint64_t old,
   if (wanted == 0 && old == 0) return -EFAULT;
   const Setting before = setting_of(caller, *timer);
   if (wanted != 0) {
-    const auto times = x86::read_guest<std::array<Time, 2>>({wanted});
+    const auto times = engine::read_guest<std::array<Time, 2>>({wanted});
     if (!times) return -EFAULT;
     const auto interval = nanos_of((*times)[0]);
     const auto left = nanos_of((*times)[1]);
@@ -94,11 +94,11 @@ long create_posix_timer(const Caller& caller, clockid_t id, uint64_t event_addre
   Timer timer{.kind = Timer::Kind::Posix, .clock = *clock, .signal = SIGALRM};
   // In order, as the kernel gives them out.
   do {
-    timer.number = static_cast<int>(caller.world.ids.entry(caller.task.process).timers_made++ & INT32_MAX);
+    timer.number = static_cast<int>(caller.run.ids.entry(caller.task.process).timers_made++ & INT32_MAX);
   } while (find(caller, Timer::Kind::Posix, timer.number) != nullptr);
   timer.value = timer.number;
   if (event_address != 0) {
-    const auto event = x86::read_guest<sigevent>({event_address});
+    const auto event = engine::read_guest<sigevent>({event_address});
     if (!event) return -EFAULT;
     if (event->sigev_notify < SIGEV_SIGNAL ||
         (event->sigev_notify > SIGEV_THREAD && event->sigev_notify != SIGEV_THREAD_ID))
@@ -109,7 +109,7 @@ long create_posix_timer(const Caller& caller, clockid_t id, uint64_t event_addre
       return -EINVAL;
     if (event->sigev_notify == SIGEV_THREAD_ID) {
       timer.thread = event->_sigev_un._tid;
-      const Task* receiver = caller.world.task(timer.thread);
+      const Task* receiver = caller.run.task(timer.thread);
       if (receiver == nullptr || receiver->process != caller.task.process) return -EINVAL;
     }
   }
@@ -134,7 +134,7 @@ long create_descriptor(const Caller& caller, clockid_t id, uint64_t flags) {
 }
 
 // The kernel has the right error for any other kind of file.
-long use_unknown_descriptor(const Caller& caller, const Call& call) {
+long use_unknown_descriptor(const Caller& caller, const Syscall& call) {
   const std::string name = guest::path_of(caller.thread, static_cast<int>(call.args[0]));
   return name.ends_with("[timerfd]") || name.ends_with("[eventfd]") ? refuse_foreign_timer(caller)
                                                                     : caller.forward(call);
@@ -154,7 +154,7 @@ long set_descriptor(const Caller& caller, Timer& timer, const sys::Args& args) {
 
 }  // namespace
 
-Answer timer_call(const Caller& caller, const Call& call) {
+Answer timer_syscall(const Caller& caller, const Syscall& call) {
   const sys::Args& args = call.args;
   const auto first = static_cast<int>(args[0]);
   switch (call.number) {

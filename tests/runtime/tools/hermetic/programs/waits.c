@@ -232,23 +232,23 @@ static void locks(void) {
   SHOW(ending_of(holder, 0));
 }
 
-static void folders(void) {
-  mkdir("folder", 0700);
-  chdir("folder");
+static void directories(void) {
+  mkdir("directory", 0700);
+  chdir("directory");
   for (int i = 0; i < 2000; i++) close(creat((sprintf(big, "a-rather-long-name-%d", i), big), 0600));
-  DIR* folder = opendir(".");
-  for (int i = 0; i < 1500; i++) readdir(folder);
-  const long place = telldir(folder);
-  const struct dirent marked = *readdir(folder);
-  seekdir(folder, place);
-  SHOW(strcmp(readdir(folder)->d_name, marked.d_name));
+  DIR* directory = opendir(".");
+  for (int i = 0; i < 1500; i++) readdir(directory);
+  const long place = telldir(directory);
+  const struct dirent marked = *readdir(directory);
+  seekdir(directory, place);
+  SHOW(strcmp(readdir(directory)->d_name, marked.d_name));
   struct stat file;
   SHOW(stat(marked.d_name, &file) == 0 && file.st_ino == marked.d_ino);
   utimes(marked.d_name, (struct timeval[]){{1}, {2}});
   SHOW(stat(marked.d_name, &file) + file.st_atime * 10 + file.st_mtime);
-  rewinddir(folder);
+  rewinddir(directory);
   int removed = 0;
-  for (const struct dirent* entry; (entry = readdir(folder));) removed += unlink(entry->d_name) == 0;
+  for (const struct dirent* entry; (entry = readdir(directory));) removed += unlink(entry->d_name) == 0;
   SHOW(removed);
 }
 
@@ -260,5 +260,5 @@ int main(void) {
   IN_CHILD(timers);
   IN_CHILD(children);
   IN_CHILD(locks);
-  IN_CHILD(folders);
+  IN_CHILD(directories);
 }
