@@ -14,6 +14,15 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -g1")
 set(CMAKE_POSITION_INDEPENDENT_CODE OFF)
 
+option(SKIDLESS_UNITY "Compile each library as one file, which is several times faster from scratch" ON)
+option(SKIDLESS_SANITIZE "Build the front end with ASan and UBSan, and use the runtime of ../release" OFF)
+
+find_program(CCACHE ccache)
+if(CCACHE AND NOT DEFINED CMAKE_CXX_COMPILER_LAUNCHER)
+  # Without these it cannot keep the tests' precompiled header.
+  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_SLOPPINESS=pch_defines,time_macros "${CCACHE}")
+endif()
+
 find_package(fmt REQUIRED)
 find_package(zydis REQUIRED)
 find_package(CLI11 REQUIRED)
@@ -22,7 +31,9 @@ find_package(nlohmann_json REQUIRED)
 include(cmake/Libraries.cmake)
 include(cmake/Runtime.cmake)
 add_subdirectory(src)
-include(cmake/Package.cmake)
+if(NOT SKIDLESS_SANITIZE)
+  include(cmake/Package.cmake)
+endif()
 
 include(CTest)
 if(BUILD_TESTING)

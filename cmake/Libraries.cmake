@@ -8,11 +8,17 @@ target_link_options(skidless_settings INTERFACE
   "$<IF:$<BOOL:$<TARGET_PROPERTY:IS_RUNTIME>>,-static-pie,-pie;-static-libstdc++;-static-libgcc>"
   LINKER:--gc-sections LINKER:--as-needed LINKER:--build-id LINKER:-z,now)
 
-# Adds each directory below the current one that has a CMakeLists.txt.
-function(add_subdirectories)
+if(SKIDLESS_SANITIZE)
+  target_compile_options(skidless_settings INTERFACE -fsanitize=address,undefined -fno-sanitize-recover=all)
+  target_compile_definitions(skidless_settings INTERFACE _GLIBCXX_ASSERTIONS)
+  target_link_options(skidless_settings INTERFACE -fsanitize=address,undefined)
+endif()
+
+# Adds each directory below the current one that has a CMakeLists.txt, but for those that match `except`.
+function(add_subdirectories except)
   file(GLOB_RECURSE lists CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" */CMakeLists.txt)
   list(TRANSFORM lists REPLACE "/?CMakeLists.txt$" "")
-  list(REMOVE_ITEM lists "" ${ARGN})
+  list(FILTER lists EXCLUDE REGEX "^$|${except}")
   foreach(directory IN LISTS lists)
     add_subdirectory(${directory})
   endforeach()
@@ -36,8 +42,8 @@ function(skidless_library)
   if(NOT name STREQUAL "base")
     target_link_libraries(${name} PUBLIC base)
   endif()
-  # Most of a file's time goes to its headers, so a library compiles as one file. Its private names must differ.
-  set_target_properties(${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+  # Most of a file's time goes to its headers. In one file, the private names of a library's sources must differ.
+  set_target_properties(${name} PROPERTIES UNITY_BUILD ${SKIDLESS_UNITY} UNITY_BUILD_BATCH_SIZE 0)
   if(LIBRARY_COLD)
     target_compile_options(${name} PRIVATE $<$<CONFIG:Release>:-O1>)
   endif()

@@ -1,3 +1,8 @@
+if(SKIDLESS_SANITIZE)
+  add_subdirectory(fuzz)
+  return()
+endif()
+
 find_package(GTest REQUIRED)
 find_package(Python3 REQUIRED COMPONENTS Interpreter)
 find_package(rapidcheck REQUIRED)
@@ -6,4 +11,4 @@ include(support/Suite.cmake)
 
 # The others use its targets as they are defined.
 add_subdirectory(support)
-add_subdirectories(support)
+add_subdirectories("^support$")

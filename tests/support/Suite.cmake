@@ -6,7 +6,7 @@ function(skidless_test name)
   # Optimising GoogleTest's templates takes far longer than running them.
   target_compile_options(${name} PRIVATE -O0)
   target_precompile_headers(${name} REUSE_FROM test_headers)
-  set_target_properties(${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 16)
+  set_target_properties(${name} PROPERTIES UNITY_BUILD ${SKIDLESS_UNITY} UNITY_BUILD_BATCH_SIZE 16)
   if(TEST_NEEDS)
     add_dependencies(${name} ${TEST_NEEDS})
   endif()

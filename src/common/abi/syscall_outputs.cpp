@@ -90,7 +90,7 @@ void Survey::call(long number, sys::Args& args) {
     if (arg.shape == Shape::None || args[i] == 0) continue;
     uint64_t count = 0;
     if (arg.shape != Shape::SelfSized && arg.shape != Shape::Indirect)
-      count = description.arg(arg.by).show == Show::Int ? static_cast<uint32_t>(args[arg.by]) : args[arg.by];
+      count = description.arg(arg.by).type == Type::Int ? static_cast<uint32_t>(args[arg.by]) : args[arg.by];
     args[i] = argument(args[i], arg, count, args);
   }
 }

@@ -17,8 +17,8 @@ std::string unknown_command(const Family& family, const sys::Args& args) {
   return fmt::format("{} {:#x}", family.noun, value);
 }
 
-Refusal refusal(RefusalRule veto, std::string what) {
-  return {-long{veto.error}, std::move(what), reason_for(veto.reason)};
+Refusal refusal(RefusalRule refusal, std::string what) {
+  return {-long{refusal.error}, std::move(what), reason_for(refusal.reason)};
 }
 
 }  // namespace
@@ -29,16 +29,16 @@ std::optional<Refusal> refusal_of(long number, const sys::Args& args) {
   if (number < 0 || number >= kNumbersInUse) return std::nullopt;
   if (call == nullptr)
     return refusal({RefusalReason::Undescribed, ENOSYS}, fmt::format("system call {}", number));
-  if (call->veto.reason != RefusalReason::None)
-    return refusal(call->veto, fmt::format("system call {}", call->name));
+  if (call->refusal.reason != RefusalReason::None)
+    return refusal(call->refusal, fmt::format("system call {}", call->name));
 
   const Family* family = description.family();
   if (family == nullptr) return std::nullopt;
   const Row* command = description.command();
   if (command == nullptr)
     return refusal({RefusalReason::Undescribed, family->unknown_error}, unknown_command(*family, args));
-  if (command->veto.reason == RefusalReason::None) return std::nullopt;
-  return refusal(command->veto, fmt::format("{} {}", family->noun, command->name));
+  if (command->refusal.reason == RefusalReason::None) return std::nullopt;
+  return refusal(command->refusal, fmt::format("{} {}", family->noun, command->name));
 }
 
 Blocking blocking_of(long number, const sys::Args& args) {

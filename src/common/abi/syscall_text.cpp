@@ -23,24 +23,33 @@ std::string quoted(std::string_view text) {
   return '"' + printable(escaped) + '"';
 }
 
-std::string shown(Show show, uint64_t value) {
+bool is_text(Type type) { return type == Type::Text || type == Type::Path; }
+
+std::string shown(Type type, uint64_t value) {
   const auto integer = static_cast<int>(value);
-  switch (show) {
-    case Show::Directory:
+  switch (type) {
+    case Type::Directory:
       if (integer == AT_FDCWD) return "AT_FDCWD";
       break;
-    case Show::Signal:
+    case Type::Signal:
       if (const char* name = sigabbrev_np(integer)) return fmt::format("SIG{}", name);
       break;
-    case Show::Int:
-    case Show::Descriptor: break;
-    case Show::Long: return fmt::format("{}", static_cast<int64_t>(value));
-    case Show::Size: return fmt::format("{}", value);
-    case Show::Mode: return fmt::format("{:#o}", static_cast<uint16_t>(value));
-    case Show::Text:
-    case Show::Pointer: return value == 0 ? "NULL" : hex(value);
-    case Show::Absent:
-    case Show::Hex: return hex(value);
+    case Type::Int:
+    case Type::Pid:
+    case Type::Milliseconds:
+    case Type::Descriptor: break;
+    case Type::Long: return fmt::format("{}", static_cast<int64_t>(value));
+    case Type::Size: return fmt::format("{}", value);
+    case Type::Mode: return fmt::format("{:#o}", static_cast<uint16_t>(value));
+    case Type::Text:
+    case Type::Path:
+    case Type::Timeval:
+    case Type::Timespec:
+    case Type::SignalMask:
+    case Type::SignalMaskAndSize:
+    case Type::Pointer: return value == 0 ? "NULL" : hex(value);
+    case Type::Absent:
+    case Type::Hex: return hex(value);
   }
   return fmt::format("{}", integer);
 }
@@ -69,7 +78,7 @@ uint8_t text_arguments(long number) {
   const Row* row = call_row(number);
   uint8_t texts = 0;
   for (size_t i = 0; row != nullptr && i < row->args.size(); i++) {
-    if (row->args[i].show == Show::Text) texts |= 1 << i;
+    if (is_text(row->args[i].type)) texts |= 1 << i;
   }
   return texts;
 }
@@ -80,15 +89,15 @@ std::string describe_syscall(long number, const sys::Args& args, std::span<const
   std::string text = is_known ? description.call()->name : fmt::format("syscall_{}", number);
   text += '(';
   for (size_t i = 0; i < args.size(); i++) {
-    const Show show = description.arg(i).show;
-    if (is_known && show == Show::Absent) break;
+    const Type type = description.arg(i).type;
+    if (is_known && type == Type::Absent) break;
     if (i != 0) text += ", ";
-    if (show == Show::Text && !texts.empty()) {
+    if (is_text(type) && !texts.empty()) {
       text += args[i] == 0 ? "NULL" : quoted(texts.front());
       texts = texts.subspan(1);
     } else {
       const std::string name = command_name(description, args, i);
-      text += name.empty() ? shown(show, args[i]) : name;
+      text += name.empty() ? shown(type, args[i]) : name;
     }
   }
   return text + ')';

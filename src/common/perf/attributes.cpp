@@ -141,6 +141,7 @@ Result<pmu::CounterSpec, Refusal> counter_for(const perf_event_attr& attr, int c
     if (const auto refusal = check_hardware(attr, bug)) return *refusal;
     spec.event = event->event;
     spec.outcome = event->outcome;
+    if (event->never_happens) spec.source = Source::Nothing;
     spec.precise = attr.precise_ip != 0;
     spec.no_freeze = (attr.config2 & kNoFreeze) != 0;
   } else {

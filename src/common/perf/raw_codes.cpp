@@ -97,6 +97,8 @@ constexpr ListedCode kCodes[] = {
     {kAmd, {0x00c4, kTaken}},
     {kAmd, {0x00c8, kReturns}},
     {kZen, {0x00d1, kConditional}},
+    // Speculated locks, which rr asks about. Nothing is speculated here.
+    {kZen, {0x0825, {.event = Event::Instructions, .never_happens = true}}},
 };
 
 bool is_one_of(const CpuModel& cpu, std::initializer_list<uint32_t> models) {

@@ -15,6 +15,7 @@ namespace skidless::perf {
 struct Counted {
   counts::Event event;
   pmu::Outcome outcome = pmu::Outcome::Any;
+  bool never_happens = false;
 
   bool operator==(const Counted&) const = default;
 };

@@ -2,6 +2,8 @@
 
 #include <sys/socket.h>
 
+#include <cstring>
+
 #include "base/units.h"
 
 namespace skidless::replay_rpc {
@@ -19,7 +21,7 @@ static_assert(sizeof(FdMessage) == CMSG_SPACE(sizeof(int)));
 
 }  // namespace
 
-bool Channel::send_bytes(std::string& bytes, int passed_fd) {
+bool Channel::send_bytes(std::vector<std::byte>& bytes, int passed_fd) {
   const uint64_t size = bytes.size() - sizeof size;
   std::memcpy(bytes.data(), &size, sizeof size);
   FdMessage fd_message{.fd = passed_fd};
@@ -51,7 +53,7 @@ bool Channel::receive_exactly(void* to, size_t size) {
   return true;
 }
 
-bool Channel::receive_bytes(std::string& bytes) {
+bool Channel::receive_bytes(std::vector<std::byte>& bytes) {
   uint64_t size = 0;
   if (!receive_exactly(&size, sizeof size) || size > kLongestMessage) return false;
   bytes.resize(size);

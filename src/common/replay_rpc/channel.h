@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "base/fd.h"
-#include "common/replay_rpc/codec.h"
+#include "base/serialize.h"
 
 namespace skidless::replay_rpc {
 
@@ -15,18 +15,18 @@ class Channel {
   // False if the other end has gone. `passed_fd` is a descriptor to send along.
   template <typename Message>
   bool send(const Message& message, int passed_fd = -1) {
-    std::string bytes(sizeof(uint64_t), '\0');
-    encode(bytes, message);
+    std::vector<std::byte> bytes(sizeof(uint64_t));
+    serialize::encode(bytes, message);
     return send_bytes(bytes, passed_fd);
   }
 
   template <typename Message>
   std::optional<Message> receive() {
     Message message;
-    std::string bytes;
+    std::vector<std::byte> bytes;
     if (!receive_bytes(bytes)) return std::nullopt;
-    std::string_view rest = bytes;
-    if (!decode(rest, message)) return std::nullopt;
+    std::span<const std::byte> rest = bytes;
+    if (!serialize::decode(rest, message)) return std::nullopt;
     return message;
   }
 
@@ -35,8 +35,8 @@ class Channel {
 
  private:
   // The first eight bytes are left for the size.
-  bool send_bytes(std::string& bytes, int passed_fd);
-  bool receive_bytes(std::string& bytes);
+  bool send_bytes(std::vector<std::byte>& bytes, int passed_fd);
+  bool receive_bytes(std::vector<std::byte>& bytes);
   bool receive_exactly(void* to, size_t size);
 
   Fd socket_;

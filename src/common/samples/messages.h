@@ -3,6 +3,7 @@
 
 #include <optional>
 #include <string>
+#include <tuple>
 #include <variant>
 #include <vector>
 
@@ -26,6 +27,8 @@ struct Started {
 struct Named {
   std::string name;
   bool by_exec = false;
+
+  static auto fields(auto& r) { return std::tie(r.name, r.by_exec); }
 };
 
 // Tells a file from a later one at the same path.
@@ -47,6 +50,11 @@ struct Mapped {
   FileVersion version;
   // In a replay, the path of the trace's copy of the file, which `version` is of.
   std::string copy;
+
+  static auto fields(auto& r) {
+    return std::tie(r.file.range, r.file.offset, r.file.major, r.file.minor, r.file.inode, r.file.protection,
+                    r.file.flags, r.file.name, r.version, r.copy);
+  }
 };
 
 // In a call chain, marks where a signal came: the address of an instruction, and not of one behind a call.
@@ -57,11 +65,18 @@ inline constexpr uint64_t kInterrupted = uint64_t{1} << 63;
 struct Sampled {
   uint32_t event = 0;  // an index into the settings' events
   perf::Sample sample;
+
+  static auto fields(auto& r) {
+    return std::tie(r.event, r.sample.ip, r.sample.period, r.sample.values, r.sample.callchain,
+                    r.sample.branches, r.sample.stack, r.sample.registers);
+  }
 };
 
 struct Counted {
   std::vector<GuestAddr> addresses;
   std::vector<uint64_t> counts;  // for each address, one for each event
+
+  static auto fields(auto& r) { return std::tie(r.addresses, r.counts); }
 };
 
 struct Ended {
@@ -73,6 +88,8 @@ struct ImageEnded {};
 struct Message {
   Sender sender;
   std::variant<Started, Named, Mapped, Sampled, Counted, Ended, ImageEnded> body;
+
+  static auto fields(auto& r) { return std::tie(r.sender, r.body); }
 };
 
 // Appends to `bytes`.

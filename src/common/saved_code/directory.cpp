@@ -1,6 +1,5 @@
 #include "common/saved_code/directory.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/resource.h>
@@ -13,6 +12,7 @@
 #include <ctime>
 
 #include "base/hash.h"
+#include "base/read_all.h"
 #include "base/units.h"
 #include "base/write_all.h"
 
@@ -149,21 +149,15 @@ uint64_t Directory::trim_to(uint64_t bytes) const {
 
 std::vector<Listed> Directory::list() const {
   std::vector<Listed> entries;
-  std::vector<char> buffer(32 * kKiB);
   sys::call(SYS_lseek, directory_.get(), 0, SEEK_SET);
-  for (long size = 0;
-       (size = sys::call(SYS_getdents64, directory_.get(), buffer.data(), buffer.size())) > 0;) {
-    uint16_t length = 0;
-    for (long at = 0; at < size; at += length) {
-      std::memcpy(&length, &buffer[at + offsetof(dirent64, d_reclen)], sizeof length);
-      std::string name = &buffer[at + offsetof(dirent64, d_name)];
-      struct stat status {};
-      if ((name.ends_with(kEntrySuffix) || name.ends_with(kPartialSuffix)) &&
-          sys::call(SYS_newfstatat, directory_.get(), name.c_str(), &status, AT_SYMLINK_NOFOLLOW) == 0) {
-        entries.push_back({std::move(name), align_up(status.st_size, kPageSize), status.st_mtime});
-      }
+  for_each_directory_entry(directory_, [&](const DirectoryEntry& entry) {
+    std::string name(entry.name);
+    struct stat status {};
+    if ((name.ends_with(kEntrySuffix) || name.ends_with(kPartialSuffix)) &&
+        sys::call(SYS_newfstatat, directory_.get(), name.c_str(), &status, AT_SYMLINK_NOFOLLOW) == 0) {
+      entries.push_back({std::move(name), align_up(status.st_size, kPageSize), status.st_mtime});
     }
-  }
+  });
   return entries;
 }
 

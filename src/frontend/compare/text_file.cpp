@@ -5,6 +5,7 @@
 #include <iconv.h>
 
 #include "base/fd.h"
+#include "base/read_all.h"
 #include "base/units.h"
 
 namespace skidless::compare {
@@ -14,18 +15,15 @@ namespace {
 constexpr size_t kLargestFile = 128 * kMiB;
 
 Result<std::string> read_bytes(const std::string& path) {
-  const Fd file(sys::call(SYS_open, path.c_str(), O_RDONLY | O_CLOEXEC | O_NOCTTY));
   std::string bytes;
-  std::array<char, 64 * kKiB> piece;
-  long size = file.get();
-  while (file && (size = sys::call(SYS_read, file.get(), piece.data(), piece.size())) > 0) {
-    if (bytes.append(piece.data(), static_cast<size_t>(size)).size() > kLargestFile) {
-      return Error{.cause = fmt::format("it is larger than {} MiB, which is too large for a report",
-                                        kLargestFile / kMiB),
-                   .remedy = "check the path"};
-    }
+  const long error = append_file(bytes, path.c_str(), kLargestFile);
+  if (error == -EFBIG) {
+    return Error{.cause = fmt::format("it is larger than {} MiB, which is too large for a report",
+                                      kLargestFile / kMiB),
+                 .remedy = "check the path"};
   }
-  if (size < 0) return Error{.cause = describe_errno(size), .remedy = "check the path, and its permissions"};
+  if (error < 0)
+    return Error{.cause = describe_errno(error), .remedy = "check the path, and its permissions"};
   return bytes;
 }
 

@@ -102,20 +102,27 @@ void warn_of_instruction_from_host(Machine& machine, const Stop& stop) {
 
 }  // namespace
 
-void advance(Thread& thread, InsnCount limit) {
+Stop run_to_stop(Thread& thread, InsnCount limit) {
   Machine& machine = thread.machine;
-  for (Tool* tool : machine.tools_unwinding()) limit = std::min(limit, tool->deadline(thread));
-  if (machine.makes_direct_syscalls) thread.cpu.direct_syscalls = direct_policy(thread);
-  const Stop stop = thread.cpu.run_toward(limit);
-  warn_of_instruction_from_host(machine, stop);
+  InsnCount wanted = InsnCount::never();
+  for (Tool* tool : machine.tools_unwinding()) wanted = std::min(wanted, tool->deadline(thread));
+  const Stop stop = wanted < limit ? thread.cpu.run_toward(wanted) : thread.cpu.run_until(limit);
   for (Tool* tool : machine.tools) tool->stopped(thread, stop);
+  if (stop.reason == Stop::Reason::Interrupted) thread.cpu.take_interrupt();
+  return stop;
+}
+
+void advance(Thread& thread) {
+  Machine& machine = thread.machine;
+  if (machine.makes_direct_syscalls) thread.cpu.direct_syscalls = direct_policy(thread);
+  const Stop stop = run_to_stop(thread, InsnCount::never());
+  warn_of_instruction_from_host(machine, stop);
   switch (stop.reason) {
     case Stop::Reason::Deadline:
     case Stop::Reason::DebugCheck: break;
     case Stop::Reason::Trap: perform_trap(thread, stop); break;
     case Stop::Reason::Fault: raise_fault(thread, stop.fault); break;
     case Stop::Reason::Interrupted:
-      thread.cpu.take_interrupt();
       wait_while_parked(thread);
       if (thread.signals.holding != 0) deliver_held_signal(thread);
       break;

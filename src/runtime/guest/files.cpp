@@ -7,6 +7,7 @@
 #include <climits>
 
 #include "base/lifted_limit.h"
+#include "base/read_all.h"
 
 namespace skidless::guest {
 
@@ -27,9 +28,7 @@ bool is_same_file(Thread& thread, int fd, const struct stat& other) {
 
 std::string read_to_end(Thread& thread, int fd) {
   std::string text;
-  std::array<char, kPageSize> piece;
-  for (long size = 0; (size = thread.syscall(SYS_read, fd, piece.data(), piece.size())) > 0;)
-    text.append(piece.data(), size);
+  append_all(text, [&](char* buffer, size_t size) { return thread.syscall(SYS_read, fd, buffer, size); });
   return text;
 }
 

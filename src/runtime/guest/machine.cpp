@@ -3,10 +3,6 @@
 namespace skidless::guest {
 namespace {
 
-bool is_traced(const run_shm::Settings& settings) {
-  return settings.tracing.mode != run_shm::Tracing::Mode::Off;
-}
-
 uint64_t cache_size(const run_shm::Settings& settings) {
   if (settings.code_cache.size == 0) return engine::CodeCache::kDefaultSize;
   return std::clamp(settings.code_cache.size, engine::CodeCache::kMinSize, engine::CodeCache::kMaxSize);
@@ -27,12 +23,8 @@ Machine::Machine(run_shm::RunShm& the_shm, const x86::HostCpu& cpu, Kernel& host
       host_cpu(cpu),
       space({.tallies = counts::tallies_for(shm.settings().events),
              .amd = cpu.amd,
-             .trap_outside_results = is_traced(shm.settings()) || shm.settings().hermetic.is_on,
-             .trap_rdpmc = is_traced(shm.settings()) || shm.settings().tool == run_shm::ToolKind::Serve,
              .trap_system_state = shm.settings().tracing.instruction_rules >= 2,
-             .portable_cpu = shm.settings().portable_cpu,
-             .trap_markers = shm.settings().counts_regions,
-             .trap_pause = shm.settings().hermetic.is_on},
+             .portable_cpu = shm.settings().portable_cpu},
             cache_size(shm.settings()), saved_translations(shm)),
       kernel(&host_kernel),
       driver(thread_driver) {}

@@ -194,7 +194,8 @@ bool loads_stack_pointer(const Decoded& decoded, const Extensions& extended) {
   const Reg rm = modrm.mod == 3 ? whole(modrm.rm, extended.base) : Reg::None;
   switch (decoded.mnemonic) {
     case ZYDIS_MNEMONIC_MOV:
-      if (decoded.raw.imm[0].size != 0) return (modrm.offset != 0 ? rm : whole(decoded.opcode & 7, extended.base)) == Reg::Rsp;
+      if (decoded.raw.imm[0].size != 0)
+        return (modrm.offset != 0 ? rm : whole(decoded.opcode & 7, extended.base)) == Reg::Rsp;
       return (decoded.opcode == kLoad && reg == Reg::Rsp && rm != Reg::Rbp) ||
              (decoded.opcode == kStore && rm == Reg::Rsp && reg != Reg::Rbp);
     case ZYDIS_MNEMONIC_LEA: {
@@ -428,6 +429,8 @@ Result<Instruction, DecodeError> Decoder::decode(std::span<const uint8_t> bytes,
   instruction.is_pushf =
       decoded.mnemonic == ZYDIS_MNEMONIC_PUSHFQ || decoded.mnemonic == ZYDIS_MNEMONIC_PUSHF;
   instruction.is_nop = is_nop(decoded);
+  instruction.is_atomic =
+      (decoded.attributes & ZYDIS_ATTRIB_HAS_LOCK) != 0 || decoded.mnemonic == ZYDIS_MNEMONIC_XCHG;
   instruction.loads_stack_pointer = loads_stack_pointer(decoded, extended);
   instruction.stores_x87_pointer = stores_x87_pointer(decoded);
   instruction.stores = use.stores;

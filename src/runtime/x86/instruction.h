@@ -100,6 +100,7 @@ struct Instruction {
   bool is_popf : 1 = false;
   bool is_pushf : 1 = false;
   bool is_nop : 1 = false;
+  bool is_atomic : 1 = false;  // if it has a memory operand
   // It may put %rsp on another stack.
   bool loads_stack_pointer : 1 = false;
   // It stores the address of the last x87 instruction, which must be the guest's and not the cache's.

@@ -103,7 +103,7 @@ int main(void) {
   first = getpid();
   set = semget(IPC_PRIVATE, 1, 0600), queue = msgget(IPC_PRIVATE, 0600), segment = shmget(IPC_PRIVATE, 1, 0600);
   atexit(remove_all);
-  if (set < 0 || queue < 0 || segment < 0) return 77;
+  if (set < 0 || queue < 0 || segment < 0) errx(77, "no System V IPC");
   struct shmid_ds status;
   CHECK(shmat(segment, NULL, 0) != (void *)-1 && shmctl(segment, IPC_STAT, &status) == 0);
   CHECK(status.shm_cpid == getpid() && status.shm_lpid == getpid() && IS_NOW(status.shm_atime));

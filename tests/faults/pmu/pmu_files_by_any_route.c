@@ -20,7 +20,7 @@ static void check(int directory, const char *path) {
 int main(void) {
   char name[16] = "", path[] = "/tmp/pmu-route-XXXXXX";
   read(open("/sys/devices/cpu/caps/pmu_name", O_RDONLY), name, sizeof name - 1);
-  if (strcmp(name, "skidless\n") != 0) return 77;
+  if (strcmp(name, "skidless\n") != 0) errx(77, "the PMU is not served");
   check(AT_FDCWD, "/sys/./devices/system/../cpu/caps/pmu_name");
   check(AT_FDCWD, "/proc/self/root/sys/bus/event_source/devices/cpu/../cpu/caps/pmu_name");
   check(open("/sys/bus/event_source", O_PATH), "devices/cpu/caps/pmu_name");

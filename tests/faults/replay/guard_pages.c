@@ -1,4 +1,5 @@
 // Checks that a guard page loses its contents, and stops a string instruction part of the way.
+#include <err.h>
 #include <setjmp.h>
 #include <signal.h>
 #include <stdio.h>
@@ -16,7 +17,7 @@ int main(void) {
   int major = 0, minor = 0;
   uname(&system);
   sscanf(system.release, "%d.%d", &major, &minor);
-  if (major * 100 + minor < 613) return 77;
+  if (major * 100 + minor < 613) errx(77, "Linux is older than 6.13");
 
   char* memory = memset(mmap(0, 2 * PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 5, 2 * PAGE);
   if (madvise(memory + PAGE, PAGE, GUARD_INSTALL) != 0) return 1;

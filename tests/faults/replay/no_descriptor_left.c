@@ -1,5 +1,6 @@
 // Checks that a program which has used up its descriptors, under a hard limit, can still map a file and fork.
 #define _GNU_SOURCE
+#include <err.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/mman.h>
@@ -10,7 +11,7 @@
 int main(void) {
   struct rlimit limit;
   getrlimit(RLIMIT_NOFILE, &limit);
-  if (limit.rlim_max > 1 << 20) return 77;
+  if (limit.rlim_max > 1 << 20) errx(77, "the limit on open files is too high to reach");
   limit.rlim_cur = limit.rlim_max;
   setrlimit(RLIMIT_NOFILE, &limit);
   const int file = memfd_create("file", 0);

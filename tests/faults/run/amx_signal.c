@@ -30,7 +30,7 @@ static void use_tiles(int signal) {
 }
 
 int main(void) {
-  if (syscall(SYS_arch_prctl, ARCH_REQ_XCOMP_PERM, kTileData) != 0) return 77;
+  if (syscall(SYS_arch_prctl, ARCH_REQ_XCOMP_PERM, kTileData) != 0) errx(77, "no AMX");
   signal(SIGUSR1, use_tiles);
   load_tile(1);
   raise(SIGUSR1);

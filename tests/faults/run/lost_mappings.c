@@ -1,5 +1,6 @@
 // Checks which pages are gone after a fixed mmap that fails, and after shmdt of a segment that is partly covered.
 #define _GNU_SOURCE
+#include <err.h>
 #include <setjmp.h>
 #include <signal.h>
 #include <stdio.h>
@@ -28,12 +29,12 @@ int main(void) {
   mprotect(page, PAGE, PROT_READ | PROT_EXEC);
   if (!runs(page)) return 1;
   // No machine has this many huge pages. The kernel finds that out after it has unmapped the page.
-  if (mmap(page, (size_t)HUGE << 23, PROT_READ, FIXED | MAP_HUGETLB, -1, 0) != MAP_FAILED) return 77;
+  if (mmap(page, (size_t)HUGE << 23, PROT_READ, FIXED | MAP_HUGETLB, -1, 0) != MAP_FAILED) errx(77, "this many huge pages are available");
   if (runs(page) != (msync(page, PAGE, MS_ASYNC) == 0)) return 2;
 
   const int id = shmget(IPC_PRIVATE, 3 * PAGE, 0600);
   char* segment = shmat(id, 0, 0);
-  if (segment == (char*)-1) return 77;
+  if (segment == (char*)-1) errx(77, "no System V shared memory");
   shmctl(id, IPC_RMID, 0);
   put_code(mmap(segment + PAGE, PAGE, ALL, FIXED, -1, 0));
   if (shmdt(segment) != 0 || !runs(segment + PAGE)) return 3;

@@ -76,7 +76,7 @@ static void check_directory(int directory, const char *prefix) {
 int main(int argc, char **argv) {
   char by_id[64], by_thread[64], scratch[] = "/tmp/routes-XXXXXX";
   CHECK(realpath(argv[0], program) && stat(program, &own) == 0);
-  if (open2(AT_FDCWD, "/", 0) < 0) return 77;
+  if (open2(AT_FDCWD, "/", 0) < 0) errx(77, "no openat2");
   snprintf(by_id, sizeof by_id, "/proc/%d/", getpid());
   snprintf(by_thread, sizeof by_thread, "//proc/%d/task/%d/", getpid(), gettid());
   const char *prefixes[] = {"/proc/self/", "/proc/thread-self/",    by_id,     by_thread,

@@ -20,7 +20,7 @@ static void fault(int signal) {
 // Returns the signal that has ended the first process.
 static int in_new_namespace(int signal, int survived) {
   int status;
-  if (unshare(CLONE_NEWUSER | CLONE_NEWPID) != 0) return 77;
+  if (unshare(CLONE_NEWUSER | CLONE_NEWPID) != 0) errx(77, "no pid namespaces");
   if (fork() == 0) {
     kill(getpid(), signal);
     if (write(survived, "", 1) == 1) fault(signal);
@@ -38,7 +38,7 @@ int main(void) {
     if (fork() == 0) _exit(in_new_namespace(signals[i], survived[1]));
     close(survived[1]);
     wait(&status);
-    if (WEXITSTATUS(status) == 77) return 77;
+    if (WEXITSTATUS(status) == 77) errx(77, "no pid namespaces");
     if (read(survived[0], &(char){0}, 1) != 1) errx(1, "signal %d was fatal when sent", signals[i]);
     if (WEXITSTATUS(status) != signals[i]) errx(1, "signal %d: it died of %d", signals[i], WEXITSTATUS(status));
   }

@@ -27,7 +27,7 @@ static char *page_with(const char *code, int size) {
 }
 
 int main(void) {
-  if ((key = pkey_alloc(0, PKEY_DISABLE_ACCESS)) < 0) return 77;
+  if ((key = pkey_alloc(0, PKEY_DISABLE_ACCESS)) < 0) errx(77, "no protection keys");
   sigaction(SIGSEGV, &(struct sigaction){.sa_sigaction = note_fault, .sa_flags = SA_SIGINFO}, NULL);
   // mov $42, %eax; ret; mov 0(%rip), %al; ret
   char *code = page_with("\xb8\x2a\0\0\0\xc3\x8a\x05\0\0\0\0\xc3", 13);

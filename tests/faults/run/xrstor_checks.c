@@ -38,7 +38,7 @@ static const char *with(int offset, uint32_t value) {
 }
 
 int main(void) {
-  if (!__builtin_cpu_supports("avx")) return 77;
+  if (!__builtin_cpu_supports("avx")) errx(77, "no AVX");
   sigaction(SIGSEGV, &(struct sigaction){.sa_sigaction = note_fault, .sa_flags = SA_SIGINFO}, NULL);
   asm volatile("vmovdqu %1, %%ymm5; xsave %0" : "+m"(saved) : "m"(kBefore), "a"(7), "d"(0) : "xmm5");
 

@@ -23,7 +23,7 @@ Description::Description(long number, const sys::Args& args)
 }
 
 Arg Description::arg(size_t index) const {
-  if (command_ != nullptr && index > family_->selector && command_->args[0].show != Show::Absent)
+  if (command_ != nullptr && index > family_->selector && command_->args[0].type != Type::Absent)
     return command_->args[index - family_->selector - 1];
   return call_ != nullptr ? call_->args[index] : Arg{};
 }

@@ -1,4 +1,4 @@
-// The one description of each system call. A row says how to show the arguments, which of them the
+// The one description of each system call. A row says what the arguments are, which of them the
 // kernel writes through, whether the call can wait, and why a recording refuses it. A call such as ioctl
 // has a further row for each of its commands.
 //
@@ -15,7 +15,7 @@
 
 namespace skidless::abi {
 
-enum class Show : uint8_t {
+enum class Type : uint8_t {
   Absent,
   Int,
   Long,
@@ -23,10 +23,20 @@ enum class Show : uint8_t {
   Hex,
   Mode,
   Signal,
+  Pid,  // of a process, a thread or a group
   Descriptor,
   Directory,
   Text,
-  Pointer
+  Path,  // relative to the argument before it, if that is a Directory
+  Pointer,
+  // The timeout of a wait for descriptors.
+  Milliseconds,
+  Timeval,
+  Timespec,
+  // The mask during a wait: its address, with its size in the next argument, or else the address of those
+  // two.
+  SignalMask,
+  SignalMaskAndSize,
 };
 
 // Where an output lies, and how much room it has.
@@ -56,20 +66,26 @@ struct Arg {
   enum Quirk : uint8_t {
     OnlyIfPositive = 1,  // a result of 0 means that there was nothing to report
     AlsoOnFailure = 2,
-    HasHoles = 4,  // the kernel skips padding
-    InPlace = 8,   // the address itself matters, or the kernel reads more than it writes
-    Lenient = 16,  // the kernel may use less than the room, and a fault there is no error
+    HasHoles = 4,   // the kernel skips padding
+    InPlace = 8,    // the address itself matters, or the kernel reads more than it writes
+    Lenient = 16,   // the kernel may use less than the room, and a fault there is no error
+    NoFollow = 32,  // a path whose last link is not followed
   };
 
-  Show show = Show::Absent;
+  Type type = Type::Absent;
   Shape shape = Shape::None;
   Extent extent = Extent::Whole;
   uint8_t by = 0;
   uint8_t quirks = 0;
   uint8_t unit = 0;
   uint16_t head = 0;
+  // For a path: the flag in argument `by` that reverses NoFollow.
+  uint32_t link_flag = 0;
 
   constexpr bool has(Quirk quirk) const { return (quirks & quirk) != 0; }
+  constexpr bool follows_link(const sys::Args& args) const {
+    return has(NoFollow) == ((args[by] & link_flag) != 0);
+  }
   constexpr Arg operator|(Quirk quirk) const {
     Arg marked = *this;
     marked.quirks |= quirk;
@@ -105,7 +121,7 @@ struct Row {
   // A command lists the arguments after the one that selects it, or none if they are as its call's.
   std::array<Arg, 6> args{};
   Waiting waiting{};
-  RefusalRule veto{};
+  RefusalRule refusal{};
 };
 
 // The commands of one call.

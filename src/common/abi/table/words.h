@@ -1,6 +1,8 @@
 // The words that rows are written in. A number after `counted_by` and its like is an argument's index.
 #pragma once
 
+#include <fcntl.h>
+
 #include <algorithm>
 
 #include "common/abi/table/row.h"
@@ -10,17 +12,29 @@
 
 namespace skidless::abi {
 
-inline constexpr Arg kInt{Show::Int};
-inline constexpr Arg kLong{Show::Long};
-inline constexpr Arg kSize{Show::Size};
-inline constexpr Arg kHex{Show::Hex};
-inline constexpr Arg kMode{Show::Mode};
-inline constexpr Arg kSignal{Show::Signal};
-inline constexpr Arg kFd{Show::Descriptor};
-inline constexpr Arg kDirectory{Show::Directory};
-inline constexpr Arg kText{Show::Text};
+inline constexpr Arg kInt{Type::Int};
+inline constexpr Arg kLong{Type::Long};
+inline constexpr Arg kSize{Type::Size};
+inline constexpr Arg kHex{Type::Hex};
+inline constexpr Arg kMode{Type::Mode};
+inline constexpr Arg kSignal{Type::Signal};
+inline constexpr Arg kPid{Type::Pid};
+inline constexpr Arg kFd{Type::Descriptor};
+inline constexpr Arg kDirectory{Type::Directory};
+inline constexpr Arg kText{Type::Text};
+inline constexpr Arg kPath{Type::Path};
+inline constexpr Arg kLinkPath = kPath | Arg::NoFollow;
+inline constexpr Arg kMilliseconds{Type::Milliseconds};
+inline constexpr Arg kTimespec{Type::Timespec};
+inline constexpr Arg kMask{Type::SignalMask};
+inline constexpr Arg kMaskAndSize{Type::SignalMaskAndSize};
 // An address that the kernel does not write through.
-inline constexpr Arg kIn{Show::Pointer};
+inline constexpr Arg kIn{Type::Pointer};
+
+constexpr Arg path_unless(uint8_t argument, uint32_t no_follow = AT_SYMLINK_NOFOLLOW) {
+  return {.type = Type::Path, .by = argument, .link_flag = no_follow};
+}
+constexpr Arg path_if(uint8_t argument) { return path_unless(argument, AT_SYMLINK_FOLLOW) | Arg::NoFollow; }
 
 struct Count {
   uint8_t argument;
@@ -32,7 +46,7 @@ constexpr Count counted_by(uint8_t argument, uint8_t unit = 1, uint16_t head = 0
 }
 
 constexpr Arg output(Shape shape, Extent extent, Count count = {}) {
-  return {Show::Pointer, shape, extent, count.argument, 0, count.unit, count.head};
+  return {Type::Pointer, shape, extent, count.argument, 0, count.unit, count.head};
 }
 constexpr Arg out(uint16_t size) { return output(Shape::Fixed, Extent::Whole, {.head = size}); }
 constexpr Arg out(Count count) { return output(Shape::Array, Extent::Whole, count); }
@@ -50,8 +64,12 @@ constexpr Arg vectors(uint8_t by) { return output(Shape::Vectors, Extent::Result
 // The argument `by` must be kLength.
 constexpr Arg sized_by_word(uint8_t by) { return output(Shape::LengthWord, Extent::Word, {by, 1}); }
 inline constexpr Arg kLength = changed(4);
-// The time that was left when the call ended.
-inline constexpr Arg kTimeLeft = changed(16) | Arg::Lenient;
+// A timeout that the kernel replaces with the time that was left.
+constexpr Arg time_left(Type type) {
+  Arg timeout = changed(16) | Arg::Lenient;
+  timeout.type = type;
+  return timeout;
+}
 
 inline constexpr Waiting kNeverWaits{};
 inline constexpr Waiting kMayWait{Blocking::Maybe};

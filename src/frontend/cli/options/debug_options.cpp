@@ -25,7 +25,7 @@ class ReplayProgress final : public debug::ReplayObserver {
     }
     return interrupt_ == 0;
   }
-  void program_printed(std::string_view /*bytes*/) override {}
+  void print(std::string_view /*bytes*/) override {}
 
  private:
   const volatile std::sig_atomic_t& interrupt_;

@@ -14,7 +14,7 @@ class ReplayObserver {
   // Asked every few milliseconds. `fraction` is how far through the program's recording `position` lies,
   // or negative off the timeline.
   virtual bool lets_go_on(trace::Position position, double fraction) = 0;
-  virtual void program_printed(std::string_view bytes) = 0;
+  virtual void print(std::string_view bytes) = 0;
 
  protected:
   ~ReplayObserver() = default;

@@ -63,7 +63,7 @@ Result<Arrival> Target::run_diversion(bool steps, const std::vector<replay_rpc::
   while (true) {
     const auto ran = ask(replay_rpc::RunDiversion{changed_tid_, steps, breakpoints});
     if (!ran) return ran.error();
-    if (!ran->output.empty()) observer.program_printed(ran->output);
+    if (!ran->output.empty()) observer.print(ran->output);
     if (ran->hit) return Arrival{Arrival::Cause::Hit, ran->hit};
     if (!observer.lets_go_on(timeline_.here().position, -1))
       return Arrival{Arrival::Cause::Interrupt, {.tid = changed_tid_}};

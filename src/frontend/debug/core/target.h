@@ -19,8 +19,8 @@ class Target {
   std::optional<T> read(GuestAddr address) {
     const std::string bytes = read(address, sizeof(T));
     T value{};
-    std::string_view rest = bytes;
-    return replay_rpc::decode(rest, value) ? std::optional(value) : std::nullopt;
+    std::span rest = std::as_bytes(std::span(bytes));
+    return serialize::decode(rest, value) ? std::optional(value) : std::nullopt;
   }
 
   Result<> set_registers(uint32_t tid, const replay_rpc::Registers& registers);

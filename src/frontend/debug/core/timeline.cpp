@@ -29,7 +29,7 @@ constexpr double kPreparationPerRun = 0.25;
 class SilentObserver final : public ReplayObserver {
  public:
   bool lets_go_on(trace::Position /*position*/, double /*fraction*/) override { return true; }
-  void program_printed(std::string_view /*bytes*/) override {}
+  void print(std::string_view /*bytes*/) override {}
 };
 
 bool is_cut_short(const Result<Arrival>& arrival) { return !arrival || arrival->cause == Cause::Interrupt; }
@@ -113,7 +113,7 @@ Result<Arrival> Timeline::play(const replay_rpc::Run& run, ReplayObserver& obser
     clock_ = passed.moment.time > here_.time ? passed.clock
                                              : clock_ + Seconds(std::chrono::steady_clock::now() - started);
     here_ = ran->now;
-    if (!ran->output.empty()) observer.program_printed(ran->output);
+    if (!ran->output.empty()) observer.print(ran->output);
     if (cursor_) checkpoints_.consider(*cursor_, here_, clock_, false);
     if (ran->hit) return Arrival{Cause::Hit, ran->hit};
     if (ran->is_over) return Arrival{};

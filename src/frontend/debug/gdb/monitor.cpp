@@ -21,14 +21,10 @@ constexpr std::string_view kAfterJump =
 void Session::monitor_goto(std::string_view text) {
   const auto place = parse_place(text);
   if (!place) return say(place.error().message());
-  target_.drop_copy();
-  const auto arrival = timeline_.go_to(*place, *this);
+  const auto arrival = debugger_.go_to(*place, *this);
   if (!arrival) return say(arrival.error().message());
   if (arrival->cause == Arrival::Cause::Interrupt) say("skidless: interrupted.\n");
 
-  last_stop_ = {Arrival::Cause::Hit, arrival->hit};
-  last_stop_.hit.time = timeline_.here().time;
-  last_stop_.hit.tid = living_thread(0);
   has_jumped_ = true;
   answers_in_place_ = own_gdb_.script >= 0;
   set_script(kAfterJump);
@@ -36,7 +32,7 @@ void Session::monitor_goto(std::string_view text) {
   say(
       fmt::format("{}\nskidless: the debugger still shows the old place. In gdb, run `maintenance flush "
                   "register-cache`.\n",
-                  timeline_.here().position.text()));
+                  debugger_.timeline().here().position.text()));
 }
 
 Session::Reply Session::monitor(Arguments arguments) {
@@ -51,11 +47,11 @@ Session::Reply Session::monitor(Arguments arguments) {
   if (command == "goto") {
     monitor_goto(words.rest());
   } else if (command == "when") {
-    say(timeline_.here().position.text() + "\n");
+    say(debugger_.timeline().here().position.text() + "\n");
   } else if (command == "undo") {
     target_.drop_copy();
   } else if (command == "checkpoints") {
-    const auto [count, bytes, budget] = timeline_.usage();
+    const auto [count, bytes, budget] = debugger_.timeline().usage();
     say(fmt::format("{} checkpoints take {} MiB of {} MiB\n", count, (bytes + kMiB - 1) / kMiB,
                     budget / kMiB));
   } else {

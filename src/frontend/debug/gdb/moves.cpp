@@ -7,7 +7,6 @@ namespace skidless::debug {
 namespace {
 
 using Cause = Arrival::Cause;
-using Step = replay_rpc::StopCriteria::Step;
 using replay_rpc::Hit;
 
 int signal_of(const Arrival& arrival) {
@@ -41,30 +40,19 @@ std::string Session::stop_reply(const Arrival& arrival) {
 
 // It was no move of this debugger's that led here, so only a signal is worth telling.
 Session::Reply Session::report_stop(Arguments /*arguments*/) {
-  return stop_reply({Cause::Hit, last_stop_.hit});
+  return stop_reply({Cause::Hit, debugger_.last_stop()});
 }
 
-void Session::say_how_it_ends() {
-  const ProcessHistory& history = timeline_.history();
-  if (!history.end) return say("skidless: the recording of this process ends here.\n");
-  if (history.end->signal == 0)
-    return say(fmt::format("skidless: the process exits here, with status {}.\n", history.end->status));
-  const char* name = sigabbrev_np(static_cast<int>(history.end->signal));
-  say(fmt::format("skidless: the process dies here, of signal {} ({}).\n", history.end->signal,
-                  name != nullptr ? name : "real-time"));
-}
-
-Session::Reply Session::announce(Arrival arrival, Move move) {
-  const bool is_new_program = std::exchange(known_leg_, timeline_.span()) != timeline_.span();
+Session::Reply Session::announce(Arrival arrival, const Move& move) {
+  const bool is_new_program =
+      std::exchange(known_span_, debugger_.timeline().span()) != debugger_.timeline().span();
   const bool is_alone = move.is_alone && !is_new_program;
   Hit& hit = arrival.hit;
-  hit.tid = living_thread(is_alone || (move.steps && !hit) ? move.tid : hit.tid);
-  hit.time = timeline_.here().time;
-  if (arrival.cause == Cause::End) say_how_it_ends();
+  hit.tid = debugger_.living_thread(is_alone || (move.steps && !hit) ? move.tid : hit.tid);
+  hit.time = debugger_.timeline().here().time;
+  if (arrival.cause == Cause::End) say(debugger_.describe_end());
   if (is_alone && hit.tid != move.tid && knows_no_resumed_) return "N";
-  // Once the debugger has been told of a signal, it stays told until the timeline moves.
-  const bool stays_told = last_stop_.hit.kind == Hit::Kind::Signal && last_stop_.hit.time == hit.time;
-  if (!stays_told && !target_.has_copy()) last_stop_ = arrival;
+  debugger_.note_stop(hit);
   selected_tid_ = hit.tid;
   if (!is_new_program) return stop_reply(arrival) + reason_for(arrival);
 
@@ -76,44 +64,17 @@ Session::Reply Session::announce(Arrival arrival, Move move) {
   return fmt::format("T05thread:{};{};", thread_id(hit.tid), reason);
 }
 
-Result<Arrival> Session::move_on_timeline(Move move) {
-  replay_rpc::StopCriteria criteria{.pid = timeline_.history().pid,
-                                    .only_tid = move.is_alone ? move.tid : 0,
-                                    .signals = move.steps && move.is_backward ? 0 : ~passed_signals_,
-                                    .breakpoints = points_.breakpoints(),
-                                    .watchpoints = points_.watchpoints()};
-  if (move.steps) {
-    criteria.stepper = move.tid;
-    criteria.step = move.is_backward ? Step::Before : Step::After;
-  }
-  if (move.is_backward) return timeline_.backward(criteria, *this);
-  auto arrival = timeline_.forward(criteria, last_stop_.hit, *this);
-  if (!arrival || arrival->hit.kind != Hit::Kind::Step || move.is_alone) return arrival;
-  // A step lasts until the thread is about to take the next. By then a call that blocks has returned.
-  if (timeline_.here().tid == move.tid && timeline_.here().is_before_step) return arrival;
-  criteria.step = Step::Before;
-  return timeline_.forward(criteria, {}, *this);
-}
-
 Session::Reply Session::perform(Move move) {
   if (move.tid == 0) move.tid = selected_tid_;
-  const bool is_new_program = known_leg_ != timeline_.span();
-  if (std::exchange(has_jumped_, false)) move.tid = living_thread(move.tid);
+  const bool is_new_program = known_span_ != debugger_.timeline().span();
+  if (std::exchange(has_jumped_, false)) move.tid = debugger_.living_thread(move.tid);
   if (is_new_program || std::exchange(answers_in_place_, false)) return announce({}, move);
 
-  const bool strays = !move.is_backward && target_.is_diverted();
-  if (!strays && target_.has_copy()) {
-    if (!target_.copy_has_run())
-      say("skidless: a recording cannot be changed, so what you have set is undone.\n");
-    target_.drop_copy();
-  }
   set_script("");
-  const auto arrival =
-      strays ? target_.run_diversion(move.steps, points_.breakpoints(), *this) : move_on_timeline(move);
-  if (arrival) return announce(*arrival, move);
-  say(arrival.error().message());
-  target_.drop_copy();
-  return announce({Cause::Interrupt}, move);
+  move.breakpoints = points_.breakpoints();
+  move.watchpoints = points_.watchpoints();
+  move.signals = ~passed_signals_;
+  return announce(debugger_.perform(move, *this), move);
 }
 
 // A signal that the debugger names changes nothing: the recording has decided.
@@ -152,12 +113,10 @@ Session::Reply Session::resume_plainly(std::string_view packet) {
 }
 
 Session::Reply Session::restart(Arguments /*arguments*/) {
-  target_.drop_copy();
   points_ = {};
-  if (!timeline_.go_to(Edge::Start, *this)) return failed();
-  last_stop_ = {Cause::Hit, {.time = timeline_.here().time, .tid = living_thread(0)}};
-  selected_tid_ = last_stop_.hit.tid;
-  return stop_reply(last_stop_);
+  if (!debugger_.go_to(Edge::Start, *this)) return failed();
+  selected_tid_ = debugger_.last_stop().tid;
+  return stop_reply({Cause::Hit, debugger_.last_stop()});
 }
 
 Session::Reply Session::pass_signals(Arguments arguments) {

@@ -50,7 +50,7 @@ const RegisterFile* Session::register_file() {
 
 // After a jump, the debugger may still be in a thread that does not exist here.
 Result<replay_rpc::Registers> Session::selected_registers() {
-  return target_.registers(has_jumped_ ? living_thread(selected_tid_) : selected_tid_);
+  return target_.registers(has_jumped_ ? debugger_.living_thread(selected_tid_) : selected_tid_);
 }
 
 Session::Reply Session::read_registers(size_t first, size_t end) {
@@ -117,7 +117,7 @@ Session::Reply Session::write_memory(Arguments arguments, bool is_binary) {
 }
 
 std::optional<std::string> Session::object_named(std::string_view name) {
-  if (name == "siginfo") return signal_info(last_stop_.hit);
+  if (name == "siginfo") return signal_info(debugger_.last_stop());
   if (name == "threads") {
     const auto threads = target_.threads();
     if (!threads) return std::nullopt;
@@ -162,7 +162,7 @@ Session::Reply Session::list_threads(Arguments /*arguments*/) {
 Session::Reply Session::check_thread(Arguments arguments) {
   const uint32_t tid = arguments.thread();
   if (!arguments.complete()) return malformed();
-  return living_thread(tid) == tid ? "OK" : failed();
+  return debugger_.living_thread(tid) == tid ? "OK" : failed();
 }
 
 // The debugger offers to look symbols up whenever it has read more of them.

@@ -30,16 +30,12 @@ bool is_command(std::string_view packet, std::string_view name) {
 
 Session::Session(Timeline& timeline, const Arrival& arrival, int directory, Connection connection,
                  OwnGdb own_gdb)
-    : timeline_(timeline),
-      target_(timeline),
+    : debugger_(timeline, arrival),
       connection_(std::move(connection)),
       own_gdb_(own_gdb),
       files_(target_, directory),
-      last_stop_(arrival),
-      known_leg_(timeline.span()) {
-  last_stop_.hit.time = timeline.here().time;
-  selected_tid_ = last_stop_.hit.tid = living_thread(arrival.hit.tid);
-}
+      selected_tid_(debugger_.last_stop().tid),
+      known_span_(timeline.span()) {}
 
 void Session::serve() {
   while (!has_left_) {
@@ -100,9 +96,9 @@ Session::Reply Session::answer(std::string_view packet) {
   if (arguments.skip("M") || arguments.skip("X")) return write_memory(arguments, packet[0] == 'X');
   if (arguments.skip("vFile:")) return files_.answer(arguments);
   if (packet.find_first_of("cCsS") == 0 || packet == "bc" || packet == "bs") return resume_plainly(packet);
-  if (packet == "qC") return "QC" + thread_id(last_stop_.hit.tid);
+  if (packet == "qC") return "QC" + thread_id(debugger_.last_stop().tid);
   if (packet == "qProcessInfo")
-    return fmt::format("pid:{:x};ostype:linux;{}", timeline_.history().pid, answer("qHostInfo"));
+    return fmt::format("pid:{:x};ostype:linux;{}", debugger_.pid(), answer("qHostInfo"));
   is_extended_ |= packet == "!";
   // The debugger may `run` again afterwards.
   if (is_command(packet, "vKill")) return is_extended_ ? "OK" : leave(arguments);
@@ -144,17 +140,7 @@ Session::Reply Session::leave(Arguments /*arguments*/) {
 }
 
 std::string Session::thread_id(uint32_t tid) const {
-  return names_processes_ ? fmt::format("p{:x}.{:x}", timeline_.history().pid, tid)
-                          : fmt::format("{:x}", tid);
-}
-
-uint32_t Session::living_thread(uint32_t wanted) {
-  const auto threads = target_.threads();
-  if (!threads || threads->empty()) return timeline_.history().pid;
-  for (const uint32_t tid : {wanted, timeline_.here().tid}) {
-    if (std::ranges::count(*threads, tid, &replay_rpc::Thread::tid) != 0) return tid;
-  }
-  return threads->front().tid;
+  return names_processes_ ? fmt::format("p{:x}.{:x}", debugger_.pid(), tid) : fmt::format("{:x}", tid);
 }
 
 void Session::say(std::string_view text) {

@@ -5,6 +5,7 @@
 #include <chrono>
 #include <csignal>
 
+#include "frontend/debug/core/debugger.h"
 #include "frontend/debug/gdb/connection.h"
 #include "frontend/debug/gdb/files.h"
 #include "frontend/debug/gdb/points.h"
@@ -32,24 +33,15 @@ class Session final : ReplayObserver {
  private:
   using Reply = std::string;
 
-  struct Move {
-    bool is_backward = false;
-    bool steps = false;
-    uint32_t tid = 0;
-    bool is_alone = false;  // the debugger expects to hear of no other thread
-  };
-
   Reply answer(std::string_view packet);
   static Reply malformed() { return Reply(kMalformedReply); }
   static Reply failed() { return Reply(kFailedReply); }
   std::string thread_id(uint32_t tid) const;
-  // `wanted` if it lives, and otherwise the thread that runs next, or any.
-  uint32_t living_thread(uint32_t wanted);
   void say(std::string_view text);
   void set_script(std::string_view text) const;
 
   bool lets_go_on(trace::Position position, double fraction) override;
-  void program_printed(std::string_view bytes) override { say(bytes); }
+  void print(std::string_view bytes) override { say(bytes); }
 
   Reply negotiate(Arguments arguments);
   Reply select_thread(Arguments arguments);
@@ -61,10 +53,8 @@ class Session final : ReplayObserver {
   Reply restart(Arguments arguments);
   Reply pass_signals(Arguments arguments);
   Reply perform(Move move);
-  Result<Arrival> move_on_timeline(Move move);
-  Reply announce(Arrival arrival, Move move);
+  Reply announce(Arrival arrival, const Move& move);
   std::string stop_reply(const Arrival& arrival);
-  void say_how_it_ends();
 
   const RegisterFile* register_file();
   Result<replay_rpc::Registers> selected_registers();
@@ -88,8 +78,8 @@ class Session final : ReplayObserver {
   Reply monitor(Arguments arguments);
   void monitor_goto(std::string_view text);
 
-  Timeline& timeline_;
-  Target target_;
+  Debugger debugger_;
+  Target& target_ = debugger_.target();
   Connection connection_;
   OwnGdb own_gdb_;
   Files files_;
@@ -108,8 +98,7 @@ class Session final : ReplayObserver {
   uint32_t selected_tid_ = 0;  // for registers
   uint32_t resumed_tid_ = 0;   // 0 for all
 
-  Arrival last_stop_;
-  size_t known_leg_;
+  size_t known_span_;
   // `monitor goto` has moved the timeline behind the debugger's back.
   bool has_jumped_ = false;
   // The next move only tells the debugger where that is.

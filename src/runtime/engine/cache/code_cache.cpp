@@ -134,17 +134,14 @@ void CodeCache::flush(uint64_t flushes_seen) {
   if (flushes_ == flushes_seen) start_afresh(options_);
 }
 
-void CodeCache::add_tallies(counts::TallySet tallies) {
+void CodeCache::require(const DecodeOptions& needs) {
   const Lock gate(gate_);
   DecodeOptions options = options_;
-  options.tallies.bits |= tallies.bits;
-  if (options != options_) start_afresh(options);
-}
-
-void CodeCache::trap_outside_results() {
-  const Lock gate(gate_);
-  DecodeOptions options = options_;
-  options.trap_outside_results = true;
+  options.tallies.bits |= needs.tallies.bits;
+  options.trap_outside_results |= needs.trap_outside_results;
+  options.trap_rdpmc |= needs.trap_rdpmc;
+  options.trap_markers |= needs.trap_markers;
+  options.trap_pause |= needs.trap_pause;
   if (options != options_) start_afresh(options);
 }
 

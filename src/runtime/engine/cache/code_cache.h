@@ -68,9 +68,9 @@ class CodeCache {
   bool has_work_to_save(GuestRange range);
   void save(GuestRange range);
 
-  // From now on, code does these too. That empties the cache, so the caller must not be present.
-  void add_tallies(counts::TallySet tallies);
-  void trap_outside_results();
+  // From now on, code also has the tallies and the traps of `needs`. That and the next three may empty the
+  // cache, so the caller must not be present.
+  void require(const DecodeOptions& needs);
   // It must outlive the cache. Adding it again only empties the cache, as a change to its code needs.
   void add(Instrumentation& instrumentation);
   // The same, but it does nothing the second time.

@@ -1,19 +1,16 @@
 #include "runtime/guest/image/elf_file.h"
 
-#include <sys/stat.h>
-
 #include <algorithm>
 #include <climits>
 #include <cstring>
+#include <optional>
+
+#include "base/units.h"
 
 namespace skidless::guest {
 namespace {
 
 constexpr size_t kMaxSegments = 64 * kKiB / sizeof(Elf64_Phdr);
-
-bool read_exactly(Thread& thread, int fd, void* to, size_t size, uint64_t offset) {
-  return thread.syscall(SYS_pread64, fd, to, size, offset) == static_cast<long>(size);
-}
 
 std::optional<ElfProblem> problem_with(const Elf64_Ehdr& header, long size) {
   if (size < SELFMAG || std::memcmp(header.e_ident, ELFMAG, SELFMAG) != 0) return ElfProblem::NotElf;
@@ -29,30 +26,28 @@ std::optional<ElfProblem> problem_with(const Elf64_Ehdr& header, long size) {
 
 }  // namespace
 
-Result<ElfFile, ElfProblem> ElfFile::read(Thread& thread, int fd) {
+Result<ElfFile, ElfProblem> ElfFile::parse(const ReadAt& read_at, uint64_t file_size) {
+  const auto read_exactly = [&](void* to, size_t size, uint64_t offset) {
+    return read_at(to, size, offset) == static_cast<long>(size);
+  };
   ElfFile elf;
-  if (const auto problem =
-          problem_with(elf.header, thread.syscall(SYS_pread64, fd, &elf.header, sizeof elf.header, 0))) {
+  if (const auto problem = problem_with(elf.header, read_at(&elf.header, sizeof elf.header, 0))) {
     return *problem;
   }
   elf.segments.resize(elf.header.e_phnum);
-  if (!read_exactly(thread, fd, elf.segments.data(), elf.segments.size() * sizeof(Elf64_Phdr),
-                    elf.header.e_phoff)) {
+  if (!read_exactly(elf.segments.data(), elf.segments.size() * sizeof(Elf64_Phdr), elf.header.e_phoff)) {
     return ElfProblem::Damaged;
   }
   if (const Elf64_Phdr* named = elf.find(PT_INTERP)) {
     if (named->p_filesz < 2 || named->p_filesz > PATH_MAX) return ElfProblem::Damaged;
     std::string text(named->p_filesz, '\0');
-    if (!read_exactly(thread, fd, text.data(), text.size(), named->p_offset) || text.back() != '\0')
+    if (!read_exactly(text.data(), text.size(), named->p_offset) || text.back() != '\0')
       return ElfProblem::Damaged;
     elf.interpreter = text.substr(0, text.find('\0'));
   }
-  struct stat file {};
-  thread.syscall(SYS_fstat, fd, &file);
-  const auto size = static_cast<uint64_t>(file.st_size);
   elf.truncated = std::ranges::any_of(elf.segments, [&](const Elf64_Phdr& segment) {
     return segment.p_type == PT_LOAD && segment.p_filesz != 0 &&
-           (segment.p_offset > size || segment.p_filesz > size - segment.p_offset);
+           (segment.p_offset > file_size || segment.p_filesz > file_size - segment.p_offset);
   });
   return elf;
 }

@@ -2,10 +2,11 @@
 
 #include <elf.h>
 
+#include <functional>
 #include <string>
 #include <vector>
 
-#include "runtime/guest/thread.h"
+#include "base/result.h"
 
 namespace skidless::guest {
 
@@ -19,7 +20,9 @@ struct ElfFile {
   // The kernel starts such a program, and it dies when it touches what is missing.
   bool truncated = false;
 
-  static Result<ElfFile, ElfProblem> read(Thread& thread, int fd);
+  // `read_at` returns what pread does.
+  using ReadAt = std::function<long(void* to, size_t size, uint64_t offset)>;
+  static Result<ElfFile, ElfProblem> parse(const ReadAt& read_at, uint64_t file_size);
   const Elf64_Phdr* find(uint32_t type) const;
 };
 

@@ -10,8 +10,8 @@
 #include "base/lifted_limit.h"
 #include "runtime/engine/cache/layout.h"
 #include "runtime/engine/guest_memory.h"
-#include "runtime/guest/image/elf_file.h"
 #include "runtime/guest/image/initial_stack.h"
+#include "runtime/guest/image/program.h"
 #include "runtime/guest/image/vdso.h"
 #include "runtime/guest/machine.h"
 
@@ -85,7 +85,7 @@ Result<Loaded> load_file(Thread& thread, long fd, std::string_view path, bool is
                  .remedy = "check that the file is whole, and the memory limits (ulimit -v)"};
   };
   if (fd < 0) return failure(fd);
-  auto elf = ElfFile::read(thread, static_cast<int>(fd));
+  auto elf = read_elf(thread, static_cast<int>(fd));
   if (!elf || extent_of(*elf).range.empty()) return failure(ENOEXEC);
   const uint64_t bias = choose_bias(thread, *elf, is_program);
   for (const Elf64_Phdr& segment : elf->segments) {

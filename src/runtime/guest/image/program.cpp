@@ -103,12 +103,12 @@ std::optional<ExecFailure> check_elf_interpreter(Thread& thread, const std::stri
   if (!file) return ExecFailure{file.error(), path};
   if (!*file) return ExecFailure{-EACCES, path};
   if (status.st_size < static_cast<off_t>(sizeof(Elf64_Ehdr))) return ExecFailure{-EIO, path};
-  if (!ElfFile::read(thread, file->get())) return ExecFailure{-ELIBBAD, path};
+  if (!read_elf(thread, file->get())) return ExecFailure{-ELIBBAD, path};
   return std::nullopt;
 }
 
 Result<Program, ExecFailure> inspect(Thread& thread, Program program, const struct stat& status) {
-  const auto elf = ElfFile::read(thread, program.file.get());
+  const auto elf = read_elf(thread, program.file.get());
   if (!elf) {
     program.problem = elf.error();
     program.reason_to_run_natively =
@@ -134,6 +134,15 @@ bool is_lost_at_exec(Thread& thread, const ProgramPath& where) {
 std::string ProgramPath::shown() const {
   if (directory == AT_FDCWD || path.starts_with('/')) return path;
   return path.empty() ? fmt::format("/dev/fd/{}", directory) : fmt::format("/dev/fd/{}/{}", directory, path);
+}
+
+Result<ElfFile, ElfProblem> read_elf(Thread& thread, int fd) {
+  struct stat file {};
+  thread.syscall(SYS_fstat, fd, &file);
+  const auto read_at = [&](void* to, size_t size, uint64_t offset) {
+    return thread.syscall(SYS_pread64, fd, to, size, offset);
+  };
+  return ElfFile::parse(read_at, file.st_size);
 }
 
 Result<Program, ExecFailure> find_program(Thread& thread, const ProgramPath& where) {

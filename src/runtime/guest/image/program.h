@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "runtime/guest/image/elf_file.h"
+#include "runtime/guest/thread.h"
 
 namespace skidless::guest {
 
@@ -33,6 +34,7 @@ struct ExecFailure {
   std::string interpreter;  // if it is an interpreter that fails
 };
 
+Result<ElfFile, ElfProblem> read_elf(Thread& thread, int fd);
 Result<Program, ExecFailure> find_program(Thread& thread, const ProgramPath& where);
 
 }  // namespace skidless::guest

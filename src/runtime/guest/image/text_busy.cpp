@@ -1,14 +1,13 @@
 #include "runtime/guest/image/text_busy.h"
 
 #include <fcntl.h>
-#include <linux/openat2.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <csignal>
 
-#include "runtime/engine/guest_memory.h"
 #include "runtime/guest/machine.h"
+#include "runtime/guest/syscalls/arguments.h"
 
 namespace skidless::guest {
 namespace {
@@ -32,17 +31,10 @@ struct Opening {
 };
 
 Opening opening_of(const Syscall& call) {
-  const sys::Args& args = call.args;
-  const auto directory = static_cast<int>(args[0]);
-  switch (call.number) {
-    case SYS_open: return {AT_FDCWD, args[0], args[1]};
-    case SYS_openat: return {directory, args[1], args[2]};
-    case SYS_openat2:
-      return {directory, args[1], engine::read_guest<open_how>({args[2]}).value_or(open_how{}).flags};
-    case SYS_creat:
-    case SYS_truncate: return {AT_FDCWD, args[0], O_WRONLY};
-    default: return {};
-  }
+  if (call.number == SYS_truncate) return {AT_FDCWD, call.args[0], O_WRONLY};
+  const auto request = open_request(call);
+  return request ? Opening{request->path.directory, request->path.address(call), request->how.flags}
+                 : Opening{};
 }
 
 }  // namespace

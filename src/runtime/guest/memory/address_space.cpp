@@ -69,9 +69,7 @@ void tell_tools(Thread& thread, const MappingChange& change) {
 // has none, and a recorder must read the pages.
 int AddressSpace::usable(const Thread& thread, int protection) const {
   if (read_implies_exec_ && (protection & PROT_READ) != 0) protection |= PROT_EXEC;
-  const run_shm::Settings& settings = thread.machine.shm.settings();
-  const bool exec_implies_read =
-      settings.portable_cpu || settings.tracing.mode != run_shm::Tracing::Mode::Off;
+  const bool exec_implies_read = exec_implies_read_ || thread.machine.shm.settings().portable_cpu;
   return exec_implies_read && (protection & kAccess) == PROT_EXEC ? protection | PROT_READ : protection;
 }
 

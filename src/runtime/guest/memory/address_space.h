@@ -41,6 +41,8 @@ class AddressSpace {
   // The CPU never runs the guest's code where it lies, so the kernel need not hear of PROT_EXEC. A replay
   // does without it, since its files may be on a noexec mount.
   void hide_exec_from_kernel() { hides_exec_ = true; }
+  // For a tool that must read all code.
+  void make_exec_imply_read() { exec_implies_read_ = true; }
   int host_protection(int protection) const;
   // For a guest that can write to its code through /proc.
   void distrust_all_code();
@@ -70,6 +72,7 @@ class AddressSpace {
   engine::CodeCache cache_;
   GuestRange break_;
   bool hides_exec_ = false;
+  bool exec_implies_read_ = false;
   int future_locking_ = 0;  // mlockall's flags, if they have MCL_FUTURE
   std::atomic<bool> read_implies_exec_ = false;
 };

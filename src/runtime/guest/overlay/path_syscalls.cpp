@@ -1,7 +1,6 @@
 #include "runtime/guest/overlay/path_syscalls.h"
 
 #include <fmt/core.h>
-#include <linux/openat2.h>
 #include <sys/sysmacros.h>
 
 #include <climits>
@@ -11,8 +10,8 @@
 #include "runtime/engine/guest_memory.h"
 #include "runtime/guest/files.h"
 #include "runtime/guest/machine.h"
-#include "runtime/guest/overlay/path_arguments.h"
 #include "runtime/guest/overlay/resolver.h"
+#include "runtime/guest/syscalls/arguments.h"
 #include "runtime/guest/syscalls/proc_files.h"
 
 namespace skidless::guest {
@@ -20,7 +19,7 @@ namespace {
 
 // Empty if the kernel is going to reject it.
 std::optional<std::string> read_path(const Syscall& call, PathArgument argument) {
-  const uint64_t address = argument.index >= 0 ? call.args[argument.index] : 0;
+  const uint64_t address = argument.address(call);
   auto path = address != 0 ? engine::read_guest_string({address}, PATH_MAX) : std::nullopt;
   return path && path->size() < PATH_MAX ? path : std::nullopt;
 }
@@ -31,26 +30,6 @@ bool is_hidden(const Resolution& found) { return std::holds_alternative<overlay:
 bool may_fail_for_overlay(Thread& thread, long error, PathArgument argument, const std::string& path) {
   return error != kNotStarted && error != kRestart && !thread.machine.overlay_layers.empty() &&
          may_meet_overlay(argument.directory, path, argument.follows);
-}
-
-struct OpenRequest {
-  PathArgument path;
-  open_how how{};
-};
-
-OpenRequest read_open_request(const Syscall& call) {
-  const sys::Args& args = call.args;
-  OpenRequest request{{1, static_cast<int>(args[0])}, {static_cast<uint32_t>(args[2]), args[3]}};
-  if (call.number == SYS_open) request = {{0}, {static_cast<uint32_t>(args[1]), args[2]}};
-  if (call.number == SYS_creat) request = {{0}, {O_CREAT | O_WRONLY | O_TRUNC, args[1]}};
-  if (call.number == SYS_openat2) {
-    const auto how = args[3] >= sizeof(open_how) ? engine::read_guest<open_how>({args[2]}) : std::nullopt;
-    if (!how) return {};
-    request.how = *how;
-  }
-  const uint64_t flags = request.how.flags;
-  request.path.follows = (flags & O_NOFOLLOW) == 0 && (flags & (O_CREAT | O_EXCL)) != (O_CREAT | O_EXCL);
-  return request;
 }
 
 // If no link is on the way, the path ends in the file's own name. Without tools, that name tells whether the
@@ -181,7 +160,7 @@ long sys_stat(Thread& thread, Syscall call, PathArgument argument) {
 }  // namespace
 
 long sys_open(Thread& thread, const Syscall& call) {
-  const OpenRequest request = read_open_request(call);
+  const OpenRequest request = open_request(call).value_or(OpenRequest{});
   const PathArgument& argument = request.path;
   auto path = read_path(call, argument);
   if (!path || path->empty()) return thread.perform(call);

@@ -128,7 +128,7 @@ long sys_sigprocmask(Thread& thread, const Syscall& call) {
 
 long wait_with_mask(Thread& thread, const Syscall& call, GuestAddr mask) {
   SignalState& state = thread.signals;
-  if (const auto given = mask.raw != 0 ? engine::read_guest<SigSet>(mask) : std::nullopt) {
+  if (const auto given = engine::read_guest<SigSet>(mask)) {
     state.waiting_mask = given->without(abi::kUnblockable);
   }
   const long result = thread.perform(call);

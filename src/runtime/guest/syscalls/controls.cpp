@@ -104,7 +104,7 @@ long read_registers(Thread& thread, const Syscall& call) {
 
 void make_rdtsc_fault(Thread& thread) {
   thread.rdtsc_faults = true;
-  thread.machine.space.cache().trap_outside_results();
+  thread.machine.space.cache().require({.trap_outside_results = true});
 }
 
 long sys_arch_prctl(Thread& thread, const Syscall& call) {

@@ -1,13 +1,11 @@
 #include "runtime/guest/syscalls/descriptors.h"
 
-#include <dirent.h>
 #include <linux/close_range.h>
 #include <linux/magic.h>
 #include <sys/statfs.h>
 
-#include <cstring>
-
 #include "base/number.h"
+#include "base/read_all.h"
 #include "common/abi/syscalls.h"
 #include "runtime/engine/direct_syscall.h"
 #include "runtime/engine/guest_memory.h"
@@ -33,24 +31,15 @@ bool lists_own_fds(Thread& thread, int directory) {
 // Returns the new size.
 size_t remove_own_fds(const Thread& thread, const Syscall& call, size_t size) {
   const GuestAddr buffer{call.args[1]};
-  // The older call has the type behind the name.
-  const size_t name_offset =
-      call.number == SYS_getdents ? offsetof(dirent64, d_type) : offsetof(dirent64, d_name);
-  std::vector<char> entries(size);
-  if (!engine::read_guest(buffer, entries.data(), size)) return size;
-  size_t kept = 0;
-  for (size_t at = 0; at + name_offset < size;) {
-    uint16_t length = 0;
-    std::memcpy(&length, &entries[at + offsetof(dirent64, d_reclen)], sizeof length);
-    if (length <= name_offset || length > size - at) return size;
-    const char* name = &entries[at + name_offset];
-    if (!names_own_fd(thread, {name, strnlen(name, length - name_offset)})) {
-      std::memmove(&entries[kept], &entries[at], length);
-      kept += length;
-    }
-    at += length;
-  }
-  return engine::write_guest(buffer, entries.data(), kept) ? kept : size;
+  std::vector<char> records(size);
+  std::vector<char> kept;
+  const auto keep_guests = [&](const DirectoryEntry& entry) {
+    if (!names_own_fd(thread, entry.name)) kept.insert(kept.end(), entry.record.begin(), entry.record.end());
+  };
+  const bool is_edited = engine::read_guest(buffer, records.data(), size) &&
+                         for_each_directory_record(records, call.number == SYS_getdents, keep_guests) &&
+                         engine::write_guest(buffer, kept.data(), kept.size());
+  return is_edited ? kept.size() : size;
 }
 
 }  // namespace

@@ -4,7 +4,6 @@
 #include <fmt/core.h>
 
 #include "common/abi/syscalls.h"
-#include "runtime/engine/guest_memory.h"
 #include "runtime/guest/image/exec.h"
 #include "runtime/guest/image/text_busy.h"
 #include "runtime/guest/lifetime.h"
@@ -13,17 +12,13 @@
 #include "runtime/guest/signals/delivery.h"
 #include "runtime/guest/signals/frame.h"
 #include "runtime/guest/signals/settings.h"
+#include "runtime/guest/syscalls/arguments.h"
 #include "runtime/guest/syscalls/controls.h"
 #include "runtime/guest/syscalls/descriptors.h"
 #include "runtime/guest/syscalls/seccomp.h"
 
 namespace skidless::guest {
 namespace {
-
-// pselect6 and io_pgetevents have no argument left for the mask, so they point to a pointer.
-GuestAddr mask_behind(uint64_t address) {
-  return address == 0 ? GuestAddr{} : engine::read_guest<GuestAddr>({address}).value_or(GuestAddr{});
-}
 
 long emulate_or_perform(Thread& thread, const Syscall& call) {
   const sys::Args& args = call.args;
@@ -46,18 +41,6 @@ long emulate_or_perform(Thread& thread, const Syscall& call) {
     case SYS_rt_sigaction: return sys_sigaction(thread, call);
     case SYS_rt_sigprocmask: return sys_sigprocmask(thread, call);
     case SYS_sigaltstack: return sys_sigaltstack(thread, call);
-    case SYS_rt_sigsuspend: return wait_with_mask(thread, call, {args[0]});
-    case SYS_ppoll: return wait_with_mask(thread, call, {args[3]});
-    case SYS_epoll_pwait:
-    case SYS_epoll_pwait2: return wait_with_mask(thread, call, {args[4]});
-    case SYS_pselect6:
-    case SYS_io_pgetevents: return wait_with_mask(thread, call, mask_behind(args[5]));
-    case SYS_io_uring_enter: {
-      constexpr uint64_t kExtendedArgument = 8;
-      return wait_with_mask(thread, call,
-                            (args[3] & kExtendedArgument) != 0 ? mask_behind(args[4]) : GuestAddr{args[4]});
-    }
-
     case SYS_fork:
     case SYS_vfork:
     case SYS_clone:
@@ -95,8 +78,10 @@ long emulate_or_perform(Thread& thread, const Syscall& call) {
     case SYS_seccomp: return sys_seccomp(thread, call);
     case SYS_rseq: return sys_rseq(thread, call);
     case abi::kSysMapShadowStack: return refuse_shadow_stack(thread, ENOSYS);
-    default: return path_syscall(thread, call);
+    default: break;
   }
+  const GuestAddr mask = mask_argument(call).address;
+  return mask.raw != 0 ? wait_with_mask(thread, call, mask) : path_syscall(thread, call);
 }
 
 }  // namespace

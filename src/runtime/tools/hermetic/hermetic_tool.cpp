@@ -40,6 +40,7 @@ Result<> HermeticTool::install(guest::Machine& machine, int shm_fd) {
   machine.kernel = tool;
   machine.tools.push_back(tool);
   machine.overlay_layers.push_back(tool);
+  machine.space.cache().require({.trap_outside_results = true, .trap_pause = true});
   // A process that a signal ends must hand the token on.
   machine.catches_fatal_signals = true;
   // It is a copy of the host's, and what the dynamic loader does with it depends on the kernel.

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "runtime/engine/guest_memory.h"
+#include "runtime/guest/execution.h"
 #include "runtime/guest/machine.h"
 #include "runtime/guest/outside_results.h"
 #include "runtime/tools/inspect/slice.h"
@@ -122,9 +123,9 @@ void Diversion::perform(const Stop& trap) {
 }
 
 void Diversion::go_on(bool steps) {
-  const Stop stopped = cpu_.run_until(cpu_.retired() + (steps || is_at_check_ ? 1 : Slice::kInstructions));
+  const Stop stopped =
+      guest::run_to_stop(thread_, cpu_.retired() + (steps || is_at_check_ ? 1 : Slice::kInstructions));
   is_at_check_ = stopped.reason == Stop::Reason::DebugCheck;
-  if (stopped.reason == Stop::Reason::Interrupted) cpu_.take_interrupt();
   if (stopped.reason == Stop::Reason::Trap) perform(stopped);
   if (ran_.is_over) return;
   // gdb has a called function return to a breakpoint on the stack, where fetching faults.

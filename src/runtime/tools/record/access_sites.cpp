@@ -15,40 +15,17 @@ namespace {
 constexpr uint64_t kSitesTaken = 400;
 constexpr uint64_t kOwnStackReach = 4 * kKiB;
 
-bool has_prefix(const x86::Instruction& instruction, uint8_t wanted) {
-  constexpr std::array<uint8_t, 7> kPrefixes{0xf0, 0xf2, 0xf3, 0x64, 0x65, 0x66, 0x67};
-  for (const uint8_t byte : instruction.encoding()) {
-    if (byte == wanted) return true;
-    if (std::ranges::count(kPrefixes, byte) == 0) break;
-  }
-  return false;
-}
-
 // By its encoding alone. A visit looks at the address.
 bool may_touch_shared_memory(const x86::Instruction& instruction) {
-  constexpr uint8_t kLea = 0x8d;
-  constexpr uint8_t kLongNop = 0x1f;
-  constexpr uint8_t kFs = 0x64;
-  if (instruction.flow != x86::Flow::Plain || instruction.modrm_offset == 0 || instruction.opcode == kLea ||
-      instruction.opcode == kLongNop || has_prefix(instruction, kFs)) {
-    return false;
-  }
-  const uint8_t* modrm = instruction.bytes + instruction.modrm_offset;
-  const int mode = modrm[0] >> 6;
-  // The stubs of lazy binding push a word of memory.
-  const bool is_push = instruction.opcode == 0xff && (modrm[0] >> 3 & 7) == 6;
-  if (mode == 3 || is_push) return false;
-  const int register_field = modrm[0] & 7;
-  const bool from_rsp = register_field == 4 && (modrm[1] & 7) == 4;
-  const bool below_rbp =
-      register_field == 5 && mode != 0 && static_cast<int8_t>(modrm[mode == 1 ? 1 : 4]) < 0;
-  return instruction.extended_base || !(from_rsp || below_rbp);
-}
-
-bool is_atomic(const x86::Instruction& instruction) {
-  constexpr uint8_t kLock = 0xf0;
-  constexpr uint8_t kExchange = 0x87;
-  return has_prefix(instruction, kLock) || (instruction.opcode | 1) == kExchange;
+  using x86::Reg;
+  if (instruction.flow != x86::Flow::Plain || instruction.modrm_offset == 0) return false;
+  const auto operands = x86::memory_operands(instruction.encoding(), instruction.pc);
+  // That also leaves out the stubs of lazy binding, which push a word of memory.
+  return !operands.empty() && std::ranges::none_of(operands, [](const x86::MemoryOperand& operand) {
+    return operand.segment == x86::MemoryOperand::Segment::Fs || operand.base == Reg::Rsp ||
+           (operand.base == Reg::Rbp && operand.index == Reg::None &&
+            static_cast<int64_t>(operand.displacement) < 0);
+  });
 }
 
 }  // namespace
@@ -69,7 +46,7 @@ bool AccessSites::stops_before(const x86::Instruction& instruction) {
     return known->second.visits < visits_;
   const auto area = machine_.space.areas().find(instruction.pc);
   const uint64_t seen = ++seen_by_mapping_[area ? area->range.start.raw : 0];
-  const bool atomic = is_atomic(instruction);
+  const bool atomic = instruction.is_atomic;
   if (!atomic && hash_of(std::as_bytes(std::span(&instruction.pc, 1)), seed_) % seen >= kSitesTaken)
     return false;
   sites_.emplace(instruction.pc.raw, Site{atomic});

@@ -26,12 +26,6 @@ Descriptor::Kind kind_of_file(int fd, const struct stat& status) {
   return path.ends_with("/mem") ? ProcessMemory : path.ends_with("/stat") ? TaskStat : File;
 }
 
-bool copies_a_descriptor(const guest::Syscall& call) {
-  const auto command = static_cast<int>(call.args[1]);
-  return call.number == SYS_dup || call.number == SYS_dup2 || call.number == SYS_dup3 ||
-         (call.number == SYS_fcntl && (command == F_DUPFD || command == F_DUPFD_CLOEXEC));
-}
-
 }  // namespace
 
 Descriptor Descriptors::look_up(int fd) const {
@@ -64,17 +58,15 @@ void Descriptors::set(uint64_t fd, const Descriptor& descriptor) {
 }
 
 // Before, since another thread can get the number again before this one has its next turn.
-void Descriptors::before(const guest::Syscall& call) {
-  if (call.number == SYS_close) set(call.args[0], {});
-  if (call.number != SYS_close_range || (call.args[2] & CLOSE_RANGE_CLOEXEC) != 0) return;
-  const uint64_t end = std::min<uint64_t>((call.args[1] & UINT32_MAX) + 1, known_.size());
-  for (uint64_t fd = call.args[0] & UINT32_MAX; fd < end; fd++) known_[fd] = {};
+void Descriptors::before(const guest::DescriptorChange& change) {
+  for (uint64_t fd = change.first_closed; fd <= change.last_closed && fd < known_.size(); fd++)
+    known_[fd] = {};
 }
 
-void Descriptors::after(const guest::Syscall& call) {
-  if (call.result < 0 || !copies_a_descriptor(call)) return;
-  const uint64_t original = call.args[0] & UINT32_MAX;
-  set(call.result, original < known_.size() ? Descriptor(known_[original]) : Descriptor{});
+void Descriptors::after(const guest::DescriptorChange& change, long result) {
+  if (!change.duplicated) return;
+  const auto original = static_cast<size_t>(*change.duplicated);
+  set(result, original < known_.size() ? Descriptor(known_[original]) : Descriptor{});
 }
 
 void Descriptors::save_channels(std::span<uint32_t> words) const {

@@ -5,7 +5,7 @@
 
 #include "common/trace/records.h"
 #include "common/trace/session.h"
-#include "runtime/guest/kernel.h"
+#include "runtime/guest/syscalls/arguments.h"
 
 namespace skidless::record {
 
@@ -25,9 +25,9 @@ class Descriptors {
 
   Descriptor at(uint64_t fd);
 
-  // Of the calls that close and copy descriptors. Each ignores the others.
-  void before(const guest::Syscall& call);
-  void after(const guest::Syscall& call);
+  void before(const guest::DescriptorChange& change);
+  // If the syscall has succeeded.
+  void after(const guest::DescriptorChange& change, long result);
 
   // When stdout and stderr are one file, only its history says which of them a descriptor is. These
   // take that across an exec, as words that are never 0.

@@ -1,13 +1,13 @@
 #include "runtime/tools/record/outside_writers.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/sysmacros.h>
 
-#include <charconv>
 #include <ctime>
 
+#include "base/number.h"
+#include "base/read_all.h"
 #include "runtime/guest/machine.h"
 #include "runtime/guest/memory/maps_text.h"
 
@@ -15,27 +15,17 @@ namespace skidless::record {
 namespace {
 
 std::string contents_of(const std::string& path) {
-  const Fd file(sys::call(SYS_open, path.c_str(), O_RDONLY | O_CLOEXEC));
   std::string text;
-  std::array<char, kPageSize> piece;
-  for (long size = 0; file && (size = sys::call(SYS_read, file.get(), piece.data(), piece.size())) > 0;)
-    text.append(piece.data(), size);
+  append_file(text, path.c_str());
   return text;
 }
 
 std::vector<int> all_pids() {
   const Fd directory(sys::call(SYS_open, "/proc", O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   std::vector<int> pids;
-  alignas(dirent64) std::array<char, kPageSize> entries;
-  for (long size = 0;
-       (size = sys::call(SYS_getdents64, directory.get(), entries.data(), entries.size())) > 0;) {
-    for (long at = 0; at < size;) {
-      const auto* entry = reinterpret_cast<const dirent64*>(&entries[at]);
-      const std::string_view name = entry->d_name;
-      if (int pid = 0; std::from_chars(name.begin(), name.end(), pid).ec == std::errc{}) pids.push_back(pid);
-      at += entry->d_reclen;
-    }
-  }
+  for_each_directory_entry(directory, [&](const DirectoryEntry& entry) {
+    if (const auto pid = parse_number<int>(entry.name)) pids.push_back(*pid);
+  });
   return pids;
 }
 

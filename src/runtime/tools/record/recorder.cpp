@@ -62,6 +62,8 @@ Result<> Recorder::install(guest::Machine& machine, int state_fd) {
   machine.kernel = recorder;
   machine.tools.push_back(recorder);
   machine.catches_fatal_signals = true;
+  machine.space.cache().require({.trap_outside_results = true, .trap_rdpmc = true});
+  machine.space.make_exec_imply_read();
   return {};
 }
 

@@ -208,18 +208,12 @@ void perform_writing(Recording& recording, Context& context, Syscall& call, cons
 
 // The file that the call has just truncated by name.
 std::optional<FileId> truncated_file(Context& context, const Syscall& call) {
-  uint64_t flags = 0;
-  switch (call.number) {
-    case SYS_open: flags = call.args[1]; break;
-    case SYS_openat: flags = call.args[2]; break;
-    case SYS_openat2: flags = engine::read_guest<uint64_t>({call.args[2]}).value_or(0); break;
-    case SYS_creat: flags = O_TRUNC; break;
-    case SYS_truncate:
-      if (struct stat status{}; sys::call(SYS_stat, call.args[0], &status) == 0) return id_of(status);
-      break;
-    default: break;
-  }
-  return (flags & O_TRUNC) != 0 ? std::optional(context.descriptors->at(call.result).id) : std::nullopt;
+  if (struct stat status{}; call.number == SYS_truncate && sys::call(SYS_stat, call.args[0], &status) == 0)
+    return id_of(status);
+  const auto request = guest::open_request(call);
+  return request && (request->how.flags & O_TRUNC) != 0
+             ? std::optional(context.descriptors->at(call.result).id)
+             : std::nullopt;
 }
 
 // Each right needs a rule of its own, since the ruleset takes only those that it handles.
@@ -234,7 +228,10 @@ void allow_trace_files(int ruleset, int directory) {
 }
 
 void before_call(Recording& recording, Context& context, const Syscall& call) {
-  context.descriptors->before(call);
+  const guest::DescriptorChange change = guest::descriptor_change(call);
+  if (change.unshares && call.number == SYS_close_range)
+    context.descriptors = std::make_shared<Descriptors>(*context.descriptors);
+  context.descriptors->before(change);
   switch (call.number) {
     case SYS_setuid:
     case SYS_setreuid:
@@ -251,13 +248,14 @@ void before_call(Recording& recording, Context& context, const Syscall& call) {
 }
 
 void after_success(Recording& recording, Context& context, const Syscall& call) {
-  context.descriptors->after(call);
+  const guest::DescriptorChange change = guest::descriptor_change(call);
+  context.descriptors->after(change, call.result);
   if ((call.number == SYS_read || call.number == SYS_pread64) && call.origin == Syscall::Origin::Guest &&
       !is_alone(recording) && context.descriptors->at(call.args[0]).kind == Descriptor::Kind::TaskStat)
     correct_task_state(recording.run, context, GuestRange::sized({call.args[1]}, call.result));
   if (call.number == SYS_set_tid_address) context.exit_addresses->clear_tid = {call.args[0]};
   if (call.number == SYS_set_robust_list) context.exit_addresses->robust_list = {call.args[0]};
-  if (call.number == SYS_unshare && (call.args[0] & CLONE_FILES) != 0)
+  if (change.unshares && call.number == SYS_unshare)
     context.descriptors = std::make_shared<Descriptors>(*context.descriptors);
   if (const auto id = truncated_file(context, call)) {
     const Object* object = start_changing(recording, context, *id);

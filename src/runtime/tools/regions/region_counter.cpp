@@ -68,6 +68,7 @@ void end(Thread& thread, OpenRegions& open) {
 
 void RegionCounter::install(guest::Machine& machine) {
   machine.tools.push_back(new RegionCounter(machine.tools.size()));
+  machine.space.cache().require({.trap_markers = true});
 }
 
 // A forked child may run into the ends of its parent's regions.

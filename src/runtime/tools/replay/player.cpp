@@ -7,6 +7,7 @@
 
 #include "base/hash.h"
 #include "runtime/engine/guest_memory.h"
+#include "runtime/guest/execution.h"
 #include "runtime/tools/replay/divergence.h"
 
 namespace skidless::replay {
@@ -54,16 +55,12 @@ trace::Position Player::position() const { return {reader_.id(), events_applied_
 
 Stop Player::run(ReplayTask& task, InsnCount limit) {
   guest::Thread& thread = *task.thread;
-  InsnCount wanted = InsnCount::never();
-  for (guest::Tool* tool : machine_.tools_unwinding()) wanted = std::min(wanted, tool->deadline(thread));
   const InsnCount before = thread.cpu.retired();
-  const Stop stop = wanted < limit ? thread.cpu.run_toward(wanted) : thread.cpu.run_until(limit);
+  const Stop stop = guest::run_to_stop(thread, limit);
   instructions_since_ += thread.cpu.retired() - before;
-  for (guest::Tool* tool : machine_.tools) tool->stopped(thread, stop);
   if (stop.reason != Stop::Reason::Interrupted) return stop;
   // Someone has sent the replay a signal that we catch for faults.
   if (thread.signals.holding != 0) sys::call(SYS_exit_group, 128 + thread.signals.held.si_signo);
-  thread.cpu.take_interrupt();
   return {.reason = Stop::Reason::Deadline};
 }
 

@@ -22,6 +22,8 @@ Result<run_shm::MappedSlot> private_slot(const run_shm::Settings& settings) {
 Result<ReplayTaskSet> ReplayTaskSet::create(guest::Machine& machine, int shm_fd) {
   auto stack = Mapping::anonymous(guest::kSignalStackSize);
   if (!stack) return stack.error();
+  machine.space.cache().require({.trap_outside_results = true, .trap_rdpmc = true});
+  machine.space.make_exec_imply_read();
   return ReplayTaskSet(machine, shm_fd, std::move(*stack));
 }
 

@@ -110,33 +110,30 @@ bool names_served_event(const Caller& caller, int directory, GuestAddr address) 
 
 }  // namespace
 
-// The entries go first: once the kernel has closed a number, another thread can be given it.
-long sys_close(const Caller& caller, const Syscall& call) {
-  const bool is_range = call.number == SYS_close_range;
-  const uint64_t flags = is_range ? call.args[2] : 0;
-  const bool concerns_us = is_range ? caller.holds_events() || (flags & CLOSE_RANGE_UNSHARE) != 0
-                                    : caller.may_be_event(call.args[0]);
-  if (!concerns_us || (flags & ~uint64_t{CLOSE_RANGE_UNSHARE | CLOSE_RANGE_CLOEXEC}) != 0)
+long change_descriptors(const Caller& caller, const Syscall& call, const guest::DescriptorChange& change) {
+  if (change.duplicated || call.number == SYS_unshare) {
+    const long result = caller.forward(call);
+    if (change.duplicated) note_duplicate(caller, *change.duplicated, result);
+    if (!change.unshares || result != 0) return result;
+    LockedCaller locked(caller);
+    unshare_table(locked);
+    return 0;
+  }
+  const bool closes_one = change.first_closed == change.last_closed;
+  if (!change.unshares && !(closes_one ? caller.may_be_event(change.first_closed) : caller.holds_events()))
     return caller.forward(call);
+  // The entries go first: once the kernel has closed a number, another thread can be given it.
   {
     LockedCaller locked(caller);
     locked.catch_up(true);
-    if ((flags & CLOSE_RANGE_UNSHARE) != 0) unshare_table(locked);
-    if ((flags & CLOSE_RANGE_CLOEXEC) == 0)
-      drop_descriptors(locked, call.args[0], call.args[is_range ? 1 : 0]);
+    if (change.unshares) unshare_table(locked);
+    if (change.closes()) drop_descriptors(locked, change.first_closed, change.last_closed);
   }
   return caller.forward_now(call);
 }
 
-long sys_dup(const Caller& caller, const Syscall& call) {
-  const long copy = caller.forward(call);
-  note_duplicate(caller, call.args[0], copy);
-  return copy;
-}
-
 long sys_fcntl(const Caller& caller, const Syscall& call) {
   const auto command = static_cast<int>(call.args[1]);
-  if (command == F_DUPFD || command == F_DUPFD_CLOEXEC) return sys_dup(caller, call);
   const bool is_about_signals = command == F_GETFL || command == F_SETFL || command == F_SETOWN ||
                                 command == F_SETOWN_EX || command == F_SETSIG;
   if (is_about_signals && caller.may_be_event(call.args[0])) {
@@ -156,14 +153,6 @@ long sys_write(const Caller& caller, const Syscall& call) {
 
 long sys_lseek(const Caller& caller, const Syscall& call) {
   return caller.is_served(call.args[0]) ? -ESPIPE : caller.forward(call);
-}
-
-long sys_unshare(const Caller& caller, const Syscall& call) {
-  const long result = caller.forward(call);
-  if (result != 0 || (call.args[0] & CLONE_FILES) == 0) return result;
-  LockedCaller locked(caller);
-  unshare_table(locked);
-  return 0;
 }
 
 long sys_sendmsg(const Caller& caller, const Syscall& call) {

@@ -36,12 +36,7 @@ long serve_guests_syscall(const Caller& caller, const Syscall& call) {
     case SYS_readv: return sys_readv(caller, call);
     case SYS_write:
     case SYS_writev: return sys_write(caller, call);
-    case SYS_close: return sys_close(caller, call);
-    case SYS_dup:
-    case SYS_dup2:
-    case SYS_dup3: return sys_dup(caller, call);
     case SYS_fcntl: return sys_fcntl(caller, call);
-    case SYS_unshare: return sys_unshare(caller, call);
     case SYS_sendmsg: return sys_sendmsg(caller, call);
     case SYS_recvmsg: return sys_recvmsg(caller, call);
     case SYS_pidfd_getfd: return sys_pidfd_getfd(caller, call);
@@ -68,14 +63,16 @@ long serve_guests_syscall(const Caller& caller, const Syscall& call) {
 }  // namespace
 
 long serve(const Caller& caller, Syscall call) {
-  // The runtime makes these on the guest's behalf. Its other calls are its own business.
+  // The runtime makes these and close_range on the guest's behalf. Its other calls are its own business.
   switch (call.number) {
     case SYS_mmap: return sys_mmap(caller, call);
     case SYS_munmap: return sys_munmap(caller, call);
-    case SYS_close_range: return sys_close(caller, call);
     default: break;
   }
-  if (call.origin != Syscall::Origin::Guest) return caller.forward(call);
+  if (call.origin != Syscall::Origin::Guest && call.number != SYS_close_range) return caller.forward(call);
+  if (const auto change = guest::descriptor_change(call);
+      change.unshares || change.closes() || change.duplicated)
+    return change_descriptors(caller, call, change);
   return serve_guests_syscall(caller, call);
 }
 

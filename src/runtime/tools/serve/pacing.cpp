@@ -71,7 +71,7 @@ void synchronize(const Caller& caller) {
   if (!needs) return;
   context.log_branches(needs->branch_filters);
   engine::CodeCache& cache = caller.thread.machine.space.cache();
-  cache.add_tallies(counts::tallies_for(needs->events));
+  cache.require({.tallies = counts::tallies_for(needs->events)});
   if (!needs->branch_filters.empty()) cache.add_once(engine::branch_log());
 }
 

@@ -26,6 +26,7 @@ Result<> Server::install(guest::Machine& machine, int shm_fd) {
   auto* server = new Server(*machine.kernel, machine.tools.size());
   machine.kernel = server;
   machine.tools.push_back(server);
+  machine.space.cache().require({.trap_rdpmc = true});
   show_pmu_files(machine);
   return {};
 }

@@ -2,6 +2,7 @@
 // out to concern none on to the kernel.
 #pragma once
 
+#include "runtime/guest/syscalls/arguments.h"
 #include "runtime/tools/serve/locked_caller.h"
 
 namespace skidless::serve {
@@ -26,13 +27,10 @@ bool read_counter_instruction(const Caller& caller);
 long sys_mmap(const Caller& caller, const Syscall& call);
 long sys_munmap(const Caller& caller, const Syscall& call);
 
-// descriptors.cpp
-long sys_close(const Caller& caller, const Syscall& call);
-long sys_dup(const Caller& caller, const Syscall& call);
+long change_descriptors(const Caller& caller, const Syscall& call, const guest::DescriptorChange& change);
 long sys_fcntl(const Caller& caller, const Syscall& call);
 long sys_write(const Caller& caller, const Syscall& call);
 long sys_lseek(const Caller& caller, const Syscall& call);
-long sys_unshare(const Caller& caller, const Syscall& call);
 long sys_sendmsg(const Caller& caller, const Syscall& call);
 long sys_recvmsg(const Caller& caller, const Syscall& call);
 long sys_pidfd_getfd(const Caller& caller, const Syscall& call);

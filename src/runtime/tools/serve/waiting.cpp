@@ -15,28 +15,10 @@ constexpr uint64_t kMillisecond = 1000 * kMicrosecond;
 constexpr uint64_t kSecond = 1000 * kMillisecond;
 constexpr uint64_t kBetweenLooksForTheDead = 100 * kMillisecond;
 
-size_t timeout_argument(long number) {
-  if (number == SYS_poll || number == SYS_ppoll) return 2;
-  return number == SYS_select || number == SYS_pselect6 ? 4 : 3;
-}
-
-bool takes_milliseconds(long number) {
-  return number == SYS_poll || number == SYS_epoll_wait || number == SYS_epoll_pwait;
-}
-
 // Of the timeout, or of its fraction of a second.
-uint64_t unit_of(long number) {
-  if (takes_milliseconds(number)) return kMillisecond;
-  return number == SYS_select ? kMicrosecond : 1;
-}
-
-std::optional<abi::SigSet> mask_of(const Syscall& call) {
-  uint64_t address = 0;
-  if (call.number == SYS_ppoll) address = call.args[3];
-  if (call.number == SYS_epoll_pwait || call.number == SYS_epoll_pwait2) address = call.args[4];
-  if (call.number == SYS_pselect6 && call.args[5] != 0)
-    address = engine::read_guest<uint64_t>({call.args[5]}).value_or(0);
-  return address != 0 ? engine::read_guest<abi::SigSet>({address}) : std::nullopt;
+uint64_t unit_of(abi::Type type) {
+  if (type == abi::Type::Milliseconds) return kMillisecond;
+  return type == abi::Type::Timeval ? kMicrosecond : 1;
 }
 
 // A signal that the call's mask blocks must not get in between two waits. Once the thread holds a signal,
@@ -44,7 +26,8 @@ std::optional<abi::SigSet> mask_of(const Syscall& call) {
 class MaskBetweenWaits {
  public:
   MaskBetweenWaits(const Caller& caller, const Syscall& call) : caller_(caller) {
-    const auto mask = mask_of(call);
+    const GuestAddr address = guest::mask_argument(call).address;
+    const auto mask = address.raw != 0 ? engine::read_guest<abi::SigSet>(address) : std::nullopt;
     if (!mask) return;
     const abi::SigSet blocked = mask->without(abi::SigSet::of({SIGSEGV, SIGBUS}));
     is_set_ = caller.forward({SYS_rt_sigprocmask,
@@ -65,9 +48,10 @@ class MaskBetweenWaits {
 }  // namespace
 
 std::optional<Timeout> Timeout::of(const Syscall& call) {
-  Timeout timeout(call.number, call.args[timeout_argument(call.number)]);
-  const uint64_t unit = unit_of(call.number);
-  if (takes_milliseconds(call.number)) {
+  const guest::TimeoutArgument form = guest::timeout_argument(call.number).value();
+  Timeout timeout(form, call.args[form.index]);
+  const uint64_t unit = unit_of(form.type);
+  if (form.type == abi::Type::Milliseconds) {
     if (const auto given = static_cast<int>(timeout.argument_); given >= 0)
       timeout.end_ = monotonic_time() + given * unit;
   } else if (timeout.argument_ != 0) {
@@ -75,7 +59,7 @@ std::optional<Timeout> Timeout::of(const Syscall& call) {
     if (!given) return std::nullopt;
     const auto [seconds, fraction] = *given;
     // Only select lets the fraction reach a second.
-    const int64_t max = call.number == SYS_select ? int64_t{INT32_MAX} * 1000 : kSecond - 1;
+    const int64_t max = form.type == abi::Type::Timeval ? int64_t{INT32_MAX} * 1000 : kSecond - 1;
     if (seconds < 0 || fraction < 0 || fraction > max) return std::nullopt;
     timeout.end_ = monotonic_time() + std::min<uint64_t>(seconds, UINT32_MAX) * kSecond + fraction * unit;
   }
@@ -85,18 +69,18 @@ std::optional<Timeout> Timeout::of(const Syscall& call) {
 uint64_t Timeout::left() const { return end_ - std::min(end_, monotonic_time()); }
 
 void Timeout::shorten(Syscall& call, uint64_t nanoseconds) {
-  const uint64_t unit = unit_of(number_);
+  const uint64_t unit = unit_of(form_.type);
   const uint64_t units = (nanoseconds + unit - 1) / unit;
   shortened_ = {0, static_cast<int64_t>(units)};
-  call.args[timeout_argument(number_)] = takes_milliseconds(number_) ? units : sys::word(&shortened_);
+  call.args[form_.index] = form_.type == abi::Type::Milliseconds ? units : sys::word(&shortened_);
 }
 
 void Timeout::tell_what_is_left() const {
-  if (argument_ == 0 || (number_ != SYS_ppoll && number_ != SYS_select && number_ != SYS_pselect6)) return;
+  if (argument_ == 0 || !form_.gets_remainder) return;
   const uint64_t rest = left();
   // The kernel too lets the timeout be read-only.
   std::ignore =
-      engine::write_guest({argument_}, std::array{rest / kSecond, rest % kSecond / unit_of(number_)});
+      engine::write_guest({argument_}, std::array{rest / kSecond, rest % kSecond / unit_of(form_.type)});
 }
 
 long wait_for_events(const Caller& caller, Syscall call, Timeout timeout, const WaitOnce& wait_once) {

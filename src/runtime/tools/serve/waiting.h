@@ -5,6 +5,7 @@
 #include <functional>
 #include <optional>
 
+#include "runtime/guest/syscalls/arguments.h"
 #include "runtime/tools/serve/locked_caller.h"
 
 namespace skidless::serve {
@@ -23,9 +24,9 @@ class Timeout {
   void tell_what_is_left() const;
 
  private:
-  Timeout(long number, uint64_t argument) : number_(number), argument_(argument) {}
+  Timeout(const guest::TimeoutArgument& form, uint64_t argument) : form_(form), argument_(argument) {}
 
-  long number_;
+  guest::TimeoutArgument form_;
   uint64_t argument_;
   uint64_t end_ = UINT64_MAX;
   std::array<int64_t, 2> shortened_{};  // a timespec or a timeval

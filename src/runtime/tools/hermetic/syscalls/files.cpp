@@ -10,6 +10,7 @@
 #include "base/lifted_limit.h"
 #include "common/abi/syscalls.h"
 #include "runtime/engine/guest_memory.h"
+#include "runtime/guest/syscalls/arguments.h"
 #include "runtime/tools/hermetic/files/virtual_files.h"
 #include "runtime/tools/hermetic/scheduler.h"
 #include "runtime/tools/hermetic/syscalls/groups.h"
@@ -66,6 +67,15 @@ long extended_status(const Caller& caller, Syscall call) {
   return store(address, file);
 }
 
+// The file that the syscall's last path names, or else its first descriptor.
+std::optional<struct stat> look_up_target(const Syscall& call) {
+  const auto [first, second] = guest::path_arguments(call);
+  const guest::PathArgument& path = second.index >= 0 ? second : first;
+  if (path.address(call) == 0) return look_up(call.args[0], 0, 0);
+  return look_up(path.directory, path.address(call),
+                 AT_EMPTY_PATH | (path.follows ? 0 : AT_SYMLINK_NOFOLLOW));
+}
+
 // One without a name, reached through /dev/fd. Opening that never waits.
 bool is_plain_pipe(const struct stat& fifo) {
   const LiftedLimit room(RLIMIT_NOFILE);
@@ -106,7 +116,10 @@ long open_fifo(const Caller& caller, uint64_t directory, uint64_t path, uint64_t
   return error < 0 ? error : fd;
 }
 
-long open_file(const Caller& caller, const Syscall& call, uint64_t directory, uint64_t path, uint64_t flags) {
+long open_file(const Caller& caller, const Syscall& call, const guest::OpenRequest& request) {
+  const uint64_t directory = request.path.directory;
+  const uint64_t path = request.path.address(call);
+  const uint64_t flags = request.how.flags;
   const bool may_wait =
       (flags & (O_NONBLOCK | O_DIRECTORY | O_PATH | O_EXCL)) == 0 && (flags & O_ACCMODE) != O_RDWR;
   const auto before = may_wait || (flags & O_CREAT) != 0 ? look_up(directory, path, 0) : std::nullopt;
@@ -128,25 +141,24 @@ long change_directory(const Caller& caller, const Syscall& call) {
 }
 
 // For a call that takes the name away from whatever has it.
-long remove_name(const Caller& caller, const Syscall& call, uint64_t directory, uint64_t path) {
-  const auto victim = path != 0 ? look_up(directory, path, AT_SYMLINK_NOFOLLOW) : std::nullopt;
+long remove_name(const Caller& caller, const Syscall& call) {
+  const auto victim = look_up_target(call);
   const long result = change_directory(caller, call);
   if (result == 0 && victim && (S_ISDIR(victim->st_mode) || victim->st_nlink == 1))
     caller.run.files.note_deleted(*victim);
   return result;
 }
 
-long resize(const Caller& caller, const Syscall& call, uint64_t directory, uint64_t path) {
+long resize(const Caller& caller, const Syscall& call) {
   const long result = caller.forward(call);
-  if (const auto file = result == 0 ? look_up(directory, path, 0) : std::nullopt)
+  if (const auto file = result == 0 ? look_up_target(call) : std::nullopt)
     caller.run.files.note_written(*file, caller.date());
   return result;
 }
 
-long change_status(const Caller& caller, const Syscall& call, uint64_t directory, uint64_t path,
-                   uint64_t flags = 0) {
+long change_status(const Caller& caller, const Syscall& call) {
   const long result = caller.forward(call);
-  if (const auto file = result == 0 ? look_up(directory, path, flags) : std::nullopt)
+  if (const auto file = result == 0 ? look_up_target(call) : std::nullopt)
     caller.run.files.note_status_changed(*file, caller.date());
   return result;
 }
@@ -165,7 +177,7 @@ long set_times(const Caller& caller, Syscall call) {
     call.args[2] = sys::word(times->data());
   }
   const long result = caller.forward(call);
-  if (const auto file = result == 0 ? look_up(call.args[0], call.args[1], call.args[3]) : std::nullopt)
+  if (const auto file = result == 0 ? look_up_target(call) : std::nullopt)
     caller.run.files.note_times_set(*file, date);
   return result;
 }
@@ -188,20 +200,14 @@ void forget_descriptors(const Caller& caller, uint32_t first, uint32_t last) {
   });
 }
 
-long close_descriptors(const Caller& caller, const Syscall& call, uint64_t first, uint64_t last) {
+long change_descriptors(const Caller& caller, const Syscall& call, const guest::DescriptorChange& change) {
   const long result = caller.forward(call);
-  if (result >= 0) forget_descriptors(caller, first, last);
+  if (result >= 0 && change.closes()) forget_descriptors(caller, change.first_closed, change.last_closed);
+  if (result < 0 || !change.duplicated || result == *change.duplicated) return result;
+  forget_descriptors(caller, result, result);
+  if (const Timer* timer = timer_behind(caller, *change.duplicated))
+    add_timer_descriptor(caller, caller.task.process, static_cast<int>(result), *timer);
   return result;
-}
-
-long duplicate(const Caller& caller, const Syscall& call) {
-  const auto original = static_cast<int>(call.args[0]);
-  const long copy = caller.forward(call);
-  if (copy < 0 || copy == original) return copy;
-  forget_descriptors(caller, copy, copy);
-  if (const Timer* timer = timer_behind(caller, original))
-    add_timer_descriptor(caller, caller.task.process, static_cast<int>(copy), *timer);
-  return copy;
 }
 
 // The older calls have coarser times, in pairs of `Time`.
@@ -240,24 +246,11 @@ Answer status_syscall(const Caller& caller, const Syscall& call) {
 
 Answer file_syscall(const Caller& caller, const Syscall& call) {
   const sys::Args& args = call.args;
+  if (const auto request = guest::open_request(call)) return open_file(caller, call, *request);
+  if (const auto change = guest::descriptor_change(call); change.closes() || change.duplicated)
+    return change_descriptors(caller, call, change);
   switch (call.number) {
-    case SYS_open: return open_file(caller, call, kHere, args[0], args[1]);
-    case SYS_creat: return open_file(caller, call, kHere, args[0], O_CREAT | O_WRONLY | O_TRUNC);
-    case SYS_openat: return open_file(caller, call, args[0], args[1], args[2]);
-    case SYS_openat2:
-      return open_file(caller, call, args[0], args[1],
-                       engine::read_guest<uint64_t>({args[2]}).value_or(O_PATH));
-    case SYS_close: return close_descriptors(caller, call, args[0], args[0]);
-    case SYS_close_range:
-      return (args[2] & CLOSE_RANGE_CLOEXEC) != 0 ? caller.forward(call)
-                                                  : close_descriptors(caller, call, args[0], args[1]);
-    case SYS_dup:
-    case SYS_dup2:
-    case SYS_dup3: return duplicate(caller, call);
-    case SYS_fcntl:
-      if (static_cast<int>(args[1]) != F_DUPFD && static_cast<int>(args[1]) != F_DUPFD_CLOEXEC)
-        return std::nullopt;
-      return duplicate(caller, call);
+    case SYS_openat2: return caller.forward(call);
     case SYS_mkdir:
     case SYS_mkdirat:
     case SYS_mknod:
@@ -267,23 +260,23 @@ Answer file_syscall(const Caller& caller, const Syscall& call) {
     case SYS_symlink:
     case SYS_symlinkat: return change_directory(caller, call);
     case SYS_unlink:
-    case SYS_rmdir: return remove_name(caller, call, kHere, args[0]);
-    case SYS_unlinkat: return remove_name(caller, call, args[0], args[1]);
-    case SYS_rename: return remove_name(caller, call, kHere, args[1]);
-    case SYS_renameat: return remove_name(caller, call, args[2], args[3]);
+    case SYS_rmdir:
+    case SYS_unlinkat:
+    case SYS_rename:
+    case SYS_renameat: return remove_name(caller, call);
     case SYS_renameat2:
-      return remove_name(caller, call, args[2], (args[4] & RENAME_EXCHANGE) != 0 ? 0 : args[3]);
-    case SYS_truncate: return resize(caller, call, kHere, args[0]);
+      return (args[4] & RENAME_EXCHANGE) != 0 ? change_directory(caller, call) : remove_name(caller, call);
+    case SYS_truncate:
     case SYS_ftruncate:
-    case SYS_fallocate: return resize(caller, call, args[0], 0);
+    case SYS_fallocate: return resize(caller, call);
     case SYS_chmod:
-    case SYS_chown: return change_status(caller, call, kHere, args[0]);
-    case SYS_lchown: return change_status(caller, call, kHere, args[0], AT_SYMLINK_NOFOLLOW);
     case SYS_fchmod:
-    case SYS_fchown: return change_status(caller, call, args[0], 0);
-    case SYS_fchmodat: return change_status(caller, call, args[0], args[1]);
-    case abi::kSysFchmodat2: return change_status(caller, call, args[0], args[1], args[3]);
-    case SYS_fchownat: return change_status(caller, call, args[0], args[1], args[4]);
+    case SYS_fchmodat:
+    case abi::kSysFchmodat2:
+    case SYS_chown:
+    case SYS_lchown:
+    case SYS_fchown:
+    case SYS_fchownat: return change_status(caller, call);
     case SYS_utime: return set_old_times<time_t>(caller, kHere, args[0], args[1]);
     case SYS_utimes: return set_old_times<timeval>(caller, kHere, args[0], args[1]);
     case SYS_futimesat: return set_old_times<timeval>(caller, args[0], args[1], args[2]);

@@ -5,6 +5,7 @@
 
 #include <cstring>
 
+#include "base/read_all.h"
 #include "runtime/guest/overlay/resolver.h"
 #include "runtime/tools/hermetic/files/virtual_files.h"
 #include "runtime/tools/hermetic/syscalls/groups.h"
@@ -32,21 +33,18 @@ std::string record_of(const Listing::Entry& entry, uint64_t inode, size_t next, 
 }
 
 long read_all(const Caller& caller, int fd, std::vector<Listing::Entry>& entries) {
-  std::vector<char> buffer(32 * kKiB);
-  long size = 0;
-  while ((size = caller.forward({SYS_getdents64, {sys::word(fd), sys::word(buffer.data()), buffer.size()}})) >
-         0) {
-    dirent64 head{};
-    for (long at = 0; at < size; at += head.d_reclen) {
-      std::memcpy(&head, &buffer[at], kNameOffset);
-      entries.push_back({&buffer[at + kNameOffset], head.d_ino, head.d_type});
-    }
-  }
+  const long error = for_each_directory_entry(
+      [&](char* buffer, size_t size) {
+        return caller.forward({SYS_getdents64, {sys::word(fd), sys::word(buffer), size}});
+      },
+      [&](const DirectoryEntry& entry) {
+        entries.push_back({std::string(entry.name), entry.inode, entry.type});
+      });
   apply_overlay(caller, fd, entries);
   std::ranges::sort(entries, {}, [](const Listing::Entry& entry) {
     return std::pair<bool, const std::string&>(entry.name != "." && entry.name != "..", entry.name);
   });
-  return size;
+  return error;
 }
 
 long list(const Caller& caller, const Syscall& call) {

@@ -9,6 +9,7 @@
 
 #include "runtime/engine/guest_memory.h"
 #include "runtime/guest/overlay/resolver.h"
+#include "runtime/guest/syscalls/arguments.h"
 #include "runtime/tools/hermetic/endings.h"
 #include "runtime/tools/hermetic/robust_futexes.h"
 #include "runtime/tools/hermetic/scheduler.h"
@@ -19,50 +20,6 @@
 
 namespace skidless::hermetic {
 namespace {
-
-// Bit i is set if argument i is the id of a process, a thread or a group.
-uint8_t id_arguments(const Syscall& call) {
-  switch (call.number) {
-    case SYS_kill:
-    case SYS_tkill:
-    case SYS_rt_sigqueueinfo:
-    case SYS_wait4:
-    case SYS_getpgid:
-    case SYS_getsid:
-    case SYS_sched_setparam:
-    case SYS_sched_getparam:
-    case SYS_sched_setscheduler:
-    case SYS_sched_getscheduler:
-    case SYS_sched_rr_get_interval:
-    case SYS_sched_setaffinity:
-    case SYS_sched_getaffinity:
-    case SYS_sched_setattr:
-    case SYS_sched_getattr:
-    case SYS_prlimit64:
-    case SYS_pidfd_open:
-    case SYS_process_vm_readv:
-    case SYS_process_vm_writev:
-    case SYS_get_robust_list:
-    case SYS_migrate_pages:
-    case SYS_move_pages: return 1;
-    case SYS_waitid:
-    case SYS_ptrace:
-    case SYS_getpriority:
-    case SYS_setpriority:
-    case SYS_ioprio_get:
-    case SYS_ioprio_set:
-    case SYS_perf_event_open: return 2;
-    case SYS_tgkill:
-    case SYS_rt_tgsigqueueinfo:
-    case SYS_setpgid:
-    case SYS_kcmp: return 3;
-    case SYS_prctl:
-      if (static_cast<int>(call.args[0]) == PR_SCHED_CORE) return 4;
-      return static_cast<int>(call.args[0]) == PR_SET_PTRACER ? 2 : 0;
-    case SYS_fcntl: return static_cast<int>(call.args[1]) == F_SETOWN ? 4 : 0;
-    default: return 0;
-  }
-}
 
 // As kill has it: a process, by any of its threads; the caller's group; everybody else; or a group.
 bool is_addressed(const Caller& caller, const Task& task, int target) {
@@ -286,7 +243,7 @@ long shown_result(const Caller& caller, const Syscall& call, int (IdTable::*show
 }  // namespace
 
 void reveal_ids(const RunState& run, Syscall& call) {
-  uint8_t ids = id_arguments(call);
+  uint8_t ids = guest::pid_arguments(call);
   for (size_t i = 0; ids != 0; i++, ids >>= 1) {
     if ((ids & 1) != 0) call.args[i] = sys::word(run.ids.real(static_cast<int>(call.args[i])));
   }

@@ -4,6 +4,7 @@
 #include <sys/file.h>
 
 #include "runtime/engine/guest_memory.h"
+#include "runtime/guest/syscalls/arguments.h"
 #include "runtime/tools/hermetic/scheduler.h"
 #include "runtime/tools/hermetic/syscalls/descriptors.h"
 #include "runtime/tools/hermetic/syscalls/groups.h"
@@ -107,17 +108,17 @@ long epoll(const Caller& caller, const sys::Args& args, const Timeout& timeout) 
       [&] { return std::vector{static_cast<int>(args[0])}; });
 }
 
-// For the calls that leave the time that remained in their timeout.
-template <typename Time>
-long with_remainder(const Caller& caller, const sys::Args& args, uint64_t address,
-                    long (*wait)(const Caller&, const sys::Args&, const Timeout&)) {
-  constexpr bool kIsFine = std::is_same_v<Time, timespec>;
-  const Timeout timeout = kIsFine ? read_timespec(address) : read_timeval(address);
+long wait_with_timeout(const Caller& caller, const Syscall& call,
+                       long (*wait)(const Caller&, const sys::Args&, const Timeout&)) {
+  const auto [index, type, gets_remainder] = guest::timeout_argument(call.number).value();
+  const uint64_t argument = call.args[index];
+  if (type == abi::Type::Milliseconds) return wait(caller, call.args, milliseconds(argument));
+  const Timeout timeout = type == abi::Type::Timespec ? read_timespec(argument) : read_timeval(argument);
   const Nanos start = caller.run.now;
-  const long result = wait(caller, args, timeout);
-  if (!timeout || *timeout == kNever || *timeout == 0) return result;
+  const long result = wait(caller, call.args, timeout);
+  if (!gets_remainder || !timeout || *timeout == kNever || *timeout == 0) return result;
   const Nanos left = *timeout - std::min(*timeout, caller.run.now - start);
-  kIsFine ? store(address, timespec_of(left)) : store(address, timeval_of(left));
+  type == abi::Type::Timespec ? store(argument, timespec_of(left)) : store(argument, timeval_of(left));
   return result;
 }
 
@@ -161,29 +162,25 @@ long await_lock(const Caller& caller, Syscall call, uint64_t command) {
 
 // The kernel's error for the signal mask of ppoll and its kin, or 0.
 long check_mask(const Caller& caller, const Syscall& call) {
-  std::array<uint64_t, 2> mask{};
-  if (call.number == SYS_ppoll) mask = {call.args[3], call.args[4]};
-  if (call.number == SYS_epoll_pwait || call.number == SYS_epoll_pwait2) mask = {call.args[4], call.args[5]};
-  if (call.number == SYS_pselect6 && call.args[5] != 0 &&
-      !engine::read_guest({call.args[5]}, &mask, sizeof mask))
-    return -EFAULT;
-  if (mask[0] == 0) return 0;
-  return mask[1] != sizeof(abi::SigSet) ? -EINVAL : caller.thread.signals.waiting_mask ? 0 : -EFAULT;
+  const guest::MaskArgument mask = guest::mask_argument(call);
+  if (mask.address.raw == 0) return mask.is_unreadable ? -EFAULT : 0;
+  return mask.size != sizeof(abi::SigSet) ? -EINVAL : caller.thread.signals.waiting_mask ? 0 : -EFAULT;
 }
 
 }  // namespace
 
 Answer readiness_syscall(const Caller& caller, const Syscall& call) {
   const sys::Args& args = call.args;
-  if (const long error = check_mask(caller, call); error < 0) return error;
+  if (const long error = guest::timeout_argument(call.number) ? check_mask(caller, call) : 0; error < 0)
+    return error;
   switch (call.number) {
-    case SYS_poll: return poll(caller, args, milliseconds(args[2]));
-    case SYS_ppoll: return with_remainder<timespec>(caller, args, args[2], poll);
-    case SYS_select: return with_remainder<timeval>(caller, args, args[4], select);
-    case SYS_pselect6: return with_remainder<timespec>(caller, args, args[4], select);
+    case SYS_poll:
+    case SYS_ppoll: return wait_with_timeout(caller, call, poll);
+    case SYS_select:
+    case SYS_pselect6: return wait_with_timeout(caller, call, select);
     case SYS_epoll_wait:
-    case SYS_epoll_pwait: return epoll(caller, args, milliseconds(args[3]));
-    case SYS_epoll_pwait2: return epoll(caller, args, read_timespec(args[3]));
+    case SYS_epoll_pwait:
+    case SYS_epoll_pwait2: return wait_with_timeout(caller, call, epoll);
     case SYS_flock:
       return (args[1] & LOCK_NB) != 0 ? caller.forward(call) : await_lock(caller, call, args[1] | LOCK_NB);
     case SYS_fcntl:
