@@ -20,7 +20,7 @@ from pathlib import Path
 
 BUILD = Path(__file__).resolve().parent.parent / "build" / "release"
 # The analyzer's default lets one function take many seconds.
-ANALYZER = ["-Xclang", "-analyzer-config", "-Xclang", "max-nodes=20000"]
+ANALYZER = ["-Xclang", "-analyzer-config", "-Xclang", "max-nodes=8000"]
 # clang cannot read what g++ has precompiled. Without it, a missing include shows too.
 PRECOMPILED = re.compile(r' -Winvalid-pch -include ("[^"]*"|\S+)')
 UNITY_MEMBER = re.compile(r'^#include "(.*)"$', re.MULTILINE)

@@ -1,6 +1,6 @@
-# What is installed besides the rooms' own files, and how CPack packs it. `./dev package` runs CPack.
+# What is installed besides the executables and the manual, and how CPack packs it. `./dev package` runs CPack.
 install(FILES include/skidless.h DESTINATION include)
-install(FILES README.md LICENSE DESTINATION share/doc/skidless)
+install(FILES README.md CONTRIBUTING.md LICENSE DESTINATION share/doc/skidless)
 install(DIRECTORY docs DESTINATION share/doc/skidless)
 
 set(CPACK_GENERATOR DEB TGZ)

@@ -76,12 +76,10 @@ void require(bool holds, const char* what) {
 }  // namespace skidless::fuzz
 
 // The sanitizers then end by SIGABRT too.
-extern "C" const char* __asan_default_options() {
-  return "abort_on_error=1";
-}  // NOLINT(readability-identifier-naming)
-extern "C" const char* __ubsan_default_options() {
-  return "abort_on_error=1";
-}  // NOLINT(readability-identifier-naming)
+// NOLINTBEGIN(readability-identifier-naming)
+extern "C" const char* __asan_default_options() { return "abort_on_error=1"; }
+extern "C" const char* __ubsan_default_options() { return "abort_on_error=1"; }
+// NOLINTEND(readability-identifier-naming)
 
 int main(int argc, char** argv) {
   const auto number = [&](int index, uint64_t otherwise) {

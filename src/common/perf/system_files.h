@@ -25,7 +25,7 @@ std::vector<SystemFile> cpu_pmu_files(const CpuModel& cpu);
 // Sysctls, with the values that clients need where the kernel has none.
 std::vector<SystemFile> sysctl_files();
 
-// Where in the directory a path of the real system might have a stand-in.
+// Where in the directory a path of the real system might have a virtual file.
 std::optional<std::string> virtual_file_for(std::string_view path);
 
 }  // namespace skidless::perf

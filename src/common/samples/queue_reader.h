@@ -14,7 +14,7 @@ class QueueReader {
   // Sets the memory up. The run's shared memory has memory_size_for(settings) of it.
   static Result<QueueReader> open(const run_shm::RunShm& shm, int shm_fd, const Settings& settings);
 
-  // Returns when a writer has rung, or after a short while.
+  // Returns when a writer has notified it, or after a short while.
   void wait() const;
   void wake_reader() const;
   // Hands over every whole message that was sent before this call, in the order of their sending.

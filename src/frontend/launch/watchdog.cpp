@@ -37,7 +37,7 @@ std::optional<uint8_t> receive_byte(int channel) {
 
 // If `pkill skidless` hit the watchdog too, the signal would pass for one that the program has had.
 void drop_front_ends_name() {
-  constexpr std::string_view kName = "signal-witness";
+  constexpr std::string_view kName = "signal-watchdog";
   prctl(PR_SET_NAME, kName.data());
   // The kernel lays out the arguments, the environment and the executable's name in that order.
   char* const end = reinterpret_cast<char*>(getauxval(AT_EXECFN));

@@ -109,12 +109,8 @@ Stop Cpu::run_while_present(InsnCount deadline, bool all_the_way) {
       presence_.enter();
       arrival = {};
     }
-    std::optional<Stop> stop;
-    if (std::exchange(must_step_, false)) {
-      stop = std::exchange(code_is_hidden_by_key_, false) ? step_with_keys_open(deadline) : step(deadline);
-    } else {
-      stop = run_or_step(deadline, max_weight, arrival);
-    }
+    auto stop =
+        std::exchange(must_step_, false) ? step(deadline) : run_or_step(deadline, max_weight, arrival);
     if (stop && stop->reason == Stop::Reason::Trap && stop->trap.kind == TrapKind::Xrstor)
       stop = perform_xrstor(*stop);
     if (stop) return *stop;
@@ -126,18 +122,16 @@ std::optional<Stop> Cpu::run_or_step(InsnCount deadline, uint64_t max_weight, Ar
                                               : run_once(deadline, max_weight, arrival);
 }
 
-// Code that may change reads its own bytes, which a protection key can forbid. The guest's own load must
-// still fail.
-std::optional<Stop> Cpu::step_with_keys_open(InsnCount deadline) {
-  if (const GuestAddr loaded = data_addresses(registers).loaded;
-      loaded.raw != 0 && !read_guest<std::byte>(loaded) && fault_.code == SEGV_PKUERR) {
-    return stop_for(fault_);
-  }
-  const KeysOpenForReading open;
-  return step(deadline);
-}
-
 std::optional<Stop> Cpu::step(InsnCount deadline) {
+  // Code that may change reads its own bytes, which a protection key can forbid. The guest's own load must
+  // still fail.
+  std::optional<KeysOpenForReading> open;
+  if (std::exchange(code_is_hidden_by_key_, false)) {
+    const GuestAddr loaded = data_addresses(registers).loaded;
+    if (loaded.raw != 0 && !read_guest<std::byte>(loaded) && fault_.code == SEGV_PKUERR)
+      return stop_for(fault_);
+    open.emplace();
+  }
   Arrival arrival;
   return run_or_step(std::min(deadline, retired() + 1), UINT64_MAX, arrival);
 }

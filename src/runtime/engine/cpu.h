@@ -134,7 +134,6 @@ class Cpu {
   Stop run_while_present(InsnCount deadline, bool all_the_way);
   std::optional<Stop> run_or_step(InsnCount deadline, uint64_t max_weight, Arrival& arrival);
   std::optional<Stop> step(InsnCount deadline);
-  std::optional<Stop> step_with_keys_open(InsnCount deadline);
   std::optional<Stop> perform_xrstor(const Stop& trap);
   std::optional<Stop> step_with_trap_flag(InsnCount deadline);
   void after_one_repetition(const Instruction& string, uint64_t left);

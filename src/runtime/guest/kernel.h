@@ -1,5 +1,5 @@
 // Every effect that a guest has on the host crosses this interface, the loader's included. The real
-// one performs it; a tool wraps it, or stands in for it.
+// one performs it; a tool wraps it, or replaces it.
 #pragma once
 
 #include "base/sys.h"

@@ -19,7 +19,7 @@ constexpr int kNapsForTheStopped = 10;
 
 }  // namespace
 
-bool RobustLock::unlock(TaskKey self) {
+bool RobustLock::unlock(const TaskKey& self) {
   uint64_t word = word_.load(std::memory_order_relaxed);
   do {
     if ((word & ~kWanted) != word_of(self)) return false;
@@ -51,7 +51,7 @@ RobustLock::Outcome RobustLock::step_back(const Self& self, const Wait& how) {
   return outcome;
 }
 
-bool RobustLock::spin(TaskKey self) {
+bool RobustLock::spin(const TaskKey& self) {
   for (int spins = 0; spins < kSpins; spins++) {
     __builtin_ia32_pause();
     if (uint64_t free = 0; !is_held() && word_.compare_exchange_strong(free, word_of(self))) return true;

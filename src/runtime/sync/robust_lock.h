@@ -40,7 +40,7 @@ class RobustLock {
     return outcome != Outcome::GaveUp && is_closed_ ? step_back(self, how) : outcome;
   }
   // Returns whether it has woken a waiter. Does nothing if the lock was taken from `self`.
-  bool unlock(TaskKey self);
+  bool unlock(const TaskKey& self);
 
   // Waits until nobody holds it, and keeps all out until `reopen`. The caller may be killed or stopped before
   // that, so they wait for only so long. For a lock whose holders all use kBriefly, or give up.
@@ -54,10 +54,12 @@ class RobustLock {
  private:
   static constexpr uint64_t kWanted = 1U << 31;
 
-  static uint64_t word_of(TaskKey key) { return uint64_t{key.serial} << 32 | static_cast<uint32_t>(key.tid); }
+  static uint64_t word_of(const TaskKey& key) {
+    return uint64_t{key.serial} << 32 | static_cast<uint32_t>(key.tid);
+  }
   void await_reopening();
   Outcome step_back(const Self& self, const Wait& how);
-  bool spin(TaskKey self);
+  bool spin(const TaskKey& self);
   Outcome wait(const Self& self, const Wait& how);
   std::optional<Outcome> look_at_holder(const Self& self, const Wait& how, uint64_t word, int naps);
 
@@ -81,7 +83,7 @@ class RobustLockGuard {
 
  private:
   RobustLock& lock_;
-  TaskKey self_;
+  Self self_;
 };
 
 }  // namespace skidless::sync

@@ -10,8 +10,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from client import Client, framed
-from support import (DIRECTORY, GDB, SKIDLESS, Case, build, children_of, debug, debug_command, is_alive, line_of, record,
-                     record_tour, run, wait_until)
+from support import (DIRECTORY, GDB, SKIDLESS, Case, build, children_of, debug, debug_command, is_alive, line_of,
+                     record, record_tour, run, wait_until)
 
 
 class ChoiceTest(Case):

@@ -1,4 +1,5 @@
 #include "instruments.h"
+#include "runtime/engine/guest_memory.h"
 
 namespace skidless::engine::test {
 namespace {
@@ -9,6 +10,12 @@ constexpr GuestRange kAllAddresses{{}, {UINT64_MAX}};
 constexpr uint64_t kBetweenBreakpoints = 17;
 
 bool any_slot(const counts::Slot& /*slot*/) { return true; }
+
+bool is_return(const Registers& registers) {
+  std::array<uint8_t, kLongestInstruction> code{};
+  return read_guest_prefix(registers.pc, code.data(), code.size()) != 0 &&
+         classify(code, registers).events[Event::Returns] != 0;
+}
 
 }  // namespace
 
@@ -40,6 +47,7 @@ void Instruments::attach(Cpu& cpu) {
   accesses_.words.clear();
   branches_.clear();
   return_slots_.clear();
+  faulting_returns_.clear();
   executed_.clear();
   stepped_at_.clear();
 }
@@ -49,6 +57,8 @@ Stop Instruments::run_until(Cpu& cpu, InsnCount deadline) {
     const InsnCount limit = steps ? cpu.retired() + 1 : deadline;
     if (limit == cpu.retired() + 1) stepped_at_.insert(cpu.retired().raw);
     const Stop stop = cpu.run_until(limit);
+    if (stop.reason == Stop::Reason::Fault && is_return(cpu.registers))
+      faulting_returns_[cpu.retired().raw] = {cpu.registers[Reg::Rsp]};
     steps = stop.reason == Stop::Reason::DebugCheck || stop.is_requested();
     if (!steps && (stop.reason != Stop::Reason::Deadline || cpu.retired() == deadline)) return stop;
   }
@@ -66,21 +76,28 @@ bool Instruments::has_right_branches(std::span<const NativeStep> steps) const {
   return branches_ == expected;
 }
 
-// The log does not see every move of %rsp, so it may keep a slot that was popped without a return.
+// The log does not see every move of %rsp, so it may keep a slot that was popped without a return. Of the
+// returns between two calls it keeps the last, even one that faults.
 bool Instruments::has_right_calls(std::span<const NativeStep> steps) const {
   std::set<GuestAddr> surely_live;
   std::set<GuestAddr> maybe_live;
+  std::set<GuestAddr> at_last_call;
   const auto drop_below = [](std::set<GuestAddr>& slots, GuestAddr sp) {
     slots.erase(slots.begin(), slots.lower_bound(sp));
   };
-  for (const NativeStep& step : steps) {
-    const GuestAddr sp{step.before[Reg::Rsp]};
-    const bool returns = step.kind.events[Event::Returns] != 0;
+  const auto return_from = [&](GuestAddr sp) { drop_below(maybe_live = at_last_call, sp + 8); };
+  for (size_t i = 0; i <= steps.size(); i++) {
+    if (const auto fault = faulting_returns_.find(i); fault != faulting_returns_.end())
+      return_from(fault->second);
+    if (i == steps.size()) break;
+    const GuestAddr sp{steps[i].before[Reg::Rsp]};
+    const bool returns = steps[i].kind.events[Event::Returns] != 0;
     drop_below(surely_live, returns ? sp + 8 : sp);
-    if (returns) drop_below(maybe_live, sp + 8);
-    if (step.kind.events[Event::Calls] == 0) continue;
+    if (returns) return_from(sp);
+    if (steps[i].kind.events[Event::Calls] == 0) continue;
     surely_live.insert(sp - 8);
     maybe_live.insert(sp - 8);
+    at_last_call = maybe_live;
   }
   drop_below(surely_live, {cpu_->registers[Reg::Rsp]});
   return std::ranges::includes(return_slots_, surely_live) &&

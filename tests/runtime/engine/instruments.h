@@ -77,6 +77,8 @@ class Instruments final : BranchObserver, CallObserver {
   RequestedStops stops_;
   std::vector<std::pair<GuestAddr, GuestAddr>> branches_;
   std::set<GuestAddr> return_slots_;
+  // The %rsp of each, by the count at which it faulted.
+  std::map<uint64_t, GuestAddr> faulting_returns_;
   std::map<GuestAddr, int64_t> executed_;
   std::set<uint64_t> stepped_at_;
 };

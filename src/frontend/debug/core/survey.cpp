@@ -17,7 +17,7 @@ using trace::StreamId;
 class Survey {
  public:
   Result<> read(int directory, StreamId stream);
-  std::vector<ProcessHistory> take_lives() { return std::move(lives_); }
+  std::vector<ProcessHistory> take_lives() { return std::move(histories_); }
 
  private:
   struct Fork {
@@ -41,7 +41,7 @@ class Survey {
     uint64_t event;
   };
 
-  std::vector<ProcessHistory> lives_;
+  std::vector<ProcessHistory> histories_;
   // Both are by the new stream, which has a higher number than the one that names it.
   std::map<StreamId, Fork> forks_;
   std::map<StreamId, Exec> execs_;
@@ -49,15 +49,15 @@ class Survey {
   // Of the stream that is being read:
   std::vector<StreamId> streams_;
   std::string program_;
-  std::map<uint32_t, size_t> life_of_thread_;
+  std::map<uint32_t, size_t> history_of_thread_;
   uint64_t events_ = 0;
   uint64_t sequence_ = 0;
   uint32_t tid_ = 0;
-  std::optional<size_t> actor_;
+  std::optional<size_t> current_;
 };
 
 void Survey::end_leg(size_t history, uint64_t event) {
-  ImageSpan& span = lives_[history].spans.back();
+  ImageSpan& span = histories_[history].spans.back();
   span.last.event = std::max(span.first.event + 1, event) - 1;
 }
 
@@ -65,31 +65,31 @@ void Survey::see(const trace::Event& event) {
   events_++;
   sequence_ = event.sequence;
   tid_ = event.tid;
-  const auto found = life_of_thread_.find(event.tid);
-  actor_.reset();
-  if (found == life_of_thread_.end()) return;
-  actor_ = found->second;
-  lives_[found->second].spans.back().duration += event.instructions + replay_rpc::kEventDuration;
+  const auto found = history_of_thread_.find(event.tid);
+  current_.reset();
+  if (found == history_of_thread_.end()) return;
+  current_ = found->second;
+  histories_[found->second].spans.back().duration += event.instructions + replay_rpc::kEventDuration;
 }
 
 void Survey::see(const trace::Start& start) {
   events_++;
   tid_ = start.tid;
-  const auto is_sibling = [&](const auto& thread) { return lives_[thread.second].pid == start.pid; };
-  if (const auto sibling = std::ranges::find_if(life_of_thread_, is_sibling);
-      sibling != life_of_thread_.end()) {
-    actor_ = life_of_thread_[start.tid] = sibling->second;
+  const auto is_sibling = [&](const auto& thread) { return histories_[thread.second].pid == start.pid; };
+  if (const auto sibling = std::ranges::find_if(history_of_thread_, is_sibling);
+      sibling != history_of_thread_.end()) {
+    current_ = history_of_thread_[start.tid] = sibling->second;
     return;
   }
-  size_t history = lives_.size();
+  size_t history = histories_.size();
   if (const auto exec = execs_.extract(streams_.back())) {
     history = exec.mapped().history;
     end_leg(history, exec.mapped().event);
   } else {
-    lives_.push_back({start.pid, program_});
+    histories_.push_back({start.pid, program_});
   }
-  lives_[history].spans.push_back({streams_, here(), {streams_.back(), UINT64_MAX, UINT64_MAX}});
-  actor_ = life_of_thread_[start.tid] = history;
+  histories_[history].spans.push_back({streams_, here(), {streams_.back(), UINT64_MAX, UINT64_MAX}});
+  current_ = history_of_thread_[start.tid] = history;
 }
 
 void Survey::see(const trace::Clone& clone) {
@@ -97,36 +97,36 @@ void Survey::see(const trace::Clone& clone) {
 }
 
 void Survey::see(const trace::Exec& exec) {
-  if (actor_) execs_[exec.stream] = {*actor_, here().event};
+  if (current_) execs_[exec.stream] = {*current_, here().event};
 }
 
 void Survey::see(const trace::Image& image) {
   program_ = image.path;
-  if (!actor_) return;
-  ProcessHistory& history = lives_[*actor_];
+  if (!current_) return;
+  ProcessHistory& history = histories_[*current_];
   history.program = program_;
   history.spans.back().first = here();
   history.spans.back().is_inherited = false;
 }
 
 void Survey::see(const trace::End& end) {
-  if (!actor_) return;
-  const size_t history = *actor_;
+  if (!current_) return;
+  const size_t history = *current_;
   const auto is_its = [&](const auto& thread) { return thread.second == history; };
-  if (!end.whole_process && std::ranges::count_if(life_of_thread_, is_its) > 1) {
-    life_of_thread_.erase(tid_);
+  if (!end.whole_process && std::ranges::count_if(history_of_thread_, is_its) > 1) {
+    history_of_thread_.erase(tid_);
     return;
   }
-  std::erase_if(life_of_thread_, is_its);
+  std::erase_if(history_of_thread_, is_its);
   end_leg(history, here().event);
-  lives_[history].end = end;
-  lives_[history].ended_at = sequence_;
+  histories_[history].end = end;
+  histories_[history].ended_at = sequence_;
 }
 
 void Survey::see(const trace::Gone& gone) {
-  if (actor_ && lives_[*actor_].pid == gone.pid) return;
-  std::erase_if(life_of_thread_, [&](const auto& thread) {
-    const bool is_gone = lives_[thread.second].pid == gone.pid;
+  if (current_ && histories_[*current_].pid == gone.pid) return;
+  std::erase_if(history_of_thread_, [&](const auto& thread) {
+    const bool is_gone = histories_[thread.second].pid == gone.pid;
     if (is_gone) end_leg(thread.second, here().event);
     return is_gone;
   });
@@ -141,9 +141,9 @@ Result<> Survey::read(int directory, StreamId stream) {
   streams_ = std::move(fork.ancestors);
   streams_.push_back(stream);
   program_ = std::move(fork.program);
-  life_of_thread_.clear();
+  history_of_thread_.clear();
   events_ = 0;
-  actor_.reset();
+  current_.reset();
   while (true) {
     const auto record = reader->next();
     if (!record) return record.error();

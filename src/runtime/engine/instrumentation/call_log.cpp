@@ -7,7 +7,8 @@ namespace {
 
 constexpr uint64_t kSlotSize = 8;
 
-// Returns between two calls only go outward, so the last one stands for them all.
+// Returns between two calls go outward, so the last one stands for them all. A `push; ret` does not, and
+// leaves a slot that seems live: an observer must check that a slot holds a return address.
 struct CallEntry {
   uint64_t returned_from;  // %rsp before that return, or 0
   uint64_t called_from;    // %rsp before the call

@@ -40,20 +40,25 @@ void Translator::emit_fragment() {
   emit_tail();
 }
 
+// A branch to a call need not go through a fragment of its own.
+bool Translator::lends_call(size_t block_index) const {
+  const Block& block = fragment_.blocks[block_index];
+  const std::span<const Instruction> all = fragment_.instructions;
+  return block_index > 0 && block.end == block.first + 1 && all[block.first].is_call() && shares_calls() &&
+         !(fragment_.ends_with_known_call && block.end == all.size());
+}
+
 void Translator::emit_block(size_t index) {
   current_block_ = index;
   const Block& block = fragment_.blocks[index];
   const std::span<const Instruction> all = fragment_.instructions;
-  // A branch to a call need not go through a fragment of its own.
-  const bool lends_call = index > 0 && block.end == block.first + 1 && all[block.first].is_call() &&
-                          shares_calls() && !(fragment_.ends_with_known_call && block.end == all.size());
   out_.at(block.first < all.size() ? all[block.first].pc : fragment_.end);
-  if (block.is_target || lends_call) {
+  if (block.is_target || lends_call(index)) {
     settle();
     out_.arrive();
   }
   block_offsets_[index] = out_.hot().size();
-  if (lends_call) out_.add_entry({out_.place().guest_offset, out_.hot().size(), 0, EntryKind::Direct});
+  if (lends_call(index)) out_.add_entry({out_.place().guest_offset, out_.hot().size(), 0, EntryKind::Direct});
 
   instrument(&Instrumentation::emit_block_start);
 

@@ -12,8 +12,8 @@ namespace skidless::engine {
 // and the instrumentation alone, and is valid until the next call.
 class Translator {
  public:
-  explicit Translator(const DecodeOptions& options, const InstrumentationList& instrumentation = {})
-      : options_(options), decoder_(options), instrumentation_(instrumentation) {}
+  explicit Translator(const DecodeOptions& options, InstrumentationList instrumentation = {})
+      : options_(options), decoder_(options), instrumentation_(std::move(instrumentation)) {}
 
   Result<const Translation*, DecodeError> translate(const FragmentRequest& request);
   const Decoder& decoder() const { return decoder_; }
@@ -69,6 +69,7 @@ class Translator {
                           [&](Instrumentation& each, const Site& site) { (each.*hook)(site, args...); });
   }
   bool any(bool Instrumentation::Traits::*trait) const { return instrumentation_.any(trait); }
+  bool lends_call(size_t block_index) const;
   EntryKind kind_of_head() const;
   bool shares_calls() const { return !stepping() && !request_.may_change; }
   bool stepping() const { return is_step(request_.kind); }

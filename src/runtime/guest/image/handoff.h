@@ -1,7 +1,7 @@
 // What the runtime is started with. Its arguments and environment are the guest's, so /proc shows the right
 // ones, to the right users, from the exec on. It adds variables of its own at the environment's end:
 //
-//     SKIDLESS_START=LEDGER_FD,RUNTIME_FD,PATH                         from the front end
+//     SKIDLESS_START=SHM_FD,RUNTIME_FD,PATH                            from the front end
 //     SKIDLESS_FILTER=HEX ... SKIDLESS_EXEC=STATE,FILTER_COUNT,PATH    from the image before
 #pragma once
 

@@ -204,8 +204,8 @@ class Walk {
 
   VirtualFile look_up(const SystemPath& place) {
     const auto& layers = thread_.machine.overlay_layers;
-    for (auto layer = layers.rbegin(); layer != layers.rend(); ++layer) {
-      if (VirtualFile file = (*layer)->look_up(thread_, place); file.index() != 0) return file;
+    for (size_t i = layers.size(); i-- > 0;) {
+      if (VirtualFile file = layers[i]->look_up(thread_, place); file.index() != 0) return file;
     }
     return look_up_proc_file(thread_, place);
   }

@@ -29,8 +29,8 @@ class IpcTable {
 
   // A new one takes the place of the oldest.
   Entry& entry(IpcObject object) {
-    const auto end = entries_.begin() + std::min(added_, entries_.size());
-    const auto found = std::ranges::find(entries_.begin(), end, object, &Entry::object);
+    Entry* const end = entries_.begin() + std::min(added_, entries_.size());
+    Entry* const found = std::ranges::find(entries_.begin(), end, object, &Entry::object);
     return found != end ? *found : entries_[added_++ % entries_.size()] = {object};
   }
 

@@ -55,7 +55,7 @@ Task& start_world(RunState& run, const run_shm::Hermetic& settings) {
   run.ids.bind(IdTable::kCaller, sys::call(SYS_getppid));
   run.ids.entry(IdTable::kCallersGroup).real = sys::call(SYS_getpgrp);
   run.ids.entry(IdTable::kCallersSession).real = sys::call(SYS_getsid, 0);
-  Task& first = *run.add_task();
+  Task& first = run.add_task();
   first.process = first.space = first.id;
   bind(run, first, sys::call(SYS_getpid));
   return first;
@@ -75,7 +75,7 @@ long refuse_pid_namespace(const Caller& caller) {
 }
 
 std::unique_ptr<Context> plan_child(const Caller& parent, const guest::CloneRequest& request) {
-  Task* child = parent.run.add_task();
+  Task* child = &parent.run.add_task();
   child->process = request.has(CLONE_THREAD) ? parent.task.process : child->id;
   child->pid = parent.task.pid;
   child->space = request.has(CLONE_VM) ? parent.task.space : child->id;

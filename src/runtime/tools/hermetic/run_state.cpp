@@ -1,5 +1,6 @@
 #include "runtime/tools/hermetic/run_state.h"
 
+#include "base/fatal.h"
 #include "runtime/engine/guest_memory.h"
 
 namespace skidless::hermetic {
@@ -16,10 +17,10 @@ bool RunState::has_room_for_task() {
          std::ranges::find(tasks(), Task::State::Free, &Task::state) != tasks().end();
 }
 
-Task* RunState::add_task() {
+Task& RunState::add_task() {
   const auto free = std::ranges::find(tasks(), Task::State::Free, &Task::state);
   const size_t index = free - tasks().begin();
-  if (index == kMaxTasks) return nullptr;
+  if (index == kMaxTasks) internal_error("a hermetic run has no room for a thread that it has allowed");
   if (index == task_count) task_count++;
   Task* added = new (&task_slots[index]) Task{};
   added->id = ids.take([&](int id) {
@@ -30,7 +31,7 @@ Task* RunState::add_task() {
   ids.entry(added->id).started = now;
   added->state = Task::State::Ready;
   added->ticket = ++last_ticket;
-  return added;
+  return *added;
 }
 
 Nanos RunState::read(Clock clock) {

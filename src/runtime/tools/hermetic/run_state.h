@@ -146,8 +146,7 @@ struct RunState {
   // Null if no live thread has that id.
   Task* task(int id);
   bool has_room_for_task();
-  // Null if the table is full.
-  Task* add_task();
+  Task& add_task();
   Nanos read(Clock clock);
   uint64_t next_random();
   // Returns how many bytes it wrote before a fault.

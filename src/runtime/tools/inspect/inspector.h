@@ -1,6 +1,6 @@
 // A replay process under a debugger. It does what the front end asks, and its forks are the checkpoints.
 //
-//     skidless-runtime inspect LEDGER_FD
+//     skidless-runtime inspect SHM_FD
 //
 // The shared memory's tracing state is its channel to the front end.
 #pragma once

@@ -27,10 +27,10 @@ bool follows_call(GuestAddr address) {
   // The call may be the first thing in its mapping.
   if (!before) return address - address.page_down() < sizeof(Bytes);
   if ((*before)[3] == 0xe8) return true;
-  const auto starts_indirect_syscall = [](uint8_t opcode, uint8_t modrm) {
+  const auto starts_indirect_call = [](uint8_t opcode, uint8_t modrm) {
     return opcode == 0xff && (modrm >> 3 & 7) == 2;
   };
-  return std::ranges::adjacent_find(*before, starts_indirect_syscall) != before->end();
+  return std::ranges::adjacent_find(*before, starts_indirect_call) != before->end();
 }
 
 GuestAddr return_address_in(GuestAddr slot) {

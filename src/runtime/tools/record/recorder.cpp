@@ -330,7 +330,7 @@ void Recorder::perform(Thread& thread, Syscall& call) {
   const bool execs = is_exec(call.number) && call.origin == Syscall::Origin::Guest;
   if (context == nullptr && execs) refuse_native_program();
   if (context == nullptr || !context->has_turn) return recording_.kernel.perform(thread, call);
-  execs ? exec(*context, call) : perform_call(recording_, *context, call);
+  execs ? exec(*context, call) : record_syscall(recording_, *context, call);
 }
 
 }  // namespace skidless::record

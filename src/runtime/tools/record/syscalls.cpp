@@ -227,7 +227,7 @@ void allow_trace_files(int ruleset, int directory) {
   }
 }
 
-void before_call(Recording& recording, Context& context, const Syscall& call) {
+void before_syscall(Recording& recording, Context& context, const Syscall& call) {
   const guest::DescriptorChange change = guest::descriptor_change(call);
   if (change.unshares && call.number == SYS_close_range)
     context.descriptors = std::make_shared<Descriptors>(*context.descriptors);
@@ -275,7 +275,7 @@ bool refuse_if_unrecordable(guest::Thread& thread, Syscall& call) {
   return true;
 }
 
-void perform_call(Recording& recording, Context& context, Syscall& call) {
+void record_syscall(Recording& recording, Context& context, Syscall& call) {
   if (call.origin == Syscall::Origin::Guest && refuse_if_unrecordable(*context.thread, call)) return;
   // Only the kernel's own software events come this far while the PMU is served.
   if (call.number == SYS_perf_event_open &&
@@ -286,7 +286,7 @@ void perform_call(Recording& recording, Context& context, Syscall& call) {
     call.result = 0;
     return recording.turns.pass(context);
   }
-  before_call(recording, context, call);
+  before_syscall(recording, context, call);
   if (const auto argument = call.origin == Syscall::Origin::Guest ? written_descriptor(call) : std::nullopt) {
     perform_writing(recording, context, call, context.descriptors->at(call.args[*argument]));
   } else {

@@ -8,6 +8,6 @@ namespace skidless::record {
 bool refuse_if_unrecordable(guest::Thread& thread, guest::Syscall& call);
 
 // Performs a call for the thread whose turn it is, and records what the kernel does to the guest.
-void perform_call(Recording& recording, Context& context, guest::Syscall& call);
+void record_syscall(Recording& recording, Context& context, guest::Syscall& call);
 
 }  // namespace skidless::record

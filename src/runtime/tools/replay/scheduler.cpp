@@ -61,8 +61,8 @@ void ReplayScheduler::await(uint64_t ticket) {
     count_one_less();
   }
   std::atomic<uint32_t>& futex = futex_for(ticket);
-  for (uint32_t rings = futex; next_ < ticket; rings = futex)
-    sys::call(SYS_futex, &futex, FUTEX_WAIT, rings, nullptr);
+  for (uint32_t seen = futex; next_ < ticket; seen = futex)
+    sys::call(SYS_futex, &futex, FUTEX_WAIT, seen, nullptr);
   const sync::RobustLockGuard held(lock_, self());
   const auto waiting = std::span(waiters_).first(waiter_count_--);
   *std::ranges::find(waiting, ticket) = waiting.back();

@@ -1,6 +1,6 @@
 // `skidless replay`: one host process for each stream, and all of them children of one supervisor.
 //
-//     skidless-runtime replay LEDGER_FD RUNTIME_FD STREAM
+//     skidless-runtime replay SHM_FD RUNTIME_FD STREAM
 #pragma once
 
 #include <optional>

@@ -42,9 +42,9 @@ LockedCaller::LockedCaller(const Caller& caller, Purpose purpose)
 LockedCaller::~LockedCaller() {
   if (holds_lock_) {
     undo_log::commit();
-    const bool rings = std::exchange(run.must_notify_pollers, false);
+    const bool notifies = std::exchange(run.must_notify_pollers, false);
     shared_root().lock.unlock(context.self);
-    if (rings) poll_notifier::notify(thread);
+    if (notifies) poll_notifier::notify(thread);
   }
   // The first is caught at once, so it must be the one that the kernel would take first.
   if (signals_.size() > 1)

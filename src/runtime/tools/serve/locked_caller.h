@@ -1,4 +1,4 @@
-// One thread's stay in the shared state, under its lock.
+// One thread's access to the run's shared events, under their lock.
 #pragma once
 
 #include <csignal>

@@ -69,8 +69,8 @@ class SharedVector {
   template <typename Predicate>
   void erase_if(Predicate predicate) {
     if (std::ranges::none_of(*this, predicate)) return;
-    const size_t erased = std::ranges::remove_if(edit(), predicate).size();
-    undo_log::edit(size_) -= erased;
+    const std::span<T> all = edit();
+    undo_log::edit(size_) = std::remove_if(all.begin(), all.end(), predicate) - all.begin();
   }
   void erase(const T& item) {
     erase_if([&](const T& each) { return each == item; });

@@ -89,7 +89,7 @@ Task* find_target(LockedCaller& locked, const Request& request) {
   if (request.pid == 0) return &locked.own;
   Task* task = locked.run.living.find(TaskName{locked.context.self.pid_space, request.pid});
   if (task == nullptr && request.pid > 0) task = locked.run.living.find(sync::own_name_of(request.pid));
-  return task != nullptr && !bury_if_gone(locked, *task) ? task : nullptr;
+  return task != nullptr && !remove_if_dead(locked, *task) ? task : nullptr;
 }
 
 int clock_of(const perf_event_attr& attr) { return attr.use_clockid ? attr.clockid : -1; }

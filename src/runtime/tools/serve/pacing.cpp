@@ -52,7 +52,7 @@ void synchronize(const Caller& caller) {
   {
     LockedCaller locked(caller);
     Task& own = locked.own;
-    if (std::exchange(context.suspects_a_death, false)) bury_all_that_are_gone(locked);
+    if (std::exchange(context.suspects_a_death, false)) remove_dead_tasks(locked);
     if (own.seen != own.changes || context.next_look == InsnCount{}) {
       needs = needs_of(own);
       refuse_outer_ids(locked);

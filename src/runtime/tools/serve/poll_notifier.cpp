@@ -15,7 +15,7 @@ int event_fd(const guest::Thread& thread) { return thread.own_fds->get(guest::Ow
 // Another run's events have the same ids.
 uint64_t scrambled(uint64_t id) { return id ^ shared_root().settings.run_id; }
 
-std::optional<uint64_t> take_ring(int fd) {
+std::optional<uint64_t> take_notification(int fd) {
   epoll_event found{};
   if (sys::call(SYS_epoll_wait, fd, &found, 1, 0) != 1) return std::nullopt;
   return scrambled(found.data.u64);
@@ -54,11 +54,11 @@ bool may_be_one(int fd) {
 
 std::optional<uint64_t> event_id_of(const guest::Thread& thread, int fd) {
   notify(thread);
-  const auto id = take_ring(fd);
+  const auto id = take_notification(fd);
   if (id) notify(thread);
   return id;
 }
 
-void clear(int fd) { take_ring(fd); }
+void clear(int fd) { take_notification(fd); }
 
 }  // namespace skidless::serve::poll_notifier

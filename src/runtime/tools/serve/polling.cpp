@@ -30,7 +30,7 @@ bool before_waiting(const LockedCaller& locked, int fd) {
   return true;
 }
 
-// For an event whose poll notifier has rung. Polling clears POLLIN.
+// For an event whose descriptor has become readable. Polling clears POLLIN.
 short take_status(const LockedCaller& locked, int fd) {
   const Event* event = locked.served_event_at(fd);
   if (event == nullptr) return POLLNVAL;

@@ -63,7 +63,7 @@ void end_task(LockedCaller& locked, Task& task) {
 }
 
 // For a task whose thread will never look at it again.
-void bury(LockedCaller& locked, Task& task) {
+void remove_task(LockedCaller& locked, Task& task) {
   end_task(locked, task);
   task.is_gone = true;
   if (!task.is_awaited) remove_task(locked.run, task);
@@ -90,7 +90,7 @@ void identify(LockedCaller& locked, Task& task, TaskName key, int pid) {
   const bool is_new = task.tid() == 0;
   forget_key(run, task);
   // An id is only reused once its thread is gone.
-  if (Task* before = run.living.find(key)) bury(locked, *before);
+  if (Task* before = run.living.find(key)) remove_task(locked, *before);
   task.key = key;
   task.pid = pid;
   run.living.insert(key, &task);
@@ -152,7 +152,7 @@ Task* find_task_after_exec(const guest::Thread& thread, const sync::Self& self) 
 
 Task& plan_child(LockedCaller& locked, const guest::CloneRequest& request) {
   const Task& parent = locked.own;
-  if (locked.run.tasks.size() >= locked.run.tasks_at_next_sweep) bury_all_that_are_gone(locked);
+  if (locked.run.tasks.size() >= locked.run.tasks_at_next_sweep) remove_dead_tasks(locked);
   Task& child = add_task(locked.run);
   child.parent = parent.serial;
   child.parent_id = parent.id();
@@ -172,7 +172,7 @@ void child_was_made(LockedCaller& locked, long result) {
   Task* made = stop_awaiting_child(locked.run, locked.own);
   if (made == nullptr) return;
   Task& child = *made;
-  if (result < 0) return bury(locked, child);
+  if (result < 0) return remove_task(locked, child);
   const auto tid = static_cast<int>(result);
   if (child.tid() == 0)
     identify(locked, child, {locked.own.pid_space(), tid}, child.pid != 0 ? child.pid.get() : tid);
@@ -191,7 +191,7 @@ void begin_image(LockedCaller& locked) {
       [&](const Counter& counter) { locked.context.has_per_cpu_events |= counter.spec.cpu >= 0; });
   locked.context.cpu = own.pmu().last_reading().cpu;
   locked.catch_up(true);
-  for (Task* sibling : siblings(locked)) bury(locked, *sibling);
+  for (Task* sibling : siblings(locked)) remove_task(locked, *sibling);
   begin_running(locked);
   leave(locked, undo_log::edit(own.mappings).exchange(new MappingTable));
   drop_descriptors_closed_by_exec(locked);
@@ -207,19 +207,19 @@ void end_own_task(LockedCaller& locked, bool whole_process) {
   locked.catch_up(true);
   // They are still there, and may yet look at their tasks.
   for (Task* sibling : whole_process ? siblings(locked) : std::vector<Task*>{}) end_task(locked, *sibling);
-  bury(locked, locked.own);
+  remove_task(locked, locked.own);
   locked.context.task = nullptr;
 }
 
-bool bury_if_gone(LockedCaller& locked, Task& task) {
+bool remove_if_dead(LockedCaller& locked, Task& task) {
   if (&task == &locked.own || task.tid() == 0 || !is_gone(locked.context.self, task)) return false;
-  bury(locked, task);
+  remove_task(locked, task);
   return true;
 }
 
-void bury_all_that_are_gone(LockedCaller& locked) {
+void remove_dead_tasks(LockedCaller& locked) {
   for (Task* task : other_tasks(locked, [](const Task& /*task*/) { return true; }))
-    bury_if_gone(locked, *task);
+    remove_if_dead(locked, *task);
   locked.run.tasks_at_next_sweep = 2 * locked.run.tasks.size() + kTasksBetweenSweeps;
 }
 

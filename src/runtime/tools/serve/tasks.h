@@ -20,7 +20,7 @@ void begin_image(LockedCaller& locked);
 void end_own_task(LockedCaller& locked, bool whole_process);
 
 // Threads that were killed cannot say so themselves. Returns whether this one is gone.
-bool bury_if_gone(LockedCaller& locked, Task& task);
-void bury_all_that_are_gone(LockedCaller& locked);
+bool remove_if_dead(LockedCaller& locked, Task& task);
+void remove_dead_tasks(LockedCaller& locked);
 
 }  // namespace skidless::serve

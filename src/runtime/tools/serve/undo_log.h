@@ -1,4 +1,4 @@
-// Makes each stay under the shared lock all or nothing, since its holder can be killed at any instruction.
+// Makes each change under the shared lock all or nothing, since its holder can be killed at any instruction.
 // The holder saves bytes here before it changes them. Whoever then finds the log not empty puts them back.
 #pragma once
 

@@ -89,7 +89,7 @@ long wait_for_events(const Caller& caller, Syscall call, Timeout timeout, const 
   for (bool is_first = true;; is_first = false) {
     if (std::exchange(caller.context.suspects_a_death, false) || monotonic_time() >= next_look) {
       LockedCaller locked(caller);
-      bury_all_that_are_gone(locked);
+      remove_dead_tasks(locked);
       next_look = monotonic_time() + kBetweenLooksForTheDead;
     }
     timeout.shorten(call, std::min(timeout.left(), kBetweenLooksForTheDead));

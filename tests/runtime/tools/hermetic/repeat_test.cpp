@@ -62,6 +62,19 @@ print(len(shared), list(shared)[30000], list({"a", "b", "c"}), random.random(), 
               testing::StartsWith("40000 "));
 }
 
+TEST_F(Repeats, TheCoreNumberOnEachCoreOfTheHost) {
+  const std::string source = source_path("tests/faults/run/instructions_agree_with_cpuid.c");
+  ASSERT_EQ(run_here({"cc", "-O2", source, "-o", "agree"}).exit_status, 0);
+  cpu_set_t allowed{};
+  ASSERT_EQ(sched_getaffinity(0, sizeof allowed, &allowed), 0);
+  for (int core = 0; core < CPU_SETSIZE; core++) {
+    if (!CPU_ISSET(core, &allowed)) continue;
+    Argv pinned = hermetic({"./agree"});
+    pinned.insert(pinned.begin(), {"taskset", "--cpu-list", std::to_string(core)});
+    EXPECT_EQ(run_here(pinned).out, "ok\n") << "on core " << core;
+  }
+}
+
 TEST_F(Repeats, Gxx) {
   dir.write("a.cpp", "#include <utility>\nint main() { return std::pair(1, 0).second; }");
   expect_one_count({"g++", "-O1", "a.cpp", "-o", "a"}, {}, "rm -f a");

@@ -145,9 +145,8 @@ TEST(Run, RecordShowsTheHostsOwnModelAndReplaysWaits) {
   const Argv model{CLIENTS "/counting", "print_model"};
   EXPECT_EQ(run(skidless({"record", "--cpu", "host", "-o", dir / "model", "--"}) + model).out,
             run(model).out);
-  EXPECT_EQ(run(skidless({"record", "-o", dir / "waits", "--", CLIENTS "/waiting", "a_sample_ends_a_wait"}))
-                .exit_status,
-            0);
+  const Argv waits{CLIENTS "/waiting", "a_sample_ends_a_wait"};
+  EXPECT_EQ(run(skidless({"record", "-o", dir / "waits", "--"}) + waits).exit_status, 0);
   const Outcome replayed = run(skidless({"replay", dir / "waits"}));
   EXPECT_EQ(replayed.exit_status, 0) << replayed;
 }

@@ -58,6 +58,7 @@ bool needs_attention(const Syscall& call) {
     case SYS_shmdt:
     case SYS_rt_sigprocmask: return false;
     // The runtime makes these on the guest's behalf.
+    case SYS_getcpu:
     case SYS_getdents:
     case SYS_getdents64:
     case SYS_close_range: return true;

@@ -342,7 +342,8 @@ long relay(const Caller& caller, Syscall call, uint64_t from_fd, uint64_t to_fd)
     const bool has_input = from.kind != Descriptor::Kind::Stream || is_ready(from.fd, false, 0);
     // Without input it is made all the same, since the kernel rejects bad arguments before it waits.
     const Descriptor& waiting = has_input ? to : from;
-    const long result = waiting.kind == Descriptor::Kind::Stream ? without_blocking(caller, call, waiting.fd) : caller.forward(call);
+    const long result = waiting.kind == Descriptor::Kind::Stream ? without_blocking(caller, call, waiting.fd)
+                                                                 : caller.forward(call);
     return result == -EAGAIN && may_wait ? std::nullopt : Answer{result};
   };
   if (const Answer answer = attempt()) return *answer;
