@@ -5,6 +5,7 @@
 #include <optional>
 #include <utility>
 
+#include "base/non_copyable.h"
 #include "base/result.h"
 
 namespace skidless {
@@ -45,12 +46,10 @@ class Mapping {
 
 // A bump allocator at an agreed address. It maps memory only as it fills, so it costs an address
 // space limit little, and it never moves, so other threads can read it without a lock.
-class Arena {
+class Arena : NonCopyable {
  public:
   Arena(uint64_t address, size_t capacity, int protection)
       : address_(address), capacity_(capacity), protection_(protection) {}
-  Arena(const Arena&) = delete;
-  Arena& operator=(const Arena&) = delete;
   ~Arena();
 
   std::byte* data() const { return reinterpret_cast<std::byte*>(address_); }

@@ -40,4 +40,10 @@ struct HostCpu {
   static Result<HostCpu> probe();
 };
 
+// XCR0: x87, SSE and AVX.
+inline constexpr uint64_t kPortableComponents = 7;
+inline constexpr uint32_t kPortableStateSize = 832;
+
+CpuidResult portable_cpuid(uint32_t leaf, uint32_t subleaf);
+
 }  // namespace skidless::x86

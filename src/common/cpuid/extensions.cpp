@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <string_view>
 
-#include "common/cpuid/portable_cpu.h"
+#include "common/cpuid/cpuid.h"
 
 namespace skidless::x86 {
 namespace {

@@ -1,10 +1,12 @@
-#include "common/cpuid/portable_cpu.h"
-
+// A CPU that every Intel and AMD machine with AVX2 can stand in for: x86-64-v3, with one core, and with
+// a fixed model and caches. Programs choose their code by what cpuid says, so they then run the same
+// instructions everywhere.
 #include <cpuid.h>
 
 #include <cstring>
 
 #include "base/units.h"
+#include "common/cpuid/cpuid.h"
 
 namespace skidless::x86 {
 namespace {

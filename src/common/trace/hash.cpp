@@ -6,11 +6,10 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-#include <charconv>
 #include <memory>
 
+#include "base/number.h"
 #include "base/sys.h"
-#include "base/units.h"
 
 namespace skidless::trace {
 
@@ -19,9 +18,8 @@ std::string FileHash::hex() const { return fmt::format("{:016x}{:016x}", high, l
 std::optional<FileHash> FileHash::parse(std::string_view hex) {
   constexpr size_t kHalf = 16;
   if (hex.size() != 2 * kHalf) return std::nullopt;
-  FileHash hash;
-  std::from_chars(hex.data(), hex.data() + kHalf, hash.high, 16);
-  std::from_chars(hex.data() + kHalf, hex.data() + hex.size(), hash.low, 16);
+  const FileHash hash{leading_number<uint64_t>(hex.substr(0, kHalf), 16),
+                      leading_number<uint64_t>(hex.substr(kHalf), 16)};
   return hash.hex() == hex ? std::optional(hash) : std::nullopt;
 }
 

@@ -5,8 +5,8 @@
 #include "base/fatal.h"
 #include "frontend/cli/command_line.h"
 #include "frontend/launch/descriptors.h"
-#include "frontend/launch/init.h"
 #include "frontend/launch/signals.h"
+#include "frontend/launch/supervisor.h"
 
 namespace cli = skidless::cli;
 namespace launch = skidless::launch;

@@ -6,6 +6,7 @@
 #include <variant>
 #include <vector>
 
+#include "base/non_copyable.h"
 #include "base/result.h"
 #include "frontend/report/stat_report.h"
 
@@ -43,11 +44,8 @@ struct Syntax {
   std::vector<Example> examples;
 };
 
-class Subcommand {
+class Subcommand : NonCopyable {
  public:
-  Subcommand() = default;
-  Subcommand(const Subcommand&) = delete;
-  Subcommand& operator=(const Subcommand&) = delete;
   virtual ~Subcommand() = default;
 
   // The targets are members of this object. They are filled in before `run`.

@@ -1,11 +1,10 @@
 #include "frontend/compare/saved_report.h"
 
 #include <fmt/core.h>
-
-#include <cmath>
 #include <nlohmann/json.hpp>
 
-#include "frontend/compare/text_file.h"
+#include <cmath>
+
 #include "frontend/report/stat_formats.h"
 
 namespace skidless::compare {

@@ -1,12 +1,10 @@
-#include "frontend/compare/text_file.h"
-
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <iconv.h>
 
-#include "base/fd.h"
 #include "base/read_all.h"
 #include "base/units.h"
+#include "frontend/compare/saved_report.h"
 
 namespace skidless::compare {
 namespace {

@@ -1,10 +1,8 @@
-#include "frontend/doctor/access.h"
-
+// Whether there is a PMU to examine.
 #include <fmt/core.h>
 #include <sched.h>
 
-#include "frontend/doctor/perf_event.h"
-#include "frontend/doctor/setting.h"
+#include "frontend/doctor/probes.h"
 #include "frontend/doctor/workload.h"
 
 namespace skidless::doctor {

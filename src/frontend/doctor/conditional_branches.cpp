@@ -1,5 +1,5 @@
-#include "frontend/doctor/conditional_branches.h"
-
+// There is no generic event for conditional branches, and the raw code differs from CPU to CPU.
+#include "frontend/doctor/probes.h"
 #include "frontend/doctor/workload.h"
 
 namespace skidless::doctor {

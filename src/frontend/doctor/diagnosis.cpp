@@ -2,14 +2,7 @@
 
 #include <algorithm>
 
-#include "frontend/doctor/conditional_branches.h"
-#include "frontend/doctor/freeze_undercount.h"
-#include "frontend/doctor/overflow_cost.h"
-#include "frontend/doctor/pebs_storm.h"
-#include "frontend/doctor/pinned_group.h"
-#include "frontend/doctor/repeatability.h"
-#include "frontend/doctor/rr_fitness.h"
-#include "frontend/doctor/skid.h"
+#include "frontend/doctor/probes.h"
 #include "frontend/doctor/statistics.h"
 #include "frontend/doctor/workload.h"
 

@@ -1,10 +1,11 @@
 // Examines whichever PMU perf_event_open leads to. Nothing here knows whether it is hardware.
 #pragma once
 
+#include <string>
 #include <string_view>
 
-#include "frontend/doctor/access.h"
 #include "frontend/doctor/finding.h"
+#include "frontend/doctor/probes.h"
 
 namespace skidless::doctor {
 
@@ -32,5 +33,11 @@ struct Diagnosis {
 
 // Leaves the calling thread bound to one CPU.
 Diagnosis diagnose();
+
+// Raised when a JSON key goes or changes its meaning. A new key does not raise it.
+inline constexpr int kFormatVersion = 1;
+
+std::string as_text(const Diagnosis& diagnosis);
+std::string as_json(const Diagnosis& diagnosis);
 
 }  // namespace skidless::doctor

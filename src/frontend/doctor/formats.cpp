@@ -1,9 +1,10 @@
-#include "frontend/doctor/formats.h"
-
+// The two forms of a diagnosis. docs/guide/doctor.md promises the layout of the JSON.
 #include <fmt/core.h>
+#include <nlohmann/json.hpp>
 
 #include <array>
-#include <nlohmann/json.hpp>
+
+#include "frontend/doctor/diagnosis.h"
 
 namespace skidless::doctor {
 namespace {

@@ -1,7 +1,8 @@
-#include "frontend/doctor/freeze_undercount.h"
-
+// If all counters freeze from an overflow until its interrupt, any sampler makes every other event lose
+// what retires in the skid.
 #include <fmt/core.h>
 
+#include "frontend/doctor/probes.h"
 #include "frontend/doctor/statistics.h"
 #include "frontend/doctor/workload.h"
 

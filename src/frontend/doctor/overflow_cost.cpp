@@ -1,10 +1,9 @@
-#include "frontend/doctor/overflow_cost.h"
-
+// The time that an overflow takes from the program, with a small sample and no signal.
 #include <fmt/core.h>
 
 #include <chrono>
 
-#include "frontend/doctor/perf_event.h"
+#include "frontend/doctor/probes.h"
 #include "frontend/doctor/statistics.h"
 #include "frontend/doctor/workload.h"
 

@@ -1,8 +1,8 @@
-#include "frontend/doctor/pebs_storm.h"
-
+// A counting event with precise_ip can interrupt without end, so Linux has come to refuse it. The probe
+// asks only whether it is refused: these events are never enabled.
 #include <fmt/core.h>
 
-#include "frontend/doctor/perf_event.h"
+#include "frontend/doctor/probes.h"
 
 namespace skidless::doctor {
 namespace {

@@ -1,10 +1,10 @@
-#include "frontend/doctor/pinned_group.h"
-
+// Linux 4.11 and 4.12 leave a re-enabled sibling of a pinned leader off the PMU, until something else
+// reschedules the group.
 #include <fmt/core.h>
 
 #include <algorithm>
 
-#include "frontend/doctor/perf_event.h"
+#include "frontend/doctor/probes.h"
 #include "frontend/doctor/workload.h"
 
 namespace skidless::doctor {

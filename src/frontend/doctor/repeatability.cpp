@@ -1,8 +1,9 @@
-#include "frontend/doctor/repeatability.h"
-
+// Whether the same loop gives the same count every time.
 #include <fmt/core.h>
 
 #include <algorithm>
+
+#include "frontend/doctor/probes.h"
 
 namespace skidless::doctor {
 namespace {

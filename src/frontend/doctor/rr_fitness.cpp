@@ -1,13 +1,11 @@
-#include "frontend/doctor/rr_fitness.h"
-
+// rr finds a point in a run again by its count of conditional branches, and stops near it by an overflow.
 #include <cpuid.h>
 #include <fmt/core.h>
 
 #include <array>
 #include <atomic>
 
-#include "frontend/doctor/perf_event.h"
-#include "frontend/doctor/setting.h"
+#include "frontend/doctor/probes.h"
 
 namespace skidless::doctor {
 namespace {

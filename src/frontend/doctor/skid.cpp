@@ -1,8 +1,7 @@
-#include "frontend/doctor/skid.h"
-
+// How many instructions retire between an overflow and its interrupt.
 #include <fmt/core.h>
 
-#include "frontend/doctor/perf_event.h"
+#include "frontend/doctor/probes.h"
 #include "frontend/doctor/statistics.h"
 #include "frontend/doctor/workload.h"
 

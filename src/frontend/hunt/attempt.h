@@ -5,21 +5,20 @@
 #include <chrono>
 #include <memory>
 
+#include "base/non_copyable.h"
 #include "frontend/launch/recording.h"
 #include "frontend/launch/signals.h"
 
 namespace skidless::hunt {
 
 // One recording of a hunt. It runs in a session of its own, with no input, and prints only into its trace.
-class Attempt {
+class Attempt : NonCopyable {
  public:
   using Clock = std::chrono::steady_clock;
 
   static Result<std::unique_ptr<Attempt>> start(const launch::RecordOptions& options,
                                                 std::chrono::milliseconds timeout,
                                                 const launch::CallerSignals& caller_signals);
-  Attempt(const Attempt&) = delete;
-  Attempt& operator=(const Attempt&) = delete;
   // Ends its processes, and removes its trace if that is still there.
   ~Attempt();
 

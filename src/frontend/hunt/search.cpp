@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include "base/non_copyable.h"
 #include "frontend/hunt/attempt.h"
 
 namespace skidless::hunt {
@@ -11,11 +12,9 @@ namespace {
 using namespace std::chrono_literals;
 
 // On a terminal, one line that changes. In a log, a line now and then.
-class HuntProgress {
+class HuntProgress : NonCopyable {
  public:
   explicit HuntProgress(uint64_t total) : total_(total), is_terminal_(isatty(STDERR_FILENO) != 0) {}
-  HuntProgress(const HuntProgress&) = delete;
-  HuntProgress& operator=(const HuntProgress&) = delete;
   ~HuntProgress() {
     if (is_terminal_ && has_shown_) std::fputs("\r\033[K", stderr);
   }

@@ -1,5 +1,3 @@
-#include "frontend/launch/init.h"
-
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -8,7 +6,6 @@
 #include "frontend/launch/fork.h"
 #include "frontend/launch/signals.h"
 #include "frontend/launch/supervisor.h"
-#include "frontend/launch/watchdog.h"
 
 namespace skidless::launch {
 

@@ -9,7 +9,7 @@
 #include "base/clock.h"
 #include "common/cpuid/extensions.h"
 #include "frontend/launch/service.h"
-#include "frontend/report/caveats.h"
+#include "frontend/report/stat_formats.h"
 
 namespace skidless::launch {
 namespace {

@@ -3,7 +3,7 @@
 #include <sys/random.h>
 #include <unistd.h>
 
-#include "common/cpuid/portable_cpu.h"
+#include "common/cpuid/cpuid.h"
 
 namespace skidless::launch {
 

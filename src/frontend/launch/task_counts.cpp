@@ -1,5 +1,3 @@
-#include "frontend/launch/task_counts.h"
-
 #include <unistd.h>
 
 #include <set>

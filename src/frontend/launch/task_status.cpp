@@ -3,7 +3,9 @@
 #include <fmt/core.h>
 
 #include <fstream>
-#include <sstream>
+
+#include "base/number.h"
+#include "base/text.h"
 
 namespace skidless::launch {
 
@@ -16,12 +18,10 @@ std::optional<TaskStatus> task_status(int pid, int tid) {
 
   constexpr int kStateField = 3;
   constexpr int kStartTimeField = 22;
-  std::istringstream fields(text.substr(name_end + 1));
-  TaskStatus status;
-  fields >> status.state;
-  for (int field = kStateField + 1; field < kStartTimeField; field++) fields >> text;
-  fields >> status.start_time;
-  return fields ? std::optional(status) : std::nullopt;
+  std::string_view fields = trimmed(std::string_view(text).substr(name_end + 1));
+  for (int field = kStateField; field < kStartTimeField; field++) take_until(fields, ' ');
+  if (fields.empty()) return std::nullopt;
+  return TaskStatus{text[name_end + 2], leading_number<uint64_t>(fields)};
 }
 
 }  // namespace skidless::launch

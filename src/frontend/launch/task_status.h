@@ -2,6 +2,10 @@
 
 #include <cstdint>
 #include <optional>
+#include <vector>
+
+#include "common/run_shm/run_shm.h"
+#include "frontend/report/stat_report.h"
 
 namespace skidless::launch {
 
@@ -16,5 +20,8 @@ struct TaskStatus {
 
 // None if there is no such thread.
 std::optional<TaskStatus> task_status(int pid, int tid);
+
+// Reads every thread's counts, and finds out whether a thread that has not ended was killed or lives on.
+Result<std::vector<report::Task>> read_task_counts(const run_shm::RunShm& shm, int shm_fd);
 
 }  // namespace skidless::launch

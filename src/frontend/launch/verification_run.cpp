@@ -13,7 +13,7 @@
 #include "frontend/launch/fork.h"
 #include "frontend/launch/launch.h"
 #include "frontend/launch/signals.h"
-#include "frontend/launch/task_counts.h"
+#include "frontend/launch/task_status.h"
 
 namespace skidless::launch {
 namespace {

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <thread>
 
+#include "base/non_copyable.h"
 #include "common/counts/event_list.h"
 #include "common/samples/queue_reader.h"
 #include "frontend/profile/collector.h"
@@ -19,14 +20,12 @@ struct ProfileRequest {
 };
 
 // The front end's half of a profile. While the program runs, a thread takes in what the runtime sends.
-class ProfileSession {
+class ProfileSession : NonCopyable {
  public:
   // What the run's shared memory needs for this.
   static void prepare(const ProfileRequest& request, run_shm::Settings& settings);
   static Result<std::unique_ptr<ProfileSession>> open(const ProfileRequest& request,
                                                       const run_shm::RunShm& shm, int shm_fd);
-  ProfileSession(const ProfileSession&) = delete;
-  ProfileSession& operator=(const ProfileSession&) = delete;
   ~ProfileSession() { stop(); }
 
   PerfExport& export_to(Fd perf_data);

@@ -1,9 +1,9 @@
-#include "frontend/report/caveats.h"
-
 #include <fmt/core.h>
 
 #include <cstring>
 #include <span>
+
+#include "frontend/report/stat_formats.h"
 
 namespace skidless::report {
 namespace {

@@ -2,7 +2,6 @@
 
 #include <map>
 
-#include "frontend/report/caveats.h"
 #include "frontend/report/stat_formats.h"
 
 namespace skidless::report {

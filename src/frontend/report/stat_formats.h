@@ -3,6 +3,7 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "frontend/report/stat_report.h"
 
@@ -17,5 +18,10 @@ inline constexpr std::string_view kNotCounted = "<not counted>";
 std::string stat_table(const StatReport& report);
 std::string stat_csv(const StatReport& report, std::string_view separator);
 std::string stat_json(const StatReport& report);
+
+// What a reader must know before trusting the counts: one printable line for each thing.
+std::vector<std::string> caveats(const StatReport& report);
+// The last paragraph of a table: how the program ended, the caveats, and `more` of them.
+std::string remarks(const StatReport& report, std::span<const std::string> more = {});
 
 }  // namespace skidless::report

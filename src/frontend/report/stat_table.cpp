@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "frontend/report/caveats.h"
 #include "frontend/report/numbers.h"
 #include "frontend/report/stat_formats.h"
 

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/fd.h"
+#include "base/non_copyable.h"
 #include "frontend/symbols/function_table.h"
 #include "frontend/symbols/source_index.h"
 #include "frontend/symbols/unwind_table.h"
@@ -17,14 +18,12 @@ namespace skidless::symbols {
 // Keeps elfutils from asking a server for debug files. It changes the environment.
 void stay_offline();
 
-class Binary {
+class Binary : NonCopyable {
  public:
   // Null unless it is an ELF file. Debug files are looked for in `debug_directories`, then in the usual
   // places.
   static std::unique_ptr<Binary> open(const Fd& file, const std::string& path,
                                       std::span<const std::string> debug_directories);
-  Binary(const Binary&) = delete;
-  Binary& operator=(const Binary&) = delete;
   ~Binary();
 
   // The address that the linker gave to this offset in the file.
@@ -36,8 +35,6 @@ class Binary {
   UnwindTable& unwinding();
 
  private:
-  Binary() = default;
-
   std::string search_path_;
   char* search_path_text_ = nullptr;
   Dwfl_Callbacks callbacks_{};

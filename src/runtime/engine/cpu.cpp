@@ -6,8 +6,8 @@
 
 #include "base/fatal.h"
 #include "runtime/engine/data_address.h"
+#include "runtime/engine/emulation.h"
 #include "runtime/engine/guest_memory.h"
-#include "runtime/engine/portable_state.h"
 #include "runtime/x86/protection_keys.h"
 
 namespace skidless::engine {

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "base/mapping.h"
+#include "base/non_copyable.h"
 #include "common/run_shm/run_shm.h"
 #include "runtime/engine/cache/code_cache.h"
 #include "runtime/engine/engine.h"
@@ -43,11 +44,9 @@ struct Stop {
 // An instruction that the runtime has performed, or else its exception.
 using Performed = Result<std::monostate, Fault>;
 
-class Cpu {
+class Cpu : NonCopyable {
  public:
   Cpu(CodeCache& cache, const HostCpu& host, run_shm::MappedSlot slot);
-  Cpu(const Cpu&) = delete;
-  Cpu& operator=(const Cpu&) = delete;
   ~Cpu();
 
   Stop run_until(InsnCount deadline) { return run(deadline, true); }
@@ -77,7 +76,6 @@ class Cpu {
   bool take_interrupt() {
     return interrupted_.load(std::memory_order_relaxed) != 0 && interrupted_.exchange(0) != 0;
   }
-  const std::atomic<uint32_t>& interrupt_word() const { return interrupted_; }
   bool running() const { return presence_.present(); }
 
   // For a tracer that has stopped the host thread at `host_pc`. If that is in a direct call, `registers` is

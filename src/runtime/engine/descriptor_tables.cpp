@@ -1,8 +1,8 @@
-#include "runtime/engine/descriptor_tables.h"
-
+// The instructions that show a program the kernel's descriptor tables, which differ from core to core.
 #include <cstring>
 
 #include "runtime/engine/data_address.h"
+#include "runtime/engine/emulation.h"
 #include "runtime/engine/guest_memory.h"
 
 namespace skidless::engine {

@@ -1,9 +1,10 @@
-#include "runtime/engine/portable_state.h"
-
+// The portable CPU's saved vector registers. Real CPUs differ in which components they have, in when
+// they call one unused, and in what they keep of the last x87 instruction.
 #include <algorithm>
 
-#include "common/cpuid/portable_cpu.h"
+#include "common/cpuid/cpuid.h"
 #include "runtime/engine/data_address.h"
+#include "runtime/engine/emulation.h"
 #include "runtime/engine/guest_memory.h"
 #include "runtime/x86/xsave_fields.h"
 

@@ -5,7 +5,6 @@
 #include "runtime/guest/machine.h"
 #include "runtime/guest/outside_results.h"
 #include "runtime/guest/signals/delivery.h"
-#include "runtime/guest/syscalls/direct.h"
 #include "runtime/guest/syscalls/dispatch.h"
 
 namespace skidless::guest {

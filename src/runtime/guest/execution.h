@@ -1,5 +1,7 @@
 #pragma once
 
+#include "runtime/guest/image/handoff.h"
+#include "runtime/guest/machine.h"
 #include "runtime/guest/thread.h"
 
 namespace skidless::guest {
@@ -10,5 +12,10 @@ engine::Stop run_to_stop(Thread& thread, InsnCount limit);
 
 // For a live run: also does what the thread needs. It has ended once it has an exit status.
 void advance(Thread& thread);
+
+Result<Thread*> add_first_thread(Machine& machine, const Handoff& handoff);
+
+// The driver has made the calling host thread catch signals for `thread`.
+Result<> start_image(Thread& thread, Handoff handoff, const uint64_t* host_auxv);
 
 }  // namespace skidless::guest

@@ -6,7 +6,7 @@
 #include <ctime>
 
 #include "runtime/engine/guest_memory.h"
-#include "runtime/guest/syscalls/attach.h"
+#include "runtime/guest/syscalls/handlers.h"
 #include "runtime/guest/thread.h"
 
 namespace skidless::guest {

@@ -10,6 +10,7 @@
 #include <optional>
 
 #include "base/mutex.h"
+#include "base/non_copyable.h"
 #include "runtime/guest/kernel.h"
 
 namespace skidless::guest {
@@ -36,12 +37,10 @@ long limit_syscall(Thread& thread, const Syscall& call);
 void adopt_limits(Thread& thread);
 
 // Gives the kernel the guest's own limits for a scope, for a program that is about to run natively.
-class ExposedLimits {
+class ExposedLimits : NonCopyable {
  public:
   // A hard limit cannot be raised again, so the caller says whether the exec is likely to succeed.
   ExposedLimits(Thread& thread, bool hard_too);
-  ExposedLimits(const ExposedLimits&) = delete;
-  ExposedLimits& operator=(const ExposedLimits&) = delete;
   ~ExposedLimits();
 
  private:
@@ -50,11 +49,9 @@ class ExposedLimits {
 
 // For the scope of one real system call. If that can add to the guest's memory, the kernel holds it to the
 // guest's limits, plus what the runtime has mapped for itself.
-class MemoryLimitsInForce {
+class MemoryLimitsInForce : NonCopyable {
  public:
   MemoryLimitsInForce(const Thread& thread, long number);
-  MemoryLimitsInForce(const MemoryLimitsInForce&) = delete;
-  MemoryLimitsInForce& operator=(const MemoryLimitsInForce&) = delete;
   ~MemoryLimitsInForce();
 
  private:

@@ -12,6 +12,7 @@
 #include <optional>
 
 #include "base/mutex.h"
+#include "base/non_copyable.h"
 
 namespace skidless::guest {
 
@@ -51,11 +52,9 @@ void drop_earlier_liveness_locks(const Thread& thread);
 
 // Keeps the process alive in the eyes of the others while the thread moves the file's descriptor, or
 // leaves its descriptor table for a copy.
-class LivenessLockGuard {
+class LivenessLockGuard : NonCopyable {
  public:
   explicit LivenessLockGuard(const Thread& thread);
-  LivenessLockGuard(const LivenessLockGuard&) = delete;
-  LivenessLockGuard& operator=(const LivenessLockGuard&) = delete;
   ~LivenessLockGuard();
 
  private:

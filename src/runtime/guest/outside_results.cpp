@@ -2,9 +2,8 @@
 
 #include <x86intrin.h>
 
-#include "common/cpuid/portable_cpu.h"
-#include "runtime/engine/descriptor_tables.h"
-#include "runtime/engine/portable_state.h"
+#include "common/cpuid/cpuid.h"
+#include "runtime/engine/emulation.h"
 #include "runtime/guest/machine.h"
 #include "runtime/x86/protection_keys.h"
 

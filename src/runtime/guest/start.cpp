@@ -1,15 +1,15 @@
-#include "runtime/guest/start.h"
-
+// From the runtime's command line to a thread that stands at a program's first instruction.
 #include <sys/prctl.h>
 
 #include "base/fatal.h"
-#include "runtime/guest/image/first_program.h"
+#include "runtime/guest/execution.h"
+#include "runtime/guest/image/exec.h"
 #include "runtime/guest/image/loader.h"
 #include "runtime/guest/image/text_busy.h"
 #include "runtime/guest/lifetime.h"
 #include "runtime/guest/signals/delivery.h"
 #include "runtime/guest/signals/settings.h"
-#include "runtime/guest/syscalls/controls.h"
+#include "runtime/guest/syscalls/handlers.h"
 #include "runtime/guest/syscalls/seccomp.h"
 
 namespace skidless::guest {

@@ -1,6 +1,5 @@
 #include "runtime/guest/thread.h"
 
-#include "runtime/guest/image/exec.h"
 #include "runtime/guest/machine.h"
 
 namespace skidless::guest {

@@ -6,6 +6,7 @@
 #include <optional>
 #include <vector>
 
+#include "base/non_copyable.h"
 #include "runtime/engine/cpu.h"
 #include "runtime/guest/image/handoff.h"
 #include "runtime/guest/kernel.h"
@@ -36,10 +37,8 @@ struct Ending {
   int signal = 0;
 };
 
-struct Thread {
+struct Thread : NonCopyable {
   Thread(Machine& owner, run_shm::MappedSlot slot);
-  Thread(const Thread&) = delete;
-  Thread& operator=(const Thread&) = delete;
   ~Thread();
 
   // Takes a call through the machine's kernel.

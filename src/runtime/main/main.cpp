@@ -3,9 +3,9 @@
 // Its threads are made by the guest's own clone calls, so libc knows nothing of them and they share
 // one thread-local block. Code that runs here uses raw system calls, and not malloc, errno or stdio.
 #include "base/fatal.h"
+#include "runtime/guest/execution.h"
 #include "runtime/guest/host_kernel.h"
 #include "runtime/guest/parallel_driver.h"
-#include "runtime/guest/start.h"
 #include "runtime/main/startup.h"
 #include "runtime/tools/hermetic/hermetic_tool.h"
 #include "runtime/tools/inspect/inspector.h"

@@ -4,11 +4,11 @@
 #include <fmt/core.h>
 #include <sys/stat.h>
 
-#include <charconv>
 #include <string>
 
 #include "base/fd.h"
 #include "base/lifted_limit.h"
+#include "base/number.h"
 #include "runtime/guest/liveness_lock.h"
 #include "runtime/guest/thread.h"
 
@@ -39,13 +39,9 @@ int id_in_proc(int tid) {
   constexpr int kPidfdThread = O_EXCL;  // from Linux 6.9
   Fd pidfd = open_with(SYS_pidfd_open, tid, kPidfdThread);
   if (!pidfd) pidfd = open_with(SYS_pidfd_open, tid, 0);
-  const std::string info =
-      pidfd ? start_of_file(fmt::format("/proc/thread-self/fdinfo/{}", pidfd.get())) : "";
-  constexpr std::string_view kField = "\nPid:\t";
-  int id = 0;
-  if (const size_t at = info.find(kField); at != std::string::npos)
-    std::from_chars(info.data() + at + kField.size(), info.data() + info.size(), id);
-  return id;
+  return pidfd ? number_after<int>(start_of_file(fmt::format("/proc/thread-self/fdinfo/{}", pidfd.get())),
+                                   "\nPid:")
+               : 0;
 }
 
 std::string proc_file(int tid, std::string_view name) {
@@ -106,16 +102,9 @@ TaskName own_name_of(int tid) {
       sys::call(SYS_stat, fmt::format("/proc/{}/ns/pid", id_in_proc(tid)).c_str(), &space) < 0)
     return {};
   // The innermost id is the last.
-  TaskName name{static_cast<uint32_t>(space.st_ino)};
-  std::from_chars(&status[status.rfind('\t', end) + 1], &status[end], name.tid);
-  return name;
+  return {static_cast<uint32_t>(space.st_ino), leading_number<int>(&status[status.rfind('\t', end)])};
 }
 
-uint64_t cpu_time_of(int tid) {
-  const std::string text = proc_file(tid, "schedstat");
-  uint64_t time = 0;
-  std::from_chars(text.data(), text.data() + text.size(), time);
-  return time;
-}
+uint64_t cpu_time_of(int tid) { return leading_number<uint64_t>(proc_file(tid, "schedstat")); }
 
 }  // namespace skidless::sync

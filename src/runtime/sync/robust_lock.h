@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "base/non_copyable.h"
 #include "runtime/sync/host_task.h"
 
 namespace skidless::sync {
@@ -72,13 +73,11 @@ class RobustLock {
 inline constexpr RobustLock::Wait RobustLock::kBriefly{.if_stopped = IfStopped::Wait, .is_brief = true};
 
 // Holds a RobustLock for a short while.
-class RobustLockGuard {
+class RobustLockGuard : NonCopyable {
  public:
   RobustLockGuard(RobustLock& lock, const Self& self) : lock_(lock), self_(self) {
     lock.lock(self, RobustLock::kBriefly);
   }
-  RobustLockGuard(const RobustLockGuard&) = delete;
-  RobustLockGuard& operator=(const RobustLockGuard&) = delete;
   ~RobustLockGuard() { lock_.unlock(self_); }
 
  private:

@@ -4,6 +4,8 @@
 
 #include <cstdint>
 
+#include "base/non_copyable.h"
+
 namespace skidless::x86 {
 
 inline uint32_t read_pkru() {
@@ -15,14 +17,12 @@ inline uint32_t read_pkru() {
 inline void write_pkru(uint32_t value) { asm volatile("wrpkru" : : "a"(value), "c"(0), "d"(0) : "memory"); }
 
 // Keys do not stop execution, so for a scope they do not stop reads of code. Writes stay as they were.
-class KeysOpenForReading {
+class KeysOpenForReading : NonCopyable {
  public:
   KeysOpenForReading() : rights_(read_pkru()) {
     constexpr uint32_t kAccessDisabled = 0x5555'5555;
     write_pkru((rights_ & ~kAccessDisabled) | (rights_ & kAccessDisabled) << 1);
   }
-  KeysOpenForReading(const KeysOpenForReading&) = delete;
-  KeysOpenForReading& operator=(const KeysOpenForReading&) = delete;
   ~KeysOpenForReading() { write_pkru(rights_); }
 
  private:

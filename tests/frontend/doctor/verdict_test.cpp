@@ -3,14 +3,7 @@
 
 #include <map>
 
-#include "frontend/doctor/access.h"
-#include "frontend/doctor/freeze_undercount.h"
-#include "frontend/doctor/overflow_cost.h"
-#include "frontend/doctor/pebs_storm.h"
-#include "frontend/doctor/pinned_group.h"
-#include "frontend/doctor/repeatability.h"
-#include "frontend/doctor/rr_fitness.h"
-#include "frontend/doctor/skid.h"
+#include "frontend/doctor/probes.h"
 
 namespace skidless::doctor {
 namespace {

@@ -1,8 +1,6 @@
 #include <gmock/gmock.h>
-
 #include <nlohmann/json.hpp>
 
-#include "frontend/report/caveats.h"
 #include "frontend/report/stat_formats.h"
 
 namespace skidless::report {

@@ -1,6 +1,6 @@
 #include "frontend/cli/output.h"
 #include "frontend/cli/subcommand.h"
-#include "frontend/doctor/formats.h"
+#include "frontend/doctor/diagnosis.h"
 
 namespace skidless::cli {
 namespace {

@@ -1,9 +1,8 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
-#include "frontend/cli/options/code_cache_option.h"
-#include "frontend/cli/options/cpu_option.h"
 #include "frontend/cli/options/hunt_options.h"
+#include "frontend/cli/options/recording_options.h"
 #include "frontend/cli/output.h"
 #include "frontend/launch/path_search.h"
 
@@ -34,9 +33,9 @@ class Hunt : public Subcommand {
                   .command = &record_.command};
     syntax.options.push_back(
         {"-o,--output", "DIR", "The failing trace (default: under $XDG_DATA_HOME/skidless)", &path_});
-    syntax.options.push_back(cpu_.option());
-    syntax.options.push_back(code_cache_.size_option());
-    syntax.options.push_back(code_cache_.saving_option());
+    syntax.options.push_back(recording_.cpu_option());
+    syntax.options.push_back(recording_.code_cache.size_option());
+    syntax.options.push_back(recording_.code_cache.saving_option());
     syntax.examples = {{"Catch a rare failure, and keep its trace", "skidless hunt -o found -- ./flaky-test"},
                        {"Take the second of four machines' share of the seeds",
                         "skidless hunt --seeds 1-200 --shard 2/4 --timeout 10s -- ./flaky-test"}};
@@ -46,7 +45,9 @@ class Hunt : public Subcommand {
   Result<Ending> run() override {
     const auto plan = hunt_options_.plan();
     if (!plan) return plan.error();
-    if (const auto read = read_options(); !read) return read.error();
+    if (const auto read = recording_.read_into(record_); !read) return read.error();
+    if (const auto found = launch::check_program(record_.command.front(), getenv("PATH")); !found)
+      return found.error();
     const auto place = trace::Directory::reserve(path_, record_.command.front());
     if (!place) return place.error();
     hunt::HuntResult result;
@@ -64,21 +65,10 @@ class Hunt : public Subcommand {
   }
 
  private:
-  Result<> read_options() {
-    const auto code_cache = code_cache_.settings();
-    if (!code_cache) return code_cache.error();
-    record_.code_cache = *code_cache;
-    const auto is_portable = cpu_.is_portable();
-    if (!is_portable) return is_portable.error();
-    record_.portable_cpu = *is_portable;
-    return launch::check_program(record_.command.front(), getenv("PATH"));
-  }
-
   launch::RecordOptions record_;
   std::optional<std::string> path_;
   HuntOptions hunt_options_;
-  CpuOption cpu_;
-  CodeCacheOption code_cache_;
+  RecordingOptions recording_;
 };
 
 }  // namespace

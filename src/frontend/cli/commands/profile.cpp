@@ -10,10 +10,10 @@
 #include "frontend/launch/launch.h"
 #include "frontend/launch/path_search.h"
 #include "frontend/launch/replaying.h"
-#include "frontend/launch/task_counts.h"
+#include "frontend/launch/task_status.h"
 #include "frontend/profile/formats.h"
 #include "frontend/profile/session.h"
-#include "frontend/report/caveats.h"
+#include "frontend/report/stat_formats.h"
 
 namespace skidless::cli {
 namespace {

@@ -1,11 +1,9 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
-#include "frontend/cli/options/code_cache_option.h"
-#include "frontend/cli/options/cpu_option.h"
 #include "frontend/cli/options/hunt_options.h"
+#include "frontend/cli/options/recording_options.h"
 #include "frontend/cli/output.h"
-#include "frontend/launch/recording.h"
 
 namespace skidless::cli {
 namespace {
@@ -17,10 +15,10 @@ class Record : public Subcommand {
             .summary = "Run a command and write a trace of its whole process tree, for an exact replay",
             .options = {{"-o,--output", "DIR", "The new trace (default: under $XDG_DATA_HOME/skidless)",
                          &options_.path},
-                        cpu_.option(),
+                        recording_.cpu_option(),
                         {"--chaos", "SEED", "Schedule the threads at random, to bring out races", &chaos_},
-                        code_cache_.size_option(),
-                        code_cache_.saving_option()},
+                        recording_.code_cache.size_option(),
+                        recording_.code_cache.saving_option()},
             .command = &options_.command,
             .examples = {{"Record a run, as the newest trace", "skidless record -- date"},
                          {"Record into a directory that another machine can replay",
@@ -47,12 +45,7 @@ class Record : public Subcommand {
 
  private:
   Result<> read_options() {
-    const auto code_cache = code_cache_.settings();
-    if (!code_cache) return code_cache.error();
-    options_.code_cache = *code_cache;
-    const auto is_portable = cpu_.is_portable();
-    if (!is_portable) return is_portable.error();
-    options_.portable_cpu = *is_portable;
+    if (const auto read = recording_.read_into(options_); !read) return read.error();
     if (!chaos_) return {};
     const auto seed = read_seed(*chaos_);
     if (!seed) return seed.error();
@@ -61,9 +54,8 @@ class Record : public Subcommand {
   }
 
   launch::RecordOptions options_;
-  CpuOption cpu_;
   std::optional<std::string> chaos_;
-  CodeCacheOption code_cache_;
+  RecordingOptions recording_;
 };
 
 }  // namespace

@@ -7,7 +7,7 @@
 #include "frontend/cli/output.h"
 #include "frontend/launch/launch.h"
 #include "frontend/launch/service.h"
-#include "frontend/report/caveats.h"
+#include "frontend/report/stat_formats.h"
 
 namespace skidless::cli {
 namespace {

@@ -7,7 +7,7 @@
 #include "frontend/cli/output.h"
 #include "frontend/cli/subcommand.h"
 #include "frontend/launch/launch.h"
-#include "frontend/launch/task_counts.h"
+#include "frontend/launch/task_status.h"
 #include "frontend/launch/verification_run.h"
 #include "frontend/profile/formats.h"
 #include "frontend/profile/session.h"

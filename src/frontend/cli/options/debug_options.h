@@ -1,17 +1,15 @@
 // What `debug` and `serve` share: the trace, the process and the place to begin at.
 #pragma once
 
+#include "base/non_copyable.h"
 #include "frontend/cli/subcommand.h"
 #include "frontend/debug/gdb/session.h"
 #include "frontend/launch/replaying.h"
 
 namespace skidless::cli {
 
-class DebugOptions {
+class DebugOptions : NonCopyable {
  public:
-  DebugOptions() = default;
-  DebugOptions(const DebugOptions&) = delete;
-  DebugOptions& operator=(const DebugOptions&) = delete;
   // No process of the replay outlasts it.
   ~DebugOptions();
 

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include <csignal>
+#include "base/number.h"
 
 namespace skidless::debug {
 namespace {
@@ -27,8 +28,7 @@ uint64_t amount_in(int pid, std::string_view file, std::string_view key) {
   std::array<char, 8 * kKiB> text{};
   const Fd fd(open(fmt::format("/proc/{}/{}", pid, file).c_str(), O_RDONLY | O_CLOEXEC));
   if (read(fd.get(), text.data(), text.size() - 1) < 0) return 0;
-  const size_t at = std::string_view(text.data()).find(key);
-  return at == std::string_view::npos ? 0 : std::strtoull(&text[at + key.size()], nullptr, 10) * kKiB;
+  return number_after<uint64_t>(text.data(), key) * kKiB;
 }
 
 }  // namespace

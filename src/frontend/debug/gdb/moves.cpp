@@ -1,7 +1,7 @@
 #include <cstring>
 
 #include "frontend/debug/gdb/session.h"
-#include "frontend/debug/gdb/signal_numbers.h"
+#include "frontend/debug/gdb/text.h"
 
 namespace skidless::debug {
 namespace {

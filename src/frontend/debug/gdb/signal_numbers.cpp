@@ -1,6 +1,6 @@
-#include "frontend/debug/gdb/signal_numbers.h"
-
 #include <array>
+
+#include "frontend/debug/gdb/text.h"
 
 namespace skidless::debug {
 

@@ -1,8 +1,11 @@
 #include "frontend/debug/gdb/text.h"
 
+#include <fmt/format.h>
+
 #include <charconv>
 
 #include "base/result.h"
+#include "base/text.h"
 
 namespace skidless::debug {
 namespace {
@@ -13,14 +16,7 @@ constexpr char kEscapeMask = 0x20;
 }  // namespace
 
 std::string to_hex(std::string_view bytes) {
-  constexpr std::string_view kDigits = "0123456789abcdef";
-  std::string hex;
-  hex.reserve(2 * bytes.size());
-  for (const unsigned char byte : bytes) {
-    hex += kDigits[byte >> 4];
-    hex += kDigits[byte & 15];
-  }
-  return hex;
+  return fmt::format("{:02x}", fmt::join(std::as_bytes(std::span(bytes)), ""));
 }
 
 std::optional<std::string> from_hex(std::string_view hex) {
@@ -83,11 +79,7 @@ bool Arguments::skip(std::string_view text) {
   return true;
 }
 
-std::string_view Arguments::until(char separator) {
-  const std::string_view text = rest_.substr(0, rest_.find(separator));
-  rest_.remove_prefix(std::min(text.size() + 1, rest_.size()));
-  return text;
-}
+std::string_view Arguments::until(char separator) { return take_until(rest_, separator); }
 
 std::string Arguments::bytes(uint64_t count) {
   const auto read = count <= rest_.size() / 2 ? from_hex(rest_.substr(0, 2 * count)) : std::nullopt;

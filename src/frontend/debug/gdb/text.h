@@ -42,4 +42,7 @@ class Arguments {
   bool is_valid_ = true;
 };
 
+// The protocol numbers signals in its own way, the same on every system.
+int protocol_signal(int linux_signal);
+
 }  // namespace skidless::debug

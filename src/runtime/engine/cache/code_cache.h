@@ -9,6 +9,7 @@
 #include <unordered_set>
 
 #include "base/mutex.h"
+#include "base/non_copyable.h"
 #include "common/saved_code/location.h"
 #include "runtime/engine/cache/code_source.h"
 #include "runtime/engine/instrumentation/instrumentation.h"
@@ -19,18 +20,16 @@ namespace skidless::engine {
 
 class CodeStore;
 
-class CodeCache {
+class CodeCache : NonCopyable {
  public:
   static constexpr uint64_t kMinSize = 128 * kKiB;
   static constexpr uint64_t kDefaultSize = 128 * kMiB;
   static constexpr uint64_t kMaxSize = 192 * kMiB;
 
   // A thread is present from before it looks code up until it has read why it came back.
-  class Presence {
+  class Presence : NonCopyable {
    public:
     explicit Presence(CodeCache& cache);
-    Presence(const Presence&) = delete;
-    Presence& operator=(const Presence&) = delete;
     ~Presence();
 
     void enter();
@@ -47,8 +46,6 @@ class CodeCache {
   // There can be one in an address space. `size` bounds the translated code that is not saved.
   CodeCache(CodeSource& source, const DecodeOptions& options, uint64_t size,
             const saved_code::Location* saved = nullptr);
-  CodeCache(const CodeCache&) = delete;
-  CodeCache& operator=(const CodeCache&) = delete;
   ~CodeCache();
 
   // Where the runtime enters the guest's code at `pc`. Translates it if need be, and then links the

@@ -7,17 +7,16 @@
 #include <memory>
 #include <vector>
 
+#include "base/non_copyable.h"
 #include "common/saved_code/location.h"
 #include "runtime/engine/cache/entry_index.h"
 #include "runtime/engine/cache/module.h"
 
 namespace skidless::engine {
 
-class Modules {
+class Modules : NonCopyable {
  public:
   Modules();
-  Modules(const Modules&) = delete;
-  Modules& operator=(const Modules&) = delete;
   ~Modules();
 
   bool is_empty() const { return by_offset_.empty(); }

@@ -1,7 +1,6 @@
 #include "runtime/engine/cache/saved_index.h"
 
 #include <algorithm>
-#include <cstring>
 
 namespace skidless::engine {
 namespace {

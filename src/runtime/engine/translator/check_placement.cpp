@@ -1,4 +1,4 @@
-#include "runtime/engine/translator/check_placement.h"
+#include "runtime/engine/translator/fragment.h"
 
 namespace skidless::engine {
 namespace {

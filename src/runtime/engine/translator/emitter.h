@@ -10,7 +10,6 @@ namespace skidless::engine {
 
 namespace word {
 inline constexpr ThreadWord kCounter{SLOT_COUNTER};
-inline constexpr ThreadWord kCounterHigh{SLOT_COUNTER + 4};
 inline constexpr ThreadWord kSelf{SCRATCH_SELF};
 inline constexpr ThreadWord kGuestR11{SCRATCH_GUEST_R11};
 inline constexpr ThreadWord kGuestGs{SCRATCH_GUEST_GS};

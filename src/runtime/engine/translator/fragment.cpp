@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "runtime/engine/translator/check_placement.h"
-
 namespace skidless::engine {
 namespace {
 

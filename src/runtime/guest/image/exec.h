@@ -4,7 +4,9 @@
 #include <string>
 #include <vector>
 
+#include "runtime/guest/image/handoff.h"
 #include "runtime/guest/image/program.h"
+#include "runtime/guest/thread.h"
 
 namespace skidless::guest {
 
@@ -34,5 +36,9 @@ long sys_landlock_restrict(Thread& thread, const Syscall& call);
 // Has the kernel run `where` itself, which leads to `program`, and notes that it goes uncounted.
 long exec_natively(Thread& thread, const ProgramPath& where, const Program& program, const void* arguments,
                    const void* environment);
+
+// Finds what the command that the user gave runs, as a shell would, and completes the handoff with
+// it. A program that must run natively is started, and this does not return.
+Result<> find_first_program(Thread& thread, Handoff& handoff, std::vector<std::string>& keeps_strings);
 
 }  // namespace skidless::guest

@@ -1,5 +1,3 @@
-#include "runtime/guest/image/first_program.h"
-
 #include <fcntl.h>
 #include <fmt/core.h>
 

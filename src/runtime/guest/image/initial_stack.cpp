@@ -1,5 +1,4 @@
-#include "runtime/guest/image/initial_stack.h"
-
+// The stack that a program starts on: its arguments, environment and auxiliary vector.
 #include <asm/hwcap2.h>
 #include <elf.h>
 #include <sys/mman.h>
@@ -7,7 +6,8 @@
 
 #include <cstring>
 
-#include "common/cpuid/portable_cpu.h"
+#include "common/cpuid/cpuid.h"
+#include "runtime/guest/image/loader.h"
 #include "runtime/guest/machine.h"
 
 namespace skidless::guest {

@@ -10,9 +10,7 @@
 #include "base/lifted_limit.h"
 #include "runtime/engine/cache/layout.h"
 #include "runtime/engine/guest_memory.h"
-#include "runtime/guest/image/initial_stack.h"
 #include "runtime/guest/image/program.h"
-#include "runtime/guest/image/vdso.h"
 #include "runtime/guest/machine.h"
 
 namespace skidless::guest {

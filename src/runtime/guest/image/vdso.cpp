@@ -1,5 +1,3 @@
-#include "runtime/guest/image/vdso.h"
-
 #include <elf.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
@@ -7,6 +5,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "runtime/guest/image/loader.h"
 #include "runtime/guest/machine.h"
 
 namespace skidless::guest {

@@ -1,6 +1,5 @@
-#include "runtime/guest/overlay/cpu_flags.h"
-
 #include "base/text.h"
+#include "runtime/guest/overlay/cpu_info.h"
 
 namespace skidless::guest {
 namespace {

@@ -7,7 +7,6 @@
 #include "base/text.h"
 #include "runtime/guest/machine.h"
 #include "runtime/guest/outside_results.h"
-#include "runtime/guest/overlay/cpu_flags.h"
 
 namespace skidless::guest {
 namespace {

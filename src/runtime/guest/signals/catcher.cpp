@@ -2,8 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <cstring>
-
 #include "base/fatal.h"
 #include "runtime/engine/guest_memory.h"
 #include "runtime/guest/host_kernel.h"

@@ -3,7 +3,6 @@
 #include "runtime/guest/lifetime.h"
 #include "runtime/guest/machine.h"
 #include "runtime/guest/signals/catcher.h"
-#include "runtime/guest/signals/frame.h"
 #include "runtime/guest/signals/settings.h"
 
 namespace skidless::guest {

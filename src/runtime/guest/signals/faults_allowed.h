@@ -2,6 +2,7 @@
 
 #include <csignal>
 
+#include "base/non_copyable.h"
 #include "base/sys.h"
 #include "common/abi/signal.h"
 
@@ -9,15 +10,13 @@ namespace skidless::guest {
 
 // Lets guest_memory.h fail softly where the runtime has blocked all signals: in a clone, and at a thread's
 // end. The kernel kills a process whose fault is blocked.
-class FaultsAllowed {
+class FaultsAllowed : NonCopyable {
  public:
   explicit FaultsAllowed(bool needed) {
     if (!needed) return;
     sys::call(SYS_rt_sigprocmask, SIG_UNBLOCK, &kAccessFaults, &to_block_, sizeof to_block_);
     to_block_.bits &= kAccessFaults.bits;
   }
-  FaultsAllowed(const FaultsAllowed&) = delete;
-  FaultsAllowed& operator=(const FaultsAllowed&) = delete;
   ~FaultsAllowed() {
     if (to_block_.bits != 0) sys::call(SYS_rt_sigprocmask, SIG_BLOCK, &to_block_, nullptr, sizeof to_block_);
   }

@@ -1,11 +1,11 @@
-#include "runtime/guest/signals/frame.h"
-
+// Signal frames on the guest's stack, laid out as the kernel's are.
 #include <cstring>
 
-#include "common/cpuid/portable_cpu.h"
+#include "common/cpuid/cpuid.h"
+#include "runtime/engine/emulation.h"
 #include "runtime/engine/guest_memory.h"
-#include "runtime/engine/portable_state.h"
 #include "runtime/guest/machine.h"
+#include "runtime/guest/signals/delivery.h"
 
 namespace skidless::guest {
 namespace {

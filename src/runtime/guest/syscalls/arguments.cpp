@@ -4,6 +4,8 @@
 #include <sched.h>
 #include <sys/mount.h>
 
+#include <csignal>
+
 #include "runtime/engine/guest_memory.h"
 
 namespace skidless::guest {
@@ -60,6 +62,19 @@ uint8_t pid_arguments(const Syscall& call) {
   uint8_t pids = 0;
   for (size_t i = 0; i < call.args.size(); i++) pids |= description.arg(i).type == Type::Pid ? 1 << i : 0;
   return pids;
+}
+
+// The signal comes behind whom it is for.
+int signal_sent_by(const Syscall& call) {
+  const std::span<const Arg> args = arguments_of(call.number);
+  const auto signal = std::ranges::find(args, Type::Signal, &Arg::type);
+  return signal != args.begin() && signal != args.end() ? static_cast<int>(call.args[signal - args.begin()])
+                                                        : 0;
+}
+
+bool sends_stop_signal(const Syscall& call) {
+  const int signal = signal_sent_by(call);
+  return signal == SIGSTOP || signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU;
 }
 
 MaskArgument mask_argument(const Syscall& call) {

@@ -1,5 +1,3 @@
-#include "runtime/guest/syscalls/attach.h"
-
 #include <sys/ptrace.h>
 #include <sys/wait.h>
 
@@ -8,6 +6,7 @@
 #include "base/heap.h"
 #include "runtime/guest/lifetime.h"
 #include "runtime/guest/machine.h"
+#include "runtime/guest/syscalls/handlers.h"
 
 namespace skidless::guest {
 namespace {

@@ -1,7 +1,8 @@
-#include "runtime/guest/syscalls/bpf.h"
-
+// Classic BPF, in the subset that seccomp allows.
 #include <array>
 #include <cstring>
+
+#include "runtime/guest/syscalls/seccomp.h"
 
 namespace skidless::guest {
 namespace {

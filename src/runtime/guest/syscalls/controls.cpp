@@ -1,5 +1,4 @@
-#include "runtime/guest/syscalls/controls.h"
-
+// The calls that change how a thread runs, where that would change how the runtime does.
 #include <asm/prctl.h>
 #include <elf.h>
 #include <linux/seccomp.h>
@@ -9,9 +8,10 @@
 #include <sys/uio.h>
 #include <sys/user.h>
 
-#include "common/cpuid/portable_cpu.h"
+#include "common/cpuid/cpuid.h"
 #include "runtime/engine/guest_memory.h"
 #include "runtime/guest/machine.h"
+#include "runtime/guest/syscalls/handlers.h"
 #include "runtime/guest/syscalls/seccomp.h"
 
 namespace skidless::guest {

@@ -1,5 +1,4 @@
-#include "runtime/guest/syscalls/descriptors.h"
-
+// The calls that could reach the runtime's own descriptors.
 #include <linux/close_range.h>
 #include <linux/magic.h>
 #include <sys/statfs.h>
@@ -11,6 +10,7 @@
 #include "runtime/engine/guest_memory.h"
 #include "runtime/guest/files.h"
 #include "runtime/guest/machine.h"
+#include "runtime/guest/syscalls/handlers.h"
 #include "runtime/guest/syscalls/proc_files.h"
 
 namespace skidless::guest {

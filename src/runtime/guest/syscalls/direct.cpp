@@ -1,9 +1,7 @@
-#include "runtime/guest/syscalls/direct.h"
-
 #include <fcntl.h>
 
 #include "common/abi/syscalls.h"
-#include "runtime/guest/thread.h"
+#include "runtime/guest/syscalls/dispatch.h"
 
 namespace skidless::guest {
 namespace {

@@ -10,11 +10,9 @@
 #include "runtime/guest/machine.h"
 #include "runtime/guest/overlay/path_syscalls.h"
 #include "runtime/guest/signals/delivery.h"
-#include "runtime/guest/signals/frame.h"
 #include "runtime/guest/signals/settings.h"
 #include "runtime/guest/syscalls/arguments.h"
-#include "runtime/guest/syscalls/controls.h"
-#include "runtime/guest/syscalls/descriptors.h"
+#include "runtime/guest/syscalls/handlers.h"
 #include "runtime/guest/syscalls/seccomp.h"
 
 namespace skidless::guest {

@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "runtime/engine/direct_syscall.h"
 #include "runtime/guest/thread.h"
 
 namespace skidless::guest {
@@ -13,5 +14,8 @@ struct Entrance {
 
 // Performs or emulates one system call. There is no result if the call has set %rax itself.
 std::optional<long> dispatch(Thread& thread, Syscall call, const Entrance& entrance);
+
+// The calls that translated code may make by itself: common ones that dispatch.cpp would only pass on.
+engine::DirectPolicy direct_policy(const Thread& thread);
 
 }  // namespace skidless::guest

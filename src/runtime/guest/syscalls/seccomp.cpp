@@ -11,8 +11,7 @@
 #include "runtime/guest/lifetime.h"
 #include "runtime/guest/machine.h"
 #include "runtime/guest/signals/delivery.h"
-#include "runtime/guest/syscalls/bpf.h"
-#include "runtime/guest/syscalls/controls.h"
+#include "runtime/guest/syscalls/handlers.h"
 
 namespace skidless::guest {
 namespace {

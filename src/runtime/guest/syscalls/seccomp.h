@@ -2,8 +2,11 @@
 #pragma once
 
 #include <linux/filter.h>
+#include <linux/seccomp.h>
 
+#include <cstdint>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "runtime/guest/thread.h"
@@ -29,5 +32,9 @@ void add_filter(Thread& thread, std::vector<sock_filter> program);
 bool kernel_has_all_filters(const Thread& thread);
 // Oldest first.
 std::vector<const SeccompFilter*> filters_of(const Thread& thread);
+
+bool is_valid_filter(std::span<const sock_filter> program);
+// The program is valid.
+uint32_t run_filter(std::span<const sock_filter> program, const seccomp_data& data);
 
 }  // namespace skidless::guest

@@ -6,7 +6,6 @@
 #include "common/run_shm/syscall_journal.h"
 #include "runtime/guest/outside_results.h"
 #include "runtime/tools/hermetic/files/virtual_files.h"
-#include "runtime/tools/hermetic/journal.h"
 #include "runtime/tools/hermetic/lifetime.h"
 #include "runtime/tools/hermetic/robust_futexes.h"
 #include "runtime/tools/hermetic/scheduler.h"

@@ -1,5 +1,3 @@
-#include "runtime/tools/hermetic/journal.h"
-
 #include <bit>
 #include <climits>
 

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "base/non_copyable.h"
 #include "common/abi/syscall_text.h"
 #include "runtime/guest/machine.h"
 #include "runtime/guest/signals/settings.h"
@@ -88,15 +89,13 @@ long result_of_signal(const Caller& caller, OnSignal on_signal) {
 }
 
 // A call such as ppoll lets other signals in for as long as it waits, and sigtimedwait keeps its own out.
-class WaitingMask {
+class WaitingMask : NonCopyable {
  public:
   WaitingMask(guest::Thread& thread, abi::SigSet awaited)
       : thread_(thread),
         differs_(thread.signals.waiting_mask || awaited.without(thread.signals.mask).bits != 0) {
     mirror(thread.signals.blocked() | awaited);
   }
-  WaitingMask(const WaitingMask&) = delete;
-  WaitingMask& operator=(const WaitingMask&) = delete;
   ~WaitingMask() { mirror(thread_.signals.mask); }
 
  private:

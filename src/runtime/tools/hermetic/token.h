@@ -2,6 +2,7 @@
 // killed or stopped from outside, so the others keep an eye on it.
 #pragma once
 
+#include "base/non_copyable.h"
 #include "runtime/guest/thread.h"
 #include "runtime/tools/hermetic/run_state.h"
 
@@ -9,11 +10,9 @@ namespace skidless::hermetic {
 
 // Blocks every signal. A thread without the token must not catch one, or the moment would be the kernel's
 // choice. The guest's memory must be left alone meanwhile, since a fault would be fatal.
-class SignalsBlocked {
+class SignalsBlocked : NonCopyable {
  public:
   SignalsBlocked();
-  SignalsBlocked(const SignalsBlocked&) = delete;
-  SignalsBlocked& operator=(const SignalsBlocked&) = delete;
   ~SignalsBlocked();
 
  private:

@@ -1,9 +1,7 @@
-#include "runtime/tools/inspect/condition.h"
-
 #include <utility>
 
 #include "runtime/engine/guest_memory.h"
-#include "runtime/tools/inspect/registers.h"
+#include "runtime/tools/inspect/requests.h"
 
 namespace skidless::inspect {
 namespace {

@@ -1,5 +1,5 @@
-#include "runtime/tools/inspect/diversion.h"
-
+// Runs a thread off the timeline, as a function that the debugger calls does. Nothing that it does
+// reaches beyond the process.
 #include <fmt/core.h>
 #include <linux/futex.h>
 #include <sys/mman.h>
@@ -10,6 +10,7 @@
 #include "runtime/guest/execution.h"
 #include "runtime/guest/machine.h"
 #include "runtime/guest/outside_results.h"
+#include "runtime/tools/inspect/requests.h"
 #include "runtime/tools/inspect/slice.h"
 
 namespace skidless::inspect {

@@ -9,10 +9,8 @@
 
 #include "base/number.h"
 #include "common/replay_rpc/channel.h"
-#include "runtime/tools/inspect/diversion.h"
 #include "runtime/tools/inspect/mapped_files.h"
-#include "runtime/tools/inspect/registers.h"
-#include "runtime/tools/inspect/search.h"
+#include "runtime/tools/inspect/requests.h"
 #include "runtime/tools/inspect/undo_log.h"
 
 namespace skidless::inspect {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "runtime/engine/guest_memory.h"
-#include "runtime/tools/inspect/condition.h"
+#include "runtime/tools/inspect/requests.h"
 
 namespace skidless::inspect {
 

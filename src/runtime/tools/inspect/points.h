@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "base/non_copyable.h"
 #include "common/replay_rpc/messages.h"
 #include "runtime/engine/cache/code_cache.h"
 #include "runtime/engine/instrumentation/debug_checks.h"
@@ -11,11 +12,9 @@ namespace skidless::inspect {
 
 // The breakpoints and watchpoints. Debug checks stop a thread where one may be hit, and this says whether it
 // is.
-class Points {
+class Points : NonCopyable {
  public:
   explicit Points(engine::CodeCache& cache) : cache_(cache) { cache_.add(checks_); }
-  Points(const Points&) = delete;
-  Points& operator=(const Points&) = delete;
 
   void set(const std::vector<replay_rpc::Breakpoint>& breakpoints,
            const std::vector<replay_rpc::Watchpoint>& watchpoints);

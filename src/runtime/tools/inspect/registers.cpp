@@ -1,6 +1,5 @@
-#include "runtime/tools/inspect/registers.h"
-
 #include "runtime/guest/memory/areas.h"
+#include "runtime/tools/inspect/requests.h"
 
 namespace skidless::inspect {
 namespace {

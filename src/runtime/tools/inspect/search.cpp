@@ -1,5 +1,4 @@
-#include "runtime/tools/inspect/search.h"
-
+#include "runtime/tools/inspect/requests.h"
 #include "runtime/tools/inspect/slice.h"
 
 namespace skidless::inspect {

@@ -1,7 +1,5 @@
 #include "runtime/tools/profile/profiler.h"
 
-#include <mutex>
-
 #include "base/clock.h"
 #include "base/fatal.h"
 #include "common/samples/queue_writer.h"

@@ -4,6 +4,7 @@
 
 #include <functional>
 
+#include "base/non_copyable.h"
 #include "common/pmu/branch_stack.h"
 #include "common/pmu/pmu.h"
 #include "common/samples/messages.h"
@@ -28,14 +29,12 @@ struct Progress {
   uint64_t draw();
 };
 
-class Sampler final : pmu::Listener, engine::BranchObserver {
+class Sampler final : pmu::Listener, engine::BranchObserver, NonCopyable {
  public:
   using Send = std::function<void(samples::Message&)>;
 
   Sampler(const samples::Settings& settings, engine::Cpu& cpu, const Progress& progress, CallStack calls,
           Send send);
-  Sampler(const Sampler&) = delete;
-  Sampler& operator=(const Sampler&) = delete;
   ~Sampler() = default;
 
   InsnCount deadline();

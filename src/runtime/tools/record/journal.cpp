@@ -2,8 +2,6 @@
 
 #include <fcntl.h>
 
-#include <cstring>
-
 #include "base/text.h"
 #include "common/trace/file_store.h"
 

@@ -1,5 +1,5 @@
-#include "runtime/tools/record/mappings.h"
-
+// Records the calls that change the guest's mappings. They arrive as the runtime makes them, with the
+// addresses that it has chosen.
 #include <elf.h>
 #include <fmt/core.h>
 #include <sys/mman.h>
@@ -11,8 +11,7 @@
 #include "common/abi/syscalls.h"
 #include "runtime/guest/files.h"
 #include "runtime/guest/memory/partial_effects.h"
-#include "runtime/tools/record/outside_writers.h"
-#include "runtime/tools/record/sparse_files.h"
+#include "runtime/tools/record/mapped_files.h"
 #include "runtime/tools/record/syscalls.h"
 
 namespace skidless::record {

@@ -1,5 +1,5 @@
-#include "runtime/tools/record/outside_writers.h"
-
+// A process outside the run can change shared memory between any two instructions. No recording can
+// place such a change exactly, so the user is told.
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/sysmacros.h>
@@ -10,6 +10,7 @@
 #include "base/read_all.h"
 #include "runtime/guest/machine.h"
 #include "runtime/guest/memory/maps_text.h"
+#include "runtime/tools/record/mapped_files.h"
 
 namespace skidless::record {
 namespace {

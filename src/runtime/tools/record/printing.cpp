@@ -1,11 +1,12 @@
-#include "runtime/tools/record/printing.h"
-
+// A replay prints again what went to the first process's stdout and stderr. The trace says where the
+// bytes are in the program's memory, and so does not grow with them.
 #include <sys/socket.h>
 #include <sys/uio.h>
 
 #include <cstring>
 
 #include "base/hash.h"
+#include "runtime/tools/record/syscalls.h"
 
 namespace skidless::record {
 namespace {

@@ -7,8 +7,6 @@
 #include "runtime/guest/files.h"
 #include "runtime/guest/signals/faults_allowed.h"
 #include "runtime/tools/record/exit_writes.h"
-#include "runtime/tools/record/mappings.h"
-#include "runtime/tools/record/printing.h"
 #include "runtime/tools/record/syscalls.h"
 
 namespace skidless::record {

@@ -1,10 +1,11 @@
-#include "runtime/tools/record/sigkill.h"
-
+// SIGKILL gives its victim no turn in which to mark its robust mutexes, so the kernel does that. The killer
+// keeps all who share memory from running until the victim is dead.
 #include <poll.h>
 
 #include <set>
 
 #include "runtime/tools/record/exit_writes.h"
+#include "runtime/tools/record/syscalls.h"
 
 namespace skidless::record {
 namespace {
@@ -13,18 +14,6 @@ using guest::Syscall;
 
 // A victim can be stuck in the kernel, or wait for its killer.
 constexpr timespec kLongestDeath{.tv_sec = 2};
-
-bool sends_sigkill(const Syscall& call) {
-  switch (call.number) {
-    case SYS_kill:
-    case SYS_tkill:
-    case SYS_rt_sigqueueinfo:
-    case SYS_pidfd_send_signal: return static_cast<int>(call.args[1]) == SIGKILL;
-    case SYS_tgkill:
-    case SYS_rt_tgsigqueueinfo: return static_cast<int>(call.args[2]) == SIGKILL;
-    default: return false;
-  }
-}
 
 // A pidfd is readable once all threads of its process have exited.
 void await_death(int pidfd, timespec& time_left) {
@@ -85,7 +74,9 @@ void kill_and_await(Recording& recording, Context& context, Syscall& call) {
 
 bool perform_sigkill(Recording& recording, Context& context, Syscall& call) {
   Turns& turns = recording.turns;
-  if (!sends_sigkill(call) || (recording.run.shared_turns_taken == 0 && turns.processes == 1)) return false;
+  if (guest::signal_sent_by(call) != SIGKILL ||
+      (recording.run.shared_turns_taken == 0 && turns.processes == 1))
+    return false;
   turns.insist_on_sharing(context, true);
   recording.views.remember();
   kill_and_await(recording, context, call);

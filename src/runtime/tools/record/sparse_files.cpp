@@ -1,8 +1,8 @@
-#include "runtime/tools/record/sparse_files.h"
-
+// A sparse file can be far larger than any trace, so its holes are neither stored nor read.
 #include <unistd.h>
 
 #include "base/sys.h"
+#include "runtime/tools/record/mapped_files.h"
 
 namespace skidless::record {
 namespace {

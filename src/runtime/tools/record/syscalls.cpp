@@ -8,9 +8,6 @@
 
 #include "common/abi/syscall_policy.h"
 #include "runtime/sync/stop_guard.h"
-#include "runtime/tools/record/mappings.h"
-#include "runtime/tools/record/printing.h"
-#include "runtime/tools/record/sigkill.h"
 #include "runtime/tools/record/task_states.h"
 
 namespace skidless::record {
@@ -61,11 +58,10 @@ bool reads_directly(Context& context, const Syscall& call) {
 
 // A process must not stop during its turn.
 bool stops_a_process(const Syscall& call) {
-  if (call.number != SYS_kill && call.number != SYS_tkill && call.number != SYS_tgkill) return false;
-  const auto signal = static_cast<int>(call.args[call.number == SYS_tgkill ? 2 : 1]);
   const auto target = static_cast<int>(call.args[0]);
-  return (signal == SIGSTOP || signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU) &&
-         (call.number != SYS_kill || target <= 0 || target == sys::call(SYS_getpid));
+  return guest::sends_stop_signal(call) &&
+         (call.number == SYS_tkill || call.number == SYS_tgkill ||
+          (call.number == SYS_kill && (target <= 0 || target == sys::call(SYS_getpid))));
 }
 
 bool is_alone(const Recording& recording) {

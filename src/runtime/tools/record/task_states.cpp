@@ -1,7 +1,6 @@
 #include "runtime/tools/record/task_states.h"
 
-#include <charconv>
-
+#include "base/number.h"
 #include "runtime/engine/guest_memory.h"
 
 namespace skidless::record {
@@ -33,8 +32,7 @@ AwaitingTurn::~AwaitingTurn() {
 void correct_task_state(RunState& run, const Context& reader, GuestRange text) {
   const std::string start =
       engine::read_guest_string(text.start, std::min(text.size(), kMaxStateEnd)).value_or("");
-  int tid = 0;
-  std::from_chars(start.data(), start.data() + start.size(), tid);
+  const int tid = leading_number<int>(start);
   const size_t name_end = start.rfind(')');
   if (name_end != std::string::npos && start.compare(name_end, 3, ") S") == 0 &&
       entry_for(run, tid) == task_named(reader, tid))

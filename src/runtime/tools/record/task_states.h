@@ -2,17 +2,16 @@
 // to learn when another has blocked would go ahead too early.
 #pragma once
 
+#include "base/non_copyable.h"
 #include "runtime/tools/record/context.h"
 #include "runtime/tools/record/run_state.h"
 
 namespace skidless::record {
 
 // Tells the run, while it lives, that the thread is waiting for a turn.
-class AwaitingTurn {
+class AwaitingTurn : NonCopyable {
  public:
   AwaitingTurn(RunState& run, const Context& context);
-  AwaitingTurn(const AwaitingTurn&) = delete;
-  AwaitingTurn& operator=(const AwaitingTurn&) = delete;
   ~AwaitingTurn();
 
  private:

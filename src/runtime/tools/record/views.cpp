@@ -4,8 +4,7 @@
 
 #include <cstring>
 
-#include "runtime/tools/record/outside_writers.h"
-#include "runtime/tools/record/sparse_files.h"
+#include "runtime/tools/record/mapped_files.h"
 
 namespace skidless::record {
 namespace {

@@ -1,5 +1,3 @@
-#include "runtime/tools/serve/build_id.h"
-
 #include <elf.h>
 
 #include <cstring>
@@ -8,6 +6,7 @@
 #include "base/sys.h"
 #include "base/units.h"
 #include "common/perf/records.h"
+#include "runtime/tools/serve/side_band.h"
 
 namespace skidless::serve {
 namespace {

@@ -1,5 +1,3 @@
-#include "runtime/tools/serve/dispatch.h"
-
 #include "runtime/engine/guest_memory.h"
 #include "runtime/sync/stop_guard.h"
 #include "runtime/tools/serve/syscalls.h"

@@ -4,6 +4,7 @@
 #include <csignal>
 #include <vector>
 
+#include "base/non_copyable.h"
 #include "runtime/guest/machine.h"
 #include "runtime/tools/serve/context.h"
 #include "runtime/tools/serve/overflow_signals.h"
@@ -38,14 +39,12 @@ struct Caller {
   }
 };
 
-class LockedCaller : public Caller {
+class LockedCaller : public Caller, NonCopyable {
  public:
   // A visit that only reads goes ahead if the lock's holder is stopped: that may be by our own caller.
   enum class Purpose : uint8_t { Change, Read };
 
   explicit LockedCaller(const Caller& caller, Purpose purpose = Purpose::Change);
-  LockedCaller(const LockedCaller&) = delete;
-  LockedCaller& operator=(const LockedCaller&) = delete;
   // Commits, gives up the lock, wakes pollers, sends the signals, and waits until running threads have seen
   // their changes.
   ~LockedCaller();

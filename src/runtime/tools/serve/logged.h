@@ -5,18 +5,17 @@
 #include <span>
 #include <type_traits>
 
+#include "base/non_copyable.h"
 #include "runtime/tools/serve/shared_memory.h"
 #include "runtime/tools/serve/undo_log.h"
 
 namespace skidless::serve {
 
 template <typename T>
-class Logged {
+class Logged : NonCopyable {
  public:
   Logged() = default;
   Logged(T value) : value_(value) {}  // NOLINT(google-explicit-constructor)
-  Logged(const Logged&) = delete;
-  Logged& operator=(const Logged&) = delete;
   ~Logged() = default;
 
   Logged& operator=(T value) {

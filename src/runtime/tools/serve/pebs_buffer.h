@@ -3,15 +3,14 @@
 #include <cstddef>
 #include <span>
 
+#include "base/non_copyable.h"
+
 namespace skidless::serve {
 
 // A counter's PEBS records until its interrupt. What has gone to a ring cannot be taken back, so how full
 // this is stays out of the undo log: a killed thread may lose records, but never repeats one.
-class PebsBuffer {
+class PebsBuffer : NonCopyable {
  public:
-  PebsBuffer() = default;
-  PebsBuffer(const PebsBuffer&) = delete;
-  PebsBuffer& operator=(const PebsBuffer&) = delete;
   ~PebsBuffer();
 
   size_t size() const;

@@ -2,7 +2,6 @@
 
 #include "base/fatal.h"
 #include "runtime/guest/signals/faults_allowed.h"
-#include "runtime/tools/serve/dispatch.h"
 #include "runtime/tools/serve/pacing.h"
 #include "runtime/tools/serve/pmu_identity.h"
 #include "runtime/tools/serve/side_band.h"

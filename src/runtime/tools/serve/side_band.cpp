@@ -6,7 +6,6 @@
 
 #include "runtime/guest/files.h"
 #include "runtime/guest/memory/maps_text.h"
-#include "runtime/tools/serve/build_id.h"
 #include "runtime/tools/serve/output.h"
 
 namespace skidless::serve {

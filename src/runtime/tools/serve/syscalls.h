@@ -42,4 +42,7 @@ long sys_select(const Caller& caller, const Syscall& call);
 long sys_epoll_ctl(const Caller& caller, const Syscall& call);
 long sys_epoll_wait(const Caller& caller, const Syscall& call);
 
+// Serves a call that concerns events, and passes any other on.
+long serve(const Caller& caller, guest::Syscall call);
+
 }  // namespace skidless::serve

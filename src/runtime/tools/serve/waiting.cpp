@@ -1,6 +1,7 @@
 #include "runtime/tools/serve/waiting.h"
 
 #include "base/clock.h"
+#include "base/non_copyable.h"
 #include "common/abi/signal.h"
 #include "runtime/engine/guest_memory.h"
 #include "runtime/tools/serve/tasks.h"
@@ -23,7 +24,7 @@ uint64_t unit_of(abi::Type type) {
 
 // A signal that the call's mask blocks must not get in between two waits. Once the thread holds a signal,
 // these calls do nothing, and its delivery sets the mask.
-class MaskBetweenWaits {
+class MaskBetweenWaits : NonCopyable {
  public:
   MaskBetweenWaits(const Caller& caller, const Syscall& call) : caller_(caller) {
     const GuestAddr address = guest::mask_argument(call).address;
@@ -33,8 +34,6 @@ class MaskBetweenWaits {
     is_set_ = caller.forward({SYS_rt_sigprocmask,
                               {SIG_BLOCK, sys::word(&blocked), sys::word(&before_), sizeof before_}}) == 0;
   }
-  MaskBetweenWaits(const MaskBetweenWaits&) = delete;
-  MaskBetweenWaits& operator=(const MaskBetweenWaits&) = delete;
   ~MaskBetweenWaits() {
     if (is_set_) caller_.forward({SYS_rt_sigprocmask, {SIG_SETMASK, sys::word(&before_), 0, sizeof before_}});
   }

@@ -3,8 +3,6 @@
 #include <fmt/core.h>
 #include <sys/sysmacros.h>
 
-#include <charconv>
-
 #include "base/number.h"
 #include "base/text.h"
 #include "runtime/guest/files.h"
@@ -154,14 +152,10 @@ std::string mapping(FileTable& files, std::string_view line) {
   std::string_view rest = line;
   for (int field = 0; field < 3; field++) take_until(rest, ' ');
   const std::string_view start = line.substr(0, line.size() - rest.size());
-  std::array<unsigned, 2> device{};
-  for (size_t i = 0; i < device.size(); i++) {
-    const std::string_view digits = take_until(rest, i == 0 ? ':' : ' ');
-    std::from_chars(digits.begin(), digits.end(), device[i], 16);
-  }
+  const auto high = leading_number<unsigned>(take_until(rest, ':'), 16);
+  const dev_t real = makedev(high, leading_number<unsigned>(take_until(rest, ' '), 16));
   const ino_t inode = parse_number<ino_t>(take_until(rest, ' ')).value_or(0);
   if (inode == 0) return std::string(line);
-  const dev_t real = makedev(device[0], device[1]);
   const dev_t shown = files.shown_device(real);
   return fmt::format(
       "{:{}}{}",

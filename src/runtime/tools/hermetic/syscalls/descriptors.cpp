@@ -7,9 +7,8 @@
 #include <sys/statfs.h>
 #include <sys/sysmacros.h>
 
-#include <charconv>
-
 #include "base/lifted_limit.h"
+#include "base/number.h"
 #include "runtime/guest/files.h"
 
 namespace skidless::hermetic {
@@ -71,10 +70,8 @@ std::vector<int> descriptor_facts(const Caller& caller, int fd, std::string_view
   const std::string text = info ? guest::read_to_end(caller.thread, info.get()) : "";
   const std::string start = fmt::format("\n{}", key);
   std::vector<int> numbers;
-  for (size_t at = text.find(start); at != std::string::npos; at = text.find(start, at)) {
-    at = std::min(text.find_first_not_of(" \t", at + start.size()), text.size());
-    std::from_chars(text.data() + at, text.data() + text.size(), numbers.emplace_back());
-  }
+  for (size_t at = text.find(start); at != std::string::npos; at = text.find(start, at))
+    numbers.push_back(leading_number<int>(&text[at += start.size()]));
   return numbers;
 }
 

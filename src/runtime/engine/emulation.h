@@ -1,10 +1,16 @@
-// The portable CPU's saved vector registers. Real CPUs differ in which components they have, in when
-// they call one unused, and in what they keep of the last x87 instruction.
+// Instructions that the runtime performs for the guest, since the real ones would show the host.
 #pragma once
 
 #include "runtime/engine/cpu.h"
 
 namespace skidless::engine {
+
+// Performs the sgdt, sidt, sldt, str or smsw at pc, with the fixed results that Linux gives where the CPU has
+// UMIP.
+Performed store_system_register(Cpu& cpu);
+
+// Performs the lsl at pc. Linux keeps the numbers of the core and the node in one segment's limit.
+Performed load_segment_limit(Cpu& cpu, uint32_t core_and_node);
 
 // Turns the host's XSAVE image into the portable CPU's.
 void make_portable(std::span<std::byte> image);

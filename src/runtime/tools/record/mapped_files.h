@@ -1,4 +1,4 @@
-// A sparse file can be far larger than any trace, so its holes are neither stored nor read.
+// What the recorder must find out about a file that the guest maps.
 #pragma once
 
 #include <sys/stat.h>
@@ -6,8 +6,16 @@
 #include <vector>
 
 #include "base/units.h"
+#include "runtime/guest/thread.h"
+#include "runtime/tools/record/run_state.h"
 
 namespace skidless::record {
+
+// Whether a process outside the run has a writable shared mapping of the file, as far as /proc shows.
+bool has_outside_writer(const RunState& run, int fd, const struct stat& file);
+
+// For the mapping at `address`.
+void warn_of_outside_writer(guest::Thread& thread, GuestAddr address);
 
 // The large holes in a mapping of `fd` from `offset` on, by address. A file of modest size has none.
 std::vector<GuestRange> holes_in_mapping(int fd, const struct stat& status, GuestRange range,
