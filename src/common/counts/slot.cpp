@@ -5,17 +5,37 @@
 #include <numeric>
 
 namespace skidless::counts {
+namespace {
 
-void Slot::set_counter(int64_t value) {
-  const int64_t new_base = static_cast<int64_t>(retired().raw) - instructions_in(value);
-  *reinterpret_cast<volatile __m128i*>(this) = _mm_set_epi64x(new_base, value);
+// The counter starts out with so many of a packed tally's bits, which leaves it room to grow.
+constexpr int kPackedBits = Slot::kCounterBits - 1;
+static_assert(2 * Slot::kMaxBudget <= uint64_t{1} << (kPackedBits - 1));
+
+}  // namespace
+
+// For the packed tally, the stripe is only near the truth, and the counter has the exact low bits.
+uint64_t Slot::first_stripe(size_t tally) const {
+  const uint64_t stored = tallies[tally][0];
+  if (static_cast<int64_t>(tally) + 1 != packed) return stored;
+  constexpr int kUnused = 64 - kPackedBits;
+  return stored + static_cast<uint64_t>(static_cast<int64_t>((counter - stored) << kUnused) >> kUnused);
+}
+
+void Slot::set_counter(int64_t value, std::optional<Tally> to_pack) {
+  if (packed != 0) tallies[packed - 1][0] = first_stripe(packed - 1);
+  int64_t high = (static_cast<int64_t>(retired().raw) - instructions_in(value)) << 8;
+  if (to_pack) {
+    const auto tally = static_cast<uint8_t>(*to_pack);
+    value = value << kCounterBits | static_cast<int64_t>(tallies[tally][0] % (1 << kPackedBits));
+    high |= tally + 1;
+  }
+  asm volatile("movaps %0, (%1)" : : "x"(_mm_set_epi64x(high, value)), "r"(this) : "memory");
 }
 
 void Slot::add(const Charge& charge) {
-  base += static_cast<uint64_t>(int64_t{charge.instructions});
+  base += charge.instructions;
   if (charge.tallies == Charge{}.tallies) return;
-  for (size_t i = 0; i < kPlainTallies; i++)
-    tallies[i][0] += static_cast<uint64_t>(int64_t{charge.tallies[i]});
+  for (size_t i = 0; i < kTallies; i++) tallies[i][1] += static_cast<uint64_t>(int64_t{charge.tallies[i]});
 }
 
 void Slot::set_name(std::string_view text) {
@@ -26,21 +46,15 @@ void Slot::set_name(std::string_view text) {
 Counts Slot::counts() const {
   const auto sum = [&](Tally tally) {
     const auto& stripes = tallies[static_cast<size_t>(tally)];
-    return std::accumulate(stripes.begin(), stripes.end(), uint64_t{0});
+    return std::accumulate(stripes.begin() + 1, stripes.end(), first_stripe(static_cast<size_t>(tally)));
   };
-  const auto branches = [&](Tally kind) { return sum(kind) + sum(with_fall_through(kind)); };
-
   Counts counts;
-  uint64_t fallen_through = sum(Tally::FallThrough);
-  for (const Tally kind : kBranchTallies) {
-    counts[Event::Branches] += branches(kind);
-    fallen_through += sum(with_fall_through(kind));
-  }
   counts[Event::Instructions] = retired().raw;
-  counts[Event::ConditionalBranches] = branches(Tally::Conditional);
-  counts[Event::TakenBranches] = counts[Event::Branches] - fallen_through;
-  counts[Event::Calls] = branches(Tally::Call);
-  counts[Event::Returns] = branches(Tally::Return);
+  counts[Event::Branches] = sum(Tally::Branch);
+  counts[Event::ConditionalBranches] = sum(Tally::Conditional);
+  counts[Event::TakenBranches] = counts[Event::Branches] - sum(Tally::FallThrough);
+  counts[Event::Calls] = sum(Tally::Call);
+  counts[Event::Returns] = sum(Tally::Return);
   counts[Event::Loads] = sum(Tally::Load);
   counts[Event::Stores] = sum(Tally::Store);
   counts[Event::Syscalls] = syscalls;

@@ -16,9 +16,10 @@ namespace skidless::counts {
 struct alignas(512) Slot {
   // Neighbouring blocks add to different stripes, so that they do not wait for each other's stores.
   static constexpr size_t kStripes = 4;
-  // Only these low bits of `counter` count, as a signed number. The rest say when to stop: see
-  // runtime/engine/cpu.h.
+  // The width of each field of `counter` that counts. The bits above them only say when to stop.
   static constexpr int kCounterBits = 22;
+  // The most instructions between two calls of set_counter, give or take a few blocks.
+  static constexpr uint64_t kMaxBudget = uint64_t{1} << (kCounterBits - 3);
 
   enum class State : uint32_t {
     Unused,
@@ -27,8 +28,11 @@ struct alignas(512) Slot {
     Ended,
   };
 
-  uint64_t counter;  // instructions retired = base + counter
-  uint64_t base;
+  // Translated code keeps this in a register. Its lowest field is a signed number of instructions, which adds
+  // to `base`. With a packed tally that is its second field, and the lowest is the tally's low bits.
+  uint64_t counter;
+  int64_t packed : 8;  // 1 more than that Tally, or 0
+  int64_t base : 56;
   std::atomic<State> state;
   int32_t pid;
   int32_t tid;
@@ -40,16 +44,25 @@ struct alignas(512) Slot {
   int32_t shown_tid;
   alignas(128) std::array<std::array<uint64_t, kStripes>, kTallies> tallies;
 
-  static int64_t instructions_in(uint64_t word) {
-    constexpr int kUnused = 64 - kCounterBits;
-    return static_cast<int64_t>(word << kUnused) >> kUnused;
+  int instruction_shift() const { return packed != 0 ? kCounterBits : 0; }
+  // The fields of `counter`.
+  uint64_t counting_bits() const { return (uint64_t{1} << (kCounterBits + instruction_shift())) - 1; }
+  InsnCount retired() const {
+    return {static_cast<uint64_t>(base + instructions_in(counter >> instruction_shift()))};
   }
-  InsnCount retired() const { return {base + static_cast<uint64_t>(instructions_in(counter))}; }
-  // Moves instructions between `base` and `counter`, in one store, so that SIGKILL cannot split it.
-  void set_counter(int64_t value);
+  // Gives the counter a value, which moves up if a tally is to be packed. No count changes, even for a
+  // moment, since SIGKILL may come at any.
+  void set_counter(int64_t value, std::optional<Tally> to_pack);
   void add(const Charge& charge);
   void set_name(std::string_view text);
   Counts counts() const;
+
+ private:
+  static int64_t instructions_in(uint64_t field) {
+    constexpr int kUnused = 64 - kCounterBits;
+    return static_cast<int64_t>(field << kUnused) >> kUnused;
+  }
+  uint64_t first_stripe(size_t tally) const;
 };
 static_assert(sizeof(Slot) == 512);
 

@@ -147,12 +147,13 @@ Result<MappedSlot> RunShm::map_slot(int fd, SlotIndex index, uint64_t private_si
 
 std::optional<counts::Counts> RunShm::read_counts(int fd, SlotIndex index) {
   counts::Slot slot{};
-  uint64_t base = 0;
-  // The copy is not atomic, and the owner changes `base` and `counter` together.
+  counts::Slot again{};
+  // A copy is not atomic. The owner changes `base` whenever it moves counts out of `counter`.
   do {
-    sys::call(SYS_pread64, fd, &base, sizeof base, offset_of(index) + offsetof(counts::Slot, base));
-    if (sys::call(SYS_pread64, fd, &slot, sizeof slot, offset_of(index)) != sizeof slot) return std::nullopt;
-  } while (slot.base != base);
+    if (sys::call(SYS_pread64, fd, &again, sizeof again, offset_of(index)) != sizeof again)
+      return std::nullopt;
+    sys::call(SYS_pread64, fd, &slot, sizeof slot, offset_of(index));
+  } while (slot.base != again.base);
   return slot.counts();
 }
 

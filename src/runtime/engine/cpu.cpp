@@ -14,11 +14,9 @@ namespace skidless::engine {
 namespace {
 
 // The most that a thread runs before it looks at its interrupt word and at the cache's gate.
-constexpr uint64_t kMaxBudget = uint64_t{1} << 19;
+constexpr uint64_t kMaxBudget = counts::Slot::kMaxBudget;
 // So few instructions hardly ever hold a whole stride.
 constexpr uint64_t kMaxWithoutStrides = 2;
-constexpr uint64_t kCounterMask = (uint64_t{1} << counts::Slot::kCounterBits) - 1;
-static_assert(4 * kMaxBudget <= kCounterMask);
 
 constexpr Exit kAfterDirectSyscall{.place = {.spilled = {kAddressReg, Reg::Rcx, Reg::None, Reg::None}},
                                    .kind = ExitKind::Dynamic,
@@ -202,7 +200,7 @@ std::optional<Stop> Cpu::run_once(InsnCount deadline, uint64_t max_weight, Arriv
 
   budget = std::min(budget, start_traces());
   if (cache_.is_paced()) budget <<= counts::Slot::kCounterBits;
-  slot().set_counter(-static_cast<int64_t>(budget));
+  slot().set_counter(-static_cast<int64_t>(budget), cache_.packed_tally());
   // From here on, a handler spends this budget.
   if (interrupted_ != 0) return std::nullopt;
   slot().state.store(counts::Slot::State::Running, std::memory_order_relaxed);
@@ -273,6 +271,7 @@ void Cpu::enter(HostAddr code, EntryKind kind) {
   cache_.show_to_routines(presence_, words);
   words.direct.policy = direct_syscalls;
   words.direct.interrupted = &interrupted_;
+  words.direct.one_instruction = uint64_t{1} << slot().instruction_shift();
   words.syscall = reinterpret_cast<const void*>(direct_syscalls.rules != nullptr ? &skidless_direct_syscall
                                                                                  : &skidless_leave);
   words.leave = reinterpret_cast<const void*>(&skidless_leave);
@@ -379,8 +378,7 @@ std::optional<Stop> Cpu::after_fault() {
 void Cpu::recover_registers(const Place& place) {
   const Scratch& words = scratch();
   uint64_t& r11 = registers[kCounterReg];
-  if (place.holder == Holder::Checking) r11 = __builtin_bswap64(std::exchange(registers[Reg::Rcx], r11));
-  if (place.holder == Holder::Counter || place.holder == Holder::Checking) slot().counter = r11;
+  if (place.holder == Holder::Counter) slot().counter = r11;
   if (place.holder != Holder::Guest) r11 = words.guest_r11;
   if (place.verifying) {
     const uint64_t ax = registers[Reg::Rax];
@@ -418,10 +416,11 @@ std::optional<Cpu::Displaced> Cpu::displaced_by_direct_syscall(HostAddr host_pc)
 // in a slow instruction, and there we are sure.
 void Cpu::interrupt_from_handler(ucontext_t& context) {
   interrupt();
-  slot().counter &= kCounterMask;
+  const uint64_t kept = slot().counting_bits();
+  slot().counter &= kept;
   greg_t* saved = context.uc_mcontext.gregs;
   if (cache_.holds_counter_at(HostAddr{static_cast<uint64_t>(saved[REG_RIP])}))
-    saved[REG_R11] &= kCounterMask;
+    saved[REG_R11] &= static_cast<greg_t>(kept);
 }
 
 bool Cpu::take_fault(const siginfo_t& info, ucontext_t& context) {

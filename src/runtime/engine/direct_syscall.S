@@ -72,7 +72,7 @@ SYMBOL(skidless_direct_syscall_decline)
 
     // The call is charged first, since it may never return.
 .Lallowed:
-    inc %r11
+    add FIELD(DIRECT_ONE), %r11
     mov %r11, %gs:SLOT_COUNTER
     incq %gs:SLOT_SYSCALLS
     movl $SLOT_SETTLED, %gs:SLOT_STATE
@@ -122,7 +122,8 @@ SYMBOL(skidless_direct_syscall_done)
     jmp skidless_leave
 
 .Lnot_started:
-    decq %gs:SLOT_COUNTER
+    mov FIELD(DIRECT_ONE), %rcx
+    sub %rcx, %gs:SLOT_COUNTER
     decq %gs:SLOT_SYSCALLS
     mov %gs:SCRATCH_SPILLS, %rcx
     mov %rcx, %gs:SCRATCH_SPILLS + 8

@@ -24,6 +24,7 @@
 #define DIRECT_CLOSED      56
 #define DIRECT_FLUSHES     64
 #define DIRECT_SEEN        72
+#define DIRECT_ONE         80
 
 #define DIRECT_RESTART     (-512)
 #define DIRECT_NOT_STARTED (-513)
@@ -59,11 +60,13 @@ struct DirectSyscalls {
   const std::atomic<bool>* closed;
   const std::atomic<uint64_t>* flushes;
   uint64_t flushes_seen;
+  uint64_t one_instruction;  // in the counter
 };
 
 static_assert(offsetof(DirectPolicy, own_fd_count) == DIRECT_OWN_COUNT);
 static_assert(offsetof(DirectPolicy, holding) == DIRECT_HOLDING);
 static_assert(offsetof(DirectSyscalls, flushes_seen) == DIRECT_SEEN);
+static_assert(offsetof(DirectSyscalls, one_instruction) == DIRECT_ONE);
 
 extern "C" {
 void skidless_direct_syscall();

@@ -72,6 +72,12 @@ class Assembler {
     rex(false, to, Reg::None, from);
     bytes({0x0f, 0xb7, modrm(3, to, from)});
   }
+  void movzx16(Reg to, ThreadWord from) {
+    bytes({0x65});
+    rex(false, to, Reg::None, Reg::None);
+    bytes({0x0f, 0xb7, modrm(0, to, Reg::Rsp), 0x25});
+    value(from.offset);
+  }
   void mov(Reg to, uint64_t constant) {
     const bool wide = constant > UINT32_MAX;
     rex(wide, Reg::None, Reg::None, to);
@@ -102,7 +108,7 @@ class Assembler {
   }
 
   void invert(Reg reg) { registers(true, 0xf7, digit(2), reg); }
-  void xchg(Reg a, Reg b) { registers(true, 0x87, a, b); }
+  void inc(Reg reg) { registers(true, 0xff, digit(0), reg); }
   void bswap(Reg reg) {
     rex(true, Reg::None, Reg::None, reg);
     bytes({0x0f, static_cast<uint8_t>(0xc8 + low(reg))});

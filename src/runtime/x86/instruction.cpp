@@ -342,8 +342,8 @@ counts::Charge charge_of(const Decoded& decoded, Flow flow, const OperandUse& us
   counts::Charge charge{.instructions = 1};
   if (wanted.empty()) return charge;
   const auto count = [&](Tally tally, bool happens) { charge[tally] = happens && wanted.has(tally) ? 1 : 0; };
+  count(Tally::Branch, flow != Flow::Plain && flow != Flow::Trap);
   count(Tally::Conditional, flow == Flow::Branch || flow == Flow::CountedBranch);
-  count(Tally::Jump, flow == Flow::Jump || flow == Flow::IndirectJump);
   count(Tally::Call, flow == Flow::Call || flow == Flow::IndirectCall);
   count(Tally::Return, flow == Flow::Return);
   count(Tally::Load, use.loads);
@@ -422,6 +422,9 @@ Result<Instruction, DecodeError> Decoder::decode(std::span<const uint8_t> bytes,
   instruction.short_address = decoded.address_width == 32;
   instruction.is_lea64 = decoded.mnemonic == ZYDIS_MNEMONIC_LEA && decoded.operand_width == 64;
   instruction.redefines_flags = redefines_flags(decoded);
+  instruction.redefines_all_but_carry =
+      (decoded.mnemonic == ZYDIS_MNEMONIC_INC || decoded.mnemonic == ZYDIS_MNEMONIC_DEC) &&
+      decoded.raw.modrm.mod == 3;
   instruction.uses_counter_reg = use.used.has(kCounterReg);
   instruction.writes_counter_reg = use.written.has(kCounterReg);
   instruction.uses_gs = touches_gs(decoded);

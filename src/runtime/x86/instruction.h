@@ -94,6 +94,7 @@ struct Instruction {
   // It cannot fault, and it sets all six arithmetic flags without reading them. So the flags are
   // dead just before it, even to a signal handler.
   bool redefines_flags : 1 = false;
+  bool redefines_all_but_carry : 1 = false;
   bool uses_counter_reg : 1 = false;
   bool writes_counter_reg : 1 = false;
   bool uses_gs : 1 = false;
@@ -129,6 +130,7 @@ struct DecodeOptions {
   bool trap_pause = false;
   counts::Event pace = counts::Event::Instructions;  // `tallies` has what it needs
 
+  std::optional<counts::Tally> packed_tally() const { return counts::packed_tally(tallies, pace); }
   bool operator==(const DecodeOptions&) const = default;
 };
 

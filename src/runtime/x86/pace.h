@@ -21,7 +21,7 @@ constexpr uint8_t weight_of(const counts::Charge& charge, counts::Event pace) {
   counts::EventSet events;
   events.add(pace);
   const counts::TallySet tallies = counts::tallies_for(events);
-  for (uint8_t tally = 0; tally < counts::kPlainTallies; tally++) {
+  for (uint8_t tally = 0; tally < counts::kTallies; tally++) {
     if (tallies.has(Tally{tally}) && charge.tallies[tally] != 0) return kEventWeight;
   }
   return 1;

@@ -12,11 +12,11 @@ void tally(Slot& slot, Tally which, uint64_t amount, size_t stripe = 0) {
 TEST(Slot, MovingTheCounterKeepsTheCount) {
   Slot slot{};
   slot.add({.instructions = 500});
-  slot.set_counter(-100);
+  slot.set_counter(-100, std::nullopt);
   EXPECT_EQ(slot.retired().raw, 500U);
   slot.counter += 130;
   EXPECT_EQ(slot.retired().raw, 630U);
-  slot.set_counter(0);
+  slot.set_counter(0, std::nullopt);
   EXPECT_EQ(slot.retired().raw, 630U);
 }
 
@@ -37,21 +37,32 @@ TEST(Slot, TakesBackAChargeMadeToAnotherStripe) {
   EXPECT_EQ(slot.counts()[Event::Loads], 1U);
 }
 
-TEST(Slot, DerivesBranchEventsFromTallies) {
+TEST(Slot, DerivesTakenBranches) {
   Slot slot{};
-  tally(slot, Tally::Conditional, 10'000);
-  tally(slot, Tally::Jump, 1000, 1);
-  tally(slot, Tally::Call, 100, 2);
-  tally(slot, Tally::Return, 10, 3);
+  tally(slot, Tally::Branch, 1000, 1);
   tally(slot, Tally::FallThrough, 4);
-  tally(slot, Tally::FallThroughAndConditional, 2);
-  tally(slot, Tally::FallThroughAndCall, 1);
-  const Counts counts = slot.counts();
-  EXPECT_EQ(counts[Event::Branches], 11'113U);
-  EXPECT_EQ(counts[Event::ConditionalBranches], 10'002U);
-  EXPECT_EQ(counts[Event::TakenBranches], 11'113U - 7);
-  EXPECT_EQ(counts[Event::Calls], 101U);
-  EXPECT_EQ(counts[Event::Returns], 10U);
+  EXPECT_EQ(slot.counts()[Event::TakenBranches], 996U);
+}
+
+// Whole budgets of nothing but branches, each ended by an interrupt, and with a change of what is packed.
+TEST(Slot, APackedTallyOutgrowsItsField) {
+  constexpr uint64_t kRun = Slot::kMaxBudget + 100;
+  Slot slot{};
+  Counts expected;
+  for (int round = 0; round < 60; round++) {
+    const bool packs_loads = round % 20 >= 15;
+    slot.set_counter(-static_cast<int64_t>(Slot::kMaxBudget), packs_loads ? Tally::Load : Tally::Branch);
+    EXPECT_LT(static_cast<int64_t>(slot.counter), 0);
+    slot.counter &= slot.counting_bits();
+    EXPECT_EQ(slot.counter >> 48, 0U);
+    slot.counter += kRun * ((1 << Slot::kCounterBits) + 1);
+    expected[Event::Instructions] += kRun;
+    expected[packs_loads ? Event::Loads : Event::Branches] += kRun;
+    expected[Event::TakenBranches] = expected[Event::Branches];
+    ASSERT_EQ(slot.counts(), expected) << "in round " << round;
+  }
+  slot.set_counter(0, std::nullopt);
+  EXPECT_EQ(slot.counts(), expected);
 }
 
 TEST(Slot, CutsANameAsTheKernelDoes) {
@@ -68,7 +79,7 @@ TEST(Tallies, AreKeptOnlyForEventsThatNeedThem) {
   events.add(Event::Syscalls);
   EXPECT_TRUE(tallies_for(events).empty());
   events.add(Event::TakenBranches);
-  for (const Tally branch : kBranchTallies) EXPECT_TRUE(tallies_for(events).has(branch));
+  EXPECT_TRUE(tallies_for(events).has(Tally::Branch));
   EXPECT_TRUE(tallies_for(events).has(Tally::FallThrough));
   EXPECT_FALSE(tallies_for(events).has(Tally::Load));
 }

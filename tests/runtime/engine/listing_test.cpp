@@ -41,6 +41,7 @@ std::vector<Listed> listed_cases() {
       {"A loop", kLoopText},
       {"A loop that keeps the carry flag", "1: dec %ecx; jnz 1b; int3"},
       {"A forward branch", "test %eax, %eax; je 1f; inc %ebx; 1: int3"},
+      {"A loop that keeps all flags", "1: cmpb $0, (%rsi); lea 1(%rsi), %rsi; jne 1b; int3"},
       {"loop and jrcxz", "jrcxz .+0x40; loop .+0x40; int3"},
       {"Nops", "nop; nopl 0(%rax); endbr64; int3"},
       {"The counter's register", "add %r11, %rax; mov %rax, %r11; int3"},
@@ -83,9 +84,9 @@ std::vector<Listed> listed_cases() {
 
 std::string name_of_word(int64_t offset) {
   const std::pair<ThreadWord, const char*> words[] = {
-      {word::kCounter, "counter"},      {word::kSelf, "self"}, {word::kGuestR11, "guest_r11"},
-      {word::kGuestGs, "guest_gs"},     {word::kExit, "exit"}, {word::kSyscall, "syscall"},
-      {word::trace_cursor(0), "cursor"}};
+      {word::kCounter, "counter"},       {word::kSelf, "self"},           {word::kGuestR11, "guest_r11"},
+      {word::kGuestGs, "guest_gs"},      {word::kExit, "exit"},           {word::kSyscall, "syscall"},
+      {word::trace_cursor(0), "cursor"}, {word::kCounterTop, "counter+6"}};
   for (const auto& [word, name] : words) {
     if (word.offset == offset) return name;
   }

@@ -61,7 +61,7 @@ CodeStore::CodeStore(CodeSource& source, const DecodeOptions& options, uint64_t 
   sys::call(SYS_madvise, jump_tables_.data(), kHugePageSize, MADV_HUGEPAGE);
   sys::call(SYS_madvise, jump_tables_.data(), 2 * layout::kJumpTableSize, MADV_POPULATE_WRITE);
   std::ranges::copy(routines(), hot.data());
-  general_.clear(routines().size(), !options.tallies.empty());
+  general_.clear(routines().size(), options.tallies);
   jump_tables::reset();
 }
 
@@ -71,7 +71,7 @@ void CodeStore::reset(const DecodeOptions& options, const InstrumentationList& i
     jump_tables::reset();
     index_.clear();
   }
-  general_.clear(routines().size(), !options.tallies.empty());
+  general_.clear(routines().size(), options.tallies);
   modules_.clear();
   links_.clear();
   forward_links_ = kEndOfList;

@@ -73,9 +73,10 @@ saved_code::Key saved_key(GuestRange guest, uint32_t offset, uint64_t context) {
 
 }  // namespace
 
-Module::Module(GuestRange guest, uint32_t offset, uint32_t capacity, bool has_tallies, uint64_t context)
+Module::Module(GuestRange guest, uint32_t offset, uint32_t capacity, counts::TallySet tallies,
+               uint64_t context)
     : guest_(guest),
-      segment_(offset, capacity, has_tallies),
+      segment_(offset, capacity, tallies),
       key_(saved_key(guest, offset, context)),
       page_hashes_(guest.size() / kPageSize) {}
 

@@ -16,7 +16,7 @@ namespace skidless::engine {
 class Module {
  public:
   // `context` stands for all else that translations depend on. The segment starts out empty.
-  Module(GuestRange guest, uint32_t offset, uint32_t capacity, bool has_tallies, uint64_t context);
+  Module(GuestRange guest, uint32_t offset, uint32_t capacity, counts::TallySet tallies, uint64_t context);
 
   GuestRange guest() const { return guest_; }
   Segment& segment() { return segment_; }

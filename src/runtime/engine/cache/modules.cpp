@@ -119,7 +119,7 @@ Module* Modules::add(GuestRange guest, const DecodeOptions& options, uint64_t in
     return nullptr;
   }
   const auto make = [&] {
-    return std::make_unique<Module>(guest, *offset, capacity, !options.tallies.empty(),
+    return std::make_unique<Module>(guest, *offset, capacity, options.tallies,
                                     context_of(options, instrumentation_key));
   };
   auto module = make();

@@ -46,10 +46,10 @@ HostAddr target_of_displacement(HostAddr field) {
 
 HostAddr CachedFragment::hot() const { return layout::kHotCode + hot_offset; }
 
-Segment::Segment(uint32_t offset, uint32_t capacity, bool has_tallies)
+Segment::Segment(uint32_t offset, uint32_t capacity, counts::TallySet tallies)
     : offset_(offset),
       capacity_(capacity),
-      side_table_(has_tallies),
+      side_table_(tallies),
       hot_(layout::kHotCode.raw + offset, capacity, kCode),
       cold_(layout::kColdCode.raw + layout::kColdPerHot * offset, layout::kColdPerHot * capacity, kCode),
       fragments_(layout::kFragments + offset, capacity, kData) {}
@@ -136,8 +136,8 @@ void Segment::publish_fragments() {
   fragment_count_.store(fragments_.used() / sizeof(CachedFragment), std::memory_order_release);
 }
 
-void Segment::clear(size_t kept, bool has_tallies) {
-  side_table_ = SideTable(has_tallies);
+void Segment::clear(size_t kept, counts::TallySet tallies) {
+  side_table_ = SideTable(tallies);
   hot_.rewind(kept);
   cold_.rewind();
   fragments_.rewind();

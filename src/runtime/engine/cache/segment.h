@@ -40,7 +40,7 @@ class Segment {
   static constexpr size_t kArenas = 3;
 
   // Both are in terms of hot code.
-  Segment(uint32_t offset, uint32_t capacity, bool has_tallies = false);
+  Segment(uint32_t offset, uint32_t capacity, counts::TallySet tallies = {});
 
   uint32_t offset() const { return offset_; }
   uint32_t capacity() const { return capacity_; }
@@ -52,7 +52,7 @@ class Segment {
   // Its exits lead to their stubs, but for its own loops.
   CachedFragment& install(const Translation& translation);
   // Leaves the first bytes of the hot code.
-  void clear(size_t kept, bool has_tallies);
+  void clear(size_t kept, counts::TallySet tallies);
 
   std::span<CachedFragment> fragments() const;
   CachedFragment* fragment_at(HostAddr code) const;

@@ -92,12 +92,22 @@ uint32_t detail_of(const PlacedExit& placed) {
 
 }  // namespace
 
+void SideTable::store_tallies(std::byte* to, const counts::Charge& charge) const {
+  for (uint32_t left = tallies_.bits; left != 0; left &= left - 1)
+    append(to, charge.tallies[std::countr_zero(left)]);
+}
+
+void SideTable::load_tallies(const std::byte* from, counts::Charge& charge) const {
+  for (uint32_t left = tallies_.bits; left != 0; left &= left - 1)
+    charge.tallies[std::countr_zero(left)] = next<int16_t>(from);
+}
+
 void SideTable::store(std::byte* to, const Row& row) const {
   BitWriter bits = bits_of(row.place);
   bits.put(row.host_offset, 16);
   bits.put(row.length, kOffsetBits);
   append(to, bits.word());
-  if (tallies_size_ != 0) append(to, row.place.ahead.tallies);
+  store_tallies(to, row.place.ahead);
 }
 
 Row SideTable::row_at(const std::byte* record) const {
@@ -105,7 +115,7 @@ Row SideTable::row_at(const std::byte* record) const {
   Row row{.place = take_place(bits)};
   row.host_offset = bits.take<uint16_t>(16);
   row.length = bits.take<uint16_t>(kOffsetBits);
-  if (tallies_size_ != 0) row.place.ahead.tallies = next<decltype(counts::Charge::tallies)>(record);
+  load_tallies(record, row.place.ahead);
   return row;
 }
 
@@ -118,7 +128,7 @@ void SideTable::store(std::byte* to, const PlacedExit& placed) const {
   append(to, bits.word());
   append(to, exit.target);
   append(to, detail_of(placed));
-  if (tallies_size_ != 0) append(to, exit.place.ahead.tallies);
+  store_tallies(to, exit.place.ahead);
 }
 
 PlacedExit SideTable::exit_at(const std::byte* record) const {
@@ -134,7 +144,7 @@ PlacedExit SideTable::exit_at(const std::byte* record) const {
   placed.site = layout::kHotCode + detail;
   if (exit.kind == ExitKind::Trap) exit.trap = std::bit_cast<Trap>(detail);
   if (exit.kind == ExitKind::Dynamic) exit.stack_change = static_cast<int32_t>(detail);
-  if (tallies_size_ != 0) exit.place.ahead.tallies = next<decltype(counts::Charge::tallies)>(record);
+  load_tallies(record, exit.place.ahead);
   return placed;
 }
 

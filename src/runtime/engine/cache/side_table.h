@@ -1,5 +1,5 @@
 // The stored form of places, rows and exits. There are several for each guest branch, and all of them are
-// saved with the code, so they are small. The tallies follow a record only if the code counts any.
+// saved with the code, so they are small. Only the tallies that the code counts follow a record.
 #pragma once
 
 #include <cstddef>
@@ -18,7 +18,8 @@ struct PlacedExit {
 
 class SideTable {
  public:
-  explicit SideTable(bool has_tallies) : tallies_size_(has_tallies ? sizeof(counts::Charge::tallies) : 0) {}
+  explicit SideTable(counts::TallySet tallies)
+      : tallies_(tallies), tallies_size_(std::popcount(tallies.bits) * sizeof(int16_t)) {}
 
   size_t row_size() const { return kRowSize + tallies_size_; }
   size_t exit_size() const { return kExitSize + tallies_size_; }
@@ -32,6 +33,10 @@ class SideTable {
   static constexpr size_t kRowSize = 8;
   static constexpr size_t kExitSize = 20;
 
+  void store_tallies(std::byte* to, const counts::Charge& charge) const;
+  void load_tallies(const std::byte* from, counts::Charge& charge) const;
+
+  counts::TallySet tallies_;
   size_t tallies_size_;
 };
 

@@ -42,7 +42,7 @@ Cost Cost::of(const counts::Charge& charge, bool is_system_call) {
   Cost cost{.tallies = is_system_call ? kSystemCall : uint8_t{0},
             .cycles = static_cast<uint8_t>(charge[Tally::Cycle])};
   for (const Tally tally :
-       {Tally::Conditional, Tally::Jump, Tally::Call, Tally::Return, Tally::Load, Tally::Store}) {
+       {Tally::Branch, Tally::Conditional, Tally::Call, Tally::Return, Tally::Load, Tally::Store}) {
     if (charge[tally] != 0) cost.tallies |= bit(tally);
   }
   return cost;
@@ -52,8 +52,7 @@ uint64_t Cost::operator[](Event event) const {
   const auto any = [&](unsigned bits) -> uint64_t { return (tallies & bits) != 0 ? 1 : 0; };
   switch (event) {
     case Event::Instructions: return 1;
-    case Event::Branches:
-      return any(bit(Tally::Conditional) | bit(Tally::Jump) | bit(Tally::Call) | bit(Tally::Return));
+    case Event::Branches: return any(bit(Tally::Branch));
     case Event::ConditionalBranches: return any(bit(Tally::Conditional));
     case Event::Calls: return any(bit(Tally::Call));
     case Event::Returns: return any(bit(Tally::Return));

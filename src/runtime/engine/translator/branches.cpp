@@ -32,9 +32,9 @@ void Translator::emit_head(Block& first) {
 //     mov   -8(%rdi), %rdi
 //     lea   1-pc(%rdi), %rcx
 //     loop  find                  on Intel, where loop is slow: jrcxz over a jmp
-//     mov   %r11, %rcx            if the block has no cheaper place for its check
-//     bswap %rcx
-//     jecxz find
+//     mov   %r11, %gs:counter     if the block has no cheaper place for its check
+//     movzwl %gs:counter+6, %ecx
+//     jrcxz find
 //     mov   %gs:spill, %rcx
 //     mov   %gs:spill, %rdi
 void Translator::emit_table_entry(EntryKind kind, Block& block) {
@@ -63,9 +63,8 @@ void Translator::emit_table_entry(EntryKind kind, Block& block) {
 
   if (block.checks_budget && block.flag_spot == Block::kNone && !block.is_target) {
     out_.write_back();
-    code.mov(Reg::Rcx, kCounterReg);
-    code.bswap(Reg::Rcx);
-    code.bytes({kAddressSize, kJrcxz, static_cast<uint8_t>(jump_to_find - (code.size() + 3))});
+    code.movzx16(Reg::Rcx, word::kCounterTop);
+    code.bytes({kJrcxz, static_cast<uint8_t>(jump_to_find - (code.size() + 2))});
     block.checks_budget = false;
   }
   emit_restore_unless_spared(Reg::Rcx, block);

@@ -1,6 +1,6 @@
 // The counter in %r11 runs up from minus the budget. Each block adds its length, and a check leaves
 // for the runtime once the counter is no longer negative. In paced code the budget is in the counter's
-// upper bits, and a block adds its weight there.
+// upper bits, and a block adds its weight there. A packed tally is in its lowest bits.
 #include "common/counts/slot.h"
 #include "runtime/engine/translator/translator.h"
 #include "runtime/x86/opcodes.h"
@@ -8,11 +8,17 @@
 namespace skidless::engine {
 
 using counts::Charge;
-using counts::Tally;
 
 int32_t Translator::counter_increment(const Block& block, const Charge& charge) const {
+  if (const auto packed = options_.packed_tally())
+    return (charge.instructions << counts::Slot::kCounterBits) + charge[*packed];
   if (options_.pace == counts::Event::Instructions) return charge.instructions;
   return static_cast<int32_t>(fragment_.weight_of(block) << counts::Slot::kCounterBits) + charge.instructions;
+}
+
+Charge Translator::in_memory(Charge charge) const {
+  if (const auto packed = options_.packed_tally()) charge[*packed] = 0;
+  return charge;
 }
 
 //     lea n(%r11), %r11
@@ -30,14 +36,21 @@ void Translator::emit_charge_keeping_flags(const Block& block, const Charge& cha
 }
 
 //     mov %r11, %gs:counter       for whoever reads the count after SIGKILL
-//     add $n, %r11
+//     add $n, %r11                or, to keep the carry flag:  lea n-1(%r11), %r11; inc %r11
 //     jge stub                    the stub runs `spot` before it leaves, which mends the flags
 void Translator::emit_charge_before(const Instruction& spot, const Block& block, const Charge& charge) {
   out_.hold(Holder::Counter);
   if (block.checks_budget) out_.write_back();
-  emit_tallies(charge, true);
-  instrument_charge(block, true);
-  out_.hot().add(kCounterReg, counter_increment(block, charge));
+  emit_tallies(charge, spot.redefines_flags);
+  instrument_charge(block, spot.redefines_flags);
+  out_.hold(Holder::Counter);
+  const int32_t increment = counter_increment(block, charge);
+  if (spot.redefines_flags) {
+    out_.hot().add(kCounterReg, increment);
+  } else {
+    out_.hot().lea(kCounterReg, {kCounterReg, increment - 1});
+    out_.hot().inc(kCounterReg);
+  }
   out_.changed_r11();
   out_.place().ahead += charge;
   if (!block.checks_budget) return;
@@ -47,42 +60,28 @@ void Translator::emit_charge_before(const Instruction& spot, const Block& block,
   out_.displacement_to_stub(out_.add_exit(exit, spot.encoding()));
 }
 
-// The counter's high half becomes zero when the budget is spent.
-//     mov   %r11, %gs:counter
-//     bswap %r11
-//     xchg  %r11, %rcx
-//     jecxz stub
-//     xchg  %r11, %rcx
-//     bswap %r11
+//     mov    %r11, %gs:counter
+//     mov    %rcx, %gs:spill
+//     movzwl %gs:counter+6, %ecx
+//     jrcxz  stub
+//     mov    %gs:spill, %rcx
 void Translator::emit_check_keeping_flags() {
-  Assembler& code = out_.hot();
   out_.hold(Holder::Counter);
   out_.write_back();
-  code.bswap(kCounterReg);
-  code.xchg(kCounterReg, Reg::Rcx);
-  Exit exit{.target = out_.pc(), .place = out_.place()};
-  exit.place.holder = Holder::Checking;
-  code.bytes({kAddressSize, kJrcxz, kIntoNop, NOP_HIDING_JMP});
-  out_.displacement_to_stub(out_.add_exit(exit));
-  code.xchg(kCounterReg, Reg::Rcx);
-  code.bswap(kCounterReg);
+  out_.spill(Reg::Rcx);
+  out_.hot().movzx16(Reg::Rcx, word::kCounterTop);
+  out_.hot().bytes({kJrcxz, kIntoNop, NOP_HIDING_JMP});
+  out_.displacement_to_stub(out_.add_exit({.target = out_.pc(), .place = out_.place()}));
+  out_.restore(Reg::Rcx);
 }
 
-void Translator::emit_tallies(Charge charge, bool flags_are_dead) {
-  if (charge.tallies == Charge{}.tallies) return;
+void Translator::emit_tallies(const Charge& charge, bool flags_are_dead) {
+  const auto tallies = in_memory(charge).tallies;
+  if (tallies == Charge{}.tallies) return;
   const size_t stripe = stripe_++ % counts::Slot::kStripes;
-  const auto add = [&](Tally tally, int32_t amount) {
-    const size_t index = static_cast<size_t>(tally) * counts::Slot::kStripes + stripe;
-    out_.add_to({static_cast<int32_t>(offsetof(counts::Slot, tallies) + 8 * index)}, amount, flags_are_dead);
-  };
-  for (const Tally branch : counts::kBranchTallies) {
-    if (charge[branch] == 0 || charge[Tally::FallThrough] == 0) continue;
-    add(counts::with_fall_through(branch), 1);
-    charge[branch]--;
-    charge[Tally::FallThrough] = 0;
-  }
-  for (uint8_t tally = 0; tally < counts::kPlainTallies; tally++) {
-    if (charge.tallies[tally] != 0) add(Tally{tally}, charge.tallies[tally]);
+  for (size_t tally = 0; tally < counts::kTallies; tally++) {
+    const size_t offset = offsetof(counts::Slot, tallies) + 8 * (tally * counts::Slot::kStripes + stripe);
+    if (tallies[tally] != 0) out_.add_to({static_cast<int32_t>(offset)}, tallies[tally], flags_are_dead);
   }
 }
 

@@ -3,19 +3,22 @@
 namespace skidless::engine {
 namespace {
 
-uint8_t flag_spot_of(const Fragment& fragment, const Block& block, size_t max_delay) {
+// Where only the carry flag lives, a check is still cheap, but an addition in memory is not.
+uint8_t flag_spot_of(const Fragment& fragment, const Block& block, bool checks) {
+  uint8_t second_best = Block::kNone;
   for (size_t i = block.first, delay = 0; i < block.end; i++) {
     const Instruction& instruction = fragment.instructions[i];
     delay += instruction.weight;
-    if (delay > max_delay) break;
-    if (instruction.redefines_flags && !instruction.uses_counter_reg && !instruction.uses_gs)
-      return static_cast<uint8_t>(i);
+    if (checks && delay > kMaxCheckDelay) break;
+    if (instruction.uses_counter_reg || instruction.uses_gs) continue;
+    if (instruction.redefines_flags) return static_cast<uint8_t>(i);
+    if (checks && instruction.redefines_all_but_carry) second_best = static_cast<uint8_t>(i);
   }
-  return Block::kNone;
+  return second_best;
 }
 
 bool has_cheap_check(const Fragment& fragment, const Block& block) {
-  return flag_spot_of(fragment, block, kMaxCheckDelay) != Block::kNone;
+  return flag_spot_of(fragment, block, true) != Block::kNone;
 }
 
 // Whether the block runs straight into a call, an indirect jump or a trap. The target or the runtime then
@@ -89,7 +92,7 @@ void place_checks(Fragment& fragment, EntryKind kind) {
         put_off(fragment, i, arrival);
       }
     }
-    block.flag_spot = flag_spot_of(fragment, block, block.checks_budget ? kMaxCheckDelay : SIZE_MAX);
+    block.flag_spot = flag_spot_of(fragment, block, block.checks_budget);
   }
 }
 

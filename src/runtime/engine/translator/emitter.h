@@ -10,6 +10,8 @@ namespace skidless::engine {
 
 namespace word {
 inline constexpr ThreadWord kCounter{SLOT_COUNTER};
+// Its top 16 bits, which are zero once the budget is spent.
+inline constexpr ThreadWord kCounterTop{SLOT_COUNTER + 6};
 inline constexpr ThreadWord kSelf{SCRATCH_SELF};
 inline constexpr ThreadWord kGuestR11{SCRATCH_GUEST_R11};
 inline constexpr ThreadWord kGuestGs{SCRATCH_GUEST_GS};

@@ -53,7 +53,6 @@ enum class Holder : uint8_t {
   Counter,
   Guest,
   Temporary,
-  Checking,  // the guest's %rcx, while %rcx holds the counter with its bytes reversed
 };
 
 // How the machine's state differs from the guest's at one point of translated code.

@@ -65,7 +65,7 @@ void Translator::emit_block(size_t index) {
   Charge charge = -out_.place().ahead;
   for (size_t i = block.first; i < block.end; i++) charge += all[i].charge;
   const bool adds_in_memory =
-      any(&Instrumentation::Traits::counts_blocks) || charge.tallies != Charge{}.tallies;
+      any(&Instrumentation::Traits::counts_blocks) || in_memory(charge).tallies != Charge{}.tallies;
   const bool at_spot =
       !striding() && block.flag_spot != Block::kNone && (block.checks_budget || adds_in_memory);
   if (!at_spot) emit_charge_keeping_flags(block, charge);

@@ -48,7 +48,8 @@ class Translator {
   void emit_charge_keeping_flags(const Block& block, const counts::Charge& charge);
   void emit_charge_before(const Instruction& spot, const Block& block, const counts::Charge& charge);
   void emit_check_keeping_flags();
-  void emit_tallies(counts::Charge charge, bool flags_are_dead);
+  counts::Charge in_memory(counts::Charge charge) const;
+  void emit_tallies(const counts::Charge& charge, bool flags_are_dead);
   void instrument_charge(const Block& block, bool flags_are_dead);
   void settle();
   void emit_verification(size_t first, size_t end);
