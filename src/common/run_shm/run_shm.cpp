@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/lifted_limit.h"
 #include "base/text.h"
 #include "common/run_shm/region_table.h"
 
@@ -68,6 +69,7 @@ Result<Fd> RunShm::create(const Settings& settings) {
                  .cause = describe_errno(error),
                  .remedy = "allow memfd_create, and files of at least 1 MiB (ulimit -f)"};
   };
+  const LiftedLimit lifted(RLIMIT_FSIZE);
   rlimit file_size{};
   sys::call(SYS_getrlimit, RLIMIT_FSIZE, &file_size);
   const uint64_t size = align_down(std::min<uint64_t>(offset_of(kMaxSlots), file_size.rlim_cur), kPageSize);

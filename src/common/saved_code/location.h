@@ -17,6 +17,8 @@ struct Location {
   bool read_only = false;
   // Stamps of the entries whose checksums some process of the run has found right. All of them share this.
   mutable std::array<uint64_t, 1024> checked{};
+  // How often a process of the run has saved.
+  mutable uint64_t saves = 0;
 
   bool is_on() const { return path[0] != '\0'; }
 };

@@ -7,6 +7,7 @@
 #include <ctime>
 
 #include "base/clock.h"
+#include "base/lifted_limit.h"
 #include "common/cpuid/extensions.h"
 #include "frontend/launch/service.h"
 #include "frontend/report/stat_formats.h"
@@ -90,6 +91,7 @@ Result<Recorded> record_into(trace::Directory& directory, const RecordOptions& o
 }  // namespace
 
 Result<RecordSession> create_record_session() {
+  const LiftedLimit lifted(RLIMIT_FSIZE);
   const uint64_t size =
       align_down(std::min<uint64_t>(trace::RecordSession::kMemory, limit_on(RLIMIT_FSIZE)), kPageSize);
   if (size < trace::RecordSession::kMinMemory) {

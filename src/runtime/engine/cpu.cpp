@@ -366,6 +366,10 @@ std::optional<Stop> Cpu::after_fault() {
     must_step_ = code_is_hidden_by_key_ = true;
     return std::nullopt;
   }
+  if (position->place.verifying && fault_.signal == SIGBUS && fault_.code == BUS_ADRALN) {
+    must_step_ = true;
+    return std::nullopt;
+  }
   if (position->place.verifying) {
     // The code has gone. Fetching it again raises the right fault.
     cache_.invalidate_fragment_at(host_pc);

@@ -136,6 +136,7 @@ long sys_clone(Thread& parent, const Syscall& call) {
   for (Tool* tool : tools) {
     if (const long error = tool->vet_clone(parent, *request); error < 0) return error;
   }
+  if (!request->has(CLONE_VM)) parent.machine.space.cache().reload_modules();
   if (!block_all_signals(parent)) return kNotStarted;
   AllToolData tool_data(tools.size());
   for (size_t i = tools.size(); i-- > 0;) tool_data[i] = tools[i]->child_planned(parent, *request);

@@ -100,12 +100,12 @@ class Assembler {
     thread(true, fits_byte(amount) ? 0x83 : 0x81, digit(0), to);
     fits_byte(amount) ? value(static_cast<int8_t>(amount)) : value(amount);
   }
-  // Compares 1, 2 or 4 bytes of memory with `expected`.
+  // Compares 1 or 4 bytes of memory with `expected`.
   void cmp(Memory with, std::span<const uint8_t> expected) {
-    if (expected.size() == 2) bytes({0x66});
     memory(false, expected.size() == 1 ? 0x80 : 0x81, digit(7), with);
     bytes(expected);
   }
+  void cmp(Memory with, Reg reg) { memory(true, 0x39, reg, with); }
 
   void invert(Reg reg) { registers(true, 0xf7, digit(2), reg); }
   void inc(Reg reg) { registers(true, 0xff, digit(0), reg); }

@@ -14,6 +14,7 @@ inline constexpr uint8_t kAddressSize = 0x67;
 inline constexpr uint8_t kEscape = 0x0f;
 inline constexpr uint8_t kJcc = 0x80;
 inline constexpr uint8_t kJne = 0x85;
+inline constexpr uint8_t kShortJne = 0x75;
 inline constexpr uint8_t kJge = 0x8d;  // Intel fuses this with an add, and not jns
 // `loop` and `jrcxz` reach only 127 bytes. Three bytes into this eight-byte nop stands a `jmp` with
 // a 32-bit displacement, so they can go anywhere and still fall through without a taken branch.

@@ -21,18 +21,12 @@ struct SharedRunShm {
   RunShm shm;
 };
 
-class FileSizeLimit {
- public:
-  explicit FileSizeLimit(rlim_t bytes) {
-    getrlimit(RLIMIT_FSIZE, &before_);
-    const rlimit limit{bytes, before_.rlim_max};
-    setrlimit(RLIMIT_FSIZE, &limit);
-  }
-  ~FileSizeLimit() { setrlimit(RLIMIT_FSIZE, &before_); }
-
- private:
-  rlimit before_{};
-};
+// For a child process, since a hard limit is for good.
+[[noreturn]] void check_under_file_size_limit(rlimit limit, void (*check)()) {
+  setrlimit(RLIMIT_FSIZE, &limit);
+  check();
+  _exit(testing::Test::HasFailure() ? 1 : 0);
+}
 
 void count_and_get_killed(int fd) {
   auto shm = RunShm::attach(fd);
@@ -93,8 +87,7 @@ TEST(RunShm, NeverGivesOneSlotToTwoThreads) {
   EXPECT_EQ(clashes, 0);
 }
 
-TEST(RunShm, FitsUnderAFileSizeLimitAndThenRunsOutOfSlots) {
-  const FileSizeLimit limit(kMiB);
+void take_all_slots() {
   SharedRunShm run;
   std::optional<SlotIndex> last;
   while (const auto index = run.shm.take_slot()) last = index;
@@ -104,9 +97,15 @@ TEST(RunShm, FitsUnderAFileSizeLimitAndThenRunsOutOfSlots) {
   EXPECT_EQ(run.shm.read_threads(run.fd.get())->size(), 1U);
 }
 
-TEST(RunShm, FailsUnderATinyFileSizeLimit) {
-  const FileSizeLimit limit(kPageSize);
-  EXPECT_FALSE(RunShm::create({}));
+TEST(RunShm, FitsUnderAFileSizeLimitAndThenRunsOutOfSlots) {
+  EXPECT_EXIT(check_under_file_size_limit({kMiB, kMiB}, take_all_slots), testing::ExitedWithCode(0), "");
+}
+
+TEST(RunShm, FailsUnderATinyFileSizeLimitUnlessThatIsSoft) {
+  const auto fails = [] { EXPECT_FALSE(RunShm::create({})); };
+  const auto works = [] { EXPECT_TRUE(RunShm::create({.tool_memory_size = kMiB})); };
+  EXPECT_EXIT(check_under_file_size_limit({kPageSize, kPageSize}, fails), testing::ExitedWithCode(0), "");
+  EXPECT_EXIT(check_under_file_size_limit({kPageSize, RLIM_INFINITY}, works), testing::ExitedWithCode(0), "");
 }
 
 TEST(RunShm, CountsRepeatedNotesAndDropsRetractedOnes) {

@@ -45,7 +45,7 @@ class CacheTest : public StatTest {
     return found;
   }
 
-  // One process looks at another's mappings, which are not disguised.
+  // One process looks at another's mappings, which the overlay leaves alone.
   bool runs_saved_code(const Argv& options = {}) const {
     const Outcome maps = run(counted(shell("cat /proc/$$/maps; true"), options), in_environment);
     EXPECT_THAT(maps.out, HasSubstr("libc"));

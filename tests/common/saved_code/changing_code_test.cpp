@@ -55,6 +55,24 @@ TEST_F(SavedCode, IsMappedByTheNextRun) {
   EXPECT_FALSE(runs_saved_code());
 }
 
+TEST_F(SavedCode, OfOneChildServesItsParentsLaterChildren) {
+  const std::string server = program(dir, R"(
+      #include <stdlib.h>
+      int main(void) {
+        for (int i = 0; i < 3; i++) {
+          int status = 0, sum = 0;
+          if (fork() == 0) {
+            asm(".rept 3000; add $1, %0; jnz 1f; 1: call 2f; jmp 3f; 2: ret; 3: nop; .endr" : "+r"(sum));
+            exit(sum != 3000);
+          }
+          if (wait(&status) < 0 || status != 0) return 1;
+        }
+        return system("grep -q '[.]code' /proc/$PPID/maps") != 0;
+      })");
+  EXPECT_EQ(run(skidless({"stat", "--no-cache", "--", server}), in_environment).exit_status, 1);
+  EXPECT_EQ(run(skidless({"stat", "--", server}), in_environment).exit_status, 0);
+}
+
 // Another process's view of the program's mappings shows the code cache.
 TEST_F(SavedCode, IsNotMadeOfTranslationsThatTheProgramHasOverwritten) {
   const std::string overwrites = program(dir, R"(

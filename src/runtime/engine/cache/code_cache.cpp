@@ -113,6 +113,11 @@ void CodeCache::while_all_are_absent(Action action) {
   closed_ = false;
 }
 
+void CodeCache::reload_modules() {
+  const Lock gate(gate_);
+  if (has_one_thread()) while_all_are_absent([&] { store_->reload_modules(); });
+}
+
 void CodeCache::invalidate(GuestRange range) {
   if (const Lock lock(mutex_); !store_->discard_fragments(range)) return;
   const Lock gate(gate_);

@@ -64,6 +64,8 @@ class CodeCache : NonCopyable {
   bool has_one_thread() const { return threads_ <= 1; }
   bool has_work_to_save(GuestRange range);
   void save(GuestRange range);
+  // Before a fork, so that a server's new children have what its earlier ones translated.
+  void reload_modules();
 
   // From now on, code also has the tallies and the traps of `needs`. That and the next three may empty the
   // cache, so the caller must not be present.

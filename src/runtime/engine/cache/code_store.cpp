@@ -52,6 +52,7 @@ CodeStore::CodeStore(CodeSource& source, const DecodeOptions& options, uint64_t 
     : source_(source),
       size_(size),
       saved_(saved),
+      saves_seen_(saved != nullptr ? std::atomic_ref(saved->saves).load() : 0),
       translator_(options),
       jump_tables_(layout::kIndirectTable.raw, kHugePageSize, PROT_READ | PROT_WRITE),
       general_(0, layout::kMaxCode) {
@@ -283,6 +284,22 @@ void CodeStore::save(GuestRange range) {
   for (Module* module : modules_.within(range)) {
     if (module->is_worth_saving())
       links_.while_cut_from(module->segment(), [&] { module->save(*directory); });
+  }
+  std::atomic_ref(saved_->saves)++;
+}
+
+void CodeStore::reload_modules() {
+  if (modules_.is_empty()) return;
+  const uint64_t saves = std::atomic_ref(saved_->saves);
+  if (std::exchange(saves_seen_, saves) == saves) return;
+  const auto directory = saved_code::Directory::open(*saved_);
+  for (Module* module : modules_.within({{}, {UINT64_MAX}})) {
+    if (!directory || !module->is_behind(*directory)) continue;
+    const GuestRange guest = module->guest();
+    // The entry is for this place only.
+    const uint32_t offset = module->segment().offset();
+    discard_modules(guest);
+    modules_.add(guest, translator_.options(), *translator_.instrumentation().key(), *saved_, offset);
   }
 }
 

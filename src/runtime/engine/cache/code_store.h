@@ -43,6 +43,9 @@ class CodeStore {
 
   bool has_work_to_save(GuestRange range) const;
   void save(GuestRange range);
+  // Loads the modules again of which other processes of the run have saved much more. No thread may be
+  // present.
+  void reload_modules();
 
   // For what is not a module's: steps, code that may change, and all code of a run that saves none.
   const Segment& general() const { return general_; }
@@ -62,6 +65,7 @@ class CodeStore {
   CodeSource& source_;
   uint64_t size_;
   const saved_code::Location* saved_;
+  uint64_t saves_seen_;
   Translator translator_;
 
   Arena jump_tables_;

@@ -14,6 +14,10 @@ namespace {
 constexpr uint64_t kFormat = 0x01'65'64'6f'63'6c'6b'73;
 // Saving costs time in proportion to the whole, so a module must have grown by one part in so many.
 constexpr size_t kMinGrowth = 256;
+// The same for loading it again.
+constexpr size_t kMinLead = 64;
+// With the side table and the index.
+constexpr uint64_t kEntryPerCodeByte = 2;
 
 // An entry is this, the page hashes, the index, and then each arena at a page of its own.
 constexpr size_t kPageHashes = 0;
@@ -115,6 +119,7 @@ bool Module::adopt(const saved_code::Directory& directory, const saved_code::Ope
   saved_index_ = SavedIndex(sections[kIndex], guest_.size());
   segment_.adopt(header.seal);
   loaded_fragments_ = saved_fragments_ = segment_.fragments().size();
+  loaded_size_ = entry.size;
   return true;
 }
 
@@ -141,6 +146,11 @@ bool Module::guest_is_unchanged() const {
 
 bool Module::is_worth_saving() const {
   return segment_.fragments().size() > saved_fragments_ + saved_fragments_ / kMinGrowth;
+}
+
+bool Module::is_behind(const saved_code::Directory& directory) const {
+  const uint64_t own = std::max(loaded_size_, kEntryPerCodeByte * segment_.code_size());
+  return directory.size_of(key_) > own + own / kMinLead + kSections * kPageSize;
 }
 
 std::vector<std::byte> Module::whole_index() const {

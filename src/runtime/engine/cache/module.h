@@ -32,6 +32,8 @@ class Module {
   // These bytes have been fetched for a translation.
   void depend_on(GuestAddr start, std::span<const uint8_t> bytes);
   bool is_worth_saving() const;
+  // Whether another process has saved much more of it than this one has.
+  bool is_behind(const saved_code::Directory& directory) const;
   // No exit may be linked to another segment.
   void save(const saved_code::Directory& directory);
 
@@ -54,6 +56,7 @@ class Module {
   SavedIndex saved_index_;
   size_t loaded_fragments_ = 0;
   size_t saved_fragments_ = 0;
+  uint64_t loaded_size_ = 0;
 };
 
 }  // namespace skidless::engine

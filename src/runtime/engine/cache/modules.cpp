@@ -108,10 +108,10 @@ std::optional<uint32_t> Modules::free_place(uint32_t capacity) const {
 }
 
 Module* Modules::add(GuestRange guest, const DecodeOptions& options, uint64_t instrumentation_key,
-                     const saved_code::Location& location) {
+                     const saved_code::Location& location, std::optional<uint32_t> offset) {
   if (std::ranges::any_of(declined_, [&](GuestRange range) { return range.overlaps(guest); })) return nullptr;
   const uint32_t capacity = capacity_for(guest);
-  const auto offset = free_place(capacity);
+  if (!offset) offset = free_place(capacity);
   const auto directory = saved_code::Directory::open(location);
   if (!offset || !directory || guest.size() > SavedIndex::kMaxGuestBytes || !within(guest).empty() ||
       saved_code::build_id().empty()) {

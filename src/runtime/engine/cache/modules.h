@@ -28,7 +28,7 @@ class Modules : NonCopyable {
 
   // Makes one, with its saved code if there is any, and enters that in the jump tables. It may decline.
   Module* add(GuestRange guest, const DecodeOptions& options, uint64_t instrumentation_key,
-              const saved_code::Location& location);
+              const saved_code::Location& location, std::optional<uint32_t> offset = std::nullopt);
   void remove(const Module& module);
   void clear();
 

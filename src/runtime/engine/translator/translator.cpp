@@ -1,8 +1,6 @@
-// A fragment's blocks and their instructions. charges.cpp has what counts them, and
-// branches.cpp how control comes and goes.
+// A fragment's blocks and their instructions. charges.cpp has what counts them, branches.cpp how control
+// comes and goes, and verification.cpp what code that may change has besides.
 #include "runtime/engine/translator/translator.h"
-
-#include <bit>
 
 #include "base/fatal.h"
 #include "runtime/engine/translator/operand_rewriter.h"
@@ -32,6 +30,7 @@ void Translator::emit_fragment() {
   forward_branches_.clear();
   pending_calls_.clear();
   replacements_.clear();
+  verified_until_ = 0;
   stripe_ = request_.pc.raw ^ request_.pc.raw >> 4;
   out_.begin(request_.pc);
   for (Instrumentation* each : instrumentation_.all()) each->fragment_started(request_.id, request_.pc);
@@ -73,7 +72,7 @@ void Translator::emit_block(size_t index) {
   for (size_t i = block.first; i < block.end; i++) {
     const Instruction& instruction = all[i];
     out_.at(instruction.pc);
-    if (request_.may_change && (i == block.first || all[i - 1].stores)) emit_verification(i, block.end);
+    emit_verification(i);
     // A shared call is instrumented where it is made: a thread that jumps there may have to come back.
     if (!instruction.is_call() || !shares_calls()) instrument(&Instrumentation::emit_before, instruction);
     if (at_spot && i == block.flag_spot) emit_charge_before(instruction, block, charge);
@@ -140,8 +139,7 @@ void Translator::emit_tail() {
 //     jmp  *%gs:syscall
 void Translator::emit_trap(const Instruction& trap) {
   out_.at(trap.pc);
-  if (request_.may_change)
-    emit_verification(fragment_.instructions.size() - 1, fragment_.instructions.size());
+  emit_verification(fragment_.instructions.size() - 1);
   if (trap.trap.kind != TrapKind::Requested && trap.trap.kind != TrapKind::X87Pointer)
     instrument(&Instrumentation::emit_before, trap);
   settle();
@@ -160,42 +158,6 @@ void Translator::emit_trap(const Instruction& trap) {
   }
   out_.hot().bytes({kJmp});
   out_.displacement_to_stub(out_.add_exit(exit));
-}
-
-// Compares the guest's code with what it was, up to the next store, which could change the rest.
-//     mov  %rax, %gs:spill
-//     lahf; seto %al
-//     mov  $pc, %r11
-//     cmpl $bytes, offset(%r11)   for each one, two or four bytes
-//     jne  stub
-//     add  $0x7f, %al; sahf
-//     mov  %gs:spill, %rax
-void Translator::emit_verification(size_t first, size_t end) {
-  const std::span<const Instruction> all = fragment_.instructions;
-  size_t last = first;
-  while (last + 1 < end && !all[last].stores) last++;
-  const std::span<const uint8_t> expected(all[first].bytes, all[last].next() - all[first].pc);
-
-  Assembler& code = out_.hot();
-  out_.hold(Holder::Temporary);
-  out_.spill(Reg::Rax);
-  code.flags_to_ax();
-  load_address(out_, kCounterReg, all[first].pc);
-  out_.place().verifying = true;
-  const uint16_t stale =
-      out_.add_exit({.target = all[first].pc, .place = out_.place(), .kind = ExitKind::Stale});
-  out_.mark(code.size());
-  // Each load is aligned, since the guest may have set the alignment-check flag.
-  for (size_t done = 0, width = 0; done < expected.size(); done += width) {
-    const int alignment = std::min(2, std::countr_zero((all[first].pc + done).raw));
-    width = std::min(size_t{1} << alignment, std::bit_floor(expected.size() - done));
-    code.cmp({kCounterReg, static_cast<int32_t>(done)}, expected.subspan(done, width));
-    code.bytes({kEscape, kJne});
-    out_.displacement_to_stub(stale);
-  }
-  out_.place().verifying = false;
-  code.flags_from_ax();
-  out_.restore(Reg::Rax);
 }
 
 }  // namespace skidless::engine

@@ -52,7 +52,8 @@ class Translator {
   void emit_tallies(const counts::Charge& charge, bool flags_are_dead);
   void instrument_charge(const Block& block, bool flags_are_dead);
   void settle();
-  void emit_verification(size_t first, size_t end);
+  void emit_verification(size_t first);
+  size_t end_of_verification(size_t first) const;
 
   void emit_branch(const Instruction& branch, const Block& block);
   void emit_direct(std::initializer_list<uint8_t> opcode, GuestAddr target, uint8_t block);
@@ -87,6 +88,7 @@ class Translator {
   // For each register that has been left spilled, the instruction that replaces it.
   std::vector<std::pair<const Instruction*, Reg>> replacements_;
   size_t current_block_ = 0;
+  size_t verified_until_ = 0;  // an index of an instruction
   size_t stripe_ = 0;
   Emitter out_;
 };
