@@ -19,7 +19,7 @@ option(SKIDLESS_SANITIZE "Build the front end with ASan and UBSan, and use the r
 
 find_program(CCACHE ccache)
 if(CCACHE AND NOT DEFINED CMAKE_CXX_COMPILER_LAUNCHER)
-  # Without these it cannot keep the tests' precompiled header.
+  # Without these it cannot keep what uses a precompiled header.
   set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_SLOPPINESS=pch_defines,time_macros "${CCACHE}")
 endif()
 

@@ -2,7 +2,9 @@
 add_library(skidless_settings INTERFACE)
 target_include_directories(skidless_settings INTERFACE "${PROJECT_SOURCE_DIR}/src")
 target_compile_options(skidless_settings INTERFACE
-  "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wshadow;-Wno-missing-field-initializers;-fPIE;-ffunction-sections>")
+  "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wshadow;-Wno-missing-field-initializers;-fPIE;-ffunction-sections>"
+  # The runtime must not touch errno.
+  -fno-math-errno)
 # Every shared library costs start-up time.
 target_link_options(skidless_settings INTERFACE
   "$<IF:$<BOOL:$<TARGET_PROPERTY:IS_RUNTIME>>,-static-pie,-pie;-static-libstdc++;-static-libgcc>"
@@ -13,6 +15,14 @@ if(SKIDLESS_SANITIZE)
   target_compile_definitions(skidless_settings INTERFACE _GLIBCXX_ASSERTIONS)
   target_link_options(skidless_settings INTERFACE -fsanitize=address,undefined)
 endif()
+
+# What every library has precompiled.
+file(CONFIGURE OUTPUT empty.cpp CONTENT "")
+add_library(common_headers OBJECT "${PROJECT_BINARY_DIR}/empty.cpp")
+target_link_libraries(common_headers PRIVATE skidless_settings)
+target_precompile_headers(common_headers PRIVATE
+  <algorithm> <array> <atomic> <charconv> <chrono> <filesystem> <fmt/core.h> <fstream> <functional> <map> <memory>
+  <mutex> <optional> <set> <span> <string> <unordered_map> <variant> <vector>)
 
 # Adds each directory below the current one that has a CMakeLists.txt, but for those that match `except`.
 function(add_subdirectories except)
@@ -44,6 +54,9 @@ function(skidless_library)
   endif()
   # Most of a file's time goes to its headers. In one file, the private names of a library's sources must differ.
   set_target_properties(${name} PROPERTIES UNITY_BUILD ${SKIDLESS_UNITY} UNITY_BUILD_BATCH_SIZE 0)
+  if(SKIDLESS_UNITY)
+    target_precompile_headers(${name} REUSE_FROM common_headers)
+  endif()
   if(LIBRARY_COLD)
     target_compile_options(${name} PRIVATE $<$<CONFIG:Release>:-O1>)
   endif()

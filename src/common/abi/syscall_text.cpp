@@ -13,7 +13,7 @@ namespace {
 
 std::string hex(uint64_t value) { return value == 0 ? "0" : fmt::format("{:#x}", value); }
 
-std::string quoted(std::string_view text) {
+std::string in_quotes(std::string_view text) {
   std::string escaped;
   for (const char letter : text) {
     if (letter == '"' || letter == '\\') escaped += '\\';
@@ -92,7 +92,7 @@ std::string describe_syscall(long number, const sys::Args& args, std::span<const
     if (is_known && type == Type::Absent) break;
     if (i != 0) text += ", ";
     if (is_text(type) && !texts.empty()) {
-      text += args[i] == 0 ? "NULL" : quoted(texts.front());
+      text += args[i] == 0 ? "NULL" : in_quotes(texts.front());
       texts = texts.subspan(1);
     } else {
       const std::string name = command_name(description, args, i);

@@ -54,6 +54,7 @@ Result<Finished> run_under_runtime(std::span<const std::string> command, int shm
     gate->first = Fd();
     if (read(gate->second.get(), &go, 1) != 1) _exit(kOwnErrorStatus);
     caller_signals.restore();
+    find_saved_translations(shm_fd);
     if (before_exec) before_exec();
     start_program(runtime->get(), shm_fd, *path, command);
   }

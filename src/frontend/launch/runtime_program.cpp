@@ -40,7 +40,17 @@ Result<Fd> open_runtime() {
                .remedy = kReinstall};
 }
 
+void find_saved_translations(int shm_fd) {
+  const auto shm = run_shm::RunShm::attach(shm_fd);
+  // A replay has no effect outside, so it only reads.
+  if (const auto place = CacheSettings::from_environment();
+      shm && place && shm->settings().code_cache.is_saved)
+    shm->saved_translations() =
+        place->prepare(shm->settings().tracing.mode == run_shm::Tracing::Mode::Replay);
+}
+
 void exec_runtime(int runtime_fd, int shm_fd, std::vector<std::string> words) {
+  find_saved_translations(shm_fd);
   words.insert(words.begin(), "skidless-runtime");
   exec_runtime(runtime_fd, shm_fd, words, {});
 }
@@ -50,9 +60,6 @@ void exec_runtime(int runtime_fd, int shm_fd, std::span<const std::string> argum
   const auto shm = run_shm::RunShm::attach(shm_fd);
   if (!shm) exit_with(shm.error());
   const run_shm::Tracing& tracing = shm->settings().tracing;
-  // A replay has no effect outside, so it only reads.
-  if (const auto place = CacheSettings::from_environment(); place && shm->settings().code_cache.is_saved)
-    shm->saved_translations() = place->prepare(tracing.mode == run_shm::Tracing::Mode::Replay);
   for (const int fd : {runtime_fd, shm_fd, tracing.directory_fd, tracing.state_fd}) fcntl(fd, F_SETFD, 0);
   const long error = sys::call(SYS_execveat, runtime_fd, "", pointers_to(arguments).data(),
                                pointers_to(environment).data(), AT_EMPTY_PATH);

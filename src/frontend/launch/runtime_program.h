@@ -17,5 +17,7 @@ Result<Fd> open_runtime();
                                std::span<const std::string> environment);
 // For a mode that runs no program of the user's: `words` follow the runtime's name.
 [[noreturn]] void exec_runtime(int runtime_fd, int shm_fd, std::vector<std::string> words);
+// Tells the run where they are. A hermetic run must ask before its environment is replaced.
+void find_saved_translations(int shm_fd);
 
 }  // namespace skidless::launch

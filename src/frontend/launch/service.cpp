@@ -3,6 +3,7 @@
 #include <sys/random.h>
 #include <unistd.h>
 
+#include "base/lifted_limit.h"
 #include "common/cpuid/cpuid.h"
 
 namespace skidless::launch {
@@ -24,6 +25,7 @@ Result<Fd> Service::create_shm(run_shm::Settings settings) const {
   settings.tool_memory_size = perf::ServiceSettings::kMemorySize;
   auto shm = run_shm::RunShm::create(settings);
   if (!shm) return shm;
+  const LiftedLimit lifted(RLIMIT_FSIZE);
   if (pwrite(shm->get(), &settings_, sizeof settings_,
              static_cast<off_t>(run_shm::RunShm::tool_memory_offset())) < 0) {
     return Error{.what = "cannot pass the PMU's settings on",

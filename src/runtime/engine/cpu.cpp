@@ -200,7 +200,7 @@ std::optional<Stop> Cpu::run_once(InsnCount deadline, uint64_t max_weight, Arriv
 
   budget = std::min(budget, start_traces());
   if (cache_.is_paced()) budget <<= counts::Slot::kCounterBits;
-  slot().set_counter(-static_cast<int64_t>(budget), cache_.packed_tally());
+  slot().set_counter(-static_cast<int64_t>(budget), cache_.options().packed_tally());
   // From here on, a handler spends this budget.
   if (interrupted_ != 0) return std::nullopt;
   slot().state.store(counts::Slot::State::Running, std::memory_order_relaxed);
@@ -248,13 +248,14 @@ void Cpu::read_traces(bool faulted) {
 }
 
 // The CPU remembers where the last x87 instruction was, which is in the cache. Zero is what AMD's CPUs may
-// give anyway.
+// give anyway, and so the portable CPU gives it on any host.
 void Cpu::translate_x87_pointer() {
   const HostAddr pointer{vectors.x87_pointer()};
   if (!CodeCache::contains(pointer)) return;
   const bool may_be_gone = scratch().exit == EXIT_AFTER_DIRECT_SYSCALL &&
                            (cache_.closing() || cache_.flushes() != scratch().direct.flushes_seen);
-  const auto position = may_be_gone ? std::nullopt : cache_.position_at(pointer);
+  const auto position =
+      may_be_gone || cache_.options().portable_cpu ? std::nullopt : cache_.position_at(pointer);
   vectors.set_x87_pointer(position ? position->pc.raw : 0);
 }
 

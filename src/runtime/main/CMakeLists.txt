@@ -5,7 +5,7 @@ skidless_library(
   EXCEPT allocation.cpp rebase.cpp)
 # It runs before libc has set up thread-local memory and chosen its string functions.
 set_source_files_properties(startup.cpp PROPERTIES
-  COMPILE_OPTIONS "-fno-stack-protector;-fno-builtin")
+  COMPILE_OPTIONS "-fno-stack-protector;-fno-builtin" SKIP_PRECOMPILE_HEADERS ON)
 
 add_executable(rebase-runtime rebase.cpp)
 target_link_libraries(rebase-runtime PRIVATE base)

@@ -55,6 +55,16 @@ TEST_F(SavedCode, IsMappedByTheNextRun) {
   EXPECT_FALSE(runs_saved_code());
 }
 
+TEST_F(SavedCode, ServesAHermeticRunThatCannotTell) {
+  const Argv command = shell(
+      "cat /proc/$$/maps /proc/$$/smaps /proc/self/maps /proc/$$/status; ls /proc/$$/fd /proc/$$/map_files; "
+      "ls /usr | sort");
+  const Shown expected = result_of(command, {"--hermetic", "--no-cache"});
+  EXPECT_TRUE(entries().empty());
+  for (int i = 0; i < 3; i++) EXPECT_EQ(result_of(command, {"--hermetic"}), expected) << "run " << i;
+  EXPECT_FALSE(entries().empty());
+}
+
 TEST_F(SavedCode, OfOneChildServesItsParentsLaterChildren) {
   const std::string server = program(dir, R"(
       #include <stdlib.h>

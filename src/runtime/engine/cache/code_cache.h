@@ -79,7 +79,7 @@ class CodeCache : NonCopyable {
   bool is_paced() const { return pace_ != counts::Event::Instructions; }
   // The caller is present.
   const InstrumentationList& instrumentation() const { return instrumentation_; }
-  std::optional<counts::Tally> packed_tally() const { return options_.packed_tally(); }
+  const DecodeOptions& options() const { return options_; }
   FragmentId fragment_of(ExitId exit) const;
   FragmentId fragment_of(HostAddr code) const;
 

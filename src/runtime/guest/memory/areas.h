@@ -22,11 +22,11 @@ inline constexpr GuestRange kMap32Bit{{kGiB}, {2 * kGiB}};
 // All that is not the guest's lies in these.
 inline constexpr std::array kRuntimeRanges{engine::layout::kReserved, own_memory::kRange};
 
-// A mapping that grows down takes such an address without a call, and so without an area.
-inline bool can_grow_to(GuestAddr address) {
-  return address < kStackTop &&
-         std::ranges::none_of(kRuntimeRanges, [&](GuestRange own) { return own.contains(address); });
+inline bool is_runtimes(GuestAddr address) {
+  return std::ranges::any_of(kRuntimeRanges, [&](GuestRange own) { return own.contains(address); });
 }
+// A mapping that grows down takes such an address without a call, and so without an area.
+inline bool can_grow_to(GuestAddr address) { return address < kStackTop && !is_runtimes(address); }
 }  // namespace layout
 
 enum class Origin : uint8_t {

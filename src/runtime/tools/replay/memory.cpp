@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/lifted_limit.h"
 #include "common/trace/file_store.h"
 #include "runtime/engine/guest_memory.h"
 
@@ -30,6 +31,7 @@ Result<> checked(std::string_view verb, GuestRange range, long result) {
 
 Fd new_object_file(uint64_t size) {
   Fd file(sys::call(SYS_memfd_create, "skidless-shared", MFD_CLOEXEC));
+  const LiftedLimit lifted(RLIMIT_FSIZE);
   const long error = file ? sys::call(SYS_ftruncate, file.get(), size) : 0;
   return error < 0 ? Fd(error) : std::move(file);
 }
@@ -101,6 +103,7 @@ Result<int> Memory::file_for(const trace::Map& map, std::shared_ptr<Object>& obj
     objects_[map.object] = object = std::make_shared<Object>(Object{map.object, new_object_file(0)});
   }
   object->size = std::max(object->size, map.offset + map.range.size());
+  const LiftedLimit lifted(RLIMIT_FSIZE);
   const long error =
       object->file ? sys::call(SYS_ftruncate, object->file.get(), object->size) : object->file.get();
   if (error < 0) return cannot("make shared memory for", map.range, error);

@@ -50,6 +50,7 @@ TEST_F(PortableCpu, SavesItsStateInOneForm) {
       "xsave: components 7, control 0x37f, last instruction 0, mask 0xffff, ymm5 1 to 4, written up to 832\n"
       "xsave of SSE alone: components 2, written up to 520\n"
       "fxsave: last instruction 0, written up to 416\n"
+      "fnstenv: last instruction 0\n"
       "restored: ymm5 1 to 4\n"
       "frame: size 832, components 7\n"
       "fault at the guard page 1, misaligned 1\n");

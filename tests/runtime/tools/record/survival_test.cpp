@@ -57,6 +57,15 @@ TEST_F(Survival, WhenNoMoreCanBeWritten) {
   EXPECT_THAT(replayed.err, HasSubstr("ends early: the recorder could not write any more (File too large)"));
 }
 
+TEST_F(Survival, UnderASoftLimitOnFileSizes) {
+  const Argv limited{"prlimit", "--fsize=4096:unlimited"};
+  const Outcome recorded = run(limited + recording(shell("echo first | cat")));
+  EXPECT_EQ(recorded, (Outcome{.exit_status = 0, .out = "first\n"}));
+  EXPECT_EQ(replay(), recorded);
+  for (const Argv& tool : {Argv{"run"}, Argv{"stat", "--hermetic"}, Argv{"profile", "-o", "/dev/null"}})
+    EXPECT_EQ(run(limited + skidless(tool) + Argv{"echo", "fine"}).out, "fine\n") << tool[0];
+}
+
 TEST_F(Survival, OnAFullDisk) {
   const Argv in_namespace{"unshare", "--user", "--map-root-user", "--mount"};
   if (run(in_namespace + Argv{"mount", "-t", "tmpfs", "none", dir.path()}).exit_status != 0)

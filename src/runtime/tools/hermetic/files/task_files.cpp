@@ -16,9 +16,9 @@ namespace {
 namespace overlay = guest::overlay;
 
 // They tell of the host's scheduler, memory or control groups, and a kernel can be built without each.
-constexpr std::string_view kHiddenEntries[] = {"autogroup", "cgroup", "cpuset",    "io",           "latency",
-                                               "numa_maps", "sched",  "schedstat", "smaps_rollup", "stack",
-                                               "syscall",   "timers", "wchan"};
+constexpr std::string_view kHiddenEntries[] = {
+    "map_files", "autogroup", "cgroup",       "cpuset", "io",      "latency", "numa_maps",
+    "sched",     "schedstat", "smaps_rollup", "stack",  "syscall", "timers",  "wchan"};
 
 // The parent of orphans, and of the caller.
 constexpr int kInit = 1;
@@ -163,15 +163,20 @@ std::string mapping(FileTable& files, std::string_view line) {
       kNameColumn, trimmed(rest));
 }
 
-// In smaps, how much is resident depends on the host, so all of it is said to be.
+// In smaps, how much is resident depends on the host, so all of it is said to be. Another process's file
+// still has the runtime's mappings, which depend on what was in the cache.
 std::string mappings(const Subject& subject, std::string_view host) {
   std::string text;
   std::string_view size;
+  bool is_runtimes = false;
   while (!host.empty()) {
     const std::string_view line = take_until(host, '\n');
     std::string_view value = line;
     const std::string_view key = take_until(value, ':');
-    if (key.find(' ') != std::string_view::npos) {
+    const bool is_heading = key.find(' ') != std::string_view::npos;
+    if (is_heading) is_runtimes = guest::layout::is_runtimes({leading_number<uint64_t>(line, 16)});
+    if (is_runtimes) continue;
+    if (is_heading) {
       text.append(mapping(subject.caller.run.files, line)) += '\n';
     } else if (key == "Size" || key == "Rss" || key == "Pss") {
       if (key == "Size") size = trimmed(value);

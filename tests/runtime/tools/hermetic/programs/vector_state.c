@@ -56,6 +56,8 @@ int main(void) {
   poison();
   _fxsave64(area);
   printf("fxsave: last instruction %lu, written up to %d\n", FIELD(uint64_t, area, 8), written());
+  asm volatile("fld1; fstp %%st; fnstenv %0; fldenv %0" : "+m"(area));
+  printf("fnstenv: last instruction %u\n", FIELD(uint32_t, area, 12));
   printf("restored: ymm5 %lu to %lu\n", lanes[0], lanes[3]);
 
   sigaction(SIGUSR1, &(struct sigaction){.sa_sigaction = show_frame, .sa_flags = SA_SIGINFO}, NULL);
