@@ -9,7 +9,7 @@
 
 namespace skidless::perf {
 
-// What `skidless run` tells its runtimes. It stands at the start of the shared memory's tool memory.
+// What `skidless run` tells its runtimes. It stands at the start of the tool's part of the shared memory.
 struct ServiceSettings {
   // For all of a run's events and ring buffers. Only what is in use takes memory.
   static constexpr uint64_t kMemorySize = kGiB;

@@ -379,7 +379,7 @@ Decoder::Decoder(const DecodeOptions& options) : options_(options) {
 }
 
 Result<Instruction, DecodeError> Decoder::decode(std::span<const uint8_t> bytes, GuestAddr pc,
-                                                 bool find_stores) const {
+                                                 bool find_accesses) const {
   ZydisDecoderContext context;
   Decoded decoded;
   const ZyanStatus status =
@@ -398,7 +398,7 @@ Result<Instruction, DecodeError> Decoder::decode(std::span<const uint8_t> bytes,
   const bool counts_memory =
       tallies.has(Tally::Load) || tallies.has(Tally::Store) || tallies.has(Tally::Cycle);
   OperandUse use;
-  if (find_stores || counts_memory || may_name_counter_reg(decoded, extended)) {
+  if (find_accesses || counts_memory || may_name_counter_reg(decoded, extended)) {
     use = use_of(decoded, operands_of(zydis_, context, decoded));
   }
 
@@ -436,6 +436,7 @@ Result<Instruction, DecodeError> Decoder::decode(std::span<const uint8_t> bytes,
       (decoded.attributes & ZYDIS_ATTRIB_HAS_LOCK) != 0 || decoded.mnemonic == ZYDIS_MNEMONIC_XCHG;
   instruction.loads_stack_pointer = loads_stack_pointer(decoded, extended);
   instruction.stores_x87_pointer = stores_x87_pointer(decoded);
+  instruction.loads = use.loads;
   instruction.stores = use.stores;
   instruction.is_from_host = portability == Portability::FromHost;
 

@@ -107,7 +107,9 @@ struct Instruction {
   // It stores the address of the last x87 instruction, which must be the guest's and not the cache's.
   bool stores_x87_pointer : 1 = false;
   bool is_from_host : 1 = false;  // see Portability
-  bool stores : 1 = false;        // known only if the decoder was asked for it
+  // These are known only if the decoder was asked for them.
+  bool loads : 1 = false;
+  bool stores : 1 = false;
 
   GuestAddr next() const { return pc + length; }
   std::span<const uint8_t> encoding() const { return {bytes, length}; }
@@ -149,7 +151,7 @@ class Decoder {
 
   // The result points into `bytes`.
   Result<Instruction, DecodeError> decode(std::span<const uint8_t> bytes, GuestAddr pc,
-                                          bool find_stores = false) const;
+                                          bool find_accesses = false) const;
   struct RegisterUse {
     counts::EnumSet<Reg> all;  // every general register that it names or implies
     Reg replaced = Reg::None;  // one of those that it sets whole, whatever it held

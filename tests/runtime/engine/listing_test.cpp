@@ -65,6 +65,8 @@ std::vector<Listed> listed_cases() {
       {"An instruction that the runtime performs", "cpuid"},
       {"An instruction that stores the x87 pointer", "fld1; fnstenv (%rdi)"},
       {"Writable code", "add $1, %eax; mov %eax, (%rdi); ret", Direct, Placement::Near, true},
+      {"Writable code, with a branch on a register and one on memory",
+       "test %eax, %eax; jz .+0x100; cmpl $0, 0x100(%rdi); jz .+0x100; int3", Direct, Placement::Near, true},
       {"A step", "call .+0x1000", Step1},
       {"A stride", "add $1, %eax; jne .+0x1000", Stride},
       {.title = "A loop, counting branches", .code = kLoopText, .events = {Event::Branches}},

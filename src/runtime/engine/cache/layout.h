@@ -26,7 +26,7 @@ inline constexpr uint64_t kColdPerHot = 4;
 inline constexpr uint64_t kFragments = kColdCode.raw + kGiB;
 static_assert(kColdPerHot * kHotCodeSize <= kGiB);
 
-// Every process of a run maps the shared memory's tool memory here, so it can hold plain pointers.
+// Every process of a run maps the tool's part of the shared memory here, so it can hold plain pointers.
 inline constexpr uint64_t kToolMemory = kFragments + kGiB;
 
 inline constexpr GuestRange kReserved{kNear.end, {kToolMemory + 2 * kGiB}};

@@ -38,14 +38,17 @@ std::vector<Piece> pieces_of(GuestRange range, bool aligned) {
 }  // namespace
 
 // One comparison covers all that runs from here until a store could change it. It ends where other paths
-// join, and at a backward branch, which is likely to be taken.
+// join, and at a backward branch, which is likely to be taken. It also ends at a branch after a load, by
+// which the guest may have learnt that another thread has changed the code.
 size_t Translator::end_of_verification(size_t first) const {
   const std::span<const Instruction> all = fragment_.instructions;
   size_t end = first + 1;
+  bool has_loaded = false;
   for (; end < all.size() && all[end].next() - all[first].pc <= kMaxVerifiedAtOnce; end++) {
     const Instruction& last = all[end - 1];
+    has_loaded |= last.loads;
     const auto joins_here = [&](const Block& block) { return block.first == end && block.is_target; };
-    if (last.stores || (last.is_conditional() && last.target <= last.pc) ||
+    if (last.stores || (last.is_conditional() && (has_loaded || last.target <= last.pc)) ||
         std::ranges::any_of(fragment_.blocks, joins_here))
       break;
   }

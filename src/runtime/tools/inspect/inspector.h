@@ -2,7 +2,7 @@
 //
 //     skidless-runtime inspect SHM_FD
 //
-// The shared memory's tracing state is its channel to the front end.
+// The tracing state's descriptor is its channel to the front end.
 #pragma once
 
 #include <optional>

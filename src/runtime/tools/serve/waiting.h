@@ -1,5 +1,5 @@
-// A wait on events is made of several waits of the kernel's: the poll notifier also rings for other events,
-// and a thread that is killed rings no eventfd. Together they keep the deadline and the mask of the one call.
+// A wait on events is made of several waits of the kernel's: the poll notifier also fires for other events,
+// and a thread that is killed notifies nobody. Together they keep the deadline and the mask of the one call.
 #pragma once
 
 #include <functional>
