@@ -7,6 +7,7 @@
 #include <cstring>
 
 #include "base/result.h"
+#include "common/abi/table/row.h"
 
 namespace skidless::abi {
 namespace {

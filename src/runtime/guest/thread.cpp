@@ -1,5 +1,6 @@
 #include "runtime/guest/thread.h"
 
+#include "runtime/guest/image/exec.h"
 #include "runtime/guest/machine.h"
 
 namespace skidless::guest {

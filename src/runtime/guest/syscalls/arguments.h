@@ -7,6 +7,7 @@
 #include <array>
 #include <optional>
 
+#include "base/units.h"
 #include "common/abi/table/row.h"
 #include "runtime/guest/kernel.h"
 
