@@ -103,7 +103,9 @@ Stop Cpu::run_while_present(InsnCount deadline, bool all_the_way) {
     if (max_weight == 0 || (may_stop_short && deadline - retired() <= kMaxBetweenChecks)) {
       return {.reason = Stop::Reason::Deadline};
     }
-    if (cache_.closing()) {
+    if (const bool promotes = cache_.should_promote(); promotes || cache_.closing()) {
+      presence_.leave();
+      if (promotes) cache_.promote();
       presence_.enter();
       arrival = {};
     }
@@ -186,6 +188,7 @@ std::optional<Stop> Cpu::run_once(InsnCount deadline, uint64_t max_weight, Arriv
   if (remaining > kMaxBetweenChecks && max_weight > kMaxWeightBetweenChecks) {
     budget = std::min({budget, remaining - kMaxBetweenChecks, max_weight - kMaxWeightBetweenChecks});
     if (is_step(arrival.kind)) arrival = {};
+    if (sampler_.is_in_burst() && cache_.makes_hot_traces()) arrival = {EntryKind::Step16};
   } else if (remaining > kMaxWithoutStrides && !arrival.strides_are_over) {
     budget = std::min(remaining, max_weight) + 1;
     if (arrival.kind != EntryKind::Stride) arrival = {EntryKind::Stride};
@@ -199,19 +202,33 @@ std::optional<Stop> Cpu::run_once(InsnCount deadline, uint64_t max_weight, Arriv
   if (!code) return stop_for(code.error());
 
   budget = std::min(budget, start_traces());
-  if (cache_.is_paced()) budget <<= counts::Slot::kCounterBits;
-  slot().set_counter(-static_cast<int64_t>(budget), cache_.options().packed_tally());
+  const GuestAddr start = registers.pc;
+  slot().set_counter(-static_cast<int64_t>(budget << (cache_.is_paced() ? counts::Slot::kCounterBits : 0)),
+                     cache_.options().packed_tally());
   // From here on, a handler spends this budget.
   if (interrupted_ != 0) return std::nullopt;
   slot().state.store(counts::Slot::State::Running, std::memory_order_relaxed);
   enter(*code, kind);
-  const auto stop = faulted_at_.raw != 0 ? after_fault() : after_exit(deadline, arrival);
+  const bool faulted = faulted_at_.raw != 0;
+  const auto stop = faulted ? after_fault() : after_exit(deadline, arrival);
+  const uint64_t ran = remaining - (deadline - retired());
+  sampler_.ran(ran);
+  if (!faulted && !stop) sample(start, kind, ran + kMaxBetweenChecks >= budget);
   arrival.strides_are_over = is_step(kind) && (kind != EntryKind::Stride || arrival.strides_are_over);
   // During a direct call, another thread may have ended the process.
   if (slot().state.load(std::memory_order_relaxed) == counts::Slot::State::Running)
     slot().state.store(counts::Slot::State::Settled, std::memory_order_release);
   read_traces(stop && stop->reason == Stop::Reason::Fault);
   return stop;
+}
+
+void Cpu::sample(GuestAddr start, EntryKind kind, bool budget_is_spent) {
+  const ExitId id = scratch().exit;
+  if (!cache_.makes_hot_traces() || id == EXIT_AFTER_DIRECT_SYSCALL) return;
+  if (!is_step(kind) && budget_is_spent) sampler_.budget_spent(cache_.exit(id).is_of_hot_trace);
+  if (kind != EntryKind::Step16 || !sampler_.is_in_burst()) return;
+  const auto burst = sampler_.add({start + cache_.exit(id).place.guest_offset, registers.pc});
+  if (!burst.empty()) sampler_.pay_for(cache_.add_samples(burst));
 }
 
 Cpu::Trace& Cpu::trace_of(const Instrumentation& instrumentation) {

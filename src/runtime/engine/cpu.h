@@ -14,6 +14,7 @@
 #include "base/mapping.h"
 #include "base/non_copyable.h"
 #include "common/run_shm/run_shm.h"
+#include "runtime/engine/branch_sampler.h"
 #include "runtime/engine/cache/code_cache.h"
 #include "runtime/engine/engine.h"
 #include "runtime/x86/vector_state.h"
@@ -136,6 +137,7 @@ class Cpu : NonCopyable {
   std::optional<Stop> step_with_trap_flag(InsnCount deadline);
   void after_one_repetition(const Instruction& string, uint64_t left);
   std::optional<Stop> run_once(InsnCount deadline, uint64_t max_weight, Arrival& arrival);
+  void sample(GuestAddr start, EntryKind kind, bool budget_is_spent);
   void enter(HostAddr code, EntryKind kind);
   std::optional<Stop> after_exit(InsnCount deadline, Arrival& arrival);
   std::optional<Stop> after_fault();
@@ -156,6 +158,7 @@ class Cpu : NonCopyable {
   bool code_is_hidden_by_key_ = false;
   bool must_step_ = false;
   std::optional<Hold> hold_;
+  BranchSampler sampler_;
   // Left by take_fault.
   HostAddr faulted_at_;
   Fault fault_;

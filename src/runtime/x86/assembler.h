@@ -117,6 +117,12 @@ class Assembler {
     rex(false, Reg::None, Reg::None, reg);
     value(static_cast<uint8_t>(0x50 + low(reg)));
   }
+  void push(int32_t constant) {
+    bytes({0x68});
+    value(constant);
+  }
+  // The caller writes the displacement.
+  void begin_push_rip() { bytes({0xff, modrm(0, digit(6), Reg::Rbp)}); }
   void pop(Reg reg) {
     rex(false, Reg::None, Reg::None, reg);
     value(static_cast<uint8_t>(0x58 + low(reg)));

@@ -8,6 +8,7 @@ namespace skidless::x86 {
 inline constexpr uint8_t kJmp = 0xe9;
 inline constexpr uint8_t kShortJmp = 0xeb;
 inline constexpr uint8_t kCall = 0xe8;
+inline constexpr uint8_t kInt3 = 0xcc;
 inline constexpr uint8_t kLoop = 0xe2;
 inline constexpr uint8_t kJrcxz = 0xe3;
 inline constexpr uint8_t kAddressSize = 0x67;

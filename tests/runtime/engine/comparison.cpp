@@ -2,6 +2,9 @@
 
 #include <fmt/core.h>
 
+#include <map>
+#include <random>
+
 namespace skidless::engine::test {
 namespace {
 
@@ -63,6 +66,27 @@ void Comparison::switch_to(const Program& program, const NativeTrace& trace) {
   trace_ = &trace;
   engine_.code.areas = {program.code()};
   restart();
+}
+
+void Comparison::promote(std::optional<uint32_t> seed_of_lies) {
+  if (!engine_.cache.makes_hot_traces()) return;
+  std::map<GuestAddr, std::vector<BranchSample>> by_branch;
+  for (const NativeStep& step : trace_->steps) {
+    if (step.kind.events[counts::Event::Branches] != 0)
+      by_branch[step.before.pc].push_back({step.before.pc, step.next});
+  }
+  std::mt19937 random(seed_of_lies.value_or(0));
+  for (auto& [pc, samples] : by_branch) {
+    const auto branch = engine_.cache.instruction_at(pc);
+    if (branch && seed_of_lies && random() % 2 == 0) {
+      const std::array targets{branch->target, branch->next(), samples[random() % samples.size()].to,
+                               trace_->steps[random() % trace_->steps.size()].next};
+      samples = {{pc, targets[random() % targets.size()]}};
+      if (random() % 3 == 0) samples.push_back({pc, branch->next()});
+    }
+    for (uint32_t i = 0; i < BranchProfile::kHot; i++) engine_.cache.add_samples(samples);
+  }
+  engine_.cache.promote();
 }
 
 std::string Comparison::run_until(uint64_t retired) {
@@ -130,6 +154,11 @@ std::string compare_every_way(const Program& program, const NativeTrace& trace) 
       std::string found = comparison.run_to_end();
       if (found.empty()) found = comparison.run_in_hops(InsnCount::never().raw);
       if (found.empty()) found = comparison.stop_everywhere();
+      if (found.empty() && comparison.cache().makes_hot_traces()) {
+        comparison.promote();
+        found = comparison.run_in_hops(InsnCount::never().raw);
+        if (found.empty()) found = comparison.stop_everywhere();
+      }
       if (!found.empty())
         return fmt::format("with events {:#x}, instruments {:#x} and amd {}, {}", options.events.bits,
                            options.instruments.bits, amd, found);

@@ -29,6 +29,9 @@ class Comparison {
   void restart();
   // Goes on with another program at the same address, and invalidates only the bytes that differ.
   void switch_to(const Program& program, const NativeTrace& trace);
+  // Has the code translated again as hot traces, by the profile of the native run. With a seed, many of that
+  // profile's branches go elsewhere.
+  void promote(std::optional<uint32_t> seed_of_lies = std::nullopt);
   // Compares each fault on the way too. Beyond the trace's length, it runs to the end.
   std::string run_until(uint64_t retired);
   std::string run_to_end() { return run_until(InsnCount::never().raw); }
@@ -53,7 +56,7 @@ class Comparison {
   size_t faults_seen_ = 0;
 };
 
-// Whole and stopping everywhere; with instructions alone, with every event, and with every instrument too; in
+// Whole and stopping everywhere, and the same in hot traces; with instructions alone, with every event, and with every instrument too; in
 // both vendors' forms.
 std::string compare_every_way(const Program& program, const NativeTrace& trace);
 // That, in every placement, as read-only and as writable code.

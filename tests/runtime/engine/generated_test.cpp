@@ -141,26 +141,84 @@ void stops_short_of_any_count(const Program& program, const NativeTrace& trace) 
   require_agreement(Comparison(program, trace, options).stop_short_of_every_count(options.pace));
 }
 
+struct SavedCode {
+  SavedCode() {
+    RC_ASSERT(static_cast<bool>(directory));
+    location.inode = directory->inode();
+    dir.path().copy(location.path.data(), dir.path().size());
+  }
+
+  skidless::test::TempDir dir;
+  Result<saved_code::Directory, std::string> directory = saved_code::Directory::open(dir.path().c_str(), kGiB);
+  saved_code::Location location{.max_bytes = kGiB};
+};
+
 // Each engine goes further than the one before, from what that has saved.
 void stops_exactly_in_saved_code(const Program& program, const NativeTrace& trace) {
-  const skidless::test::TempDir dir;
-  const auto directory = saved_code::Directory::open(dir.path().c_str(), kGiB);
-  RC_ASSERT(static_cast<bool>(directory));
-  saved_code::Location location{.inode = directory->inode(), .max_bytes = kGiB};
-  dir.path().copy(location.path.data(), dir.path().size());
+  const SavedCode saved;
   EngineOptions options = any_options();
-  options.saved = &location;
+  options.saved = &saved.location;
   options.instruments.bits &= kSavedInstruments.bits;
   for (const uint64_t retired : {trace.length() / 2, InsnCount::never().raw}) {
     Comparison growing(program, trace, options);
     require_agreement(growing.run_until(retired));
     growing.cache().save(program.code().range);
   }
-  RC_ASSERT(directory->list().size() == size_t{1});
+  RC_ASSERT(saved.directory->list().size() == size_t{1});
   Comparison loaded(program, trace, options);
   require_agreement(loaded.run_to_end());
   RC_ASSERT_FALSE(loaded.cache().has_work_to_save(program.code().range));
   require_agreement(loaded.stop_everywhere());
+}
+
+EngineOptions any_options_for_hot_traces() {
+  EngineOptions options = any_options();
+  options.pace = Event::Instructions;
+  options.events.bits &= ~(1U << static_cast<int>(Event::TakenBranches));
+  options.instruments = any_subset(kInstrumentsOfHotTraces);
+  return options;
+}
+
+std::optional<uint32_t> any_lies() {
+  return any_below(2) == 0 ? std::nullopt : std::optional(any_below(UINT32_MAX));
+}
+
+// The traces are made at any point of a run.
+void stops_exactly_in_hot_traces(const Program& program, const NativeTrace& trace) {
+  Comparison comparison(program, trace, any_options_for_hot_traces());
+  RC_ASSERT(comparison.cache().makes_hot_traces());
+  require_agreement(comparison.run_until(any_below(trace.length() + 1)));
+  comparison.promote(any_lies());
+  require_agreement(comparison.run_to_end());
+  require_agreement(comparison.stop_everywhere());
+  for (const uint64_t hop : {kMaxBetweenChecks + 1, kMaxBetweenChecks + 2 + any_below(kMaxBetweenChecks)})
+    require_agreement(comparison.run_in_hops(hop));
+}
+
+// Hot traces replace part of a saved segment, and are then saved with the rest.
+void stops_exactly_in_saved_hot_traces(const Program& program, const NativeTrace& trace) {
+  const SavedCode saved;
+  EngineOptions options = any_options_for_hot_traces();
+  options.saved = &saved.location;
+  for (const uint64_t retired : {trace.length() / 2, trace.length()}) {
+    Comparison growing(program, trace, options);
+    require_agreement(growing.run_until(retired));
+    if (retired == trace.length() || any_below(2) == 0) growing.promote(any_lies());
+    require_agreement(growing.run_in_hops(InsnCount::never().raw));
+    growing.cache().save(program.code().range);
+  }
+  Comparison loaded(program, trace, options);
+  require_agreement(loaded.run_to_end());
+  RC_ASSERT_FALSE(loaded.cache().has_work_to_save(program.code().range));
+  require_agreement(loaded.stop_everywhere());
+}
+
+TEST(GeneratedPrograms, StopExactlyInHotTraces) {
+  EXPECT_TRUE(holds_for_programs({.faults = true}, stops_exactly_in_hot_traces));
+}
+
+TEST(GeneratedPrograms, StopExactlyInSavedHotTraces) {
+  EXPECT_TRUE(holds_for_programs({.faults = true}, stops_exactly_in_saved_hot_traces));
 }
 
 TEST(GeneratedPrograms, StopExactlyInSavedCode) {
@@ -198,6 +256,7 @@ TEST(GeneratedPrograms, StopExactlyAfterTheirCodeIsReplaced) {
     std::optional<Program> program(std::in_place, generate_program(seeds, {}), placement);
     NativeTrace trace = trace_natively(*program);
     Comparison comparison(*program, trace, any_options());
+    if (any_below(2) == 0) comparison.promote();
     require_agreement(comparison.stop_everywhere());
 
     seeds[any_below(seeds.size())]++;

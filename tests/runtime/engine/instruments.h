@@ -20,6 +20,7 @@ using InstrumentSet = counts::EnumSet<Instrument>;
 inline constexpr InstrumentSet kAllInstruments{0b11'1111};
 inline constexpr InstrumentSet kInstrumentsThatNeverStop{0b1111};
 inline constexpr InstrumentSet kSavedInstruments{0b111};
+inline constexpr InstrumentSet kInstrumentsOfHotTraces{0b110};
 
 // An instruction that the native run has retired.
 struct NativeStep {

@@ -52,7 +52,8 @@ CodeCache::CodeCache(CodeSource& source, const DecodeOptions& options, uint64_t 
                      const saved_code::Location* saved)
     : pace_(options.pace),
       options_(options),
-      store_(std::make_unique<CodeStore>(source, options, size, saved)) {}
+      store_(std::make_unique<CodeStore>(source, options, size, saved)),
+      makes_hot_traces_(store_->makes_hot_traces()) {}
 
 CodeCache::~CodeCache() = default;
 
@@ -111,6 +112,19 @@ void CodeCache::while_all_are_absent(Action action) {
   const Lock lock(mutex_);
   action();
   closed_ = false;
+}
+
+size_t CodeCache::add_samples(std::span<const BranchSample> samples) {
+  const Lock lock(mutex_);
+  const size_t new_branches = store_->add_samples(samples);
+  should_promote_ = store_->should_promote();
+  return new_branches;
+}
+
+void CodeCache::promote() {
+  const Lock gate(gate_);
+  should_promote_ = false;
+  while_all_are_absent([&] { store_->promote(); });
 }
 
 void CodeCache::reload_modules() {
@@ -181,6 +195,7 @@ void CodeCache::start_afresh(const DecodeOptions& options, Instrumentation* adde
     options_ = options;
     pace_ = options.pace;
     store_->reset(options, instrumentation_);
+    makes_hot_traces_ = store_->makes_hot_traces();
     flushes_++;
   });
 }

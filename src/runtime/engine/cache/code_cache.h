@@ -13,6 +13,7 @@
 #include "common/saved_code/location.h"
 #include "runtime/engine/cache/code_source.h"
 #include "runtime/engine/instrumentation/instrumentation.h"
+#include "runtime/engine/translator/branch_profile.h"
 #include "runtime/engine/translator/check_limits.h"
 #include "runtime/engine/translator/translation.h"
 
@@ -58,6 +59,13 @@ class CodeCache : NonCopyable {
 
   // One that the guest has reached since the last call: see Portability::FromHost.
   std::optional<GuestAddr> take_instruction_from_host();
+
+  // The caller is present for these two. The second returns how many are of branches that it did not know.
+  bool makes_hot_traces() const { return makes_hot_traces_; }
+  size_t add_samples(std::span<const BranchSample> samples);
+  bool should_promote() const { return should_promote_.load(std::memory_order_relaxed); }
+  // Has the code whose branches have become hot translated again, as hot traces. The caller must not be present.
+  void promote();
 
   // Saving and loading take descriptors for a moment, which another thread of the guest's could notice. So
   // both happen only while there is none.
@@ -139,6 +147,8 @@ class CodeCache : NonCopyable {
   DecodeOptions options_;
   InstrumentationList instrumentation_;
   std::unique_ptr<CodeStore> store_;
+  bool makes_hot_traces_;
+  std::atomic<bool> should_promote_ = false;
 };
 
 }  // namespace skidless::engine

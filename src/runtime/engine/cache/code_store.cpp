@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <csignal>
 #include <cstring>
+#include <forward_list>
 
 #include "base/fatal.h"
 #include "runtime/engine/cache/jump_tables.h"
@@ -35,6 +36,33 @@ class Known final : public KnownCode {
  private:
   const CodeStore& store_;
   bool for_module_;
+};
+
+// A hot trace stays within one file's code, so that it can be saved with that.
+class ProfiledCode final : public HotCode {
+ public:
+  ProfiledCode(CodeSource& source, const BranchProfile& profile, GuestRange range, Module* module)
+      : source_(source), profile_(profile), range_(range), module_(module) {}
+
+  std::optional<BranchProfile::Guess> guess(GuestAddr branch) const override { return profile_.guess(branch); }
+  GuestRange range() const override { return range_; }
+
+  std::span<const uint8_t> fetch(GuestAddr pc) override {
+    if (!range_.contains(pc)) return {};
+    auto& buffer = buffers_.emplace_front();
+    const auto wanted = std::span(buffer).first(std::min(buffer.size(), range_.end - pc));
+    const CodeSource::Fetched fetched = source_.fetch(pc, wanted);
+    const auto bytes = wanted.first(fetched.may_change ? 0 : fetched.size);
+    if (module_ != nullptr) module_->depend_on(pc, bytes);
+    return bytes;
+  }
+
+ private:
+  CodeSource& source_;
+  const BranchProfile& profile_;
+  GuestRange range_;
+  Module* module_;
+  std::forward_list<std::array<uint8_t, 256>> buffers_;
 };
 
 std::span<const std::byte> routines() { return {skidless_routines, skidless_routines_end}; }
@@ -78,6 +106,7 @@ void CodeStore::reset(const DecodeOptions& options, const InstrumentationList& i
   forward_links_ = kEndOfList;
   pointer_pages_.clear();
   fragments_by_page_.clear();
+  hot_traces_.clear();
 }
 
 std::optional<CodeStore::Found> CodeStore::find_exactly(GuestAddr pc, EntryKind kind) const {
@@ -105,9 +134,15 @@ Result<const Translation*, Fault> CodeStore::translation_of(GuestAddr pc, EntryK
   const CodeSource::Fetched fetched = source_.fetch(pc, std::span(bytes).first(wanted.size()));
   if (module != nullptr) module->depend_on(pc, std::span(bytes).first(fetched.size));
   const Known known(*this, module != nullptr);
+  GuestRange range;
+  if (!profile_.is_empty() && !is_step(kind) && !fetched.may_change && makes_hot_traces())
+    range = module != nullptr ? module->guest() : source_.module_at(pc);
+  ProfiledCode hot(source_, profile_, range, module);
+  range_of_last_trace_ = {range.start, std::max(range.end, pc + fetched.size)};
+  const bool may_be_trace = !range.empty() && range.size() <= kGiB;
   const auto translation =
       translator_.translate({pc, kind, std::span(bytes).first(fetched.size), fetched.may_change, &known,
-                             static_cast<FragmentId>(general_.fragments().size())});
+                             static_cast<FragmentId>(general_.fragments().size()), may_be_trace ? &hot : nullptr});
   if (!translation) return fault_for(translation.error(), pc, fetched);
   return *translation;
 }
@@ -138,7 +173,9 @@ CodeStore::Found CodeStore::install(const Translation& translation, Module* modu
   Segment& segment = module != nullptr ? module->segment() : general_;
   CachedFragment& fragment = segment.install(translation);
   const FragmentId id = module != nullptr ? kNoFragment : id_of(fragment);
-  if (module == nullptr) {
+  if (module == nullptr && translation.guest.empty()) {
+    hot_traces_.push_back({range_of_last_trace_, id});
+  } else if (module == nullptr) {
     FragmentId& first_in_page =
         fragments_by_page_.try_emplace(fragment.start.page_down(), kEndOfList).first->second;
     fragment.next_in_page = std::exchange(first_in_page, id);
@@ -226,13 +263,23 @@ void CodeStore::aim(const PlacedExit& exit, Found target, uint8_t skipped) {
 // its next loop or exit.
 void CodeStore::discard(CachedFragment& fragment) {
   if (std::exchange(fragment.stale, true)) return;
+  erase_entries(general_, fragment);
   for (const Entry& entry : general_.entries_of(fragment)) {
-    index_.erase(fragment.start + entry.guest_offset, entry.kind, fragment.hot_offset + entry.host_offset);
     if (entry.kill_offset == 0) continue;
     const HostAddr kill = fragment.hot() + entry.host_offset + entry.kill_offset;
     *reinterpret_cast<volatile uint8_t*>(kill.raw) = entry.kill_byte;
   }
   links_.cut(fragment.first_link);
+}
+
+void CodeStore::erase_entries(const Segment& segment, const CachedFragment& fragment) {
+  for (const Entry& entry : segment.entries_of(fragment))
+    index_.erase(fragment.start + entry.guest_offset, entry.kind, fragment.hot_offset + entry.host_offset);
+}
+
+void CodeStore::cut_forward_links() {
+  links_.cut(forward_links_);
+  pointer_pages_.clear();
 }
 
 bool CodeStore::discard_fragments(GuestRange range) {
@@ -251,11 +298,14 @@ bool CodeStore::discard_fragments(GuestRange range) {
     }
     page = page->second == kEndOfList ? fragments_by_page_.erase(page) : std::next(page);
   }
+  std::erase_if(hot_traces_, [&](const HotTrace& trace) {
+    CachedFragment& fragment = general_.fragments()[trace.id];
+    if (range.overlaps(trace.range)) discard(fragment);
+    return fragment.stale;
+  });
   if (const auto page = pointer_pages_.lower_bound(range.start.page_down());
-      page != pointer_pages_.end() && *page < range.end) {
-    links_.cut(forward_links_);
-    pointer_pages_.clear();
-  }
+      page != pointer_pages_.end() && *page < range.end)
+    cut_forward_links();
   modules_.note_change(range);
   return !modules_.within(range).empty();
 }
@@ -263,11 +313,7 @@ bool CodeStore::discard_fragments(GuestRange range) {
 void CodeStore::discard_modules(GuestRange range) {
   for (Module* module : modules_.within(range)) {
     const Segment& segment = module->segment();
-    for (const CachedFragment& fragment : module->new_fragments()) {
-      for (const Entry& entry : segment.entries_of(fragment))
-        index_.erase(fragment.start + entry.guest_offset, entry.kind,
-                     fragment.hot_offset + entry.host_offset);
-    }
+    for (const CachedFragment& fragment : module->new_fragments()) erase_entries(segment, fragment);
     links_.cut(module->first_link);
     links_.forget_from(segment);
     modules_.remove(*module);

@@ -41,6 +41,13 @@ class CodeStore {
   // No thread may be present.
   void discard_modules(GuestRange range);
 
+  bool makes_hot_traces() const;
+  // Returns how many are of branches that it did not know, or that no hot trace can hold.
+  size_t add_samples(std::span<const BranchSample> samples);
+  bool should_promote() const;
+  // Makes way for hot traces. No thread may be present.
+  void promote();
+
   bool has_work_to_save(GuestRange range) const;
   void save(GuestRange range);
   // Loads the modules again of which other processes of the run have saved much more. No thread may be
@@ -61,6 +68,8 @@ class CodeStore {
   Result<const Translation*, Fault> translation_of(GuestAddr pc, EntryKind kind, Module* module);
   void aim(const PlacedExit& exit, Found target, uint8_t skipped);
   Found install(const Translation& translation, Module* module);
+  void erase_entries(const Segment& segment, const CachedFragment& fragment);
+  void cut_forward_links();
 
   CodeSource& source_;
   uint64_t size_;
@@ -77,6 +86,16 @@ class CodeStore {
   std::set<GuestAddr> pointer_pages_;  // that those rely on
   std::atomic<uint64_t> instruction_from_host_ = 0;
   std::map<GuestAddr, FragmentId> fragments_by_page_;  // the general segment's, by the page of the first byte
+
+  struct HotTrace {
+    GuestRange range;  // what it may depend on
+    FragmentId id;
+  };
+  std::vector<HotTrace> hot_traces_;  // the general segment's
+  GuestRange range_of_last_trace_;
+  BranchProfile profile_;
+  uint64_t samples_ = 0;
+  uint64_t samples_at_promotion_ = 0;
 };
 
 }  // namespace skidless::engine

@@ -137,6 +137,51 @@ void Module::depend_on(GuestAddr start, std::span<const uint8_t> bytes) {
   }
 }
 
+std::vector<const CachedFragment*> Module::discard_if(
+    const std::function<bool(const CachedFragment&)>& is_unwanted) {
+  const std::span<CachedFragment> all = segment_.fragments();
+  if (std::ranges::none_of(all, [&](const CachedFragment& each) { return !each.stale && is_unwanted(each); }))
+    return {};
+  const HostAddr start = all.front().hot();
+  std::vector<bool> is_gone(segment_.capacity() / Translation::kAlignment);
+  const auto leads_nowhere = [&](HostAddr code) {
+    return segment_.holds(code) && is_gone[(code - start) / Translation::kAlignment];
+  };
+  const auto for_each_link = [&](const CachedFragment& fragment, const auto& action) {
+    for (size_t i = 0; i < fragment.exit_count; i++) {
+      const PlacedExit placed = segment_.exit(segment_.exit_id(fragment, i));
+      if (placed.exit.kind == ExitKind::Link && leads_nowhere(target_of_displacement(placed.site))) action(placed);
+    }
+  };
+
+  std::vector<const CachedFragment*> discarded;
+  // A call is lent only by an earlier fragment.
+  for (CachedFragment& fragment : all) {
+    if (fragment.stale) continue;
+    bool goes = is_unwanted(fragment);
+    for_each_link(fragment, [&](const PlacedExit& link) { goes |= link.exit.entry == EntryKind::CallSite; });
+    if (!goes) continue;
+    segment_.amend({sys::word(&fragment.stale)}, sizeof fragment.stale, [&] { fragment.stale = true; });
+    discarded.push_back(&fragment);
+    const uint64_t end = &fragment == &all.back() ? segment_.capacity() : (&fragment + 1)->hot() - start;
+    for (uint64_t at = fragment.hot() - start; at < end; at += Translation::kAlignment)
+      is_gone[at / Translation::kAlignment] = true;
+  }
+  for (const CachedFragment& fragment : all) {
+    if (fragment.stale) continue;
+    for_each_link(fragment, [&](const PlacedExit& link) {
+      segment_.amend(link.site, sizeof(uint32_t), [&] { store_displacement(link.site, link.stub); });
+    });
+  }
+
+  std::vector<SavedIndex::Cell> kept;
+  std::ranges::remove_copy_if(saved_index_.cells(), std::back_inserter(kept),
+                              [&](const SavedIndex::Cell& cell) { return leads_nowhere(start + cell.hot_offset()); });
+  thinned_index_ = SavedIndex::bytes_of(std::move(kept), guest_.size());
+  saved_index_ = SavedIndex(thinned_index_, guest_.size());
+  return discarded;
+}
+
 bool Module::guest_is_unchanged() const {
   for (size_t i = 0; i < page_hashes_.size(); i++) {
     if (page_hashes_[i] != 0 && page_hashes_[i] != hash_of_page(guest_.start + i * kPageSize)) return false;
@@ -156,6 +201,7 @@ bool Module::is_behind(const saved_code::Directory& directory) const {
 std::vector<std::byte> Module::whole_index() const {
   std::vector<SavedIndex::Cell> cells;
   for (const CachedFragment& fragment : new_fragments()) {
+    if (fragment.stale) continue;
     for (const Entry& entry : segment_.entries_of(fragment)) {
       cells.emplace_back(fragment.start + entry.guest_offset - guest_.start, entry.kind,
                          fragment.hot_offset + entry.host_offset - segment_.offset(), entry.prologue_size);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <span>
 #include <vector>
 
@@ -31,6 +32,9 @@ class Module {
   bool load(const saved_code::Directory& directory);
   // These bytes have been fetched for a translation.
   void depend_on(GuestAddr start, std::span<const uint8_t> bytes);
+  // Also discards those that lend a call from them, cuts the module's own branches to them all, and takes them
+  // out of the saved index. No thread may be present.
+  std::vector<const CachedFragment*> discard_if(const std::function<bool(const CachedFragment&)>& is_unwanted);
   bool is_worth_saving() const;
   // Whether another process has saved much more of it than this one has.
   bool is_behind(const saved_code::Directory& directory) const;
@@ -54,6 +58,7 @@ class Module {
   bool has_seen_change_ = false;
   Mapping file_;
   SavedIndex saved_index_;
+  std::vector<std::byte> thinned_index_;  // its bytes, once fragments have been discarded
   size_t loaded_fragments_ = 0;
   size_t saved_fragments_ = 0;
   uint64_t loaded_size_ = 0;

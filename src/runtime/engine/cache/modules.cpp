@@ -137,6 +137,13 @@ Module* Modules::add(GuestRange guest, const DecodeOptions& options, uint64_t in
   return (*by_offset_.insert(after, std::move(node)))->module.get();
 }
 
+void Modules::show_index_of(const Module& module) {
+  Node* node = first_;
+  while (node->module.get() != &module) node = node->next;
+  node->buckets = module.saved_index().buckets();
+  node->cells = module.saved_index().cells().data();
+}
+
 void Modules::remove(const Module& module) {
   std::atomic<Node*>* link = &first_;
   while (link->load()->module.get() != &module) link = &link->load()->next;

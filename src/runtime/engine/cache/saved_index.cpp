@@ -22,6 +22,10 @@ std::vector<std::byte> SavedIndex::with(std::vector<Cell> more, uint64_t guest_s
   std::ranges::merge(more, cells(), std::back_inserter(all), {}, &Cell::key, &Cell::key);
   const auto same_key = [](const Cell& a, const Cell& b) { return a.key() == b.key(); };
   all.erase(std::unique(all.begin(), all.end(), same_key), all.end());
+  return bytes_of(std::move(all), guest_size);
+}
+
+std::vector<std::byte> SavedIndex::bytes_of(std::vector<Cell> all, uint64_t guest_size) {
   all.emplace_back(guest_size, EntryKind::Direct);
 
   std::vector<uint32_t> buckets(bucket_count(guest_size));

@@ -1,5 +1,5 @@
 // The entries of a module's saved code, in the order of their addresses. It is made when the module is saved,
-// and never changes. The lookup routine of switch.S reads it too.
+// and can only be replaced whole. The lookup routine of switch.S reads it too.
 #pragma once
 
 #include <cstddef>
@@ -39,6 +39,8 @@ class SavedIndex {
   // `bytes` is what `with` gave for a module of this size.
   SavedIndex(std::span<const std::byte> bytes, uint64_t guest_size);
 
+  // The stored form of cells that are in order.
+  static std::vector<std::byte> bytes_of(std::vector<Cell> all, uint64_t guest_size);
   // The stored form of these cells and more. Of two with one key, the later one stays.
   std::vector<std::byte> with(std::vector<Cell> more, uint64_t guest_size) const;
 

@@ -24,10 +24,10 @@ struct CachedFragment {
   ExitId first_exit;
   uint16_t exit_count;
   uint16_t row_count;
-  uint16_t guest_size;
+  uint16_t guest_size;  // zero for a hot trace
   uint8_t entry_count;
-  // For the cache, which can discard a single fragment if it is not a module's.
   bool stale = false;
+  // Only the general segment keeps these lists.
   uint32_t first_link = kEndOfList;
   uint32_t next_in_page = kEndOfList;
 

@@ -44,11 +44,10 @@ class BitReader {
   uint64_t word_;
 };
 
-// In 37 bits.
+// In 27 bits, without its offset.
 BitWriter bits_of(const Place& place) {
   BitWriter bits;
   bits.put(place.ahead.instructions - INT8_MIN, 8);
-  bits.put(place.guest_offset, kOffsetBits);
   for (const Reg reg : place.spilled) bits.put(reg == Reg::None ? kNoSpill : reg, 4);
   bits.put(place.holder, 2);
   bits.put(place.verifying, 1);
@@ -58,7 +57,6 @@ BitWriter bits_of(const Place& place) {
 Place take_place(BitReader& bits) {
   Place place;
   place.ahead.instructions = static_cast<int16_t>(bits.take<int>(8) + INT8_MIN);
-  place.guest_offset = bits.take<uint16_t>(kOffsetBits);
   for (Reg& reg : place.spilled) {
     reg = bits.take<Reg>(4);
     if (reg == kNoSpill) reg = Reg::None;
@@ -107,6 +105,7 @@ void SideTable::store(std::byte* to, const Row& row) const {
   bits.put(row.host_offset, 16);
   bits.put(row.length, kOffsetBits);
   append(to, bits.word());
+  append(to, row.place.guest_offset);
   store_tallies(to, row.place.ahead);
 }
 
@@ -115,6 +114,7 @@ Row SideTable::row_at(const std::byte* record) const {
   Row row{.place = take_place(bits)};
   row.host_offset = bits.take<uint16_t>(16);
   row.length = bits.take<uint16_t>(kOffsetBits);
+  row.place.guest_offset = next<int32_t>(record);
   load_tallies(record, row.place.ahead);
   return row;
 }
@@ -122,9 +122,11 @@ Row SideTable::row_at(const std::byte* record) const {
 void SideTable::store(std::byte* to, const PlacedExit& placed) const {
   const Exit& exit = placed.exit;
   BitWriter bits = bits_of(exit.place);
+  bits.put(exit.place.guest_offset, kOffsetBits);  // only a step's is of use
+  bits.put(exit.is_of_hot_trace, 1);
   bits.put(exit.kind, 3);
   bits.put(exit.entry, INDEX_KIND_BITS);
-  bits.put(reinterpret_cast<uint64_t>(to) - placed.stub.raw, 20);
+  bits.put(reinterpret_cast<uint64_t>(to) - placed.stub.raw, 19);
   append(to, bits.word());
   append(to, exit.target);
   append(to, detail_of(placed));
@@ -136,9 +138,11 @@ PlacedExit SideTable::exit_at(const std::byte* record) const {
   BitReader bits(next<uint64_t>(record));
   PlacedExit placed{.exit = {.place = take_place(bits)}};
   Exit& exit = placed.exit;
+  exit.place.guest_offset = bits.take<int32_t>(kOffsetBits);
+  exit.is_of_hot_trace = bits.take<bool>(1);
   exit.kind = bits.take<ExitKind>(3);
   exit.entry = bits.take<EntryKind>(INDEX_KIND_BITS);
-  placed.stub = address - bits.take<uint64_t>(20);
+  placed.stub = address - bits.take<uint64_t>(19);
   exit.target = next<GuestAddr>(record);
   const auto detail = next<uint32_t>(record);
   placed.site = layout::kHotCode + detail;

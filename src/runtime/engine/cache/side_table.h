@@ -30,7 +30,7 @@ class SideTable {
   PlacedExit exit_at(const std::byte* record) const;
 
  private:
-  static constexpr size_t kRowSize = 8;
+  static constexpr size_t kRowSize = 12;
   static constexpr size_t kExitSize = 20;
 
   void store_tallies(std::byte* to, const counts::Charge& charge) const;

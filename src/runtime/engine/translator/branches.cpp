@@ -80,7 +80,7 @@ void Translator::emit_restore_unless_spared(Reg reg, const Block& block) {
   for (size_t i = block.first; i < block.end && !block.is_target && !borrows_others; i++) {
     const Instruction& instruction = fragment_.instructions[i];
     const auto [used, replaced, is_common] = decoder_.registers_of(instruction);
-    if (!is_common || borrows_registers(instruction)) break;
+    if (!is_common || borrows_registers(instruction) || fragment_.is_guarded(i)) break;
     if (replaced == reg && !(block.checks_budget && i == block.flag_spot)) {
       replacements_.emplace_back(&instruction, reg);
       return;
@@ -133,15 +133,31 @@ void Translator::emit_direct(std::initializer_list<uint8_t> opcode, GuestAddr ta
     forward_branches_.push_back({code.size(), block});
     return code.value(0);
   }
+  const size_t index = fragment_.blocks[current_block_].end - 1;
+  const bool is_side_exit = fragment_.is_hot_trace && block == Block::kNone && *opcode.begin() != kJmp &&
+                            (out_.place().ahead.instructions != 0 || fragment_.courses[index].depth > 0);
+  if (is_side_exit) {
+    code.bytes(opcode);
+    return add_side_exit(index, target, kind_of_successor());
+  }
+  emit_link(opcode, target, kind_of_successor(), block);
+}
+
+EntryKind Translator::kind_of_successor() const {
+  if (striding()) return EntryKind::Stride;
+  return fragment_.blocks[current_block_].owes_check ? EntryKind::Checked : EntryKind::Direct;
+}
+
+// A branch that the cache can patch. It starts out linked only to an earlier `block` of this fragment.
+void Translator::emit_link(std::initializer_list<uint8_t> opcode, GuestAddr target, EntryKind entry,
+                           uint8_t block) {
   out_.begin_patchable(opcode);
   const bool internal = block != Block::kNone;
-  const EntryKind direct =
-      fragment_.blocks[current_block_].owes_check ? EntryKind::Checked : EntryKind::Direct;
   const uint16_t exit = out_.add_exit({.target = target,
                                        .place = out_.place(),
                                        .kind = stepping() && !striding() ? ExitKind::Leave : ExitKind::Link,
-                                       .entry = striding() ? EntryKind::Stride : direct,
-                                       .site = code.size(),
+                                       .entry = entry,
+                                       .site = out_.hot().size(),
                                        .internal = internal});
   internal ? out_.displacement_to_offset(block_offsets_[block]) : out_.displacement_to_stub(exit);
 }

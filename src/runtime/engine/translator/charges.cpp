@@ -9,6 +9,22 @@ namespace skidless::engine {
 
 using counts::Charge;
 
+// Whether the block's charge goes with that of the one before, which nearly always runs on into it.
+bool Translator::is_charged_ahead(size_t block_index) const {
+  const Block& block = fragment_.blocks[block_index];
+  return fragment_.courses[block.first - 1].is_rarely_taken && !block.is_target && !block.checks_budget &&
+         !lends_call(block_index);
+}
+
+Charge Translator::charge_from(size_t block_index) const {
+  size_t last = block_index;
+  while (last + 1 < fragment_.blocks.size() && is_charged_ahead(last + 1)) last++;
+  Charge charge;
+  for (size_t i = fragment_.blocks[block_index].first; i < fragment_.blocks[last].end; i++)
+    charge += fragment_.instructions[i].charge;
+  return charge;
+}
+
 int32_t Translator::counter_increment(const Block& block, const Charge& charge) const {
   if (const auto packed = options_.packed_tally())
     return (charge.instructions << counts::Slot::kCounterBits) + charge[*packed];
@@ -22,14 +38,18 @@ Charge Translator::in_memory(Charge charge) const {
 }
 
 //     lea n(%r11), %r11
-void Translator::emit_charge_keeping_flags(const Block& block, const Charge& charge) {
-  if (block.checks_budget) emit_check_keeping_flags();
+void Translator::emit_addition(const Block& block, const Charge& charge) {
   if (charge.instructions != 0) {
     out_.hold(Holder::Counter);
     out_.hot().lea(kCounterReg, {kCounterReg, counter_increment(block, charge)});
     out_.changed_r11();
   }
   emit_tallies(charge, false);
+}
+
+void Translator::emit_charge_keeping_flags(const Block& block, const Charge& charge) {
+  if (block.checks_budget) emit_check_keeping_flags();
+  emit_addition(block, charge);
   instrument_charge(block, false);
   out_.place().ahead += charge;
   if (striding()) emit_check_keeping_flags();
@@ -94,7 +114,7 @@ void Translator::instrument_charge(const Block& block, bool flags_are_dead) {
 
 // Reaches the state in which paths meet: all is charged, and the counter is in its register.
 void Translator::settle() {
-  emit_tallies(-out_.place().ahead, false);
+  emit_addition(fragment_.blocks[current_block_], -out_.place().ahead);
   out_.place().ahead = {};
   out_.hold(Holder::Counter);
 }

@@ -11,6 +11,8 @@ namespace skidless::engine {
 
 // These limits, and the length of a step, bound the instructions' weight as well as their number.
 inline constexpr size_t kMaxFragmentInstructions = 64;
+// A hot trace may be longer, and then checks at least that often.
+inline constexpr size_t kMaxTraceInstructions = 224;
 // A check may wait this many instructions for a place where the flags are dead, or for a call.
 inline constexpr size_t kMaxCheckDelay = 16;
 // Blocks this short may put their check off, and branch or return before it.

@@ -42,6 +42,7 @@ void Emitter::begin(GuestAddr pc) {
 
 const Translation& Emitter::finish(GuestRange guest, bool verifies, bool is_from_host) {
   out_.guest = guest;
+  for (Exit& exit : out_.exits) exit.is_of_hot_trace = guest.empty();
   out_.verifies = verifies;
   out_.is_from_host = is_from_host;
   out_.hot = hot_.code();

@@ -16,6 +16,8 @@ inline constexpr ThreadWord kSelf{SCRATCH_SELF};
 inline constexpr ThreadWord kGuestR11{SCRATCH_GUEST_R11};
 inline constexpr ThreadWord kGuestGs{SCRATCH_GUEST_GS};
 inline constexpr ThreadWord kExit{SCRATCH_EXIT};
+inline constexpr ThreadWord kJump{SCRATCH_JUMP};
+inline constexpr ThreadWord kHostSp{SCRATCH_HOST_SP};
 inline constexpr ThreadWord kSyscall{SCRATCH_SYSCALL};
 constexpr ThreadWord trace_cursor(size_t instrumentation) {
   return {static_cast<int32_t>(SCRATCH_BASE + offsetof(Scratch, trace_cursors) + 8 * instrumentation)};
@@ -35,7 +37,7 @@ class Emitter {
 
   Assembler& hot() { return hot_; }
   Place& place() { return place_; }
-  void at(GuestAddr pc) { place_.guest_offset = static_cast<uint16_t>(pc - start_); }
+  void at(GuestAddr pc) { place_.guest_offset = static_cast<int32_t>(pc - start_); }
   GuestAddr pc() const { return start_ + place_.guest_offset; }
 
   // Moves the counter or the guest's value in or out of %r11, if need be.

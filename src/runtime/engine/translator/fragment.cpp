@@ -1,118 +1,61 @@
 #include "runtime/engine/translator/fragment.h"
 
 #include <algorithm>
+#include <bitset>
 
 namespace skidless::engine {
 namespace {
 
-bool continues_after(const Instruction& instruction, EntryKind kind) {
-  if (instruction.flow == Flow::Plain) return true;
-  return !is_step(kind) && (instruction.is_conditional() || instruction.is_call());
+// The index of the instruction that the one at `index` branches to, if it does so within the fragment.
+uint8_t target_of(const Fragment& fragment, size_t index) {
+  const Instruction& branch = fragment.instructions[index];
+  const Course& course = fragment.courses[index];
+  if ((!branch.is_conditional() && branch.flow != Flow::Jump) || course.is_inlined || course.is_rarely_taken)
+    return Block::kNone;
+  return fragment.index_of(branch.target, course.frame);
 }
 
-// Changing code verifies its own bytes, so it shares none.
-bool can_share(const FragmentRequest& request) {
-  return request.known != nullptr && !request.may_change && !is_step(request.kind);
-}
-
-bool is_known_call(const Instruction& instruction, const FragmentRequest& request) {
-  return instruction.is_call() && can_share(request) &&
-         request.known->has_entry(instruction.pc, EntryKind::CallSite);
-}
-
-bool can_follow(const Instruction& jump, const InstrumentationList& instrumentation,
-                const FragmentRequest& request) {
-  return jump.flow == Flow::Jump && can_share(request) &&
-         !instrumentation.any(&Instrumentation::Traits::sees_every_branch) && jump.target >= jump.next() &&
-         jump.target - request.pc < request.bytes.size() &&
-         !request.known->has_entry(jump.target, EntryKind::Direct);
-}
-
-// Turns the instruction into a trap if the runtime must see the thread before it. A step then runs it.
-Instruction with_stop(const Instruction& instruction, const InstrumentationList& instrumentation,
-                      EntryKind kind) {
-  const bool is_requested =
-      !is_step(kind) && std::ranges::any_of(instrumentation.all(), [&](Instrumentation* each) {
-        return each->stops_before(instruction);
-      });
-  if (!is_requested && (!instruction.stores_x87_pointer || kind == EntryKind::Step1)) return instruction;
-  return {.pc = instruction.pc,
-          .bytes = instruction.bytes,
-          .trap = {is_requested ? TrapKind::Requested : TrapKind::X87Pointer, instruction.length},
-          .flow = Flow::Trap,
-          .length = instruction.length};
-}
-
-Result<std::monostate, DecodeError> decode_fragment(const Decoder& decoder,
-                                                    const InstrumentationList& instrumentation,
-                                                    const FragmentRequest& request, Fragment& fragment) {
-  const size_t limit = is_step(request.kind) ? step_length(request.kind) : kMaxFragmentInstructions;
-  fragment.instructions.clear();
-  fragment.end = request.pc;
-  fragment.ends_with_known_call = false;
-  GuestAddr pc = request.pc;
-  for (size_t weight = 0; weight < limit;) {
-    const auto instruction = decoder.decode(request.bytes.subspan(pc - request.pc), pc, request.may_change);
-    if (!instruction && fragment.instructions.empty()) return instruction.error();
-    if (!instruction) break;
-    // It starts a fragment, whose translation then shows that the guest has reached one.
-    if (instruction->is_from_host && !fragment.instructions.empty() &&
-        !fragment.instructions.front().is_from_host)
-      break;
-    weight += instruction->weight;
-    if (weight > limit && !fragment.instructions.empty()) break;
-    const Instruction& taken =
-        fragment.instructions.emplace_back(with_stop(*instruction, instrumentation, request.kind));
-    pc = fragment.end = taken.next();
-    fragment.ends_with_known_call = is_known_call(taken, request);
-    if (can_follow(taken, instrumentation, request)) {
-      pc = taken.target;
-    } else if (fragment.ends_with_known_call || !continues_after(taken, request.kind)) {
-      break;
-    }
+// A hot trace can be longer than the way from one check to the next may be.
+void add_checks_by_distance(Fragment& fragment) {
+  std::array<size_t, kMaxTraceInstructions + 2> unchecked{};
+  for (size_t i = 0; i < fragment.blocks.size(); i++) {
+    Block& block = fragment.blocks[i];
+    const size_t weight = fragment.weight_of(block);
+    block.checks_budget |= unchecked[i] + weight > kMaxFragmentInstructions;
+    const size_t at_end = (block.checks_budget ? 0 : unchecked[i]) + weight;
+    unchecked[i + 1] = std::max(unchecked[i + 1], at_end);
+    if (block.branch_block != Block::kNone)
+      unchecked[block.branch_block] = std::max(unchecked[block.branch_block], at_end);
   }
-  return {};
 }
 
-bool is_followed_jump(const std::vector<Instruction>& instructions, size_t index) {
-  return instructions[index].flow == Flow::Jump && index + 1 < instructions.size();
-}
-
-// The index of the instruction that `branch` goes to, if that is in the fragment.
-uint8_t target_of(const Instruction& branch, const std::vector<Instruction>& instructions) {
-  if (!branch.is_conditional() && branch.flow != Flow::Jump) return Block::kNone;
-  if (branch.target < instructions.front().pc || branch.target > instructions.back().pc) return Block::kNone;
-  const auto found = std::ranges::lower_bound(instructions, branch.target, {}, &Instruction::pc);
-  return found->pc == branch.target ? static_cast<uint8_t>(found - instructions.begin()) : Block::kNone;
-}
+}  // namespace
 
 void split_into_blocks(Fragment& fragment, EntryKind kind) {
   const std::vector<Instruction>& instructions = fragment.instructions;
-  std::array<uint8_t, kMaxFragmentInstructions> targets{};
-  std::array<uint8_t, kMaxFragmentInstructions> block_of{};
-  uint64_t targeted = 0;
-  uint64_t loop_heads = 0;
+  std::array<uint8_t, kMaxTraceInstructions> targets{};
+  std::array<uint8_t, kMaxTraceInstructions> block_of{};
+  std::bitset<kMaxTraceInstructions> targeted;
+  std::bitset<kMaxTraceInstructions> loop_heads;
   for (size_t i = 0; i < instructions.size(); i++) {
-    targets[i] = is_step(kind) || is_followed_jump(instructions, i)
-                     ? Block::kNone
-                     : target_of(instructions[i], instructions);
+    targets[i] = is_step(kind) ? Block::kNone : target_of(fragment, i);
     if (targets[i] == Block::kNone) continue;
-    targeted |= uint64_t{1} << targets[i];
-    if (targets[i] <= i) loop_heads |= uint64_t{1} << targets[i];
+    targeted.set(targets[i]);
+    if (targets[i] <= i) loop_heads.set(targets[i]);
   }
 
   fragment.blocks.assign(1, {.checks_budget = !is_step(kind)});
   for (size_t i = 0; i < instructions.size(); i++) {
     const auto index = static_cast<uint8_t>(i);
-    const bool is_target = (targeted >> i & 1) != 0;
-    if (i > 0 &&
-        (is_target || (instructions[i - 1].flow != Flow::Plain && !is_followed_jump(instructions, i - 1)))) {
+    const Instruction* branch = fragment.branch_of(fragment.blocks.back());
+    const size_t length = i - fragment.blocks.back().first;
+    if (branch != nullptr || (targeted[i] && i > 0) || length == kMaxFragmentInstructions) {
       fragment.blocks.push_back(
-          {.first = index, .end = index, .checks_budget = instructions[i - 1].is_call()});
+          {.first = index, .end = index, .checks_budget = branch != nullptr && branch->is_call()});
     }
     Block& block = fragment.blocks.back();
-    block.is_target |= is_target;
-    block.checks_budget |= (loop_heads >> i & 1) != 0;
+    block.is_target |= targeted[i];
+    block.checks_budget |= loop_heads[i];
     block_of[i] = static_cast<uint8_t>(fragment.blocks.size() - 1);
     if (instructions[i].flow != Flow::Trap) block.end++;
   }
@@ -125,9 +68,15 @@ void split_into_blocks(Fragment& fragment, EntryKind kind) {
     if (block.end == block.first || targets[block.end - 1] == Block::kNone) continue;
     block.branch_block = block_of[targets[block.end - 1]];
   }
+  if (fragment.is_hot_trace) add_checks_by_distance(fragment);
 }
 
-}  // namespace
+uint8_t Fragment::index_of(GuestAddr pc, uint8_t frame) const {
+  for (size_t i = 0; i < instructions.size(); i++) {
+    if (instructions[i].pc == pc && courses[i].frame == frame) return static_cast<uint8_t>(i);
+  }
+  return Block::kNone;
+}
 
 size_t Fragment::weight_of(const Block& block) const {
   size_t weight = 0;
@@ -136,25 +85,21 @@ size_t Fragment::weight_of(const Block& block) const {
 }
 
 const Instruction* Fragment::branch_of(const Block& block) const {
-  if (block.end == block.first || is_followed_jump(instructions, block.end - 1)) return nullptr;
+  if (block.end == block.first || courses[block.end - 1].is_inlined) return nullptr;
   const Instruction& last = instructions[block.end - 1];
   return last.flow == Flow::Plain ? nullptr : &last;
+}
+
+bool Fragment::is_guarded(size_t index) const {
+  const Flow flow = instructions[index].flow;
+  return courses[index].is_inlined && flow != Flow::Jump && flow != Flow::Call;
 }
 
 bool Fragment::is_forwarder() const {
   if (blocks.size() != 1 || weight_of(blocks[0]) > kMaxForwarderWeight) return false;
   const Instruction& jump = instructions.back();
-  return jump.flow == Flow::IndirectJump && jump.rip_relative &&
+  return jump.flow == Flow::IndirectJump && jump.rip_relative && !courses.back().is_inlined &&
          (instructions.size() == 1 || instructions.front().is_nop);
-}
-
-Result<std::monostate, DecodeError> plan_fragment(const Decoder& decoder,
-                                                  const InstrumentationList& instrumentation,
-                                                  const FragmentRequest& request, Fragment& fragment) {
-  if (auto decoded = decode_fragment(decoder, instrumentation, request, fragment); !decoded) return decoded;
-  split_into_blocks(fragment, request.kind);
-  place_checks(fragment, request.kind);
-  return {};
 }
 
 }  // namespace skidless::engine

@@ -7,6 +7,7 @@
 
 #include "runtime/engine/engine.h"
 #include "runtime/engine/instrumentation/instrumentation.h"
+#include "runtime/engine/translator/branch_profile.h"
 #include "runtime/engine/translator/check_limits.h"
 #include "runtime/engine/translator/translation.h"
 #include "runtime/x86/instruction.h"
@@ -24,6 +25,19 @@ class KnownCode {
   ~KnownCode() = default;
 };
 
+// What a hot trace is planned from.
+class HotCode {
+ public:
+  virtual std::optional<BranchProfile::Guess> guess(GuestAddr branch) const = 0;
+  // The code that the trace may depend on.
+  virtual GuestRange range() const = 0;
+  // Some of that, which stays valid until the translation is done. Empty outside it.
+  virtual std::span<const uint8_t> fetch(GuestAddr pc) = 0;
+
+ protected:
+  ~HotCode() = default;
+};
+
 struct FragmentRequest {
   GuestAddr pc;
   EntryKind kind = EntryKind::Direct;
@@ -32,6 +46,19 @@ struct FragmentRequest {
   bool may_change = false;
   const KnownCode* known = nullptr;
   FragmentId id = 0;  // that it will have, unless it goes to a module
+  HotCode* hot = nullptr;
+};
+
+// How a fragment gets from an instruction to the one after it.
+struct Course {
+  // A branch that needs none in the translation, since the fragment goes on at its target. If it is indirect,
+  // a guard makes sure of that.
+  bool is_inlined = false;
+  // A conditional branch that leaves by a side exit. What follows it is charged ahead.
+  bool is_rarely_taken = false;
+  // The inlined call that it is part of, and how many are open.
+  uint8_t frame = 0;
+  uint8_t depth = 0;
 };
 
 // Instructions that are entered only at the first and left only after the last.
@@ -51,12 +78,21 @@ struct Block {
 // may follow a jump forward, which is then in mid-block. A trap ends the last block without being part of it.
 struct Fragment {
   std::vector<Instruction> instructions;
+  std::vector<Course> courses;  // one for each
   std::vector<Block> blocks;
-  GuestAddr end;
+  GuestAddr end;  // where the guest goes on if it runs off the last block
+  // It follows a profile instead. Its conditional branches may be the opposites of the guest's.
+  bool is_hot_trace = false;
   // The CPU predicts a return only if it lands right behind the call that was made. So each guest call is
   // translated once, and a fragment that reaches one that another holds jumps there.
   bool ends_with_known_call = false;
 
+  // Or Block::kNone.
+  uint8_t index_of(GuestAddr pc, uint8_t frame) const;
+  GuestAddr pc_after(size_t index) const {
+    return index + 1 < instructions.size() ? instructions[index + 1].pc : end;
+  }
+  bool is_guarded(size_t index) const;
   size_t weight_of(const Block& block) const;
   // Null if it runs into the next block.
   const Instruction* branch_of(const Block& block) const;
@@ -68,6 +104,9 @@ struct Fragment {
 Result<std::monostate, DecodeError> plan_fragment(const Decoder& decoder,
                                                   const InstrumentationList& instrumentation,
                                                   const FragmentRequest& request, Fragment& fragment);
+
+// Finds the blocks, and those of them that need a check.
+void split_into_blocks(Fragment& fragment, EntryKind kind);
 
 // Each block that `checks_budget` needs a check. This moves those that would be costly to where they are
 // cheap, within the bounds of check_limits.h, and finds every block's flag spot.

@@ -162,7 +162,7 @@ void copy_instruction(Emitter& out, const Decoder& decoder, const Instruction& i
 }
 
 // `jmp *operand` and `call *operand` become `mov operand, %rax`.
-void load_branch_target(Emitter& out, const Decoder& decoder, const Instruction& branch) {
+void load_branch_target(Emitter& out, const Decoder& decoder, const Instruction& branch, Reg to) {
   constexpr uint8_t kFsPrefix = 0x64;
   constexpr uint8_t kGsPrefix = 0x65;
   std::array<uint8_t, kLongestInstruction> bytes{};
@@ -181,14 +181,14 @@ void load_branch_target(Emitter& out, const Decoder& decoder, const Instruction&
   load.modrm_offset = length;
   for (const uint8_t byte : branch.encoding().subspan(branch.modrm_offset)) bytes[length++] = byte;
   uint8_t& modrm = bytes[load.modrm_offset];
-  modrm = static_cast<uint8_t>((modrm & ~kModrmRegField) | static_cast<uint8_t>(kAddressReg) << 3);
+  modrm = static_cast<uint8_t>((modrm & ~kModrmRegField) | static_cast<uint8_t>(to) << 3);
   load.bytes = bytes.data();
   load.length = length;
 
-  if (!out.is_spilled(kAddressReg)) out.spill(kAddressReg);
+  if (!out.is_spilled(to)) out.spill(to);
   if (branch.uses_counter_reg) out.hold(Holder::Guest);
-  constexpr uint8_t kAddressRegToItself = 0xc0;
-  if (modrm != kAddressRegToItself || branch.extended_base) copy_instruction(out, decoder, load);
+  const int to_itself = 0xc0 | static_cast<int>(to) << 3 | static_cast<int>(to);
+  if (modrm != to_itself || branch.extended_base) copy_instruction(out, decoder, load);
   out.hold(Holder::Counter);
 }
 

@@ -13,8 +13,8 @@ bool borrows_registers(const Instruction& instruction);
 // The caller has put the guest's value in %r11 if the instruction uses it.
 void copy_instruction(Emitter& out, const Decoder& decoder, const Instruction& instruction);
 
-// Loads where an indirect jump or call goes into the address register.
-void load_branch_target(Emitter& out, const Decoder& decoder, const Instruction& branch);
+// Loads where an indirect jump or call goes into a register, which it spills. That is %rax or %rcx.
+void load_branch_target(Emitter& out, const Decoder& decoder, const Instruction& branch, Reg to = kAddressReg);
 
 // In the shortest form.
 void load_address(Emitter& out, Reg to, GuestAddr address);

@@ -58,7 +58,7 @@ enum class Holder : uint8_t {
 // How the machine's state differs from the guest's at one point of translated code.
 struct Place {
   counts::Charge ahead;  // charged, but not retired
-  uint16_t guest_offset = 0;
+  int32_t guest_offset = 0;  // from the fragment's first instruction
   std::array<Reg, 4> spilled{Reg::None, Reg::None, Reg::None, Reg::None};
   Holder holder = Holder::Counter;
   // The code is comparing guest bytes with those that it was made from, and the flags are in %ax.
@@ -100,14 +100,15 @@ struct Exit {
   uint16_t stub = 0;  // in the cold code
   // A loop's own back edge. It starts out linked, and is cut when the fragment goes stale.
   bool internal = false;
+  bool is_of_hot_trace = false;
   union {
     Trap trap{};
     int32_t stack_change;  // by a Dynamic exit's branch
   };
 };
 
-struct Entry {
-  uint16_t guest_offset;
+struct [[gnu::packed]] Entry {
+  int32_t guest_offset;
   uint16_t host_offset;
   uint8_t prologue_size;  // the runtime enters behind the prologue
   EntryKind kind;
@@ -135,7 +136,7 @@ struct Translation {
   // The hot code must start at a multiple of this: no field that is patched later straddles one.
   static constexpr size_t kAlignment = 16;
 
-  GuestRange guest;
+  GuestRange guest;  // empty for a hot trace, whose code may be anywhere in HotCode::range
   bool verifies = false;      // it compares the guest's bytes as it runs
   bool is_from_host = false;  // so is its first instruction: see Portability
   std::span<const uint8_t> hot;

@@ -1,5 +1,5 @@
 // A fragment's blocks and their instructions. charges.cpp has what counts them, branches.cpp how control
-// comes and goes, and verification.cpp what code that may change has besides.
+// comes and goes, and hot_traces.cpp and verification.cpp what some fragments have besides.
 #include "runtime/engine/translator/translator.h"
 
 #include "base/fatal.h"
@@ -18,17 +18,20 @@ Result<const Translation*, DecodeError> Translator::translate(const FragmentRequ
       return planned.error();
     emit_fragment();
     if (!out_.has_overflowed()) break;
+    if (std::exchange(request_.hot, nullptr) != nullptr) continue;
     if (fragment_.instructions.size() == 1) internal_error("the translation of one instruction is too long");
     request_.bytes =
         request.bytes.first(fragment_.instructions[fragment_.instructions.size() / 2].pc - request.pc);
   }
-  return &out_.finish({request.pc, fragment_.end}, request.may_change,
+  return &out_.finish({request.pc, fragment_.is_hot_trace ? request.pc : fragment_.end}, request.may_change,
                       fragment_.instructions.front().is_from_host);
 }
 
 void Translator::emit_fragment() {
   forward_branches_.clear();
   pending_calls_.clear();
+  side_exits_.clear();
+  constants_.clear();
   replacements_.clear();
   verified_until_ = 0;
   stripe_ = request_.pc.raw ^ request_.pc.raw >> 4;
@@ -37,6 +40,8 @@ void Translator::emit_fragment() {
   emit_head(fragment_.blocks.front());
   for (size_t block = 0; block < fragment_.blocks.size(); block++) emit_block(block);
   emit_tail();
+  emit_side_exits();
+  emit_constants();
 }
 
 // A branch to a call need not go through a fragment of its own.
@@ -44,6 +49,7 @@ bool Translator::lends_call(size_t block_index) const {
   const Block& block = fragment_.blocks[block_index];
   const std::span<const Instruction> all = fragment_.instructions;
   return block_index > 0 && block.end == block.first + 1 && all[block.first].is_call() && shares_calls() &&
+         !fragment_.courses[block.first].is_inlined &&
          !(fragment_.ends_with_known_call && block.end == all.size());
 }
 
@@ -61,8 +67,8 @@ void Translator::emit_block(size_t index) {
 
   instrument(&Instrumentation::emit_block_start);
 
-  Charge charge = -out_.place().ahead;
-  for (size_t i = block.first; i < block.end; i++) charge += all[i].charge;
+  Charge charge = charge_from(index);
+  charge -= out_.place().ahead;
   const bool adds_in_memory =
       any(&Instrumentation::Traits::counts_blocks) || in_memory(charge).tallies != Charge{}.tallies;
   const bool at_spot =
@@ -73,6 +79,10 @@ void Translator::emit_block(size_t index) {
     const Instruction& instruction = all[i];
     out_.at(instruction.pc);
     emit_verification(i);
+    if (fragment_.courses[i].is_inlined && instruction.flow != Flow::Jump) {
+      emit_inlined(i);
+      continue;
+    }
     // A shared call is instrumented where it is made: a thread that jumps there may have to come back.
     if (!instruction.is_call() || !shares_calls()) instrument(&Instrumentation::emit_before, instruction);
     if (at_spot && i == block.flag_spot) emit_charge_before(instruction, block, charge);
@@ -112,7 +122,7 @@ void Translator::emit_tail() {
   const Instruction& last = fragment_.instructions.back();
   if (last.flow == Flow::Trap) {
     emit_trap(last);
-  } else if (last.flow == Flow::Plain || last.is_conditional() ||
+  } else if (last.flow == Flow::Plain || last.is_conditional() || fragment_.courses.back().is_inlined ||
              (last.is_call() && !stepping() && !fragment_.ends_with_known_call)) {
     settle();
     emit_direct({kJmp}, fragment_.end, Block::kNone);

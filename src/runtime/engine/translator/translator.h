@@ -34,6 +34,17 @@ class Translator {
     uint16_t site;
     const Instruction* call;
   };
+  struct SideExit {
+    Place place;
+    GuestAddr target;
+    uint16_t site;
+    EntryKind entry;
+    uint8_t depth;
+  };
+  struct Constant {
+    uint16_t site;
+    uint64_t value;
+  };
 
   void emit_fragment();
   void emit_head(Block& first);
@@ -44,6 +55,9 @@ class Translator {
   void emit_tail();
   void emit_trap(const Instruction& trap);
 
+  bool is_charged_ahead(size_t block_index) const;
+  counts::Charge charge_from(size_t block_index) const;
+  void emit_addition(const Block& block, const counts::Charge& charge);
   int32_t counter_increment(const Block& block, const counts::Charge& charge) const;
   void emit_charge_keeping_flags(const Block& block, const counts::Charge& charge);
   void emit_charge_before(const Instruction& spot, const Block& block, const counts::Charge& charge);
@@ -57,6 +71,8 @@ class Translator {
 
   void emit_branch(const Instruction& branch, const Block& block);
   void emit_direct(std::initializer_list<uint8_t> opcode, GuestAddr target, uint8_t block);
+  void emit_link(std::initializer_list<uint8_t> opcode, GuestAddr target, EntryKind entry, uint8_t block = Block::kNone);
+  EntryKind kind_of_successor() const;
   void emit_call(const Instruction& call);
   void emit_forward(const Instruction& jump);
   void emit_jump_to_known_call(const Instruction& call);
@@ -64,6 +80,12 @@ class Translator {
   void emit_return(const Instruction& ret);
   void emit_indirect(const Instruction& branch, int32_t stack_change);
   Exit dynamic_exit(const Instruction& branch, EntryKind entry, int32_t stack_change);
+
+  void emit_inlined(size_t index);
+  void emit_guard(size_t index);
+  void add_side_exit(size_t index, GuestAddr target, EntryKind entry);
+  void emit_side_exits();
+  void emit_constants();
 
   template <typename... Args>
   void instrument(void (Instrumentation::*hook)(const Site&, Args...), std::type_identity_t<Args>... args) {
@@ -82,9 +104,11 @@ class Translator {
   InstrumentationList instrumentation_;
   FragmentRequest request_;
   Fragment fragment_;
-  std::array<uint16_t, kMaxFragmentInstructions + 1> block_offsets_{};
+  std::array<uint16_t, kMaxTraceInstructions + 1> block_offsets_{};
   std::vector<ForwardBranch> forward_branches_;
   std::vector<PendingCall> pending_calls_;
+  std::vector<SideExit> side_exits_;
+  std::vector<Constant> constants_;
   // For each register that has been left spilled, the instruction that replaces it.
   std::vector<std::pair<const Instruction*, Reg>> replacements_;
   size_t current_block_ = 0;
