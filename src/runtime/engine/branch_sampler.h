@@ -7,6 +7,7 @@
 #include <span>
 
 #include "runtime/engine/translator/branch_profile.h"
+#include "runtime/engine/translator/translation.h"
 
 namespace skidless::engine {
 
@@ -15,23 +16,24 @@ class BranchSampler {
   bool is_in_burst() const { return is_in_burst_; }
 
   void ran(uint64_t instructions) { wait_ -= static_cast<int64_t>(instructions); }
-  void budget_spent(bool in_hot_trace) {
+  void budget_spent(ExitId id, const Exit& exit) {
     if (wait_ > 0) return;
-    is_in_burst_ = !in_hot_trace;
-    wait_ = in_hot_trace ? kBurst * kWaitPerSample : 0;
+    // Where budgets seldom run out, a trace would not repay the burst.
+    is_in_burst_ = !exit.is_of_hot_trace && std::exchange(recent_[id % kRecent], id) == id;
+    if (exit.is_of_hot_trace) wait_ = kBurst * kWaitPerSample;
   }
 
-  // Returns the burst if that has ended it.
-  std::span<const BranchSample> add(const BranchSample& sample) {
+  // Returns the burst if that has ended it. It goes on a little, to where it needs no new fragment.
+  template <typename Predicate>
+  std::span<const BranchSample> add(const BranchSample& sample, Predicate is_at_entry) {
     samples_[count_++] = sample;
-    if (count_ < kBurst) return {};
-    count_ = 0;
+    if (count_ < kBurst || (count_ < samples_.size() && !is_at_entry())) return {};
     is_in_burst_ = false;
-    return samples_;
+    return std::span(samples_).first(std::exchange(count_, 0));
   }
   // The steps to new branches had to be translated, which is most of the cost.
-  void pay_for(size_t new_branches) {
-    wait_ = static_cast<int64_t>(kBurst + new_branches * kSamplesPerTranslation) * kWaitPerSample;
+  void pay_for(size_t samples, size_t new_branches) {
+    wait_ = static_cast<int64_t>(samples + new_branches * kSamplesPerTranslation) * kWaitPerSample;
   }
 
  private:
@@ -39,12 +41,14 @@ class BranchSampler {
   // In instructions. It keeps the bursts to about 3% of the time.
   static constexpr int64_t kWaitPerSample = 16'000;
   static constexpr size_t kSamplesPerTranslation = 16;
+  static constexpr size_t kRecent = 509;
 
   // A shorter run would not gain.
   int64_t wait_ = 20'000'000;
   bool is_in_burst_ = false;
   size_t count_ = 0;
-  std::array<BranchSample, kBurst> samples_;
+  std::array<BranchSample, 2 * kBurst> samples_;
+  std::array<ExitId, kRecent> recent_{};
 };
 
 }  // namespace skidless::engine

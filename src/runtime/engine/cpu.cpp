@@ -28,6 +28,11 @@ EntryKind step_of_at_most(uint64_t instructions) {
   return static_cast<EntryKind>(static_cast<int>(EntryKind::Step1) + shift);
 }
 
+// The prologue of an entry may leave these spilled.
+Place place_behind_prologue(EntryKind kind) {
+  return {.spilled = {kind == EntryKind::Return ? kReturnAddressReg : kAddressReg, Reg::Rcx, Reg::None, Reg::None}};
+}
+
 bool is_canonical(GuestAddr address) {
   const int64_t high = static_cast<int64_t>(address.raw) >> 47;
   return high == 0 || high == -1;
@@ -181,39 +186,47 @@ void Cpu::after_one_repetition(const Instruction& string, uint64_t left) {
 }
 
 // Linked code can run kMaxBetweenChecks instructions past its budget, so that many are held back,
-// and run in strides. What is less than a stride runs in steps.
-std::optional<Stop> Cpu::run_once(InsnCount deadline, uint64_t max_weight, Arrival& arrival) {
-  const uint64_t remaining = deadline - retired();
-  uint64_t budget = kMaxBudget;
+// and run in strides. What is less than a stride runs in steps. Returns the budget, unless a debug check is due.
+std::optional<uint64_t> Cpu::choose_arrival(uint64_t remaining, uint64_t max_weight, Arrival& arrival) {
   if (remaining > kMaxBetweenChecks && max_weight > kMaxWeightBetweenChecks) {
-    budget = std::min({budget, remaining - kMaxBetweenChecks, max_weight - kMaxWeightBetweenChecks});
     if (is_step(arrival.kind)) arrival = {};
     if (sampler_.is_in_burst() && cache_.makes_hot_traces()) arrival = {EntryKind::Step16};
-  } else if (remaining > kMaxWithoutStrides && !arrival.strides_are_over) {
-    budget = std::min(remaining, max_weight) + 1;
-    if (arrival.kind != EntryKind::Stride) arrival = {EntryKind::Stride};
-  } else {
-    arrival = {step_of_at_most(remaining)};
-    if (heeds_checks_ && remaining == 1) return Stop{.reason = Stop::Reason::DebugCheck};
+    return std::min({kMaxBudget, remaining - kMaxBetweenChecks, max_weight - kMaxWeightBetweenChecks});
   }
-  const EntryKind kind = arrival.kind;
-  const auto code = cache_.resolve(presence_, registers.pc, kind, arrival.from);
-  arrival = {};
-  if (!code) return stop_for(code.error());
+  if (remaining > kMaxWithoutStrides && !arrival.strides_are_over) {
+    if (arrival.kind != EntryKind::Stride) arrival = {EntryKind::Stride};
+    return std::min(remaining, max_weight) + 1;
+  }
+  arrival = {step_of_at_most(remaining)};
+  return heeds_checks_ && remaining == 1 ? std::nullopt : std::optional(kMaxBudget);
+}
 
-  budget = std::min(budget, start_traces());
+std::optional<Stop> Cpu::run_once(InsnCount deadline, uint64_t max_weight, Arrival& arrival) {
+  const InsnCount before = retired();
+  const auto allowed = choose_arrival(deadline - before, max_weight, arrival);
+  if (!allowed) return Stop{.reason = Stop::Reason::DebugCheck};
+  const Arrival chosen = std::exchange(arrival, {});
+  const EntryKind kind = chosen.kind;
+  // Going on behind the check spares a fragment that starts there. What it has charged ahead comes on top.
+  const std::optional<ExitId> check = *allowed > kMaxTraceInstructions ? chosen.check : std::nullopt;
+  const auto code =
+      check ? cache_.site_of(*check) : cache_.resolve(presence_, registers.pc, kind, chosen.from);
+  if (!code) return stop_for(code.error());
+  const Place place = check ? cache_.exit(*check).place : place_behind_prologue(kind);
+
+  const uint64_t budget = std::min(*allowed, start_traces()) - place.ahead.instructions;
   const GuestAddr start = registers.pc;
   slot().set_counter(-static_cast<int64_t>(budget << (cache_.is_paced() ? counts::Slot::kCounterBits : 0)),
                      cache_.options().packed_tally());
   // From here on, a handler spends this budget.
   if (interrupted_ != 0) return std::nullopt;
   slot().state.store(counts::Slot::State::Running, std::memory_order_relaxed);
-  enter(*code, kind);
+  slot().add(place.ahead);
+  enter(*code, place);
   const bool faulted = faulted_at_.raw != 0;
   const auto stop = faulted ? after_fault() : after_exit(deadline, arrival);
-  const uint64_t ran = remaining - (deadline - retired());
-  sampler_.ran(ran);
-  if (!faulted && !stop) sample(start, kind, ran + kMaxBetweenChecks >= budget);
+  sampler_.ran(retired() - before);
+  if (!faulted && !stop) sample(start, kind, retired() + kMaxBetweenChecks >= before + budget);
   arrival.strides_are_over = is_step(kind) && (kind != EntryKind::Stride || arrival.strides_are_over);
   // During a direct call, another thread may have ended the process.
   if (slot().state.load(std::memory_order_relaxed) == counts::Slot::State::Running)
@@ -225,10 +238,11 @@ std::optional<Stop> Cpu::run_once(InsnCount deadline, uint64_t max_weight, Arriv
 void Cpu::sample(GuestAddr start, EntryKind kind, bool budget_is_spent) {
   const ExitId id = scratch().exit;
   if (!cache_.makes_hot_traces() || id == EXIT_AFTER_DIRECT_SYSCALL) return;
-  if (!is_step(kind) && budget_is_spent) sampler_.budget_spent(cache_.exit(id).is_of_hot_trace);
+  if (!is_step(kind) && budget_is_spent) sampler_.budget_spent(id, cache_.exit(id));
   if (kind != EntryKind::Step16 || !sampler_.is_in_burst()) return;
-  const auto burst = sampler_.add({start + cache_.exit(id).place.guest_offset, registers.pc});
-  if (!burst.empty()) sampler_.pay_for(cache_.add_samples(burst));
+  const auto burst = sampler_.add({start + cache_.exit(id).place.guest_offset, registers.pc},
+                                  [&] { return cache_.has_entry(registers.pc, EntryKind::Direct); });
+  if (!burst.empty()) sampler_.pay_for(burst.size(), cache_.add_samples(burst));
 }
 
 Cpu::Trace& Cpu::trace_of(const Instrumentation& instrumentation) {
@@ -276,14 +290,14 @@ void Cpu::translate_x87_pointer() {
   vectors.set_x87_pointer(position ? position->pc.raw : 0);
 }
 
-void Cpu::enter(HostAddr code, EntryKind kind) {
+void Cpu::enter(HostAddr code, const Place& place) {
   Scratch& words = scratch();
   words.self = slot_.slot;
   words.registers = &registers;
   words.guest_r11 = registers[kCounterReg];
-  // The prologue of an entry may leave these spilled.
-  words.spills[0] = registers[kind == EntryKind::Return ? kReturnAddressReg : kAddressReg];
-  words.spills[1] = registers[Reg::Rcx];
+  for (size_t i = 0; i < place.spilled.size(); i++) {
+    if (place.spilled[i] != Reg::None) words.spills[i] = registers[place.spilled[i]];
+  }
   words.guest_gs = registers.gs_base;
   words.jump = code.raw;
   cache_.show_to_routines(presence_, words);
@@ -358,6 +372,10 @@ std::optional<Stop> Cpu::after_exit(InsnCount deadline, Arrival& arrival) {
       }
       break;
     case ExitKind::Stale: cache_.invalidate_fragment_of(id); break;
+    case ExitKind::Check:
+      // Other instrumentation, and a pace, count on a thread's coming back at the top of a block.
+      if (cache_.makes_hot_traces()) arrival.check = id;
+      [[fallthrough]];
     case ExitKind::Leave: arrival.strides_are_over = true; break;
   }
   take_back(exit.place.ahead, id);

@@ -107,6 +107,7 @@ class Cpu : NonCopyable {
     EntryKind kind = EntryKind::Direct;
     std::optional<ExitId> from;
     bool strides_are_over = false;
+    std::optional<ExitId> check;  // that has left, in mid-block
   };
 
   struct Hold {
@@ -137,8 +138,9 @@ class Cpu : NonCopyable {
   std::optional<Stop> step_with_trap_flag(InsnCount deadline);
   void after_one_repetition(const Instruction& string, uint64_t left);
   std::optional<Stop> run_once(InsnCount deadline, uint64_t max_weight, Arrival& arrival);
+  std::optional<uint64_t> choose_arrival(uint64_t remaining, uint64_t max_weight, Arrival& arrival);
   void sample(GuestAddr start, EntryKind kind, bool budget_is_spent);
-  void enter(HostAddr code, EntryKind kind);
+  void enter(HostAddr code, const Place& place);
   std::optional<Stop> after_exit(InsnCount deadline, Arrival& arrival);
   std::optional<Stop> after_fault();
   void recover_registers(const Place& place);

@@ -99,7 +99,7 @@ std::string name_of_word(int64_t offset) {
 }
 
 std::string meaning_of(const Relocation& relocation, const Translation& translation) {
-  constexpr std::array kExitKinds{"link", "leave", "dynamic", "stale", "trap", "debug check", "forward"};
+  constexpr std::array kExitKinds{"link", "leave", "check", "dynamic", "stale", "trap", "debug check", "forward"};
   if (relocation.kind == Relocation::Kind::Absolute) {
     if (relocation.value == layout::kReturnTable.raw) return "the table of returns";
     const auto offset = static_cast<int64_t>(relocation.value - translation.guest.start.raw);

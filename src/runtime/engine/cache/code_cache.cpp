@@ -228,6 +228,10 @@ void CodeCache::show_to_routines(Presence& caller, Scratch& scratch) const {
 
 Exit CodeCache::exit(ExitId id) const { return store_->general().exit(id).exit; }
 
+HostAddr CodeCache::site_of(ExitId id) const { return store_->general().exit(id).site; }
+
+bool CodeCache::has_entry(GuestAddr pc, EntryKind kind) const { return store_->find(pc, kind).has_value(); }
+
 bool CodeCache::contains(HostAddr address) {
   return address >= layout::kHotCode && address.raw < layout::kFragments;
 }

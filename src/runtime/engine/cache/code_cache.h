@@ -109,6 +109,8 @@ class CodeCache : NonCopyable {
 
   // These take no lock, so a signal handler may call them. The caller is present.
   Exit exit(ExitId id) const;
+  HostAddr site_of(ExitId id) const;
+  bool has_entry(GuestAddr pc, EntryKind kind) const;
   static bool contains(HostAddr address);
   bool holds_counter_at(HostAddr address) const;
   struct Position {

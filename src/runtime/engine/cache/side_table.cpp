@@ -83,7 +83,7 @@ T next(const std::byte*& from) {
 // Each kind of exit needs one more word.
 uint32_t detail_of(const PlacedExit& placed) {
   const Exit& exit = placed.exit;
-  if (exit.kind == ExitKind::Link || exit.kind == ExitKind::Forward)
+  if (exit.kind == ExitKind::Link || exit.kind == ExitKind::Forward || exit.kind == ExitKind::Check)
     return static_cast<uint32_t>(placed.site - layout::kHotCode);
   return exit.kind == ExitKind::Trap ? std::bit_cast<uint32_t>(exit.trap) : exit.stack_change;
 }

@@ -74,9 +74,12 @@ void Translator::emit_charge_before(const Instruction& spot, const Block& block,
   out_.changed_r11();
   out_.place().ahead += charge;
   if (!block.checks_budget) return;
-  Exit exit{.target = spot.next(), .place = out_.place()};
-  exit.place.ahead -= spot.charge;
   out_.hot().bytes({kEscape, kJge});
+  Exit exit{.target = spot.next(),
+            .place = out_.place(),
+            .kind = ExitKind::Check,
+            .site = static_cast<uint16_t>(out_.hot().size() + sizeof(int32_t) + spot.length)};
+  exit.place.ahead -= spot.charge;
   out_.displacement_to_stub(out_.add_exit(exit, spot.encoding()));
 }
 
@@ -91,7 +94,10 @@ void Translator::emit_check_keeping_flags() {
   out_.spill(Reg::Rcx);
   out_.hot().movzx16(Reg::Rcx, word::kCounterTop);
   out_.hot().bytes({kJrcxz, kIntoNop, NOP_HIDING_JMP});
-  out_.displacement_to_stub(out_.add_exit({.target = out_.pc(), .place = out_.place()}));
+  out_.displacement_to_stub(out_.add_exit({.target = out_.pc(),
+                                           .place = out_.place(),
+                                           .kind = ExitKind::Check,
+                                           .site = static_cast<uint16_t>(out_.hot().size() + sizeof(int32_t))}));
   out_.restore(Reg::Rcx);
 }
 

@@ -31,6 +31,22 @@ bool leads_to_check(const Fragment& fragment, const Block& block) {
   return block.end < fragment.instructions.size() && fragment.instructions[block.end].flow == Flow::Trap;
 }
 
+// The same for blocks that a hot trace runs straight through, from `from` to the one that it returns.
+std::optional<size_t> stretch_to_check(const Fragment& fragment, size_t from) {
+  Block stretch = fragment.blocks[from];
+  size_t last = from;
+  while (last + 1 < fragment.blocks.size() && fragment.courses[stretch.end - 1].is_rarely_taken &&
+         !fragment.blocks[last + 1].is_target && !fragment.blocks[last + 1].checks_budget) {
+    stretch.end = fragment.blocks[++last].end;
+  }
+  return leads_to_check(fragment, stretch) ? std::optional(last) : std::nullopt;
+}
+
+bool runs_into_check(const Fragment& fragment, size_t index) {
+  return index + 1 < fragment.blocks.size() && fragment.branch_of(fragment.blocks[index]) == nullptr &&
+         fragment.blocks[index + 1].checks_budget;
+}
+
 // How far the thread may have run unchecked when it gets to a block.
 enum class Arrival : uint8_t {
   Branch,  // to the end of a fragment
@@ -86,9 +102,10 @@ void place_checks(Fragment& fragment, EntryKind kind) {
       const Arrival arrival = arrival_at(fragment, i, kind);
       const bool may_leave_it =
           arrival != Arrival::Callee || (kind == EntryKind::Call && fragment.is_forwarder());
-      if (may_leave_it && leads_to_check(fragment, block)) {
+      if (const auto last = may_leave_it ? stretch_to_check(fragment, i) : std::nullopt) {
         block.checks_budget = false;
-      } else if (!has_cheap_check(fragment, block)) {
+        for (size_t each = i; each < *last; each++) fragment.blocks[each].owes_check = true;
+      } else if (!has_cheap_check(fragment, block) || runs_into_check(fragment, i)) {
         put_off(fragment, i, arrival);
       }
     }

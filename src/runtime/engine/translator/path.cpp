@@ -13,6 +13,9 @@ constexpr double kBias = 0.85;
 constexpr double kMinStaying = 0.85;
 constexpr size_t kMaxInlinedInstructions = 64;
 constexpr uint8_t kMaxInlineDepth = 3;
+// A loop that goes round so often is laid out several times in a row, with one check for all.
+constexpr double kUnrollBias = 0.97;
+constexpr size_t kMaxLaps = 4;
 
 class PathPlanner {
  public:
@@ -34,12 +37,20 @@ class PathPlanner {
     GuestAddr target;
     double share;
   };
+  // The path as it was at some point.
+  struct Mark {
+    size_t size;
+    Instruction last;
+    Course course;
+  };
   // Where the path goes on, if it does.
   using Next = std::optional<GuestAddr>;
 
   Result<Instruction, DecodeError> decode(GuestAddr pc);
   Instruction with_stop(const Instruction& instruction) const;
   void append(const Instruction& instruction, const Course& course);
+  Mark mark() { return {fragment_.instructions.size(), last(), course()}; }
+  void go_back_to(const Mark& mark);
   bool contains(GuestAddr pc, uint8_t frame) const;
   bool can_reach(GuestAddr pc) const { return request_.hot->range().contains(pc); }
   // Changing code verifies its own bytes, so it shares none.
@@ -48,6 +59,8 @@ class PathPlanner {
   Next next_by_address();
   Next next_by_profile(const BranchProfile::Guess& guess);
   Next next_after_conditional(double taken);
+  bool can_follow(GuestAddr target);
+  void unroll(size_t head);
   bool can_guard() const;
   GuestAddr follow(GuestAddr target);
   GuestAddr invert();
@@ -73,6 +86,7 @@ class PathPlanner {
   size_t limit_;
   size_t weight_ = 0;
   uint8_t frames_ = 0;
+  std::optional<Mark> last_backward_;
 };
 
 Result<std::monostate, DecodeError> PathPlanner::plan() {
@@ -81,7 +95,11 @@ Result<std::monostate, DecodeError> PathPlanner::plan() {
   fragment_.ends_with_known_call = fragment_.is_hot_trace = false;
   for (Next pc = request_.pc; pc && weight_ < limit_;) {
     const bool is_first = fragment_.instructions.empty();
-    if (fragment_.is_hot_trace && contains(*pc, 0)) break;
+    if (fragment_.is_hot_trace && contains(*pc, 0)) {
+      // It has gone round a loop from its middle. The loop's head had better start a fragment.
+      if (last_backward_) go_back_to(*last_backward_);
+      break;
+    }
     const auto instruction = decode(*pc);
     if (!instruction && is_first) return instruction.error();
     if (!instruction) break;
@@ -130,6 +148,16 @@ void PathPlanner::append(const Instruction& instruction, const Course& course) {
   weight_ += instruction.weight;
 }
 
+// A hot trace is never paced, so each instruction weighs one.
+void PathPlanner::go_back_to(const Mark& mark) {
+  fragment_.instructions.resize(mark.size);
+  fragment_.courses.resize(mark.size);
+  last() = mark.last;
+  course() = mark.course;
+  fragment_.end = last().next();
+  weight_ = mark.size;
+}
+
 bool PathPlanner::contains(GuestAddr pc, uint8_t frame) const {
   return fragment_.index_of(pc, frame) != Block::kNone;
 }
@@ -143,33 +171,27 @@ PathPlanner::Next PathPlanner::next_by_address() {
     return std::nullopt;
   }
   if (instruction.is_conditional() || instruction.is_call()) return instruction.next();
-  const bool can_follow = instruction.flow == Flow::Jump && can_share() &&
+  const bool follows = instruction.flow == Flow::Jump && can_share() &&
                           !instrumentation_.any(&Instrumentation::Traits::sees_every_branch) &&
                           instruction.target >= instruction.next() &&
                           instruction.target - window_start_ < window_.size() &&
                           !request_.known->has_entry(instruction.target, EntryKind::Direct);
-  return can_follow ? Next(follow(instruction.target)) : std::nullopt;
+  return follows ? Next(follow(instruction.target)) : std::nullopt;
 }
 
-// A jump backward ends the path, so that a loop's head starts a fragment.
 PathPlanner::Next PathPlanner::next_by_profile(const BranchProfile::Guess& guess) {
   fragment_.is_hot_trace = true;
   limit_ = std::min(weight_ + kMaxFragmentInstructions, kMaxTraceInstructions - kMaxInlinedInstructions);
   const Instruction branch = last();
   if (branch.flow == Flow::Branch) return next_after_conditional(share_taken(guess));
-  if (branch.flow == Flow::Jump && branch.target > branch.pc && can_reach(branch.target))
-    return follow(branch.target);
+  if (branch.flow == Flow::Jump && can_follow(branch.target)) return follow(branch.target);
   if (branch.flow == Flow::IndirectJump && guess.share >= kBias && can_reach(guess.target) && can_guard() &&
       (request_.kind != EntryKind::Call || weight_ > kMaxForwarderWeight))
     return follow(guess.target);
   if (branch.is_call() && (branch.flow == Flow::Call || can_guard())) {
-    const size_t size = fragment_.instructions.size();
-    const size_t weight = weight_;
-    if (inline_callee(1, size + kMaxInlinedInstructions) >= kMinStaying) return branch.next();
-    fragment_.instructions.resize(size);
-    fragment_.courses.resize(size);
-    course() = {};
-    weight_ = weight;
+    const Mark call = mark();
+    if (inline_callee(1, call.size + kMaxInlinedInstructions) >= kMinStaying) return branch.next();
+    go_back_to(call);
   }
   return next_by_address();
 }
@@ -178,12 +200,37 @@ PathPlanner::Next PathPlanner::next_after_conditional(double taken) {
   const GuestAddr target = last().target;
   const GuestAddr next = last().next();
   if (taken >= kBias) {
-    if (target <= last().pc || !can_reach(target) || contains(target, 0)) return std::nullopt;
+    if (const uint8_t head = fragment_.index_of(target, 0); head != Block::kNone && taken >= kUnrollBias)
+      unroll(head);
+    if (!can_follow(target)) return std::nullopt;
     course().is_rarely_taken = true;
     return invert();
   }
   course().is_rarely_taken = taken <= 1 - kBias;
   return next;
+}
+
+bool PathPlanner::can_follow(GuestAddr target) {
+  if (!can_reach(target) || contains(target, 0)) return false;
+  if (target <= last().pc) last_backward_ = mark();
+  return true;
+}
+
+// The last instruction branches back to `head`. Only a body that runs straight through is repeated.
+void PathPlanner::unroll(size_t head) {
+  const size_t end = fragment_.instructions.size();
+  for (size_t i = head; i + 1 < end; i++) {
+    const Course& each = fragment_.courses[i];
+    if (fragment_.instructions[i].flow != Flow::Plain && !each.is_inlined && !each.is_rarely_taken) return;
+  }
+  const Mark back_edge = mark();
+  const size_t laps = std::min(kMaxLaps, kMaxFragmentInstructions / (end - head));
+  for (size_t lap = 1; lap < laps; lap++) {
+    course().is_rarely_taken = true;
+    invert();
+    for (size_t i = head; i + 1 < end; i++) append(Instruction(fragment_.instructions[i]), Course(fragment_.courses[i]));
+    append(back_edge.last, back_edge.course);
+  }
 }
 
 // A guard that fails leads to a fragment that starts with the branch, so there it must be a real one.

@@ -75,7 +75,8 @@ struct Row {
 
 enum class ExitKind : uint8_t {
   Link,     // a direct branch, until it is linked to `target`
-  Leave,    // the budget or the step is over
+  Leave,    // the step is over
+  Check,    // the budget is spent
   Dynamic,  // an indirect branch whose target was not found; the target is in its address register
   Stale,    // the guest's bytes have changed
   Trap,
@@ -96,7 +97,8 @@ struct Exit {
   Place place;
   ExitKind kind = ExitKind::Leave;
   EntryKind entry = EntryKind::Direct;
-  uint16_t site = 0;  // the offset of a Link's or a Forward's displacement in the hot code
+  // In the hot code, a Link's or a Forward's displacement, or where a check goes on with a new budget.
+  uint16_t site = 0;
   uint16_t stub = 0;  // in the cold code
   // A loop's own back edge. It starts out linked, and is cut when the fragment goes stale.
   bool internal = false;
