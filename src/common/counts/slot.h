@@ -24,7 +24,7 @@ struct alignas(512) Slot {
   enum class State : uint32_t {
     Unused,
     Settled,  // the thread is in the runtime or the kernel, and its counts are exact
-    Running,  // it is in translated code, and they are right to within a block
+    Running,  // it is in translated code, and they are right to within the way between two checks
     Ended,
   };
 

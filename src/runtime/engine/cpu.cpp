@@ -30,7 +30,8 @@ EntryKind step_of_at_most(uint64_t instructions) {
 
 // The prologue of an entry may leave these spilled.
 Place place_behind_prologue(EntryKind kind) {
-  return {.spilled = {kind == EntryKind::Return ? kReturnAddressReg : kAddressReg, Reg::Rcx, Reg::None, Reg::None}};
+  return {.spilled = {kind == EntryKind::Return ? kReturnAddressReg : kAddressReg, Reg::Rcx, Reg::None,
+                      Reg::None}};
 }
 
 bool is_canonical(GuestAddr address) {
@@ -186,7 +187,8 @@ void Cpu::after_one_repetition(const Instruction& string, uint64_t left) {
 }
 
 // Linked code can run kMaxBetweenChecks instructions past its budget, so that many are held back,
-// and run in strides. What is less than a stride runs in steps. Returns the budget, unless a debug check is due.
+// and run in strides. What is less than a stride runs in steps. Returns the budget, unless a debug check is
+// due.
 std::optional<uint64_t> Cpu::choose_arrival(uint64_t remaining, uint64_t max_weight, Arrival& arrival) {
   if (remaining > kMaxBetweenChecks && max_weight > kMaxWeightBetweenChecks) {
     if (is_step(arrival.kind)) arrival = {};

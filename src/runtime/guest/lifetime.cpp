@@ -45,15 +45,10 @@ void close_slot(Thread& thread) {
   shm.give_back(thread.cpu.slot_index());
 }
 
-// All signals are blocked, and the other threads are parked. One of them may still be in a system call, so
-// this one takes descriptors of its own.
+// All signals are blocked.
 void save_translations_at_exit(Thread& thread) {
   engine::CodeCache& cache = thread.machine.space.cache();
   if (!cache.has_work_to_save(layout::kEverywhere)) return;
-  if (!cache.has_one_thread()) {
-    const LivenessLockGuard guard(thread);
-    if (sys::call(SYS_close_range, UINT32_MAX, UINT32_MAX, CLOSE_RANGE_UNSHARE) < 0) return;
-  }
   const FaultsAllowed file_may_have_shrunk(true);
   cache.save(layout::kEverywhere);
 }

@@ -2,9 +2,9 @@
 
 #include "base/fatal.h"
 #include "base/heap.h"
+#include "base/host_thread.h"
 #include "base/own_memory.h"
 #include "runtime/guest/execution.h"
-#include "runtime/guest/host_thread.h"
 #include "runtime/guest/lifetime.h"
 #include "runtime/guest/signals/catcher.h"
 

@@ -177,6 +177,37 @@ TEST_F(SavedCode, GoesWithItsLibrary) {
                           library(dir, 1), library(dir, 2)});
 }
 
+// The other thread would see its descriptors' numbers change.
+TEST_F(SavedCode, IsLoadedAndSavedBehindTheBackOfAnotherThread) {
+  // Only the entry of so many branches is mapped, rather than read.
+  std::string code;
+  for (int i = 0; i < 3000; i++) code.append("\x74\0", 2);
+  code.append("\xb8\1\0\0\0\xc3", 6).resize(8192);
+  const Argv command{program(dir, R"(
+    #include <stdlib.h>
+    static volatile int is_done, is_disturbed;
+    static void* watch(void* unused) {
+      for (int first = dup(1), fd = first; close(fd) == 0 && !is_done;) is_disturbed |= (fd = dup(1)) != first;
+      return 0;
+    }
+    int main(int n, char** paths) {
+      int file = open(paths[1], O_RDONLY), sum = 0;
+      pthread_t thread;
+      pthread_create(&thread, 0, watch, 0);
+      Answer* answer = 0;
+      for (int i = 0; i < 200; i++) {
+        if (answer) munmap(answer, 8192);
+        sum += (answer = mmap((void*)0x10000000, 8192, PROT_READ | PROT_EXEC, MAP_PRIVATE, file, 0))();
+      }
+      is_done = 1;
+      pthread_join(thread, 0);
+      printf("%d %d %d", sum, is_disturbed, system("grep -q 'rwxp.*[.]code' /proc/$PPID/maps"));
+    })"),
+                     dir.write("code", code)};
+  // The rest of the program's code first ran before the thread, and has no entries yet.
+  EXPECT_EQ(result_of(command).outcome.out, "200 0 0");
+}
+
 TEST_F(SavedCode, GivesWayToAPatch) {
   expect_same_with_cache({program(dir, R"(
     int main(int n, char** paths) {

@@ -9,8 +9,8 @@ target_link_libraries(libc_workout PRIVATE m)
 add_executable(engine_test
   assemble.cpp classify.cpp comparison.cpp engine.cpp generator.cpp instruments.cpp mirror.cpp program.cpp
   snapshot.cpp tracee.cpp
-  code_cache_test.cpp encoding_test.cpp fault_test.cpp generated_test.cpp interrupt_test.cpp
-  listing_test.cpp lockstep_test.cpp translation_test.cpp trap_flag_test.cpp)
+  code_cache_test.cpp encoding_test.cpp fault_test.cpp generated_test.cpp hot_trace_test.cpp
+  interrupt_test.cpp listing_test.cpp lockstep_test.cpp translation_test.cpp trap_flag_test.cpp)
 set_target_properties(engine_test PROPERTIES UNITY_BUILD ${SKIDLESS_UNITY} UNITY_BUILD_BATCH_SIZE 10)
 target_compile_options(engine_test PRIVATE -O1)
 add_dependencies(engine_test libc_workout)

@@ -56,8 +56,8 @@ class Comparison {
   size_t faults_seen_ = 0;
 };
 
-// Whole and stopping everywhere, and the same in hot traces; with instructions alone, with every event, and with every instrument too; in
-// both vendors' forms.
+// Whole and stopping everywhere, and the same in hot traces; with instructions alone, with every event, and
+// with every instrument too; in both vendors' forms.
 std::string compare_every_way(const Program& program, const NativeTrace& trace);
 // That, in every placement, as read-only and as writable code.
 std::string compare_everywhere(std::string_view text);

@@ -31,6 +31,7 @@ struct HandlerState {
 };
 
 __attribute__((no_stack_protector)) void on_signal(int signal, siginfo_t* info, void* raw_context) {
+  __builtin_ia32_writeeflags_u64(0);  // the guest may have set the alignment check
   auto& context = *static_cast<ucontext_t*>(raw_context);
   const auto* state = static_cast<const HandlerState*>(context.uc_stack.ss_sp);
   uint64_t interrupted_fs = 0;

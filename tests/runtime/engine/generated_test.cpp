@@ -149,7 +149,8 @@ struct SavedCode {
   }
 
   skidless::test::TempDir dir;
-  Result<saved_code::Directory, std::string> directory = saved_code::Directory::open(dir.path().c_str(), kGiB);
+  Result<saved_code::Directory, std::string> directory =
+      saved_code::Directory::open(dir.path().c_str(), kGiB);
   saved_code::Location location{.max_bytes = kGiB};
 };
 
@@ -219,6 +220,30 @@ TEST(GeneratedPrograms, StopExactlyInHotTraces) {
 
 TEST(GeneratedPrograms, StopExactlyInSavedHotTraces) {
   EXPECT_TRUE(holds_for_programs({.faults = true}, stops_exactly_in_saved_hot_traces));
+}
+
+// These are too long for the oracle. A count of taken branches rules hot traces out.
+TEST(GeneratedPrograms, AreTheSameWithTheHotTracesThatSamplingFinds) {
+  const auto property = [] {
+    const std::string text = generate_program(any_seeds(), {.rounds = INT32_MAX});
+    RC_LOG() << text;
+    const Program program(text, kPlacements[any_below(kPlacements.size())]);
+    const EngineOptions with{.events = any_options_for_hot_traces().events};
+    EngineOptions without = with;
+    without.events.add(Event::TakenBranches);
+    const InsnCount deadline{250'000'000 + any_below(1000U)};
+    const auto last_state = [&](const EngineOptions& options) {
+      Engine engine({program.code()}, options);
+      GuestThread thread(engine);
+      program.restore();
+      thread.restart(program.first_registers());
+      return program.snapshot(thread, thread.cpu.run_until(deadline));
+    };
+    const Snapshot expected = last_state(without);
+    RC_ASSERT(expected.retired() == deadline.raw);
+    require_agreement(differences(expected, last_state(with), with.events));
+  };
+  EXPECT_TRUE(holds(property, 16));
 }
 
 TEST(GeneratedPrograms, StopExactlyInSavedCode) {

@@ -54,8 +54,8 @@ class Generator {
       random_.seed(seed);
       statements += statement(0) + "\n";
     }
-    // The later rounds run in linked code.
-    return fmt::format("push $3\nround:\n{}decq (%rsp); jnz round; syscall\n{}", statements, functions_);
+    return fmt::format("push ${}\nround:\n{}decq (%rsp); jnz round; syscall\n{}", ingredients_.rounds,
+                       statements, functions_);
   }
 
  private:

@@ -11,6 +11,7 @@ namespace skidless::engine::test {
 struct Ingredients {
   bool faults = false;
   Code code = Code::ReadOnly;  // writable code rewrites itself
+  uint32_t rounds = 3;         // the later ones run in linked code
 };
 
 // The text of a Program that ends. Each seed makes one statement, so dropping seeds shrinks it.

@@ -87,8 +87,10 @@ bool Instruments::has_right_calls(std::span<const NativeStep> steps) const {
   };
   const auto return_from = [&](GuestAddr sp) { drop_below(maybe_live = at_last_call, sp + 8); };
   for (size_t i = 0; i <= steps.size(); i++) {
-    if (const auto fault = faulting_returns_.find(i); fault != faulting_returns_.end())
+    if (const auto fault = faulting_returns_.find(i); fault != faulting_returns_.end()) {
       return_from(fault->second);
+      drop_below(surely_live, fault->second + 8);
+    }
     if (i == steps.size()) break;
     const GuestAddr sp{steps[i].before[Reg::Rsp]};
     const bool returns = steps[i].kind.events[Event::Returns] != 0;

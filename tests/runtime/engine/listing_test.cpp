@@ -29,6 +29,28 @@ struct Listed {
   std::vector<Event> events;
   Event pace = Event::Instructions;
   std::optional<Instrument> instrument;
+  bool is_hot = false;
+};
+
+// A profile in which a branch backward is always taken, a conditional one forward never, and an indirect one
+// goes to the next instruction.
+class AssumedProfile final : public HotCode {
+ public:
+  AssumedProfile(GuestAddr start, std::span<const uint8_t> bytes) : start_(start), bytes_(bytes) {}
+
+  std::optional<BranchProfile::Guess> guess(GuestAddr pc) const override {
+    const Instruction branch = *Decoder({}).decode(bytes_.subspan(pc - start_), pc);
+    return BranchProfile::Guess{
+        branch.is_conditional() && branch.target <= pc ? branch.target : branch.next(), 1};
+  }
+  GuestRange range() const override { return GuestRange::sized(start_, bytes_.size()); }
+  std::span<const uint8_t> fetch(GuestAddr pc) override {
+    return bytes_.subspan(std::min(pc - start_, bytes_.size()));
+  }
+
+ private:
+  GuestAddr start_;
+  std::span<const uint8_t> bytes_;
 };
 
 constexpr const char* kLoopText = "1: mov (%rsi), %eax; mov %eax, (%rdi); sub $1, %ecx; jne 1b; int3";
@@ -81,14 +103,32 @@ std::vector<Listed> listed_cases() {
       {.title = "A call, a load of %rsp and a return, with the call log",
        .code = "call .+0x1000; mov %rbx, %rsp; ret",
        .instrument = Instrument::CallLog},
+      {.title = "A hot trace with branches that are rarely taken",
+       .code = "test %eax, %eax; je .+0x100; cmp %ebx, (%rsi); je .+0x100; inc %ebx; int3",
+       .is_hot = true},
+      {.title = "A hot loop", .code = kLoopText, .is_hot = true},
+      {.title = "A hot call, below 2 GiB",
+       .code = "call 1f; int3; 1: test %edi, %edi; js .+0x100; ret",
+       .placement = Placement::Low,
+       .is_hot = true},
+      {.title = "A hot indirect jump, for AMD",
+       .code = "xor %eax, %eax; jmp *8(%rbx); int3",
+       .amd = true,
+       .is_hot = true},
   };
 }
 
 std::string name_of_word(int64_t offset) {
-  const std::pair<ThreadWord, const char*> words[] = {
-      {word::kCounter, "counter"},       {word::kSelf, "self"},           {word::kGuestR11, "guest_r11"},
-      {word::kGuestGs, "guest_gs"},      {word::kExit, "exit"},           {word::kSyscall, "syscall"},
-      {word::trace_cursor(0), "cursor"}, {word::kCounterTop, "counter+6"}};
+  const std::pair<ThreadWord, const char*> words[] = {{word::kCounter, "counter"},
+                                                      {word::kSelf, "self"},
+                                                      {word::kGuestR11, "guest_r11"},
+                                                      {word::kGuestGs, "guest_gs"},
+                                                      {word::kExit, "exit"},
+                                                      {word::kSyscall, "syscall"},
+                                                      {word::trace_cursor(0), "cursor"},
+                                                      {word::kCounterTop, "counter+6"},
+                                                      {word::kJump, "jump"},
+                                                      {word::kHostSp, "host_sp"}};
   for (const auto& [word, name] : words) {
     if (word.offset == offset) return name;
   }
@@ -99,7 +139,8 @@ std::string name_of_word(int64_t offset) {
 }
 
 std::string meaning_of(const Relocation& relocation, const Translation& translation) {
-  constexpr std::array kExitKinds{"link", "leave", "check", "dynamic", "stale", "trap", "debug check", "forward"};
+  constexpr std::array kExitKinds{"link",  "leave", "check",       "dynamic",
+                                  "stale", "trap",  "debug check", "forward"};
   if (relocation.kind == Relocation::Kind::Absolute) {
     if (relocation.value == layout::kReturnTable.raw) return "the table of returns";
     const auto offset = static_cast<int64_t>(relocation.value - translation.guest.start.raw);
@@ -158,13 +199,17 @@ std::string listing_of(const Listed& listed) {
       DecodeOptions{.tallies = counts::tallies_for(events), .amd = listed.amd, .pace = listed.pace},
       instrumentation);
   const std::vector<uint8_t> bytes = assemble(listed.code);
-  const auto made =
-      translator->translate({address_of(listed.placement), listed.kind, bytes, listed.may_change});
+  AssumedProfile profile(address_of(listed.placement), bytes);
+  const auto made = translator->translate({.pc = address_of(listed.placement),
+                                           .kind = listed.kind,
+                                           .bytes = bytes,
+                                           .may_change = listed.may_change,
+                                           .hot = listed.is_hot ? &profile : nullptr});
   if (!made) return "cannot be translated\n";
   const Translation& translation = **made;
   return fmt::format("\n## {}\n{}\n{} bytes become {}, and {} of stubs\n{}", listed.title, listed.code,
-                     translation.guest.size(), translation.hot.size(), translation.cold.size(),
-                     disassemble(translation));
+                     listed.is_hot ? bytes.size() : translation.guest.size(), translation.hot.size(),
+                     translation.cold.size(), disassemble(translation));
 }
 
 TEST(Listings, AreUpToDate) {

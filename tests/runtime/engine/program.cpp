@@ -36,7 +36,7 @@ GuestAddr address_of(Placement placement) {
     case Placement::Below4GiB: return {3 * kGiB};
     case Placement::Far: break;
   }
-  return {0x2000'0000'0000};
+  return {0x20fe'8000'0000};
 }
 
 Program::Program(std::string_view text, GuestAddr base, Code code)

@@ -4,6 +4,7 @@
 
 #include "runtime/engine/cache/code_store.h"
 #include "runtime/engine/cache/layout.h"
+#include "runtime/engine/cache/own_descriptors.h"
 
 namespace skidless::engine {
 namespace {
@@ -57,12 +58,18 @@ CodeCache::CodeCache(CodeSource& source, const DecodeOptions& options, uint64_t 
 
 CodeCache::~CodeCache() = default;
 
+template <typename Action>
+void CodeCache::with_descriptors(Action action) {
+  has_one_thread() ? action() : with_own_descriptors(action);
+}
+
 Result<HostAddr, Fault> CodeCache::resolve(Presence& caller, GuestAddr pc, EntryKind kind,
                                            std::optional<ExitId> from) {
   if (const auto found = from ? std::nullopt : store_->find(pc, kind)) return body_of(*found);
   while (true) {
     std::unique_lock lock(mutex_);
-    if (has_one_thread()) store_->adopt_module_at(pc);
+    if (const GuestRange module = store_->claim_module_at(pc); !module.empty())
+      with_descriptors([&] { store_->adopt_module(module); });
     auto found = store_->find(pc, kind);
     if (!found) {
       const auto translated = store_->translate(pc, kind);
@@ -100,7 +107,7 @@ bool CodeCache::has_work_to_save(GuestRange range) {
 
 void CodeCache::save(GuestRange range) {
   const Lock lock(mutex_);
-  store_->save(range);
+  if (store_->has_work_to_save(range)) with_descriptors([&] { store_->save(range); });
 }
 
 template <typename Action>

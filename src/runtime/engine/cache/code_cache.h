@@ -64,12 +64,10 @@ class CodeCache : NonCopyable {
   bool makes_hot_traces() const { return makes_hot_traces_; }
   size_t add_samples(std::span<const BranchSample> samples);
   bool should_promote() const { return should_promote_.load(std::memory_order_relaxed); }
-  // Has the code whose branches have become hot translated again, as hot traces. The caller must not be present.
+  // Has the code whose branches have become hot translated again, as hot traces. The caller must not be
+  // present.
   void promote();
 
-  // Saving and loading take descriptors for a moment, which another thread of the guest's could notice. So
-  // both happen only while there is none.
-  bool has_one_thread() const { return threads_ <= 1; }
   bool has_work_to_save(GuestRange range);
   void save(GuestRange range);
   // Before a fork, so that a server's new children have what its earlier ones translated.
@@ -130,6 +128,10 @@ class CodeCache : NonCopyable {
   void unlock();
 
  private:
+  bool has_one_thread() const { return threads_ <= 1; }
+  // Saving and loading take descriptors for a moment, which another thread of the guest's must not notice.
+  template <typename Action>
+  void with_descriptors(Action action);
   void flush(uint64_t flushes_seen);
   // The caller holds the gate for these.
   void start_afresh(const DecodeOptions& options, Instrumentation* added = nullptr);

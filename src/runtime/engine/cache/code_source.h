@@ -19,6 +19,8 @@ class CodeSource {
   };
   // Copies as many executable bytes as there are at `pc`, and as fit.
   virtual Fetched fetch(GuestAddr pc, std::span<uint8_t> buffer) = 0;
+  // The code around `pc` that cannot change before the cache is told to invalidate it, if there is any.
+  virtual GuestRange fixed_code_at(GuestAddr pc) { return module_at(pc); }
   // The whole pages around `pc` that hold a file's code and cannot change, if there are any.
   virtual GuestRange module_at(GuestAddr /*pc*/) { return {}; }
 

@@ -38,13 +38,16 @@ class Known final : public KnownCode {
   bool for_module_;
 };
 
-// A hot trace stays within one file's code, so that it can be saved with that.
+// A hot trace stays within one mapping, so that it can be saved with that.
 class ProfiledCode final : public HotCode {
  public:
-  ProfiledCode(CodeSource& source, const BranchProfile& profile, GuestRange range, Module* module)
-      : source_(source), profile_(profile), range_(range), module_(module) {}
+  ProfiledCode(CodeSource& source, const BranchProfile& profile, GuestRange range, Module* module,
+               GuestRange& fetched)
+      : source_(source), profile_(profile), range_(range), module_(module), fetched_(fetched) {}
 
-  std::optional<BranchProfile::Guess> guess(GuestAddr branch) const override { return profile_.guess(branch); }
+  std::optional<BranchProfile::Guess> guess(GuestAddr branch) const override {
+    return profile_.guess(branch);
+  }
   GuestRange range() const override { return range_; }
 
   std::span<const uint8_t> fetch(GuestAddr pc) override {
@@ -54,6 +57,7 @@ class ProfiledCode final : public HotCode {
     const CodeSource::Fetched fetched = source_.fetch(pc, wanted);
     const auto bytes = wanted.first(fetched.may_change ? 0 : fetched.size);
     if (module_ != nullptr) module_->depend_on(pc, bytes);
+    fetched_ = {std::min(fetched_.start, pc), std::max(fetched_.end, pc + bytes.size())};
     return bytes;
   }
 
@@ -62,6 +66,7 @@ class ProfiledCode final : public HotCode {
   const BranchProfile& profile_;
   GuestRange range_;
   Module* module_;
+  GuestRange& fetched_;  // grows to span all
   std::forward_list<std::array<uint8_t, 256>> buffers_;
 };
 
@@ -119,12 +124,14 @@ std::optional<CodeStore::Found> CodeStore::find(GuestAddr pc, EntryKind kind) co
   return found || kind != EntryKind::Direct ? found : find_exactly(pc, EntryKind::Checked);
 }
 
-void CodeStore::adopt_module_at(GuestAddr pc) {
-  if (saved_ == nullptr || modules_.at(pc) != nullptr) return;
-  const std::optional<uint64_t> key = translator_.instrumentation().key();
-  if (!key) return;
-  if (const GuestRange guest = source_.module_at(pc); !guest.empty())
-    modules_.add(guest, translator_.options(), *key, *saved_);
+GuestRange CodeStore::claim_module_at(GuestAddr pc) {
+  if (saved_ == nullptr || modules_.at(pc) != nullptr || !translator_.instrumentation().key()) return {};
+  const GuestRange guest = source_.module_at(pc);
+  return !guest.empty() && modules_.claim(guest) ? guest : GuestRange{};
+}
+
+void CodeStore::adopt_module(GuestRange guest) {
+  modules_.add(guest, translator_.options(), *translator_.instrumentation().key(), *saved_);
 }
 
 Result<const Translation*, Fault> CodeStore::translation_of(GuestAddr pc, EntryKind kind, Module* module) {
@@ -136,13 +143,13 @@ Result<const Translation*, Fault> CodeStore::translation_of(GuestAddr pc, EntryK
   const Known known(*this, module != nullptr);
   GuestRange range;
   if (!profile_.is_empty() && !is_step(kind) && !fetched.may_change && makes_hot_traces())
-    range = module != nullptr ? module->guest() : source_.module_at(pc);
-  ProfiledCode hot(source_, profile_, range, module);
-  range_of_last_trace_ = {range.start, std::max(range.end, pc + fetched.size)};
+    range = module != nullptr ? module->guest() : source_.fixed_code_at(pc);
+  last_fetched_ = GuestRange::sized(pc, fetched.size);
+  ProfiledCode hot(source_, profile_, range, module, last_fetched_);
   const bool may_be_trace = !range.empty() && range.size() <= kGiB;
-  const auto translation =
-      translator_.translate({pc, kind, std::span(bytes).first(fetched.size), fetched.may_change, &known,
-                             static_cast<FragmentId>(general_.fragments().size()), may_be_trace ? &hot : nullptr});
+  const auto translation = translator_.translate(
+      {pc, kind, std::span(bytes).first(fetched.size), fetched.may_change, &known,
+       static_cast<FragmentId>(general_.fragments().size()), may_be_trace ? &hot : nullptr});
   if (!translation) return fault_for(translation.error(), pc, fetched);
   return *translation;
 }
@@ -174,7 +181,7 @@ CodeStore::Found CodeStore::install(const Translation& translation, Module* modu
   CachedFragment& fragment = segment.install(translation);
   const FragmentId id = module != nullptr ? kNoFragment : id_of(fragment);
   if (module == nullptr && translation.guest.empty()) {
-    hot_traces_.push_back({range_of_last_trace_, id});
+    hot_traces_.push_back({last_fetched_, id});
   } else if (module == nullptr) {
     FragmentId& first_in_page =
         fragments_by_page_.try_emplace(fragment.start.page_down(), kEndOfList).first->second;
@@ -325,7 +332,7 @@ bool CodeStore::has_work_to_save(GuestRange range) const {
 }
 
 void CodeStore::save(GuestRange range) {
-  const auto directory = has_work_to_save(range) ? saved_code::Directory::open(*saved_) : std::nullopt;
+  const auto directory = saved_code::Directory::open(*saved_);
   if (!directory) return;
   for (Module* module : modules_.within(range)) {
     if (module->is_worth_saving())

@@ -26,8 +26,9 @@ class CodeStore {
   bool is_empty() const { return general_.fragments().empty(); }
 
   std::optional<Found> find(GuestAddr pc, EntryKind kind) const;
-  // Makes a module of the code around `pc`, if it can be one and is none yet.
-  void adopt_module_at(GuestAddr pc);
+  // The code around `pc`, if it can be a module and has not been offered as one yet.
+  GuestRange claim_module_at(GuestAddr pc);
+  void adopt_module(GuestRange guest);
   // Nothing if there is no room.
   Result<std::optional<Found>, Fault> translate(GuestAddr pc, EntryKind kind);
   // Sends the exit to its target, if that has been translated.
@@ -92,7 +93,7 @@ class CodeStore {
     FragmentId id;
   };
   std::vector<HotTrace> hot_traces_;  // the general segment's
-  GuestRange range_of_last_trace_;
+  GuestRange last_fetched_;           // by the latest translation
   BranchProfile profile_;
   uint64_t samples_ = 0;
   uint64_t samples_at_promotion_ = 0;

@@ -150,7 +150,8 @@ std::vector<const CachedFragment*> Module::discard_if(
   const auto for_each_link = [&](const CachedFragment& fragment, const auto& action) {
     for (size_t i = 0; i < fragment.exit_count; i++) {
       const PlacedExit placed = segment_.exit(segment_.exit_id(fragment, i));
-      if (placed.exit.kind == ExitKind::Link && leads_nowhere(target_of_displacement(placed.site))) action(placed);
+      if (placed.exit.kind == ExitKind::Link && leads_nowhere(target_of_displacement(placed.site)))
+        action(placed);
     }
   };
 
@@ -175,8 +176,9 @@ std::vector<const CachedFragment*> Module::discard_if(
   }
 
   std::vector<SavedIndex::Cell> kept;
-  std::ranges::remove_copy_if(saved_index_.cells(), std::back_inserter(kept),
-                              [&](const SavedIndex::Cell& cell) { return leads_nowhere(start + cell.hot_offset()); });
+  std::ranges::remove_copy_if(
+      saved_index_.cells(), std::back_inserter(kept),
+      [&](const SavedIndex::Cell& cell) { return leads_nowhere(start + cell.hot_offset()); });
   thinned_index_ = SavedIndex::bytes_of(std::move(kept), guest_.size());
   saved_index_ = SavedIndex(thinned_index_, guest_.size());
   return discarded;

@@ -32,9 +32,10 @@ class Module {
   bool load(const saved_code::Directory& directory);
   // These bytes have been fetched for a translation.
   void depend_on(GuestAddr start, std::span<const uint8_t> bytes);
-  // Also discards those that lend a call from them, cuts the module's own branches to them all, and takes them
-  // out of the saved index. No thread may be present.
-  std::vector<const CachedFragment*> discard_if(const std::function<bool(const CachedFragment&)>& is_unwanted);
+  // Also discards those that lend a call from them, cuts the module's own branches to them all, and takes
+  // them out of the saved index. No thread may be present.
+  std::vector<const CachedFragment*> discard_if(
+      const std::function<bool(const CachedFragment&)>& is_unwanted);
   bool is_worth_saving() const;
   // Whether another process has saved much more of it than this one has.
   bool is_behind(const saved_code::Directory& directory) const;

@@ -107,9 +107,15 @@ std::optional<uint32_t> Modules::free_place(uint32_t capacity) const {
   return static_cast<uint32_t>(offset);
 }
 
+bool Modules::claim(GuestRange guest) {
+  if (std::ranges::any_of(declined_, [&](GuestRange range) { return range.overlaps(guest); })) return false;
+  declined_.push_back(guest);
+  return true;
+}
+
 Module* Modules::add(GuestRange guest, const DecodeOptions& options, uint64_t instrumentation_key,
                      const saved_code::Location& location, std::optional<uint32_t> offset) {
-  if (std::ranges::any_of(declined_, [&](GuestRange range) { return range.overlaps(guest); })) return nullptr;
+  std::erase(declined_, guest);
   const uint32_t capacity = capacity_for(guest);
   if (!offset) offset = free_place(capacity);
   const auto directory = saved_code::Directory::open(location);
@@ -124,7 +130,6 @@ Module* Modules::add(GuestRange guest, const DecodeOptions& options, uint64_t in
   };
   auto module = make();
   if (!module->load(*directory)) module = make();
-  enter_in_jump_tables(*module);
 
   std::atomic<Node*>* link = &first_;
   while (*link != nullptr && link->load()->module->guest().size() > guest.size()) link = &link->load()->next;
@@ -134,7 +139,10 @@ Module* Modules::add(GuestRange guest, const DecodeOptions& options, uint64_t in
   *link = node.get();
   const auto after =
       std::ranges::find_if(by_offset_, [&](const auto& other) { return other->hot_offset > *offset; });
-  return (*by_offset_.insert(after, std::move(node)))->module.get();
+  Module* added = (*by_offset_.insert(after, std::move(node)))->module.get();
+  // From here on, another thread may be in its code.
+  enter_in_jump_tables(*added);
+  return added;
 }
 
 void Modules::show_index_of(const Module& module) {

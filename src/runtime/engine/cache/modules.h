@@ -26,6 +26,8 @@ class Modules : NonCopyable {
   std::optional<EntryIndex::Found> find(GuestAddr pc, EntryKind kind) const;
   std::vector<Module*> within(GuestRange range) const;
 
+  // Whether the code may become a module. It counts as declined until `add` has made it one.
+  bool claim(GuestRange guest);
   // Makes one, with its saved code if there is any, and enters that in the jump tables. It may decline.
   Module* add(GuestRange guest, const DecodeOptions& options, uint64_t instrumentation_key,
               const saved_code::Location& location, std::optional<uint32_t> offset = std::nullopt);

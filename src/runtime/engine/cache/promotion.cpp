@@ -31,10 +31,10 @@ bool CodeStore::makes_hot_traces() const {
 
 size_t CodeStore::add_samples(std::span<const BranchSample> samples) {
   size_t new_branches = 0;
-  GuestRange module;
+  GuestRange code;
   for (const BranchSample& sample : samples) {
-    if (!module.contains(sample.from)) module = source_.module_at(sample.from);
-    new_branches += module.empty() || profile_.add(sample) ? 1 : 0;
+    if (!code.contains(sample.from)) code = source_.fixed_code_at(sample.from);
+    new_branches += code.empty() || profile_.add(sample) ? 1 : 0;
   }
   samples_ += samples.size();
   return new_branches;
@@ -44,7 +44,8 @@ size_t CodeStore::add_samples(std::span<const BranchSample> samples) {
 bool CodeStore::should_promote() const {
   if (!profile_.has_newly_hot()) return false;
   uint64_t fragments = general_.fragments().size();
-  for (Module* module : modules_.within({{}, {UINT64_MAX}})) fragments += module->segment().fragments().size();
+  for (Module* module : modules_.within({{}, {UINT64_MAX}}))
+    fragments += module->segment().fragments().size();
   return samples_ - samples_at_promotion_ >=
          std::max({kMinSamplesPerRound, fragments / kFragmentsPerSample, samples_at_promotion_ / 2});
 }

@@ -19,8 +19,8 @@ struct BranchSample {
 class BranchProfile {
  public:
   // So many samples say how a branch goes, and so many make the code around it worth a hot trace.
-  static constexpr uint32_t kEnough = 8;
-  static constexpr uint32_t kHot = 24;
+  static constexpr uint32_t kEnough = 6;
+  static constexpr uint32_t kHot = 14;
 
   // The first target that was seen, which is the usual one if there is such.
   struct Guess {

@@ -94,10 +94,11 @@ void Translator::emit_check_keeping_flags() {
   out_.spill(Reg::Rcx);
   out_.hot().movzx16(Reg::Rcx, word::kCounterTop);
   out_.hot().bytes({kJrcxz, kIntoNop, NOP_HIDING_JMP});
-  out_.displacement_to_stub(out_.add_exit({.target = out_.pc(),
-                                           .place = out_.place(),
-                                           .kind = ExitKind::Check,
-                                           .site = static_cast<uint16_t>(out_.hot().size() + sizeof(int32_t))}));
+  out_.displacement_to_stub(
+      out_.add_exit({.target = out_.pc(),
+                     .place = out_.place(),
+                     .kind = ExitKind::Check,
+                     .site = static_cast<uint16_t>(out_.hot().size() + sizeof(int32_t))}));
   out_.restore(Reg::Rcx);
 }
 

@@ -49,15 +49,10 @@ void Translator::emit_guard(size_t index) {
   }
   uint64_t rest = fragment_.pc_after(index).raw;
   if (rest > INT32_MAX) {
-    // With the sign of the lower half, `lea` could not take it away.
-    if (static_cast<uint32_t>(rest) == 0x8000'0000) {
-      code.lea(Reg::Rcx, {Reg::Rcx, -1});
-      rest--;
-    }
-    const auto low = static_cast<int32_t>(rest);
-    code.lea(Reg::Rcx, {Reg::Rcx, -low});
+    const auto clears_low_half = static_cast<int32_t>(-rest);
+    code.lea(Reg::Rcx, {Reg::Rcx, clears_low_half});
     code.bswap(Reg::Rcx);
-    rest = __builtin_bswap64(rest - static_cast<uint64_t>(int64_t{low}));
+    rest = __builtin_bswap64(rest + static_cast<uint64_t>(int64_t{clears_low_half}));
   }
   for (; rest > INT32_MAX; rest -= INT32_MAX) code.lea(Reg::Rcx, {Reg::Rcx, -INT32_MAX});
   code.lea(Reg::Rcx, {Reg::Rcx, (options_.amd ? 1 : 0) - static_cast<int32_t>(rest)});

@@ -14,7 +14,8 @@ bool borrows_registers(const Instruction& instruction);
 void copy_instruction(Emitter& out, const Decoder& decoder, const Instruction& instruction);
 
 // Loads where an indirect jump or call goes into a register, which it spills. That is %rax or %rcx.
-void load_branch_target(Emitter& out, const Decoder& decoder, const Instruction& branch, Reg to = kAddressReg);
+void load_branch_target(Emitter& out, const Decoder& decoder, const Instruction& branch,
+                        Reg to = kAddressReg);
 
 // In the shortest form.
 void load_address(Emitter& out, Reg to, GuestAddr address);

@@ -54,7 +54,9 @@ class PathPlanner {
   bool contains(GuestAddr pc, uint8_t frame) const;
   bool can_reach(GuestAddr pc) const { return request_.hot->range().contains(pc); }
   // Changing code verifies its own bytes, so it shares none.
-  bool can_share() const { return request_.known != nullptr && !request_.may_change && !is_step(request_.kind); }
+  bool can_share() const {
+    return request_.known != nullptr && !request_.may_change && !is_step(request_.kind);
+  }
 
   Next next_by_address();
   Next next_by_profile(const BranchProfile::Guess& guess);
@@ -71,7 +73,8 @@ class PathPlanner {
   Instruction& last() { return fragment_.instructions.back(); }
   Course& course() { return fragment_.courses.back(); }
   std::optional<BranchProfile::Guess> guess() {
-    return request_.hot != nullptr && last().flow != Flow::Plain ? request_.hot->guess(last().pc) : std::nullopt;
+    return request_.hot != nullptr && last().flow != Flow::Plain ? request_.hot->guess(last().pc)
+                                                                 : std::nullopt;
   }
   double share_taken(const BranchProfile::Guess& guess) {
     return guess.target == last().target ? guess.share : 1 - guess.share;
@@ -120,7 +123,8 @@ Result<std::monostate, DecodeError> PathPlanner::plan() {
 }
 
 Result<Instruction, DecodeError> PathPlanner::decode(GuestAddr pc) {
-  if (fragment_.is_hot_trace && (pc < window_start_ || pc - window_start_ + kLongestInstruction > window_.size())) {
+  if (fragment_.is_hot_trace &&
+      (pc < window_start_ || pc - window_start_ + kLongestInstruction > window_.size())) {
     window_start_ = pc;
     window_ = request_.hot->fetch(pc);
   }
@@ -166,16 +170,17 @@ PathPlanner::Next PathPlanner::next_by_address() {
   const Instruction& instruction = last();
   if (instruction.flow == Flow::Plain) return instruction.next();
   if (is_step(request_.kind)) return std::nullopt;
-  if (instruction.is_call() && can_share() && request_.known->has_entry(instruction.pc, EntryKind::CallSite)) {
+  if (instruction.is_call() && can_share() &&
+      request_.known->has_entry(instruction.pc, EntryKind::CallSite)) {
     fragment_.ends_with_known_call = true;
     return std::nullopt;
   }
   if (instruction.is_conditional() || instruction.is_call()) return instruction.next();
   const bool follows = instruction.flow == Flow::Jump && can_share() &&
-                          !instrumentation_.any(&Instrumentation::Traits::sees_every_branch) &&
-                          instruction.target >= instruction.next() &&
-                          instruction.target - window_start_ < window_.size() &&
-                          !request_.known->has_entry(instruction.target, EntryKind::Direct);
+                       !instrumentation_.any(&Instrumentation::Traits::sees_every_branch) &&
+                       instruction.target >= instruction.next() &&
+                       instruction.target - window_start_ < window_.size() &&
+                       !request_.known->has_entry(instruction.target, EntryKind::Direct);
   return follows ? Next(follow(instruction.target)) : std::nullopt;
 }
 
@@ -228,7 +233,8 @@ void PathPlanner::unroll(size_t head) {
   for (size_t lap = 1; lap < laps; lap++) {
     course().is_rarely_taken = true;
     invert();
-    for (size_t i = head; i + 1 < end; i++) append(Instruction(fragment_.instructions[i]), Course(fragment_.courses[i]));
+    for (size_t i = head; i + 1 < end; i++)
+      append(Instruction(fragment_.instructions[i]), Course(fragment_.courses[i]));
     append(back_edge.last, back_edge.course);
   }
 }
@@ -306,7 +312,8 @@ PathPlanner::Next PathPlanner::usual_target(double& staying) {
 Result<std::monostate, DecodeError> plan_fragment(const Decoder& decoder,
                                                   const InstrumentationList& instrumentation,
                                                   const FragmentRequest& request, Fragment& fragment) {
-  if (auto planned = PathPlanner(decoder, instrumentation, request, fragment).plan(); !planned) return planned;
+  if (auto planned = PathPlanner(decoder, instrumentation, request, fragment).plan(); !planned)
+    return planned;
   split_into_blocks(fragment, request.kind);
   place_checks(fragment, request.kind);
   return {};

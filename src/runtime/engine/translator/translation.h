@@ -57,7 +57,7 @@ enum class Holder : uint8_t {
 
 // How the machine's state differs from the guest's at one point of translated code.
 struct Place {
-  counts::Charge ahead;  // charged, but not retired
+  counts::Charge ahead;      // charged, but not retired
   int32_t guest_offset = 0;  // from the fragment's first instruction
   std::array<Reg, 4> spilled{Reg::None, Reg::None, Reg::None, Reg::None};
   Holder holder = Holder::Counter;
@@ -138,7 +138,7 @@ struct Translation {
   // The hot code must start at a multiple of this: no field that is patched later straddles one.
   static constexpr size_t kAlignment = 16;
 
-  GuestRange guest;  // empty for a hot trace, whose code may be anywhere in HotCode::range
+  GuestRange guest;           // empty for a hot trace, whose code may be anywhere in HotCode::range
   bool verifies = false;      // it compares the guest's bytes as it runs
   bool is_from_host = false;  // so is its first instruction: see Portability
   std::span<const uint8_t> hot;

@@ -71,7 +71,8 @@ class Translator {
 
   void emit_branch(const Instruction& branch, const Block& block);
   void emit_direct(std::initializer_list<uint8_t> opcode, GuestAddr target, uint8_t block);
-  void emit_link(std::initializer_list<uint8_t> opcode, GuestAddr target, EntryKind entry, uint8_t block = Block::kNone);
+  void emit_link(std::initializer_list<uint8_t> opcode, GuestAddr target, EntryKind entry,
+                 uint8_t block = Block::kNone);
   EntryKind kind_of_successor() const;
   void emit_call(const Instruction& call);
   void emit_forward(const Instruction& jump);

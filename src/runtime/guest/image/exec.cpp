@@ -33,10 +33,16 @@ long append_pointers(GuestAddr array, std::vector<const char*>& pointers) {
   return 0;
 }
 
+// As for a vfork child, whose parent will save the translations.
+bool shares_memory_with_another_process(Thread& thread) {
+  const Lock lock(thread.machine.mutex);
+  return std::ranges::any_of(thread.machine.threads(),
+                             [&](const auto& entry) { return entry.first->process != thread.process; });
+}
+
 // The kernel ends the other threads wherever they are, so they are stopped first.
 long replace_image(Thread& thread, const Syscall& call) {
-  if (engine::CodeCache& cache = thread.machine.space.cache(); cache.has_one_thread())
-    cache.save(layout::kEverywhere);
+  if (!shares_memory_with_another_process(thread)) thread.machine.space.cache().save(layout::kEverywhere);
   park_threads(thread, *thread.process);
   for (Tool* tool : thread.machine.tools_unwinding()) tool->image_ending(thread);
   const long result = expose_signal_settings(thread) ? thread.perform(call) : kNotStarted;

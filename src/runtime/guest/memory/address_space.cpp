@@ -155,7 +155,7 @@ long AddressSpace::unmap(Thread& thread, GuestAddr address, uint64_t size) {
   const GuestRange range = pages_of(address, size);
   if (range.empty()) return -EINVAL;
   const Lock lock(changing_);
-  if (cache_.has_one_thread()) cache_.save(range);
+  cache_.save(range);
   return unmap_locked(thread, range);
 }
 

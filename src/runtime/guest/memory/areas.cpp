@@ -41,6 +41,12 @@ engine::CodeSource::Fetched Areas::fetch(GuestAddr pc, std::span<uint8_t> buffer
   return fetched;
 }
 
+GuestRange Areas::fixed_code_at(GuestAddr pc) {
+  const auto entry = find(pc);
+  return entry && !all_code_may_change_ && is_code(entry->value) && !may_change(entry->value) ? entry->range
+                                                                                              : GuestRange{};
+}
+
 GuestRange Areas::module_at(GuestAddr pc) {
   const auto entry = find(pc);
   if (!entry || all_code_may_change_) return {};

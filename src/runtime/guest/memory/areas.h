@@ -52,6 +52,7 @@ class Areas final : public engine::CodeSource {
   Areas();
 
   Fetched fetch(GuestAddr pc, std::span<uint8_t> buffer) override;
+  GuestRange fixed_code_at(GuestAddr pc) override;
   GuestRange module_at(GuestAddr pc) override;
   std::optional<GuestAddr> constant_at(GuestAddr address) override;
 

@@ -7,8 +7,8 @@
 #include <unistd.h>
 
 #include "base/fatal.h"
+#include "base/host_thread.h"
 #include "base/number.h"
-#include "runtime/guest/host_thread.h"
 #include "runtime/tools/replay/player.h"
 #include "runtime/tools/replay/scheduler.h"
 
@@ -106,7 +106,7 @@ Result<> WholeRun::exec(trace::StreamId image) {
   };
   scheduler_.add_process();
   const sys::Args args{CLONE_VM | CLONE_VFORK | CLONE_PARENT | SIGCHLD, sys::word(start.stack.end())};
-  const long pid = guest::skidless_clone(SYS_clone, args.data(), entry, &start);
+  const long pid = skidless_clone(SYS_clone, args.data(), entry, &start);
   if (pid < 0 || start.error < 0) return cannot_start(pid < 0 ? pid : start.error);
   return {};
 }

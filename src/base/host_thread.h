@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
-namespace skidless::guest {
+namespace skidless {
 
 extern "C" {
 // Makes a clone or clone3 call with five arguments. The child runs `entry` on its new stack, and never
@@ -14,4 +14,4 @@ long skidless_clone(long number, const uint64_t* args, void (*entry)(void*), voi
 [[noreturn]] void skidless_unmap_and_exit(void* stack, size_t size, int status);
 }
 
-}  // namespace skidless::guest
+}  // namespace skidless
