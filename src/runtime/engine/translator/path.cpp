@@ -114,6 +114,8 @@ Result<std::monostate, DecodeError> PathPlanner::plan() {
     const auto guessed = guess();
     pc = guessed ? next_by_profile(*guessed) : next_by_address();
     if (pc) fragment_.end = *pc;
+    if (guessed)
+      limit_ = std::min(weight_ + kMaxFragmentInstructions, kMaxTraceInstructions - kMaxInlinedInstructions);
   }
   if (last().flow == Flow::Jump) {
     course().is_inlined = false;
@@ -186,7 +188,6 @@ PathPlanner::Next PathPlanner::next_by_address() {
 
 PathPlanner::Next PathPlanner::next_by_profile(const BranchProfile::Guess& guess) {
   fragment_.is_hot_trace = true;
-  limit_ = std::min(weight_ + kMaxFragmentInstructions, kMaxTraceInstructions - kMaxInlinedInstructions);
   const Instruction branch = last();
   if (branch.flow == Flow::Branch) return next_after_conditional(share_taken(guess));
   if (branch.flow == Flow::Jump && can_follow(branch.target)) return follow(branch.target);
