@@ -101,6 +101,13 @@ TEST(Translation, ForwardersGoStraightToTheCalleeButNotToEachOther) {
             "");
 }
 
+TEST(Translation, DataInTheStackPointerMakesNoCallInTheLog) {
+  EXPECT_EQ(compare_everywhere(repeated(R"(
+      movabs $0x9000000000000000, %rcx; xchg %rsp, %rcx; xchg %rsp, %rcx
+      sub $128, %rcx; xchg %rsp, %rcx; xchg %rsp, %rcx)")),
+            "");
+}
+
 TEST(Translation, ANopOrAJumpThatNeedsNoCodeEndsItsRow) {
   EXPECT_EQ(compare_everywhere(repeated(R"(
       lea resume(%rip), %r15; xor %ebx, %ebx

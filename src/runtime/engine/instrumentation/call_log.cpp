@@ -81,7 +81,8 @@ void CallObserver::find_live_calls(std::span<uint64_t> trace, GuestAddr sp) {
   for (CallEntry* entry = end; entry != first;) {
     entry--;
     const uint64_t returned_to = std::exchange(entry->returned_from, 0) + kSlotSize;
-    if (std::max(entry->called_from, returned_to) <= highest) [[likely]]
+    // Code that keeps data in %rsp can raise it above the mark.
+    if (std::max(entry->called_from, returned_to) <= std::min(highest, uint64_t{INT64_MAX})) [[likely]]
       continue;
     if (const uint64_t marked = returned_to - kSlotSize; marked >> 32 == kStackLoadMark) {
       entry--;
@@ -91,7 +92,7 @@ void CallObserver::find_live_calls(std::span<uint64_t> trace, GuestAddr sp) {
       highest = std::max(entry->called_from, std::exchange(entry->returned_from, 0) + kSlotSize);
     } else {
       if (entry->called_from > highest) live_calls_.push_back(entry->called_from - kSlotSize);
-      highest = std::max(entry->called_from, returned_to);
+      highest = std::max({highest, entry->called_from, returned_to});
     }
   }
   stretches_.push_back({first_call, highest});
