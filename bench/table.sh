@@ -19,7 +19,7 @@ for set in "$@"; do
     "env XDG_CACHE_HOME={tmp} $count" \
     "sh -c 'rm -rf \"\$TRACE\"; exec skidless record -o \"\$TRACE\" -- \"\$@\"' sh" \
     "sh -c 'exec skidless replay \"\$TRACE\"'" \
-    --once 'drrun -quiet --' \
+    --once "$(command -v drrun) -quiet --" \
     --once "$valgrind --tool=none" \
     --once "$valgrind --tool=cachegrind --cache-sim=no --cachegrind-out-file={tmp}/%p" \
     --once "$valgrind --tool=callgrind --callgrind-out-file={tmp}/%p" \

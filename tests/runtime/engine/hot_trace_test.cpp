@@ -79,6 +79,44 @@ TEST(HotTraces, GoWithAnyCodeThatTheyHaveInlined) {
   EXPECT_EQ(comparison.run_to_end(), "");
 }
 
+// Each call has three entries, and `jrcxz` keeps it from being inlined.
+TEST(HotTraces, HaveNoMoreEntriesThanTheCacheCanDiscard) {
+  constexpr uint64_t kCalls = 150;
+  constexpr uint64_t kCallSize = 5;
+  const Program program(in_laps(1, fmt::format(".rept {}; call 1f; .endr", kCalls), "1: jrcxz 2f; 2: ret"),
+                        Placement::Near);
+  const NativeTrace trace = trace_natively(program);
+  Comparison comparison(program, trace, {.events = {}});
+  comparison.promote();
+  EXPECT_EQ(comparison.run_to_end(), "");
+  const auto call_sites = [&] {
+    uint64_t found = 0;
+    for (uint64_t i = 1; i <= kCalls; i++)
+      found += comparison.cache().has_entry(program.code().range.start + i * kCallSize, EntryKind::CallSite)
+                   ? 1
+                   : 0;
+    return found;
+  };
+  EXPECT_GT(call_sites(), 0);
+  comparison.cache().invalidate(program.code().range);
+  EXPECT_EQ(call_sites(), 0);
+}
+
+TEST(HotTraces, WaitForNoThreadThatIsHeldInTranslatedCode) {
+  const Program program(in_laps(3, "call callee", ".org 4096; callee: ret"), Placement::Near);
+  const NativeTrace trace = trace_natively(program);
+  Comparison comparison(program, trace, {.events = {}});
+  EXPECT_EQ(comparison.run_to_end(), "");
+  const GuestAddr callee = program.code().range.start + kPageSize;
+  CodeCache::Presence held(comparison.cache());
+  held.enter();
+  comparison.promote();
+  EXPECT_TRUE(comparison.cache().has_entry(callee, EntryKind::Call));
+  held.leave();
+  comparison.promote();
+  EXPECT_FALSE(comparison.cache().has_entry(callee, EntryKind::Call));
+}
+
 // No profile is given here. One thread's samples replace the code under the other.
 TEST(HotTraces, AreFoundInALongRunOfTwoThreads) {
   constexpr uint64_t kLaps = 80'000'000;
@@ -98,6 +136,7 @@ TEST(HotTraces, AreFoundInALongRunOfTwoThreads) {
   auto other = std::async(std::launch::async, run, 256);
   run(0);
   other.get();
+  run(0);  // on a busy machine, each may have given up waiting for the other
   EXPECT_FALSE(engine.cache.has_entry(program.code().range.start + kPageSize, EntryKind::Call));
 }
 

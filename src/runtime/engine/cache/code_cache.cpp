@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/clock.h"
 #include "runtime/engine/cache/code_store.h"
 #include "runtime/engine/cache/layout.h"
 #include "runtime/engine/cache/own_descriptors.h"
@@ -111,10 +112,15 @@ void CodeCache::save(GuestRange range) {
 }
 
 template <typename Action>
-void CodeCache::while_all_are_absent(Action action) {
+void CodeCache::while_all_are_absent(Action action, uint64_t patience_ns) {
   closed_ = true;
-  for (const Presence* presence : presences_) {
-    while (presence->present()) sys::call(SYS_sched_yield);
+  const uint64_t start = monotonic_time();
+  while (std::ranges::any_of(presences_, &Presence::present)) {
+    if (monotonic_time() - start > patience_ns) {
+      closed_ = false;
+      return;
+    }
+    sys::call(SYS_sched_yield);
   }
   const Lock lock(mutex_);
   action();
@@ -128,10 +134,13 @@ size_t CodeCache::add_samples(std::span<const BranchSample> samples) {
   return new_branches;
 }
 
+// A thread may be held in translated code by this very one: stopped by ptrace, or in a userfaultfd's fault.
 void CodeCache::promote() {
+  constexpr uint64_t kPatienceNs = 20'000'000;
   const Lock gate(gate_);
   should_promote_ = false;
-  while_all_are_absent([&] { store_->promote(); });
+  if (const Lock lock(mutex_); !store_->start_round()) return;
+  while_all_are_absent([&] { store_->promote(); }, kPatienceNs);
 }
 
 void CodeCache::reload_modules() {

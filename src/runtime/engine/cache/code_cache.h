@@ -135,8 +135,9 @@ class CodeCache : NonCopyable {
   void flush(uint64_t flushes_seen);
   // The caller holds the gate for these.
   void start_afresh(const DecodeOptions& options, Instrumentation* added = nullptr);
+  // Does nothing if they take longer than that to leave.
   template <typename Action>
-  void while_all_are_absent(Action action);
+  void while_all_are_absent(Action action, uint64_t patience_ns = UINT64_MAX);
 
   std::atomic<bool> counts_blocks_ = false;  // for those who are not present
 

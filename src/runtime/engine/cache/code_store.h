@@ -46,6 +46,8 @@ class CodeStore {
   // Returns how many are of branches that it did not know, or that no hot trace can hold.
   size_t add_samples(std::span<const BranchSample> samples);
   bool should_promote() const;
+  // Puts the next round off. Returns whether this one has anything to promote.
+  bool start_round();
   // Makes way for hot traces. No thread may be present.
   void promote();
 

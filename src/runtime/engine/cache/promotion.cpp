@@ -50,8 +50,12 @@ bool CodeStore::should_promote() const {
          std::max({kMinSamplesPerRound, fragments / kFragmentsPerSample, samples_at_promotion_ / 2});
 }
 
-void CodeStore::promote() {
+bool CodeStore::start_round() {
   samples_at_promotion_ = samples_;
+  return profile_.has_newly_hot();
+}
+
+void CodeStore::promote() {
   const std::vector<GuestAddr> hot = profile_.take_newly_hot();
   for (CachedFragment& fragment : general_.fragments()) {
     if (has_any(fragment, hot) && !is_step(general_.entries_of(fragment).front().kind)) discard(fragment);

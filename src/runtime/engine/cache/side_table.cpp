@@ -103,7 +103,7 @@ void SideTable::load_tallies(const std::byte* from, counts::Charge& charge) cons
 void SideTable::store(std::byte* to, const Row& row) const {
   BitWriter bits = bits_of(row.place);
   bits.put(row.host_offset, 16);
-  bits.put(row.length, kOffsetBits);
+  bits.put(row.length, Row::kLengthBits);
   append(to, bits.word());
   append(to, row.place.guest_offset);
   store_tallies(to, row.place.ahead);
@@ -113,7 +113,7 @@ Row SideTable::row_at(const std::byte* record) const {
   BitReader bits(next<uint64_t>(record));
   Row row{.place = take_place(bits)};
   row.host_offset = bits.take<uint16_t>(16);
-  row.length = bits.take<uint16_t>(kOffsetBits);
+  row.length = bits.take<uint16_t>(Row::kLengthBits);
   row.place.guest_offset = next<int32_t>(record);
   load_tallies(record, row.place.ahead);
   return row;

@@ -51,7 +51,7 @@ class Instrumentation {
  public:
   struct Traits {
     // Part of the key of saved translations. Leave it empty if the code depends on more than the guest's
-    // bytes: then none are saved or loaded.
+    // bytes: then none are saved or loaded, and there are no hot traces.
     std::string_view name;
     // Otherwise a jump may be followed in mid-block, or skipped in a PLT, without `emit_branch`.
     bool sees_every_branch = false;

@@ -94,7 +94,8 @@ void Emitter::mark(uint16_t start) {
   if (std::exchange(row_can_grow_, true)) {
     Row& last = out_.rows.back();
     if (last.host_offset + last.length == start &&
-        last.place.guest_offset + last.length == place_.guest_offset && last.place.holder == place_.holder) {
+        last.place.guest_offset + last.length == place_.guest_offset && last.place.holder == place_.holder &&
+        last.length + length < 1 << Row::kLengthBits) {
       last.length = static_cast<uint16_t>(last.length + length);
       return;
     }

@@ -33,7 +33,9 @@ class Emitter {
  public:
   void begin(GuestAddr pc);
   const Translation& finish(GuestRange guest, bool verifies, bool is_from_host);
-  bool has_overflowed() const { return hot_.has_overflowed() || cold_.has_overflowed(); }
+  bool has_overflowed() const {
+    return hot_.has_overflowed() || cold_.has_overflowed() || out_.entries.size() > Translation::kMaxEntries;
+  }
 
   Assembler& hot() { return hot_; }
   Place& place() { return place_; }

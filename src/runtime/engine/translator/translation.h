@@ -68,6 +68,8 @@ struct Place {
 // A line of the side table: a run of guest instructions that may fault. `place` is the state before
 // the first. All but the last have kept their length, so decoding the run gives the rest.
 struct Row {
+  static constexpr int kLengthBits = 10;
+
   uint16_t host_offset;
   uint16_t length;
   Place place;
@@ -137,6 +139,7 @@ struct Relocation {
 struct Translation {
   // The hot code must start at a multiple of this: no field that is patched later straddles one.
   static constexpr size_t kAlignment = 16;
+  static constexpr size_t kMaxEntries = UINT8_MAX;
 
   GuestRange guest;           // empty for a hot trace, whose code may be anywhere in HotCode::range
   bool verifies = false;      // it compares the guest's bytes as it runs
