@@ -109,18 +109,23 @@ Stop Cpu::run_while_present(InsnCount deadline, bool all_the_way) {
     if (max_weight == 0 || (may_stop_short && deadline - retired() <= kMaxBetweenChecks)) {
       return {.reason = Stop::Reason::Deadline};
     }
-    if (const bool promotes = cache_.should_promote(); promotes || cache_.closing()) {
-      presence_.leave();
-      if (promotes) cache_.promote();
-      presence_.enter();
-      arrival = {};
-    }
+    if (let_cache_change()) arrival = {};
     auto stop =
         std::exchange(must_step_, false) ? step(deadline) : run_or_step(deadline, max_weight, arrival);
     if (stop && stop->reason == Stop::Reason::Trap && stop->trap.kind == TrapKind::Xrstor)
       stop = perform_xrstor(*stop);
     if (stop) return *stop;
   }
+}
+
+// Returns whether the thread has been absent.
+bool Cpu::let_cache_change() {
+  const bool promotes = cache_.should_promote();
+  if (!promotes && !cache_.closing()) return false;
+  presence_.leave();
+  if (promotes) cache_.promote();
+  presence_.enter();
+  return true;
 }
 
 std::optional<Stop> Cpu::run_or_step(InsnCount deadline, uint64_t max_weight, Arrival& arrival) {

@@ -132,6 +132,7 @@ class Cpu : NonCopyable {
   uint64_t weight_allowed() const;
   Stop run(InsnCount deadline, bool all_the_way);
   Stop run_while_present(InsnCount deadline, bool all_the_way);
+  bool let_cache_change();
   std::optional<Stop> run_or_step(InsnCount deadline, uint64_t max_weight, Arrival& arrival);
   std::optional<Stop> step(InsnCount deadline);
   std::optional<Stop> perform_xrstor(const Stop& trap);

@@ -58,6 +58,7 @@ class PathPlanner {
     return request_.known != nullptr && !request_.may_change && !is_step(request_.kind);
   }
 
+  Next choose_next();
   Next next_by_address();
   Next next_by_profile(const BranchProfile::Guess& guess);
   Next next_after_conditional(double taken);
@@ -110,12 +111,8 @@ Result<std::monostate, DecodeError> PathPlanner::plan() {
     if (instruction->is_from_host && !is_first && !fragment_.instructions.front().is_from_host) break;
     if (weight_ + instruction->weight > limit_ && !is_first) break;
     append(with_stop(*instruction), {});
-    fragment_.end = last().next();
-    const auto guessed = guess();
-    pc = guessed ? next_by_profile(*guessed) : next_by_address();
-    if (pc) fragment_.end = *pc;
-    if (guessed)
-      limit_ = std::min(weight_ + kMaxFragmentInstructions, kMaxTraceInstructions - kMaxInlinedInstructions);
+    pc = choose_next();
+    fragment_.end = pc.value_or(last().next());
   }
   if (last().flow == Flow::Jump) {
     course().is_inlined = false;
@@ -166,6 +163,14 @@ void PathPlanner::go_back_to(const Mark& mark) {
 
 bool PathPlanner::contains(GuestAddr pc, uint8_t frame) const {
   return fragment_.index_of(pc, frame) != Block::kNone;
+}
+
+PathPlanner::Next PathPlanner::choose_next() {
+  const auto guessed = guess();
+  if (!guessed) return next_by_address();
+  const Next next = next_by_profile(*guessed);
+  limit_ = std::min(weight_ + kMaxFragmentInstructions, kMaxTraceInstructions - kMaxInlinedInstructions);
+  return next;
 }
 
 PathPlanner::Next PathPlanner::next_by_address() {
