@@ -26,6 +26,7 @@ struct SigSet {
 };
 
 inline constexpr SigSet kUnblockable = SigSet::of({SIGKILL, SIGSTOP});
+inline constexpr SigSet kAccessFaults = SigSet::of({SIGSEGV, SIGBUS});
 
 inline constexpr uint64_t kSaRestorer = 0x0400'0000;
 inline constexpr uint64_t kSaExposeTagBits = 0x800;

@@ -228,7 +228,7 @@ std::optional<Stop> Cpu::run_once(InsnCount deadline, uint64_t max_weight, Arriv
   // From here on, a handler spends this budget.
   if (interrupted_ != 0) return std::nullopt;
   slot().state.store(counts::Slot::State::Running, std::memory_order_relaxed);
-  slot().add(place.ahead);
+  if (check) slot().add(place.ahead);
   enter(*code, place);
   const bool faulted = faulted_at_.raw != 0;
   const auto stop = faulted ? after_fault() : after_exit(deadline, arrival);

@@ -1,6 +1,5 @@
 #include "runtime/guest/lifetime.h"
 
-#include <linux/close_range.h>
 #include <linux/futex.h>
 #include <sys/prctl.h>
 

@@ -41,9 +41,8 @@ class Known final : public KnownCode {
 // A hot trace stays within one mapping, so that it can be saved with that.
 class ProfiledCode final : public HotCode {
  public:
-  ProfiledCode(CodeSource& source, const BranchProfile& profile, GuestRange range, Module* module,
-               GuestRange& fetched)
-      : source_(source), profile_(profile), range_(range), module_(module), fetched_(fetched) {}
+  ProfiledCode(CodeSource& source, const BranchProfile& profile, GuestRange range, Module* module)
+      : source_(source), profile_(profile), range_(range), module_(module) {}
 
   std::optional<BranchProfile::Guess> guess(GuestAddr branch) const override {
     return profile_.guess(branch);
@@ -57,7 +56,6 @@ class ProfiledCode final : public HotCode {
     const CodeSource::Fetched fetched = source_.fetch(pc, wanted);
     const auto bytes = wanted.first(fetched.may_change ? 0 : fetched.size);
     if (module_ != nullptr) module_->depend_on(pc, bytes);
-    fetched_ = {std::min(fetched_.start, pc), std::max(fetched_.end, pc + bytes.size())};
     return bytes;
   }
 
@@ -66,7 +64,6 @@ class ProfiledCode final : public HotCode {
   const BranchProfile& profile_;
   GuestRange range_;
   Module* module_;
-  GuestRange& fetched_;  // grows to span all
   std::forward_list<std::array<uint8_t, 256>> buffers_;
 };
 
@@ -144,8 +141,7 @@ Result<const Translation*, Fault> CodeStore::translation_of(GuestAddr pc, EntryK
   GuestRange range;
   if (!profile_.is_empty() && !is_step(kind) && !fetched.may_change && makes_hot_traces())
     range = module != nullptr ? module->guest() : source_.fixed_code_at(pc);
-  last_fetched_ = GuestRange::sized(pc, fetched.size);
-  ProfiledCode hot(source_, profile_, range, module, last_fetched_);
+  ProfiledCode hot(source_, profile_, range, module);
   const bool may_be_trace = !range.empty() && range.size() <= kGiB;
   const auto translation = translator_.translate(
       {pc, kind, std::span(bytes).first(fetched.size), fetched.may_change, &known,
@@ -180,8 +176,8 @@ CodeStore::Found CodeStore::install(const Translation& translation, Module* modu
   Segment& segment = module != nullptr ? module->segment() : general_;
   CachedFragment& fragment = segment.install(translation);
   const FragmentId id = module != nullptr ? kNoFragment : id_of(fragment);
-  if (module == nullptr && translation.guest.empty()) {
-    hot_traces_.push_back({last_fetched_, id});
+  if (module == nullptr && !translation.hot_trace.empty()) {
+    hot_traces_.push_back({translation.hot_trace, id});
   } else if (module == nullptr) {
     FragmentId& first_in_page =
         fragments_by_page_.try_emplace(fragment.start.page_down(), kEndOfList).first->second;

@@ -95,7 +95,6 @@ class CodeStore {
     FragmentId id;
   };
   std::vector<HotTrace> hot_traces_;  // the general segment's
-  GuestRange last_fetched_;           // by the latest translation
   BranchProfile profile_;
   uint64_t samples_ = 0;
   uint64_t samples_at_promotion_ = 0;

@@ -113,8 +113,8 @@ bool Modules::claim(GuestRange guest) {
   return true;
 }
 
-Module* Modules::add(GuestRange guest, const DecodeOptions& options, uint64_t instrumentation_key,
-                     const saved_code::Location& location, std::optional<uint32_t> offset) {
+void Modules::add(GuestRange guest, const DecodeOptions& options, uint64_t instrumentation_key,
+                  const saved_code::Location& location, std::optional<uint32_t> offset) {
   std::erase(declined_, guest);
   const uint32_t capacity = capacity_for(guest);
   if (!offset) offset = free_place(capacity);
@@ -122,7 +122,7 @@ Module* Modules::add(GuestRange guest, const DecodeOptions& options, uint64_t in
   if (!offset || !directory || guest.size() > SavedIndex::kMaxGuestBytes || !within(guest).empty() ||
       saved_code::build_id().empty()) {
     declined_.push_back(guest);
-    return nullptr;
+    return;
   }
   const auto make = [&] {
     return std::make_unique<Module>(guest, *offset, capacity, options.tallies,
@@ -139,10 +139,9 @@ Module* Modules::add(GuestRange guest, const DecodeOptions& options, uint64_t in
   *link = node.get();
   const auto after =
       std::ranges::find_if(by_offset_, [&](const auto& other) { return other->hot_offset > *offset; });
-  Module* added = (*by_offset_.insert(after, std::move(node)))->module.get();
+  Module& added = *(*by_offset_.insert(after, std::move(node)))->module;
   // From here on, another thread may be in its code.
-  enter_in_jump_tables(*added);
-  return added;
+  enter_in_jump_tables(added);
 }
 
 void Modules::show_index_of(const Module& module) {

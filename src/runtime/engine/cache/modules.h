@@ -29,8 +29,8 @@ class Modules : NonCopyable {
   // Whether the code may become a module. It counts as declined until `add` has made it one.
   bool claim(GuestRange guest);
   // Makes one, with its saved code if there is any, and enters that in the jump tables. It may decline.
-  Module* add(GuestRange guest, const DecodeOptions& options, uint64_t instrumentation_key,
-              const saved_code::Location& location, std::optional<uint32_t> offset = std::nullopt);
+  void add(GuestRange guest, const DecodeOptions& options, uint64_t instrumentation_key,
+           const saved_code::Location& location, std::optional<uint32_t> offset = std::nullopt);
   // Its saved index has been replaced. No thread may be present.
   void show_index_of(const Module& module);
   void remove(const Module& module);

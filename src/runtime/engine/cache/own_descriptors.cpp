@@ -3,18 +3,17 @@
 #include <linux/close_range.h>
 #include <sched.h>
 
-#include <csignal>
-
 #include "base/host_thread.h"
 #include "base/mapping.h"
 #include "base/sys.h"
+#include "common/abi/signal.h"
 
 namespace skidless::engine {
 
 // With CLONE_VFORK, the thread has the caller's signal stack. So a fault in guest_memory.h is taken for the
 // caller's, which is the only signal that it may get.
 void with_own_descriptors(const std::function<void()>& action) {
-  constexpr uint64_t kAllButFaults = ~(uint64_t{1} << (SIGSEGV - 1) | uint64_t{1} << (SIGBUS - 1));
+  constexpr abi::SigSet kAllButFaults = abi::SigSet::all().without(abi::kAccessFaults);
   constexpr uint64_t kFlags =
       CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD | CLONE_VFORK | CLONE_UNTRACED;
   const auto stack = Mapping::anonymous(256 * kKiB);
@@ -24,7 +23,7 @@ void with_own_descriptors(const std::function<void()>& action) {
       (*static_cast<const std::function<void()>*>(argument))();
     sys::call(SYS_exit, 0);
   };
-  uint64_t mask = 0;
+  abi::SigSet mask;
   sys::call(SYS_rt_sigprocmask, SIG_BLOCK, &kAllButFaults, &mask, sizeof mask);
   const sys::Args args{kFlags, sys::word(stack->data() + stack->size())};
   const long tid = skidless_clone(SYS_clone, args.data(), entry, const_cast<std::function<void()>*>(&action));

@@ -46,7 +46,7 @@ void Translator::emit_table_entry(EntryKind kind, Block& block) {
     code.mov(Reg::Rsp, address_reg);
     code.mov(address_reg, Memory{address_reg, -8});
   }
-  const uint64_t addend = (options_.amd ? 1 : 0) - out_.pc().raw;
+  const uint64_t addend = rcx_at_match() - out_.pc().raw;
   if (out_.pc().raw <= INT32_MAX) {
     code.lea(Reg::Rcx, {address_reg, static_cast<int32_t>(addend)});
   } else {
@@ -55,7 +55,7 @@ void Translator::emit_table_entry(EntryKind kind, Block& block) {
   }
   entry.kill_offset = static_cast<uint8_t>(code.size() - entry.host_offset + (options_.amd ? 0 : 1));
   entry.kill_byte = options_.amd ? kShortJmp : 0;
-  options_.amd ? code.bytes({kLoop, kIntoNop, NOP_HIDING_JMP}) : code.bytes({kJrcxz, 5, kJmp});
+  begin_jump_unless_matched();
   const int jump_to_find = code.size() - 1;
   const std::byte* find =
       kind == EntryKind::Return ? skidless_routine_find_return : skidless_routine_find_indirect;
@@ -71,6 +71,12 @@ void Translator::emit_table_entry(EntryKind kind, Block& block) {
   emit_restore_unless_spared(address_reg, block);
   entry.prologue_size = static_cast<uint8_t>(code.size() - entry.host_offset);
   out_.add_entry(entry);
+}
+
+// It falls through if %rcx is rcx_at_match(). The caller writes the displacement.
+void Translator::begin_jump_unless_matched() {
+  Assembler& code = out_.hot();
+  options_.amd ? code.bytes({kLoop, kIntoNop, NOP_HIDING_JMP}) : code.bytes({kJrcxz, 5, kJmp});
 }
 
 // A register stays spilled if the block replaces it before any use, or would only spill it again.
@@ -116,13 +122,23 @@ void Translator::emit_branch(const Instruction& branch, const Block& block) {
   out_.place().ahead -= branch.charge;
   if (branch.flow == Flow::Jump) return emit_direct({kJmp}, branch.target, block.branch_block);
   if (branch.flow == Flow::Branch) {
-    emit_direct({kEscape, static_cast<uint8_t>(kJcc | (branch.opcode & 15))}, branch.target,
-                block.branch_block);
+    emit_jcc(branch, block);
   } else {
     if (branch.short_address) out_.hot().bytes({kAddressSize});
     emit_direct({branch.opcode, kIntoNop, NOP_HIDING_JMP}, branch.target, block.branch_block);
   }
   if (options_.tallies.has(Tally::FallThrough)) out_.place().ahead[Tally::FallThrough] = -1;
+}
+
+// Where a hot trace has charged ahead, or has inlined a call, it can leave only by a side exit.
+void Translator::emit_jcc(const Instruction& branch, const Block& block) {
+  const auto jcc = static_cast<uint8_t>(kJcc | (branch.opcode & 15));
+  const size_t index = block.end - 1;
+  const bool is_settled = out_.place().ahead.instructions == 0 && fragment_.courses[index].depth == 0;
+  if (is_settled || block.branch_block != Block::kNone)
+    return emit_direct({kEscape, jcc}, branch.target, block.branch_block);
+  out_.hot().bytes({kEscape, jcc});
+  add_side_exit(index, branch.target, kind_of_successor());
 }
 
 // `block` is the target's, if that is in this fragment.
@@ -132,13 +148,6 @@ void Translator::emit_direct(std::initializer_list<uint8_t> opcode, GuestAddr ta
     code.bytes(opcode);
     forward_branches_.push_back({code.size(), block});
     return code.value(0);
-  }
-  const size_t index = fragment_.blocks[current_block_].end - 1;
-  const bool is_side_exit = fragment_.is_hot_trace && block == Block::kNone && *opcode.begin() != kJmp &&
-                            (out_.place().ahead.instructions != 0 || fragment_.courses[index].depth > 0);
-  if (is_side_exit) {
-    code.bytes(opcode);
-    return add_side_exit(index, target, kind_of_successor());
   }
   emit_link(opcode, target, kind_of_successor(), block);
 }

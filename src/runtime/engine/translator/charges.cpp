@@ -9,16 +9,10 @@ namespace skidless::engine {
 
 using counts::Charge;
 
-// Whether the block's charge goes with that of the one before, which nearly always runs on into it.
-bool Translator::is_charged_ahead(size_t block_index) const {
-  const Block& block = fragment_.blocks[block_index];
-  return fragment_.courses[block.first - 1].is_rarely_taken && !block.is_target && !block.checks_budget &&
-         !lends_call(block_index);
-}
-
+// A block's charge covers those that it nearly always runs on into.
 Charge Translator::charge_from(size_t block_index) const {
   size_t last = block_index;
-  while (last + 1 < fragment_.blocks.size() && is_charged_ahead(last + 1)) last++;
+  while (fragment_.runs_straight_into(last + 1) && !lends_call(last + 1)) last++;
   Charge charge;
   for (size_t i = fragment_.blocks[block_index].first; i < fragment_.blocks[last].end; i++)
     charge += fragment_.instructions[i].charge;

@@ -35,10 +35,7 @@ bool leads_to_check(const Fragment& fragment, const Block& block) {
 std::optional<size_t> stretch_to_check(const Fragment& fragment, size_t from) {
   Block stretch = fragment.blocks[from];
   size_t last = from;
-  while (last + 1 < fragment.blocks.size() && fragment.courses[stretch.end - 1].is_rarely_taken &&
-         !fragment.blocks[last + 1].is_target && !fragment.blocks[last + 1].checks_budget) {
-    stretch.end = fragment.blocks[++last].end;
-  }
+  while (fragment.runs_straight_into(last + 1)) stretch.end = fragment.blocks[++last].end;
   return leads_to_check(fragment, stretch) ? std::optional(last) : std::nullopt;
 }
 

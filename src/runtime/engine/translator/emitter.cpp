@@ -40,9 +40,10 @@ void Emitter::begin(GuestAddr pc) {
   out_.entries.clear();
 }
 
-const Translation& Emitter::finish(GuestRange guest, bool verifies, bool is_from_host) {
+const Translation& Emitter::finish(GuestRange guest, GuestRange hot_trace, bool verifies, bool is_from_host) {
   out_.guest = guest;
-  for (Exit& exit : out_.exits) exit.is_of_hot_trace = guest.empty();
+  out_.hot_trace = hot_trace;
+  for (Exit& exit : out_.exits) exit.is_of_hot_trace = !hot_trace.empty();
   out_.verifies = verifies;
   out_.is_from_host = is_from_host;
   out_.hot = hot_.code();

@@ -32,7 +32,7 @@ HostAddr routine_address(const std::byte* routine);
 class Emitter {
  public:
   void begin(GuestAddr pc);
-  const Translation& finish(GuestRange guest, bool verifies, bool is_from_host);
+  const Translation& finish(GuestRange guest, GuestRange hot_trace, bool verifies, bool is_from_host);
   bool has_overflowed() const {
     return hot_.has_overflowed() || cold_.has_overflowed() || out_.entries.size() > Translation::kMaxEntries;
   }

@@ -12,6 +12,9 @@ uint8_t target_of(const Fragment& fragment, size_t index) {
   const Course& course = fragment.courses[index];
   if ((!branch.is_conditional() && branch.flow != Flow::Jump) || course.is_inlined || course.is_rarely_taken)
     return Block::kNone;
+  // Most targets are elsewhere, and the order of addresses shows that without a search.
+  const GuestRange in_order{fragment.instructions.front().pc, fragment.end};
+  if (!fragment.is_hot_trace && !in_order.contains(branch.target)) return Block::kNone;
   return fragment.index_of(branch.target, course.frame);
 }
 
@@ -93,6 +96,17 @@ const Instruction* Fragment::branch_of(const Block& block) const {
 bool Fragment::is_guarded(size_t index) const {
   const Flow flow = instructions[index].flow;
   return courses[index].is_inlined && flow != Flow::Jump && flow != Flow::Call;
+}
+
+bool Fragment::runs_straight_into(size_t block_index) const {
+  if (block_index == blocks.size()) return false;
+  const Block& block = blocks[block_index];
+  return courses[block.first - 1].is_rarely_taken && !block.is_target && !block.checks_budget;
+}
+
+GuestRange Fragment::extent() const {
+  return {std::ranges::min_element(instructions, {}, &Instruction::pc)->pc,
+          std::ranges::max_element(instructions, {}, &Instruction::next)->next()};
 }
 
 bool Fragment::is_forwarder() const {

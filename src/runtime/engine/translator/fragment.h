@@ -93,6 +93,11 @@ struct Fragment {
     return index + 1 < instructions.size() ? instructions[index + 1].pc : end;
   }
   bool is_guarded(size_t index) const;
+  // Whether there is such a block, it has no check, and the only way in is the usual one from the block
+  // before.
+  bool runs_straight_into(size_t block_index) const;
+  // From its lowest instruction to the end of its highest.
+  GuestRange extent() const;
   size_t weight_of(const Block& block) const;
   // Null if it runs into the next block.
   const Instruction* branch_of(const Block& block) const;

@@ -55,8 +55,8 @@ void Translator::emit_guard(size_t index) {
     rest = __builtin_bswap64(rest + static_cast<uint64_t>(int64_t{clears_low_half}));
   }
   for (; rest > INT32_MAX; rest -= INT32_MAX) code.lea(Reg::Rcx, {Reg::Rcx, -INT32_MAX});
-  code.lea(Reg::Rcx, {Reg::Rcx, (options_.amd ? 1 : 0) - static_cast<int32_t>(rest)});
-  options_.amd ? code.bytes({kLoop, kIntoNop, NOP_HIDING_JMP}) : code.bytes({kJrcxz, 5, kJmp});
+  code.lea(Reg::Rcx, {Reg::Rcx, rcx_at_match() - static_cast<int32_t>(rest)});
+  begin_jump_unless_matched();
   add_side_exit(index, branch.pc, EntryKind::Checked);
   out_.restore(Reg::Rcx);
 }

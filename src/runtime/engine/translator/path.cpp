@@ -54,9 +54,7 @@ class PathPlanner {
   bool contains(GuestAddr pc, uint8_t frame) const;
   bool can_reach(GuestAddr pc) const { return request_.hot->range().contains(pc); }
   // Changing code verifies its own bytes, so it shares none.
-  bool can_share() const {
-    return request_.known != nullptr && !request_.may_change && !is_step(request_.kind);
-  }
+  bool can_share() const { return request_.known != nullptr && !request_.may_change; }
 
   Next choose_next();
   Next next_by_address();

@@ -141,7 +141,8 @@ struct Translation {
   static constexpr size_t kAlignment = 16;
   static constexpr size_t kMaxEntries = UINT8_MAX;
 
-  GuestRange guest;           // empty for a hot trace, whose code may be anywhere in HotCode::range
+  GuestRange guest;           // empty for a hot trace
+  GuestRange hot_trace;       // where the instructions of one lie, or else empty
   bool verifies = false;      // it compares the guest's bytes as it runs
   bool is_from_host = false;  // so is its first instruction: see Portability
   std::span<const uint8_t> hot;

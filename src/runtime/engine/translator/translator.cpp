@@ -23,7 +23,8 @@ Result<const Translation*, DecodeError> Translator::translate(const FragmentRequ
     request_.bytes =
         request.bytes.first(fragment_.instructions[fragment_.instructions.size() / 2].pc - request.pc);
   }
-  return &out_.finish({request.pc, fragment_.is_hot_trace ? request.pc : fragment_.end}, request.may_change,
+  return &out_.finish({request.pc, fragment_.is_hot_trace ? request.pc : fragment_.end},
+                      fragment_.is_hot_trace ? fragment_.extent() : GuestRange{}, request.may_change,
                       fragment_.instructions.front().is_from_host);
 }
 

@@ -49,13 +49,14 @@ class Translator {
   void emit_fragment();
   void emit_head(Block& first);
   void emit_table_entry(EntryKind kind, Block& block);
+  int32_t rcx_at_match() const { return options_.amd ? 1 : 0; }
+  void begin_jump_unless_matched();
   void emit_restore_unless_spared(Reg reg, const Block& block);
   void emit_block(size_t index);
   void emit_instruction(const Instruction& instruction);
   void emit_tail();
   void emit_trap(const Instruction& trap);
 
-  bool is_charged_ahead(size_t block_index) const;
   counts::Charge charge_from(size_t block_index) const;
   void emit_addition(const Block& block, const counts::Charge& charge);
   int32_t counter_increment(const Block& block, const counts::Charge& charge) const;
@@ -70,6 +71,7 @@ class Translator {
   size_t end_of_verification(size_t first) const;
 
   void emit_branch(const Instruction& branch, const Block& block);
+  void emit_jcc(const Instruction& branch, const Block& block);
   void emit_direct(std::initializer_list<uint8_t> opcode, GuestAddr target, uint8_t block);
   void emit_link(std::initializer_list<uint8_t> opcode, GuestAddr target, EntryKind entry,
                  uint8_t block = Block::kNone);

@@ -41,17 +41,20 @@ engine::CodeSource::Fetched Areas::fetch(GuestAddr pc, std::span<uint8_t> buffer
   return fetched;
 }
 
-GuestRange Areas::fixed_code_at(GuestAddr pc) {
+std::optional<Areas::Entry> Areas::find_fixed_code(GuestAddr pc) {
   const auto entry = find(pc);
-  return entry && !all_code_may_change_ && is_code(entry->value) && !may_change(entry->value) ? entry->range
-                                                                                              : GuestRange{};
+  return entry && !all_code_may_change_ && is_code(entry->value) && !may_change(entry->value) ? entry
+                                                                                              : std::nullopt;
+}
+
+GuestRange Areas::fixed_code_at(GuestAddr pc) {
+  const auto entry = find_fixed_code(pc);
+  return entry ? entry->range : GuestRange{};
 }
 
 GuestRange Areas::module_at(GuestAddr pc) {
-  const auto entry = find(pc);
-  if (!entry || all_code_may_change_) return {};
-  const Area& area = entry->value;
-  return is_code(area) && area.origin == Origin::Module && !may_change(area) ? entry->range : GuestRange{};
+  const auto entry = find_fixed_code(pc);
+  return entry && entry->value.origin == Origin::Module ? entry->range : GuestRange{};
 }
 
 std::optional<GuestAddr> Areas::constant_at(GuestAddr address) {

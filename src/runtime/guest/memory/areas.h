@@ -72,6 +72,7 @@ class Areas final : public engine::CodeSource {
   Mutex& mutex() { return mutex_; }
 
  private:
+  std::optional<Entry> find_fixed_code(GuestAddr pc);
   bool changes_trusted(GuestRange range, std::optional<Area> area) const;
   x86::Fault fetch_fault(GuestAddr address) const;
 

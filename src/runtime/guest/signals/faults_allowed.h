@@ -14,16 +14,14 @@ class FaultsAllowed : NonCopyable {
  public:
   explicit FaultsAllowed(bool needed) {
     if (!needed) return;
-    sys::call(SYS_rt_sigprocmask, SIG_UNBLOCK, &kAccessFaults, &to_block_, sizeof to_block_);
-    to_block_.bits &= kAccessFaults.bits;
+    sys::call(SYS_rt_sigprocmask, SIG_UNBLOCK, &abi::kAccessFaults, &to_block_, sizeof to_block_);
+    to_block_.bits &= abi::kAccessFaults.bits;
   }
   ~FaultsAllowed() {
     if (to_block_.bits != 0) sys::call(SYS_rt_sigprocmask, SIG_BLOCK, &to_block_, nullptr, sizeof to_block_);
   }
 
  private:
-  static constexpr auto kAccessFaults = abi::SigSet::of({SIGSEGV, SIGBUS});
-
   abi::SigSet to_block_;
 };
 

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include "base/fatal.h"
+#include "runtime/guest/signals/faults_allowed.h"
 #include "runtime/guest/signals/state.h"
 #include "runtime/tools/hermetic/endings.h"
 #include "runtime/tools/hermetic/robust_futexes.h"
@@ -21,14 +22,8 @@ constexpr int kInheritedDescriptors = 256;
 // Around a clone, an exec and a thread's end, the runtime may block even the signals that faults raise.
 template <typename Step>
 void with_access_to_guest(const Step& step) {
-  constexpr auto kFaults = abi::SigSet::of({SIGSEGV, SIGBUS});
-  abi::SigSet before;
-  sys::call(SYS_rt_sigprocmask, SIG_UNBLOCK, &kFaults, &before, sizeof kFaults);
+  const guest::FaultsAllowed faults(true);
   step();
-  if (before.has(SIGSEGV) || before.has(SIGBUS)) {
-    const abi::SigSet again{before.bits & kFaults.bits};
-    sys::call(SYS_rt_sigprocmask, SIG_BLOCK, &again, nullptr, sizeof again);
-  }
 }
 
 // The kernel has put the real id there.

@@ -30,7 +30,7 @@ class MaskBetweenWaits : NonCopyable {
     const GuestAddr address = guest::mask_argument(call).address;
     const auto mask = address.raw != 0 ? engine::read_guest<abi::SigSet>(address) : std::nullopt;
     if (!mask) return;
-    const abi::SigSet blocked = mask->without(abi::SigSet::of({SIGSEGV, SIGBUS}));
+    const abi::SigSet blocked = mask->without(abi::kAccessFaults);
     is_set_ = caller.forward({SYS_rt_sigprocmask,
                               {SIG_BLOCK, sys::word(&blocked), sys::word(&before_), sizeof before_}}) == 0;
   }
