@@ -1,6 +1,10 @@
-// Messages between the processes of one build, so plain data goes as it lies in memory. Any other struct
-// lists its members with `static auto fields(auto& r) { return std::tie(r.a, r.b); }`. What users store has a
-// codec of its own, with a version.
+// One walk over a value, for writing and for reading. A struct lists its members with
+// `static auto fields(auto& r) { return std::tie(r.a, r.b); }`. A sequence follows its length, and the
+// alternative of a variant its index.
+//
+// A wire gives the leaves their form, with a `bool leaf(value)` for each type that it takes whole. The one
+// here is for messages between the processes of one build, so plain data goes as it lies in memory. What
+// users store needs a wire of its own, with a version.
 #pragma once
 
 #include <algorithm>
@@ -15,86 +19,81 @@ namespace skidless::serialize {
 
 template <typename T>
 concept Plain = std::is_trivially_copyable_v<T>;
+
+// Writes a const `value`, and reads any other, which keeps the memory that it has. False if the input is
+// malformed: it may be any bytes at all.
 template <typename T>
-concept Sequence = requires(T sequence) {
-  sequence.resize(0);
+bool walk(auto&& wire, T& value);
+
+template <size_t kIndex, typename T>
+auto& alternative(T& choice) {
+  if constexpr (!std::is_const_v<T>) {
+    if (choice.index() != kIndex) choice.template emplace<kIndex>();
+  }
+  return std::get<kIndex>(choice);
+}
+
+template <size_t... kIndex>
+bool walk_choice(auto& wire, auto& choice, std::index_sequence<kIndex...> /*all*/) {
+  auto index = static_cast<uint8_t>(choice.index());
+  return wire.leaf(index) && ((index == kIndex && walk(wire, alternative<kIndex>(choice))) || ...);
+}
+
+template <typename T>
+bool walk_sequence(auto& wire, T& sequence) {
+  auto size = static_cast<uint32_t>(sequence.size());
+  if (!wire.leaf(size)) return false;
+  if constexpr (!std::is_const_v<T>) {
+    if (size > wire.in.size()) return false;
+    sequence.resize(size);
+  }
+  if constexpr (Plain<typename T::value_type>) {
+    return wire.run(std::span(sequence));
+  } else {
+    return std::ranges::all_of(sequence, [&](auto& element) -> bool { return walk(wire, element); });
+  }
+}
+
+template <typename T>
+bool walk(auto&& wire, T& value) {
+  if constexpr (requires { wire.leaf(value); }) {
+    return wire.leaf(value);
+  } else if constexpr (requires { value.capacity(); }) {
+    return walk_sequence(wire, value);
+  } else if constexpr (requires { value.valueless_by_exception(); }) {
+    return walk_choice(wire, value, std::make_index_sequence<std::variant_size_v<T>>());
+  } else if constexpr (std::is_same_v<const T, const Error>) {
+    return walk(wire, value.what) && walk(wire, value.cause) && walk(wire, value.remedy);
+  } else {
+    return std::apply([&](auto&... field) { return (walk(wire, field) && ...); }, T::fields(value));
+  }
+}
+
+struct Writer {
+  std::vector<std::byte>& out;
+
+  bool leaf(const Plain auto& value) { return run(std::span(&value, 1)); }
+  bool run(auto values) {
+    const auto bytes = std::as_bytes(values);
+    out.insert(out.end(), bytes.begin(), bytes.end());
+    return true;
+  }
 };
-template <typename T>
-concept Choice = requires(T choice) {
-  choice.valueless_by_exception();
+
+struct Reader {
+  std::span<const std::byte>& in;
+
+  bool leaf(Plain auto& value) { return run(std::span(&value, 1)); }
+  bool run(auto values) {
+    if (values.size_bytes() > in.size()) return false;
+    std::ranges::copy(in.first(values.size_bytes()), std::as_writable_bytes(values).begin());
+    in = in.subspan(values.size_bytes());
+    return true;
+  }
 };
 
-template <typename T>
-auto fields_of(T& value) {
-  if constexpr (std::is_same_v<std::remove_const_t<T>, Error>) {
-    return std::tie(value.what, value.cause, value.remedy);
-  } else {
-    return T::fields(value);
-  }
-}
-
-inline void append(std::vector<std::byte>& out, std::span<const std::byte> bytes) {
-  out.insert(out.end(), bytes.begin(), bytes.end());
-}
-
-template <typename T>
-void encode(std::vector<std::byte>& out, const T& value) {
-  if constexpr (Plain<T>) {
-    append(out, std::as_bytes(std::span(&value, 1)));
-  } else if constexpr (Sequence<T>) {
-    encode(out, static_cast<uint32_t>(value.size()));
-    if constexpr (Plain<typename T::value_type>) {
-      append(out, std::as_bytes(std::span(value)));
-    } else {
-      for (const auto& element : value) encode(out, element);
-    }
-  } else if constexpr (Choice<T>) {
-    encode(out, static_cast<uint8_t>(value.index()));
-    std::visit([&](const auto& chosen) { encode(out, chosen); }, value);
-  } else {
-    std::apply([&](const auto&... field) { (encode(out, field), ...); }, fields_of(value));
-  }
-}
-
-// Takes one value off `in`, which may be any bytes at all. `value` keeps the memory that it has.
-template <typename T>
-[[nodiscard]] bool decode(std::span<const std::byte>& in, T& value);
-
-inline bool take(std::span<const std::byte>& in, std::span<std::byte> into) {
-  if (into.size() > in.size()) return false;
-  std::ranges::copy(in.first(into.size()), into.begin());
-  in = in.subspan(into.size());
-  return true;
-}
-
-template <typename T, size_t... kIndex>
-bool decode_choice(std::span<const std::byte>& in, T& value, size_t index,
-                   std::index_sequence<kIndex...> /*all*/) {
-  return ((index == kIndex && decode(in, value.index() == kIndex ? std::get<kIndex>(value)
-                                                                 : value.template emplace<kIndex>())) ||
-          ...);
-}
-
-template <typename T>
-bool decode(std::span<const std::byte>& in, T& value) {
-  if constexpr (Plain<T>) {
-    return take(in, std::as_writable_bytes(std::span(&value, 1)));
-  } else if constexpr (Sequence<T>) {
-    uint32_t size = 0;
-    if (!decode(in, size) || size > in.size()) return false;
-    value.resize(size);
-    if constexpr (Plain<typename T::value_type>) {
-      return take(in, std::as_writable_bytes(std::span(value)));
-    } else {
-      return std::ranges::all_of(value, [&](auto& element) { return decode(in, element); });
-    }
-  } else if constexpr (Choice<T>) {
-    uint8_t index = 0;
-    return decode(in, index) &&
-           decode_choice(in, value, index, std::make_index_sequence<std::variant_size_v<T>>());
-  } else {
-    return std::apply([&](auto&... field) { return (decode(in, field) && ...); }, fields_of(value));
-  }
-}
+void encode(std::vector<std::byte>& out, const auto& value) { walk(Writer{out}, value); }
+// Takes one value off `in`.
+[[nodiscard]] bool decode(std::span<const std::byte>& in, auto& value) { return walk(Reader{in}, value); }
 
 }  // namespace skidless::serialize
