@@ -55,8 +55,7 @@ struct TimeoutArgument {
 };
 std::optional<TimeoutArgument> timeout_argument(long number);
 
-// What a syscall does to existing entries of the descriptor table, if it succeeds. Tools that keep facts
-// about descriptors follow this.
+// What a syscall does to existing entries of the descriptor table, if it succeeds. See fd_table.h.
 struct DescriptorChange {
   // The caller gets a table of its own first.
   bool unshares = false;
@@ -67,6 +66,7 @@ struct DescriptorChange {
   std::optional<int> duplicated;
 
   bool closes() const { return first_closed <= last_closed; }
+  explicit operator bool() const { return unshares || closes() || duplicated; }
 };
 DescriptorChange descriptor_change(const Syscall& call);
 

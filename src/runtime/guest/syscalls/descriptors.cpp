@@ -10,6 +10,7 @@
 #include "runtime/engine/guest_memory.h"
 #include "runtime/guest/files.h"
 #include "runtime/guest/machine.h"
+#include "runtime/guest/syscalls/arguments.h"
 #include "runtime/guest/syscalls/handlers.h"
 #include "runtime/guest/syscalls/proc_files.h"
 
@@ -60,12 +61,26 @@ long sys_dup_onto(Thread& thread, const Syscall& call) {
   return thread.perform(call);
 }
 
+long sys_unshare(Thread& thread, const Syscall& call) {
+  const LivenessLockGuard guard(thread);
+  const long result = thread.perform(call);
+  if (result != 0 || !descriptor_change(call).unshares) return result;
+  const Lock lock(thread.machine.mutex);
+  thread.own_fds = std::make_shared<OwnFds>(*thread.own_fds);
+  return 0;
+}
+
 long sys_close_range(Thread& thread, Syscall call) {
   uint64_t first = call.args[0] & UINT32_MAX;
   const uint64_t last = call.args[1] & UINT32_MAX;
   if (first > last) return -EINVAL;
-  std::optional<LivenessLockGuard> guard;
-  if ((call.args[2] & CLOSE_RANGE_UNSHARE) != 0) guard.emplace(thread);
+  // Here, since the range may hold none of the guest's descriptors.
+  if (descriptor_change(call).unshares) {
+    const long error = sys_unshare(
+        thread, {SYS_close_range, {UINT32_MAX, UINT32_MAX, call.args[2]}, Syscall::Origin::Runtime});
+    if (error < 0) return error;
+    call.args[2] &= ~CLOSE_RANGE_UNSHARE;
+  }
   OwnFds::Numbers own = thread.own_fds->numbers();
   std::ranges::sort(own);
   const auto close_up_to = [&](uint64_t end) {

@@ -52,10 +52,7 @@ long emulate_or_perform(Thread& thread, const Syscall& call) {
     case SYS_dup2:
     case SYS_dup3: return sys_dup_onto(thread, call);
     case SYS_close_range: return sys_close_range(thread, call);
-    case SYS_unshare: {
-      const LivenessLockGuard guard(thread);
-      return thread.perform(call);
-    }
+    case SYS_unshare: return sys_unshare(thread, call);
     case SYS_ioctl: return sys_ioctl(thread, call);
     case SYS_getdents:
     case SYS_getdents64: return sys_getdents(thread, call);

@@ -25,6 +25,7 @@ long sys_ptrace(Thread& thread, const Syscall& call);
 void hide_own_fds(const Thread& thread, Syscall& call);
 
 long sys_dup_onto(Thread& thread, const Syscall& call);
+long sys_unshare(Thread& thread, const Syscall& call);
 long sys_close_range(Thread& thread, Syscall call);
 // The guest has run out of descriptors. Returns whether some of the runtime's have moved beyond its limit.
 bool give_way_to_guest(Thread& thread);

@@ -1,13 +1,12 @@
 // A guest thread in its turn, with all that its system calls need.
 #pragma once
 
-#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "common/run_shm/run_shm.h"
-#include "runtime/guest/thread.h"
+#include "runtime/guest/syscalls/fd_table.h"
 #include "runtime/tools/hermetic/run_state.h"
 
 namespace skidless::hermetic {
@@ -27,15 +26,6 @@ struct Listing {
   std::vector<Entry> entries;
   size_t next = 0;
 };
-// By process and descriptor.
-using Listings = std::map<std::pair<int, int>, Listing>;
-
-// What the threads of one address space keep between calls.
-struct Caches {
-  Listings listings;
-  // The text of /proc/self/maps, or empty since the last change.
-  std::string maps;
-};
 
 // What only the thread itself needs.
 struct Context final : guest::ToolData {
@@ -50,6 +40,8 @@ struct Context final : guest::ToolData {
   // The last instruction was a pause, or this system call.
   bool spins = false;
   std::optional<long> call;
+  // Duplicates share one, as they share the kernel's offset.
+  guest::FdTable<std::shared_ptr<Listing>> listings;
 
   // From a clone until its result is in the registers.
   Task* child = nullptr;
@@ -68,7 +60,7 @@ struct Caller {
   RunState& run;
   Context& context;
   Task& task;
-  Caches& caches;
+  std::string& maps_text;  // of /proc/self/maps, or empty since the last change
   const run_shm::Hermetic& settings;
 
   // Makes a call that should not block, even if the thread holds a signal. If it blocks for long all the

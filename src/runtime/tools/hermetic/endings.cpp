@@ -40,11 +40,15 @@ void end_process(RunState& run, int process) {
   for (Timer& timer : run.timers()) {
     if (timer.process == process) timer = {};
   }
-  drop_timer_descriptors(run, process, 0, UINT32_MAX);
   tell_parent(run, process);
 }
 
 }  // namespace
+
+void free_task(RunState& run, Task& task) {
+  task.state = Task::State::Free;
+  if (!shares_fd_table(run, task)) drop_timer_descriptors(run, task, 0, UINT32_MAX);
+}
 
 void mark_process_dying(RunState& run, int process) {
   for (Task& task : run.tasks()) {
@@ -63,7 +67,7 @@ void reap_dying_tasks(RunState& run) {
   for (Task& task : run.tasks()) {
     if (task.state != Task::State::Dying) continue;
     spin_until([&] { return is_gone(run, task); });
-    task.state = Task::State::Free;
+    free_task(run, task);
     run.endings++;
     run.has_lost_robust_futex |= task.holds_robust_futex;
     run.changes++;

@@ -6,6 +6,7 @@
 
 namespace skidless::hermetic {
 
+void free_task(RunState& run, Task& task);
 void mark_process_dying(RunState& run, int process);
 // Marks the threads that have died unannounced.
 void notice_deaths(RunState& run, bool only_those_away);

@@ -60,7 +60,7 @@ Context* HermeticTool::context_of(guest::Thread& thread) const {
 
 Caller HermeticTool::caller_for(guest::Thread& thread) {
   Context& context = *context_of(thread);
-  return {thread, inner_, run_, context, *context.task, caches_, settings_};
+  return {thread, inner_, run_, context, *context.task, maps_text_, settings_};
 }
 
 Caller HermeticTool::enter(guest::Thread& thread) {

@@ -24,7 +24,7 @@ class HermeticTool final : public guest::Tool, public guest::Kernel, public gues
   void stopped(guest::Thread& thread, const engine::Stop& stop) override;
   void stop_handled(guest::Thread& thread) override;
   void mapping_changed(guest::Thread& /*thread*/, const guest::MappingChange& /*change*/) override {
-    caches_.maps.clear();
+    maps_text_.clear();
   }
   void signal_due(guest::Thread& thread, siginfo_t& info) override;
   bool supply_result(guest::Thread& thread, const x86::Trap& trap) override;
@@ -50,7 +50,7 @@ class HermeticTool final : public guest::Tool, public guest::Kernel, public gues
   run_shm::Hermetic settings_;
   Mapping memory_;
   RunState& run_;
-  Caches caches_;
+  std::string maps_text_;
 };
 
 }  // namespace skidless::hermetic

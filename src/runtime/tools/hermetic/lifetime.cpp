@@ -78,7 +78,8 @@ std::unique_ptr<Context> plan_child(const Caller& parent, const guest::CloneRequ
   parent.run.ids.entry(child->id).parent =
       request.has(CLONE_PARENT) ? parent.run.ids.entry(parent.task.process).parent : parent.task.process;
   parent.run.barred_cpus(*child) = parent.run.barred_cpus(parent.task);
-  if (!request.has(CLONE_THREAD)) inherit_timer_descriptors(parent, child->id);
+  child->fd_table = parent.task.fd_table;
+  if (!request.has(CLONE_FILES)) unshare_timer_descriptors(parent.run, parent.thread, *child);
   // The scheduler expects a child to end with SIGCHLD.
   if (!request.has(CLONE_THREAD) && request.args.exit_signal != SIGCHLD && request.args.exit_signal != 0)
     parent.run.kernel_sends_signals = true;
@@ -91,6 +92,8 @@ std::unique_ptr<Context> plan_child(const Caller& parent, const guest::CloneRequ
   parent.context.child_id = child->id;
   parent.context.child_id_for_parent = {request.has(CLONE_PARENT_SETTID) ? request.args.parent_tid : 0};
   auto context = std::make_unique<Context>(child);
+  // A vfork child's context is freed outside of any turn.
+  if (!request.has(CLONE_VFORK)) context->listings = parent.context.listings.for_child(request);
   context->own_id_at = {request.has(CLONE_CHILD_SETTID) ? request.args.child_tid : 0};
   // The kernel holds a vfork's parent back, so the child takes the token from it.
   context->inherits_token = request.has(CLONE_VFORK);
@@ -101,8 +104,7 @@ std::unique_ptr<Context> plan_child(const Caller& parent, const guest::CloneRequ
 void finish_clone(const Caller& parent, long result) {
   Context& context = parent.context;
   if (sys::failed(result)) {
-    drop_timer_descriptors(parent.run, context.child->id, 0, UINT32_MAX);
-    context.child->state = State::Free;
+    free_task(parent.run, *context.child);
     context.child_id = 0;
     parent.task.state = State::Ready;
     return;
@@ -158,13 +160,12 @@ Task& resume_after_exec(RunState& run, const guest::Thread& thread) {
   Task& self = *found;
   await_token(run, self, thread);
   for (Task& other : run.tasks()) {
-    if (&other == &self || !other.is_live() || other.process != self.process) continue;
-    other.state = State::Free;
+    if (&other != &self && other.is_live() && other.process == self.process) free_task(run, other);
   }
   for (Timer& timer : run.timers()) {
     if (timer.process == self.process && timer.kind == Timer::Kind::Posix) timer = {};
   }
-  drop_timer_descriptors_closed_by_exec(run, self.process);
+  drop_timer_descriptors_closed_by_exec(run, thread, self);
   self.tid = pid;
   self.is_in_exec = false;
   self.robust_list = {};
@@ -179,8 +180,7 @@ Task& resume_after_exec(RunState& run, const guest::Thread& thread) {
 
 void end_thread(const Caller& caller, bool whole_process) {
   with_access_to_guest([&] { abandon_robust_futexes(caller, whole_process); });
-  std::erase_if(caller.caches.listings,
-                [&](const auto& entry) { return whole_process && entry.first.first == caller.task.process; });
+  caller.context.listings = {};
   if (whole_process) mark_process_dying(caller.run, caller.task.process);
   caller.task.state = State::Dying;
   caller.context.task = nullptr;

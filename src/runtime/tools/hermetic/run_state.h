@@ -80,6 +80,7 @@ struct Task {
   int tid;
   int pid;
   int space;
+  uint64_t fd_table;       // the same for those that share their descriptors
   uint32_t liveness_lock;  // the serial number of its process, once it has started
   int vfork_parent;        // its id, while it waits
   // Of the threads that can run, the one with the lowest goes next.
@@ -128,7 +129,7 @@ struct Timer {
 };
 
 struct TimerDescriptor {
-  int process;
+  uint64_t fd_table;
   int fd;
   uint32_t timer;  // its index
 };
@@ -161,6 +162,7 @@ struct RunState {
   // thread has ended or exec'd, or the outside has had time.
   uint64_t endings;
   uint64_t last_ticket;
+  uint64_t last_fd_table;
   // The real time that the run has waited for the outside since it last got anywhere.
   Nanos idle_time;
   // What the clock would show if the recent system calls had taken time.

@@ -206,7 +206,7 @@ void take_turn(const Caller& caller) {
   }
   self.was_signalled = self.is_urgent = false;
   self.wants_turn = false;
-  flush_timer_descriptors(run, self.process);
+  flush_timer_descriptors(run, self);
   plan(caller);
   blocked.reset();
   pass_outside_signal_to_leader(caller);

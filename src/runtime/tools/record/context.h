@@ -56,8 +56,7 @@ struct Context final : guest::ToolData {
   std::shared_ptr<ExitAddresses> exit_addresses = std::make_shared<ExitAddresses>();
   std::shared_ptr<ExitAddresses> exit_addresses_of_child;
 
-  // Shared as the descriptors are. Copy and drop it only during a turn.
-  std::shared_ptr<Descriptors> descriptors;
+  std::optional<Descriptors> descriptors;  // until its last turn
   abi::SyscallOutputs outputs;
   Chaotic chaos;
 };

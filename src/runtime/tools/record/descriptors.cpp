@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
-#include <linux/close_range.h>
 #include <sys/sysmacros.h>
 
 #include "runtime/tools/record/objects.h"
@@ -11,9 +10,6 @@ namespace skidless::record {
 namespace {
 
 using trace::Channel;
-
-// Higher ones are looked up each time.
-constexpr size_t kMaxKnown = 1 << 16;
 
 Descriptor::Kind kind_of_file(int fd, const struct stat& status) {
   using enum Descriptor::Kind;
@@ -43,37 +39,18 @@ Descriptor Descriptors::look_up(int fd) const {
 }
 
 Descriptor Descriptors::at(uint64_t fd) {
-  fd &= UINT32_MAX;
-  if (fd < known_.size() && known_[fd].kind != Descriptor::Kind::Unknown) return known_[fd];
+  const Descriptor known = get(fd);
+  if (known && !may_be_stale()) return known;
   const Descriptor found = look_up(static_cast<int>(fd));
+  if (known && known.id == found.id) return known;
   set(fd, found);
   return found;
 }
 
-void Descriptors::set(uint64_t fd, const Descriptor& descriptor) {
-  fd &= UINT32_MAX;
-  if (fd >= known_.size() && fd < kMaxKnown && descriptor.kind != Descriptor::Kind::Unknown)
-    known_.resize(fd + 1);
-  if (fd < known_.size()) known_[fd] = descriptor;
-}
-
-// Before, since another thread can get the number again before this one has its next turn.
-void Descriptors::before(const guest::DescriptorChange& change) {
-  for (uint64_t fd = change.first_closed; fd <= change.last_closed && fd < known_.size(); fd++)
-    known_[fd] = {};
-}
-
-void Descriptors::after(const guest::DescriptorChange& change, long result) {
-  if (!change.duplicated) return;
-  const auto original = static_cast<size_t>(*change.duplicated);
-  set(result, original < known_.size() ? Descriptor(known_[original]) : Descriptor{});
-}
-
 void Descriptors::save_channels(std::span<uint32_t> words) const {
   std::ranges::fill(words, 0);
-  for (size_t fd = 0, used = 0; fd < known_.size() && used < words.size(); fd++) {
-    if (known_[fd].channel != Channel::None)
-      words[used++] = fd << 2 | static_cast<uint32_t>(known_[fd].channel);
+  for (size_t fd = 0, used = 0; fd < size() && used < words.size(); fd++) {
+    if (get(fd).channel != Channel::None) words[used++] = fd << 2 | static_cast<uint32_t>(get(fd).channel);
   }
 }
 
@@ -90,9 +67,7 @@ void Descriptors::assume_standard_channels() {
 
 void Descriptors::assume_channel(int fd, Channel channel) {
   Descriptor found = look_up(fd);
-  if (found.kind == Descriptor::Kind::Unknown ||
-      found.id != session_->printed[channel == Channel::Err ? 1 : 0])
-    return;
+  if (!found || found.id != session_->printed[channel == Channel::Err ? 1 : 0]) return;
   found.channel = channel;
   set(fd, found);
 }

@@ -1,11 +1,9 @@
 // What each descriptor of a table is, as far as the recorder has had to ask.
 #pragma once
 
-#include <vector>
-
 #include "common/trace/records.h"
 #include "common/trace/session.h"
-#include "runtime/guest/syscalls/arguments.h"
+#include "runtime/guest/syscalls/fd_table.h"
 
 namespace skidless::record {
 
@@ -16,18 +14,16 @@ struct Descriptor {
   trace::Channel channel = trace::Channel::None;
   trace::FileId id;
 
+  explicit operator bool() const { return kind != Kind::Unknown; }
   bool can_block() const { return kind != Kind::File && kind != Kind::Directory && kind != Kind::TaskStat; }
 };
 
-class Descriptors {
+class Descriptors : public guest::FdTable<Descriptor> {
  public:
-  explicit Descriptors(const trace::RecordSession& session) : session_(&session) {}
+  explicit Descriptors(const trace::RecordSession& session, FdTable known = {})
+      : FdTable(std::move(known)), session_(&session) {}
 
   Descriptor at(uint64_t fd);
-
-  void before(const guest::DescriptorChange& change);
-  // If the syscall has succeeded.
-  void after(const guest::DescriptorChange& change, long result);
 
   // When stdout and stderr are one file, only its history says which of them a descriptor is. These
   // take that across an exec, as words that are never 0.
@@ -37,11 +33,9 @@ class Descriptors {
 
  private:
   Descriptor look_up(int fd) const;
-  void set(uint64_t fd, const Descriptor& descriptor);
   void assume_channel(int fd, trace::Channel channel);
 
   const trace::RecordSession* session_;
-  std::vector<Descriptor> known_;
 };
 
 }  // namespace skidless::record

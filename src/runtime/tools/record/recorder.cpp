@@ -70,7 +70,7 @@ void Recorder::image_started(Thread& thread, bool is_first) {
   Context& context = *owned;
   thread.tool_data[0] = std::move(owned);
   context.attach(thread);
-  context.descriptors = std::make_shared<Descriptors>(recording_.run.session);
+  context.descriptors.emplace(recording_.run.session);
   if (is_first) {
     const run_shm::Tracing& given = thread.machine.shm.settings().tracing;
     if (!thread.own_fds->adopt(thread, OwnFd::TraceDirectory, given.directory_fd) ||
@@ -171,9 +171,7 @@ std::unique_ptr<guest::ToolData> Recorder::child_planned(Thread& parent, const g
   child->birth_number = request.has(CLONE_VM) ? ++last_serial_ : ++recording_.run.last_stream;
   if (request.has(CLONE_CHILD_CLEARTID)) child->exit_addresses->clear_tid = {request.args.child_tid};
   context.exit_addresses_of_child = child->exit_addresses;
-  const bool shares_descriptors = request.has(CLONE_FILES) && request.has(CLONE_VM);
-  child->descriptors =
-      shares_descriptors ? context.descriptors : std::make_shared<Descriptors>(*context.descriptors);
+  child->descriptors.emplace(recording_.run.session, context.descriptors->for_child(request));
 
   Turns& turns = recording_.turns;
   if (!request.has(CLONE_VM)) {

@@ -111,6 +111,12 @@ void perform_described(Recording& recording, Context& context, Syscall& call, bo
   recording.journal.observe_writes(true);
 }
 
+long perform_plainly(Recording& recording, Context& context, Syscall& call) {
+  const sync::StopGuard guard(recording.run.objects_lock, context.key, call);
+  perform_described(recording, context, call, gives_up_turn(recording, context, call));
+  return call.result;
+}
+
 // The argument that names the descriptor whose file the call changes.
 std::optional<size_t> written_descriptor(const Syscall& call) {
   switch (call.number) {
@@ -197,8 +203,7 @@ void perform_writing(Recording& recording, Context& context, Syscall& call, cons
   } else if (target.kind == Descriptor::Kind::File) {
     change_file(recording, context, call, target.id);
   } else {
-    const sync::StopGuard guard(recording.run.objects_lock, context.key, call);
-    perform_described(recording, context, call, gives_up_turn(recording, context, call));
+    perform_plainly(recording, context, call);
   }
 }
 
@@ -223,11 +228,7 @@ void allow_trace_files(int ruleset, int directory) {
   }
 }
 
-void before_syscall(Recording& recording, Context& context, const Syscall& call) {
-  const guest::DescriptorChange change = guest::descriptor_change(call);
-  if (change.unshares && call.number == SYS_close_range)
-    context.descriptors = std::make_shared<Descriptors>(*context.descriptors);
-  context.descriptors->before(change);
+void before_syscall(Recording& recording, const Syscall& call) {
   switch (call.number) {
     case SYS_setuid:
     case SYS_setreuid:
@@ -244,15 +245,11 @@ void before_syscall(Recording& recording, Context& context, const Syscall& call)
 }
 
 void after_success(Recording& recording, Context& context, const Syscall& call) {
-  const guest::DescriptorChange change = guest::descriptor_change(call);
-  context.descriptors->after(change, call.result);
   if ((call.number == SYS_read || call.number == SYS_pread64) && call.origin == Syscall::Origin::Guest &&
       !is_alone(recording) && context.descriptors->at(call.args[0]).kind == Descriptor::Kind::TaskStat)
     correct_task_state(recording.run, context, GuestRange::sized({call.args[1]}, call.result));
   if (call.number == SYS_set_tid_address) context.exit_addresses->clear_tid = {call.args[0]};
   if (call.number == SYS_set_robust_list) context.exit_addresses->robust_list = {call.args[0]};
-  if (change.unshares && call.number == SYS_unshare)
-    context.descriptors = std::make_shared<Descriptors>(*context.descriptors);
   if (const auto id = truncated_file(context, call)) {
     const Object* object = start_changing(recording, context, *id);
     if (object == nullptr) return;
@@ -282,12 +279,12 @@ void record_syscall(Recording& recording, Context& context, Syscall& call) {
     call.result = 0;
     return recording.turns.pass(context);
   }
-  before_syscall(recording, context, call);
+  before_syscall(recording, call);
   if (const auto argument = call.origin == Syscall::Origin::Guest ? written_descriptor(call) : std::nullopt) {
     perform_writing(recording, context, call, context.descriptors->at(call.args[*argument]));
   } else {
-    const sync::StopGuard guard(recording.run.objects_lock, context.key, call);
-    perform_described(recording, context, call, gives_up_turn(recording, context, call));
+    guest::follow(*context.descriptors, guest::descriptor_change(call),
+                  [&] { return perform_plainly(recording, context, call); });
   }
   if (!sys::failed(call.result)) after_success(recording, context, call);
 }

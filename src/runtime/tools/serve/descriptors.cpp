@@ -1,6 +1,5 @@
 // Follows an event's descriptors through a process and between processes.
 #include <fmt/core.h>
-#include <linux/close_range.h>
 #include <sys/socket.h>
 
 #include <climits>
@@ -9,6 +8,7 @@
 #include "base/number.h"
 #include "runtime/engine/guest_memory.h"
 #include "runtime/guest/files.h"
+#include "runtime/guest/syscalls/fd_table.h"
 #include "runtime/tools/serve/events.h"
 #include "runtime/tools/serve/poll_notifier.h"
 #include "runtime/tools/serve/syscalls.h"
@@ -17,22 +17,34 @@
 namespace skidless::serve {
 namespace {
 
-void unshare_table(LockedCaller& locked) {
-  leave(locked, undo_log::edit(locked.own.fds).exchange(copy_of(*locked.own.fds)));
-}
+// The caller's FdTable, for guest::follow.
+struct CallersTable {
+  const Caller& caller;
+  bool has_closed = false;
 
-void note_duplicate(const Caller& caller, uint64_t original, long copy) {
-  if (copy < 0 || copy == static_cast<int>(original) || !caller.holds_events()) return;
-  LockedCaller locked(caller);
-  locked.catch_up(true);
-  drop_descriptors(locked, copy, copy);
-  if (Event* event = locked.event_at(original)) hold_descriptor(locked, static_cast<int>(copy), *event);
-  auto& watches = locked.own.fds.load()->watches;
-  for (FdTable::EpollWatch watch : std::vector(watches.begin(), watches.end())) {
-    if (std::exchange(watch.epoll_fd, static_cast<int>(copy)) == static_cast<int>(original))
-      watches.push_back(watch);
+  void unshare() const {
+    LockedCaller locked(caller);
+    unshare_descriptors(locked);
   }
-}
+  void close(uint32_t first, uint32_t last) {
+    has_closed = first == last ? caller.may_be_event(first) : caller.holds_events();
+    if (!has_closed) return;
+    LockedCaller locked(caller);
+    locked.catch_up(true);
+    drop_descriptors(locked, first, last);
+  }
+  void duplicate(int original, int copy) const {
+    if (!caller.holds_events()) return;
+    LockedCaller locked(caller);
+    locked.catch_up(true);
+    drop_descriptors(locked, copy, copy);
+    if (Event* event = locked.event_at(original)) hold_descriptor(locked, copy, *event);
+    auto& watches = locked.own.fds.load()->watches;
+    for (FdTable::EpollWatch watch : std::vector(watches.begin(), watches.end())) {
+      if (std::exchange(watch.epoll_fd, copy) == original) watches.push_back(watch);
+    }
+  }
+};
 
 // The poll notifier keeps the owner and the signal, and checks them. It must not signal by itself.
 long set_signal_route(LockedCaller& locked, Event& event, Syscall call) {
@@ -111,25 +123,9 @@ bool names_served_event(const Caller& caller, int directory, GuestAddr address) 
 }  // namespace
 
 long change_descriptors(const Caller& caller, const Syscall& call, const guest::DescriptorChange& change) {
-  if (change.duplicated || call.number == SYS_unshare) {
-    const long result = caller.forward(call);
-    if (change.duplicated) note_duplicate(caller, *change.duplicated, result);
-    if (!change.unshares || result != 0) return result;
-    LockedCaller locked(caller);
-    unshare_table(locked);
-    return 0;
-  }
-  const bool closes_one = change.first_closed == change.last_closed;
-  if (!change.unshares && !(closes_one ? caller.may_be_event(change.first_closed) : caller.holds_events()))
-    return caller.forward(call);
-  // The entries go first: once the kernel has closed a number, another thread can be given it.
-  {
-    LockedCaller locked(caller);
-    locked.catch_up(true);
-    if (change.unshares) unshare_table(locked);
-    if (change.closes()) drop_descriptors(locked, change.first_closed, change.last_closed);
-  }
-  return caller.forward_now(call);
+  CallersTable table{caller};
+  return guest::follow(table, change,
+                       [&] { return table.has_closed ? caller.forward_now(call) : caller.forward(call); });
 }
 
 long sys_fcntl(const Caller& caller, const Syscall& call) {

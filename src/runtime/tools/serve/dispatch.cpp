@@ -68,9 +68,7 @@ long serve(const Caller& caller, Syscall call) {
     default: break;
   }
   if (call.origin != Syscall::Origin::Guest && call.number != SYS_close_range) return caller.forward(call);
-  if (const auto change = guest::descriptor_change(call);
-      change.unshares || change.closes() || change.duplicated)
-    return change_descriptors(caller, call, change);
+  if (const auto change = guest::descriptor_change(call)) return change_descriptors(caller, call, change);
   return serve_guests_syscall(caller, call);
 }
 

@@ -54,6 +54,10 @@ void leave(LockedCaller& locked, FdTable* table) {
   delete table;
 }
 
+void unshare_descriptors(LockedCaller& locked) {
+  leave(locked, undo_log::edit(locked.own.fds).exchange(copy_of(*locked.own.fds)));
+}
+
 void hold_mapping(LockedCaller& locked, GuestRange range, Event& event) {
   MappingTable& table = *locked.own.mappings;
   event.references.edit()++;

@@ -10,6 +10,7 @@ void hold_descriptor(LockedCaller& locked, int fd, Event& event);
 void drop_descriptors(LockedCaller& locked, uint32_t first, uint32_t last);
 FdTable* copy_of(const FdTable& table);
 void leave(LockedCaller& locked, FdTable* table);
+void unshare_descriptors(LockedCaller& locked);
 
 void hold_mapping(LockedCaller& locked, GuestRange range, Event& event);
 void drop_mappings(LockedCaller& locked, GuestRange unmapped);

@@ -1,6 +1,7 @@
 #include "runtime/tools/serve/tasks.h"
 
 #include "base/fatal.h"
+#include "runtime/guest/syscalls/fd_table.h"
 #include "runtime/tools/serve/events.h"
 #include "runtime/tools/serve/output.h"
 #include "runtime/tools/serve/poll_notifier.h"
@@ -109,11 +110,10 @@ bool is_gone(const sync::Self& self, const Task& task) {
 }
 
 void drop_descriptors_closed_by_exec(LockedCaller& locked) {
-  FdTable* shared = undo_log::edit(locked.own.fds).exchange(copy_of(*locked.own.fds));
-  leave(locked, shared);
+  unshare_descriptors(locked);
   std::vector<int> closed;
   for (const auto& [fd, event] : locked.own.fds.load()->events) {
-    if (locked.thread.own_fds->contains(fd) || sys::call(SYS_fcntl, fd, F_GETFD) < 0) closed.push_back(fd);
+    if (!guest::survived_exec(locked.thread, fd)) closed.push_back(fd);
   }
   for (const int fd : closed) drop_descriptors(locked, fd, fd);
 }

@@ -74,8 +74,8 @@ long dispatch(const Caller& caller, Syscall call) {
     if (const Answer answer = group(caller, call)) return *answer;
   }
   Answer answer;
-  for (const auto group : {transfer_syscall, readiness_syscall, file_syscall, process_syscall, timer_syscall,
-                           ipc_syscall, sys_ptrace, refused_syscall}) {
+  for (const auto group : {transfer_syscall, readiness_syscall, refused_syscall, file_syscall,
+                           process_syscall, timer_syscall, ipc_syscall, sys_ptrace}) {
     if (!answer) answer = group(caller, call);
   }
   if (!answer) answer = other_syscall(caller, call);

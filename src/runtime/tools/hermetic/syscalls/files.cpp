@@ -1,6 +1,5 @@
 // What stat says of a file, and the calls that change that. See file_table.h.
 #include <fcntl.h>
-#include <linux/close_range.h>
 #include <poll.h>
 #include <sys/sysmacros.h>
 
@@ -192,23 +191,24 @@ long working_directory(const Caller& caller, uint64_t address, uint64_t room) {
   return store(address, shown.c_str(), shown.size() + 1) < 0 ? -EFAULT : static_cast<long>(shown.size() + 1);
 }
 
-void forget_descriptors(const Caller& caller, uint32_t first, uint32_t last) {
-  drop_timer_descriptors(caller.run, caller.task.process, first, last);
-  std::erase_if(caller.caches.listings, [&](const auto& entry) {
-    const uint32_t fd = entry.first.second;
-    return entry.first.first == caller.task.process && first <= fd && fd <= last;
-  });
-}
+// The caller's listings and timers, for guest::follow.
+struct CallersTable {
+  const Caller& caller;
 
-long change_descriptors(const Caller& caller, const Syscall& call, const guest::DescriptorChange& change) {
-  const long result = caller.forward(call);
-  if (result >= 0 && change.closes()) forget_descriptors(caller, change.first_closed, change.last_closed);
-  if (result < 0 || !change.duplicated || result == *change.duplicated) return result;
-  forget_descriptors(caller, result, result);
-  if (const Timer* timer = timer_behind(caller, *change.duplicated))
-    add_timer_descriptor(caller, caller.task.process, static_cast<int>(result), *timer);
-  return result;
-}
+  void unshare() const {
+    caller.context.listings.unshare();
+    unshare_timer_descriptors(caller.run, caller.thread, caller.task);
+  }
+  void close(uint32_t first, uint32_t last) const {
+    caller.context.listings.close(first, last);
+    drop_timer_descriptors(caller.run, caller.task, first, last);
+  }
+  void duplicate(int original, int copy) const {
+    close(copy, copy);
+    caller.context.listings.duplicate(original, copy);
+    if (const Timer* timer = timer_behind(caller, original)) add_timer_descriptor(caller, copy, *timer);
+  }
+};
 
 // The older calls have coarser times, in pairs of `Time`.
 template <typename Time>
@@ -247,8 +247,8 @@ Answer status_syscall(const Caller& caller, const Syscall& call) {
 Answer file_syscall(const Caller& caller, const Syscall& call) {
   const sys::Args& args = call.args;
   if (const auto request = guest::open_request(call)) return open_file(caller, call, *request);
-  if (const auto change = guest::descriptor_change(call); change.closes() || change.duplicated)
-    return change_descriptors(caller, call, change);
+  if (const auto change = guest::descriptor_change(call))
+    return guest::follow(CallersTable{caller}, change, [&] { return caller.forward(call); });
   switch (call.number) {
     case SYS_openat2: return caller.forward(call);
     case SYS_mkdir:

@@ -27,7 +27,7 @@ Futex futex_at(const Caller& caller, GuestAddr address, bool is_shared) {
   const auto area = is_shared ? caller.thread.machine.space.areas().find(address) : std::nullopt;
   const Futex own{address, {.space = caller.task.space, .offset = address.raw, .is_shared = is_shared}};
   if (!area || area->value.origin != guest::Origin::Aliased) return own;
-  std::string& maps = caller.caches.maps;
+  std::string& maps = caller.maps_text;
   if (maps.empty()) {
     const LiftedLimit room(RLIMIT_NOFILE);
     const guest::ThreadFd file(

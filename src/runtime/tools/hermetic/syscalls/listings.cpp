@@ -51,7 +51,9 @@ long list(const Caller& caller, const Syscall& call) {
   const auto fd = static_cast<int>(call.args[0]);
   struct stat directory {};
   if (sys::call(SYS_fstat, fd, &directory) < 0 || !S_ISDIR(directory.st_mode)) return caller.forward(call);
-  Listing& listing = caller.caches.listings[{caller.task.process, fd}];
+  auto held = caller.context.listings.get(fd);
+  if (!held) caller.context.listings.set(fd, held = std::make_shared<Listing>());
+  Listing& listing = *held;
   if (listing.device != directory.st_dev || listing.inode != directory.st_ino ||
       sys::call(SYS_lseek, fd, 0, SEEK_CUR) == 0) {
     listing = {directory.st_dev, directory.st_ino};
@@ -73,13 +75,13 @@ long list(const Caller& caller, const Syscall& call) {
 }
 
 long seek(const Caller& caller, const Syscall& call) {
-  const auto found = caller.caches.listings.find({caller.task.process, static_cast<int>(call.args[0])});
+  const auto listing = caller.context.listings.get(call.args[0]);
   const auto offset = static_cast<long>(call.args[1]);
   const auto whence = static_cast<int>(call.args[2]);
-  if (found == caller.caches.listings.end() || whence > SEEK_CUR) return caller.forward(call);
-  const long place = offset + (whence == SEEK_CUR ? static_cast<long>(found->second.next) : 0);
+  if (!listing || whence > SEEK_CUR) return caller.forward(call);
+  const long place = offset + (whence == SEEK_CUR ? static_cast<long>(listing->next) : 0);
   if (place < 0) return -EINVAL;
-  found->second.next = place;
+  listing->next = place;
   return place == 0 ? caller.forward({SYS_lseek, {call.args[0], 0, SEEK_SET}}) : place;
 }
 

@@ -126,8 +126,7 @@ long create_descriptor(const Caller& caller, clockid_t id, uint64_t flags) {
   const long fd = caller.forward({SYS_eventfd2, {0, flags}});
   if (fd < 0) return fd;
   Timer* timer = add(caller, {.kind = Timer::Kind::Descriptor, .clock = *clock});
-  if (timer != nullptr && add_timer_descriptor(caller, caller.task.process, static_cast<int>(fd), *timer))
-    return fd;
+  if (timer != nullptr && add_timer_descriptor(caller, static_cast<int>(fd), *timer)) return fd;
   if (timer != nullptr) *timer = {};
   sys::call(SYS_close, fd);
   return -ENOMEM;
