@@ -33,7 +33,7 @@ struct Tracing {
   uint32_t instruction_rules = kInstructionRules;
 };
 
-inline constexpr uint64_t kBlockCountersSize = 16 * kMiB;
+inline constexpr uint64_t kBlockCountersSize = 32 * kMiB;
 
 // The tool that fixes what a program did not choose. It lies over a served PMU, and needs the portable CPU.
 struct Hermetic {

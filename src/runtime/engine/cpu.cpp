@@ -8,6 +8,7 @@
 #include "runtime/engine/data_address.h"
 #include "runtime/engine/emulation.h"
 #include "runtime/engine/guest_memory.h"
+#include "runtime/engine/instrumentation/pace.h"
 #include "runtime/x86/protection_keys.h"
 
 namespace skidless::engine {
@@ -324,7 +325,7 @@ void Cpu::take_back(const counts::Charge& ahead, Where where) {
   slot().add(-ahead);
   if (ahead.instructions == 0) return;
   cache_.tell_block_counters([&](Instrumentation& each) {
-    each.left_early(*this, cache_.fragment_of(where), registers.pc, ahead.instructions);
+    each.left_early(*this, cache_.counted_code_of(where), registers.pc, ahead.instructions);
   });
 }
 

@@ -62,7 +62,7 @@
 
 namespace skidless::engine {
 
-inline constexpr size_t kMaxInstrumentations = 8;
+inline constexpr size_t kMaxInstrumentations = 12;
 
 struct Scratch {
   const void* self;  // the GS base

@@ -7,7 +7,6 @@
 #include <optional>
 
 #include "runtime/x86/cycle_model.h"
-#include "runtime/x86/pace.h"
 #include "runtime/x86/portability.h"
 
 namespace skidless::x86 {
@@ -415,7 +414,6 @@ Result<Instruction, DecodeError> Decoder::decode(std::span<const uint8_t> bytes,
   instruction.flow = flow_of(decoded);
   instruction.repeat = repeat_of(decoded);
   instruction.charge = charge_of(decoded, instruction.flow, use, tallies);
-  instruction.weight = weight_of(instruction.charge, options_.pace);
   instruction.modrm_offset = decoded.raw.modrm.offset;
   instruction.extended_index = extended.index;
   instruction.extended_base = extended.base;

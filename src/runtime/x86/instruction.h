@@ -81,7 +81,7 @@ struct Instruction {
   Trap trap;
   Flow flow = Flow::Plain;
   Repeat repeat = Repeat::No;
-  uint8_t weight = 1;  // see pace.h
+  uint8_t weight = 1;  // see Instrumentation::weigh
   uint8_t length = 0;
   uint8_t opcode = 0;
   uint8_t modrm_offset = 0;

@@ -177,6 +177,33 @@ TEST_F(SavedCode, GoesWithItsLibrary) {
                           library(dir, 1), library(dir, 2)});
 }
 
+// It leaves blocks in the middle, and its libraries take turns at one range of block counters.
+TEST_F(SavedCode, GivesTheSameExactProfile) {
+  const Argv command{program(dir, R"(
+    #include <setjmp.h>
+    static sigjmp_buf back;
+    static void caught(int signal) { siglongjmp(back, 1); }
+    int main(int n, char** paths) {
+      signal(SIGSEGV, caught);
+      for (volatile int i = 0; i < 6; i++, dlclose(library)) {
+        printf("%d ", load(paths[1 + i % 2])());
+        if (!sigsetjmp(back, 1)) printf(i % 2 ? (char*)8 : "even ", i);
+      }
+      if (fork()) wait(0);
+    })"),
+                     library(dir, 1), library(dir, 2)};
+  const auto profile = [&](const Argv& options) {
+    const Argv exact{"profile", "--exact", "--hermetic", "-o", dir / "perf.data", "--callgrind", dir / "out"};
+    const Outcome outcome = run(skidless(exact + options + Argv{"--"} + command), in_environment);
+    EXPECT_THAT(outcome.out, HasSubstr("1 even 2 1 even 2"));
+    return read_file(dir / "out");
+  };
+  const std::string expected = profile({"--no-cache"});
+  EXPECT_THAT(expected, HasSubstr("answer"));
+  for (int i = 0; i < 3; i++) EXPECT_EQ(profile({}), expected) << "run " << i;
+  EXPECT_FALSE(entries().empty());
+}
+
 // The other thread would see its descriptors' numbers change.
 TEST_F(SavedCode, IsLoadedAndSavedBehindTheBackOfAnotherThread) {
   // Only the entry of so many branches is mapped, rather than read.

@@ -29,6 +29,7 @@ NativeStep::NativeStep(const Tracee& tracee) : before(tracee.registers()), kind(
 }
 
 void Instruments::add_to(CodeCache& cache, GuestRange code, GuestRange data) {
+  cache_ = &cache;
   for (GuestAddr pc = code.start; pc < code.end; pc = pc + kBetweenBreakpoints) checks_.code.insert(pc);
   checks_.watch({data, code}, {});
   const std::array<Instrumentation*, 6> all{&branch_log(), &call_log(), &accesses_,
@@ -43,7 +44,7 @@ void Instruments::attach(Cpu& cpu) {
   cpu.set_reader(branch_log(), static_cast<BranchObserver*>(this));
   cpu.set_reader(call_log(), static_cast<CallObserver*>(this));
   cpu.set_reader(accesses_, &accesses_);
-  blocks_.take(kAllAddresses, any_slot);
+  if (cache_ != nullptr) blocks_.take(*cache_, kAllAddresses, any_slot);
   accesses_.words.clear();
   branches_.clear();
   return_slots_.clear();
@@ -114,7 +115,7 @@ bool Instruments::has_right_accesses(std::span<const NativeStep> steps) const {
 }
 
 bool Instruments::has_right_counts(std::span<const NativeStep> steps) {
-  for (const ExecutedByThread& thread : blocks_.take(kAllAddresses, any_slot)) {
+  for (const ExecutedByThread& thread : blocks_.take(*cache_, kAllAddresses, any_slot)) {
     for (const Executed& executed : thread.instructions) executed_[executed.pc] += executed.times;
   }
   std::map<GuestAddr, int64_t> expected;

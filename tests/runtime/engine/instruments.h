@@ -71,6 +71,7 @@ class Instruments final : BranchObserver, CallObserver {
   bool has_stopped_for_each_check(std::span<const NativeStep> steps) const;
 
   InstrumentSet set_;
+  CodeCache* cache_ = nullptr;
   Cpu* cpu_ = nullptr;
   AccessLog accesses_;
   BlockCounts blocks_;

@@ -205,7 +205,6 @@ bool CodeCache::try_to_pace_by(counts::Event event) {
 
 void CodeCache::start_afresh(const DecodeOptions& options, Instrumentation* added) {
   while_all_are_absent([&] {
-    for (Instrumentation* each : instrumentation_.all()) each->flushing();
     if (added != nullptr) instrumentation_.add(*added);
     counts_blocks_ = instrumentation_.any(&Instrumentation::Traits::counts_blocks);
     options_ = options;
@@ -216,12 +215,18 @@ void CodeCache::start_afresh(const DecodeOptions& options, Instrumentation* adde
   });
 }
 
-FragmentId CodeCache::fragment_of(ExitId exit) const {
-  return store_->id_of(store_->general().fragment_of(exit));
+CountedCode CodeCache::counted_code_of(ExitId exit) const {
+  const Segment& segment = *store_->segment_at(layout::kHotCode + exit / layout::kColdPerHot);
+  return segment.counted_code_of(segment.fragment_of(exit));
 }
 
-FragmentId CodeCache::fragment_of(HostAddr code) const {
-  return store_->id_of(*store_->general().fragment_at(code));
+CountedCode CodeCache::counted_code_of(HostAddr code) const {
+  const Segment& segment = *store_->segment_at(code);
+  return segment.counted_code_of(*segment.fragment_at(code));
+}
+
+std::vector<CountedCode> CodeCache::counted_code(GuestRange range) const {
+  return store_->counted_code(range);
 }
 
 void CodeCache::lock() {

@@ -86,8 +86,10 @@ class CodeCache : NonCopyable {
   // The caller is present.
   const InstrumentationList& instrumentation() const { return instrumentation_; }
   const DecodeOptions& options() const { return options_; }
-  FragmentId fragment_of(ExitId exit) const;
-  FragmentId fragment_of(HostAddr code) const;
+  CountedCode counted_code_of(ExitId exit) const;
+  CountedCode counted_code_of(HostAddr code) const;
+  // The translations that start in `range`. The caller holds the lock.
+  std::vector<CountedCode> counted_code(GuestRange range) const;
 
   // Calls `hook`, under the lock, for each instrumentation that counts blocks.
   template <typename Hook>

@@ -67,6 +67,12 @@ class ProfiledCode final : public HotCode {
   std::forward_list<std::array<uint8_t, 256>> buffers_;
 };
 
+void add_counted_code(std::vector<CountedCode>& list, const Segment& segment, GuestRange range) {
+  for (const CachedFragment& fragment : segment.fragments()) {
+    if (range.contains(fragment.start)) list.push_back(segment.counted_code_of(fragment));
+  }
+}
+
 std::span<const std::byte> routines() { return {skidless_routines, skidless_routines_end}; }
 
 [[noreturn]] void exit_for_lack_of_memory() {
@@ -97,6 +103,8 @@ CodeStore::CodeStore(CodeSource& source, const DecodeOptions& options, uint64_t 
 }
 
 void CodeStore::reset(const DecodeOptions& options, const InstrumentationList& instrumentation) {
+  tell_of_dropping(general_);
+  for (Module* module : modules_.within({{}, {UINT64_MAX}})) tell_of_dropping(module->segment());
   translator_.configure(options, instrumentation);
   if (!is_empty() || !modules_.is_empty()) {
     jump_tables::reset();
@@ -145,7 +153,7 @@ Result<const Translation*, Fault> CodeStore::translation_of(GuestAddr pc, EntryK
   const bool may_be_trace = !range.empty() && range.size() <= kGiB;
   const auto translation = translator_.translate(
       {pc, kind, std::span(bytes).first(fetched.size), fetched.may_change, &known,
-       static_cast<FragmentId>(general_.fragments().size()), may_be_trace ? &hot : nullptr});
+       (module != nullptr ? module->segment() : general_).next_counter(), may_be_trace ? &hot : nullptr});
   if (!translation) return fault_for(translation.error(), pc, fetched);
   return *translation;
 }
@@ -158,8 +166,6 @@ Result<std::optional<CodeStore::Found>, Fault> CodeStore::translate(GuestAddr pc
         module->segment().make_room(**translation))
       return std::optional(install(**translation, module));
   }
-  if (std::ranges::any_of(translator_.instrumentation().all(), &Instrumentation::is_full))
-    return std::optional<Found>();
   const auto made = translation_of(pc, kind, nullptr);
   if (!made) return made.error();
   const Translation& translation = **made;
@@ -319,6 +325,7 @@ void CodeStore::discard_modules(GuestRange range) {
     for (const CachedFragment& fragment : module->new_fragments()) erase_entries(segment, fragment);
     links_.cut(module->first_link);
     links_.forget_from(segment);
+    tell_of_dropping(segment);
     modules_.remove(*module);
   }
 }
@@ -360,6 +367,22 @@ std::optional<GuestAddr> CodeStore::take_instruction_from_host() {
 
 FragmentId CodeStore::id_of(const CachedFragment& fragment) const {
   return static_cast<FragmentId>(&fragment - general_.fragments().data());
+}
+
+std::vector<CountedCode> CodeStore::counted_code(GuestRange range) const {
+  std::vector<CountedCode> list;
+  add_counted_code(list, general_, range);
+  for (Module* module : modules_.within(range)) add_counted_code(list, module->segment(), range);
+  return list;
+}
+
+void CodeStore::tell_of_dropping(const Segment& segment) const {
+  for (Instrumentation* each : translator_.instrumentation().all()) {
+    if (!each->traits.counts_blocks) continue;
+    std::vector<CountedCode> list;
+    add_counted_code(list, segment, {{}, {UINT64_MAX}});
+    each->dropping(list);
+  }
 }
 
 const Segment* CodeStore::segment_at(HostAddr code) const {

@@ -59,7 +59,8 @@ class CodeStore {
 
   // For what is not a module's: steps, code that may change, and all code of a run that saves none.
   const Segment& general() const { return general_; }
-  FragmentId id_of(const CachedFragment& fragment) const;
+  // The translations that start in `range`, discarded ones too.
+  std::vector<CountedCode> counted_code(GuestRange range) const;
   const Segment* segment_at(HostAddr code) const;
   std::optional<GuestAddr> take_instruction_from_host();
   const Decoder& decoder() const { return translator_.decoder(); }
@@ -73,6 +74,8 @@ class CodeStore {
   Found install(const Translation& translation, Module* module);
   void erase_entries(const Segment& segment, const CachedFragment& fragment);
   void cut_forward_links();
+  FragmentId id_of(const CachedFragment& fragment) const;
+  void tell_of_dropping(const Segment& segment) const;
 
   CodeSource& source_;
   uint64_t size_;

@@ -26,6 +26,9 @@ inline constexpr uint64_t kColdPerHot = 4;
 inline constexpr uint64_t kFragments = kColdCode.raw + kGiB;
 static_assert(kColdPerHot * kHotCodeSize <= kGiB);
 
+// So do its block counters, which each thread has.
+inline constexpr uint32_t kHotPerCounter = 64;
+
 // Every process of a run maps the tool's part of the shared memory here, so it can hold plain pointers.
 inline constexpr uint64_t kToolMemory = kFragments + kGiB;
 

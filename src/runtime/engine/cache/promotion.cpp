@@ -19,14 +19,12 @@ bool has_any(const CachedFragment& fragment, std::span<const GuestAddr> branches
 
 }  // namespace
 
-// A pace and a count of fall-throughs would need corrections of their own at side exits.
 bool CodeStore::makes_hot_traces() const {
   using Traits = Instrumentation::Traits;
-  const DecodeOptions& options = translator_.options();
   const InstrumentationList& instrumentation = translator_.instrumentation();
-  return options.pace == counts::Event::Instructions && !options.tallies.has(counts::Tally::FallThrough) &&
-         instrumentation.key() && !instrumentation.any(&Traits::sees_every_branch) &&
-         !instrumentation.any(&Traits::counts_blocks) && !instrumentation.any(&Traits::checks);
+  return instrumentation.key() && !instrumentation.any(&Traits::rules_out_hot_traces) &&
+         !instrumentation.any(&Traits::sees_every_branch) && !instrumentation.any(&Traits::counts_blocks) &&
+         !instrumentation.any(&Traits::checks);
 }
 
 size_t CodeStore::add_samples(std::span<const BranchSample> samples) {

@@ -13,6 +13,8 @@ namespace {
 
 constexpr int kData = PROT_READ | PROT_WRITE;
 constexpr int kCode = kData | PROT_EXEC;
+static_assert(layout::kHotCodeSize / layout::kHotPerCounter * sizeof(uint64_t) <=
+              run_shm::kBlockCountersSize);
 constexpr uint64_t kWeightFactor = 0x9e37'79b9'7f4a'7c15;
 
 std::byte* pointer_to(HostAddr address) { return reinterpret_cast<std::byte*>(address.raw); }
@@ -58,11 +60,13 @@ bool Segment::holds(HostAddr code) const { return code - host_address(hot_.data(
 
 size_t Segment::cold_size(const Translation& translation) const {
   return stubs_size(translation) + translation.exits.size() * side_table_.exit_size() +
-         translation.rows.size() * side_table_.row_size() + translation.entries.size() * sizeof(Entry);
+         translation.rows.size() * side_table_.row_size() + translation.entries.size() * sizeof(Entry) +
+         translation.notes.size();
 }
 
 bool Segment::make_room(const Translation& translation) {
-  return hot_.make_room(hot_size(translation)) && cold_.make_room(cold_size(translation)) &&
+  return translation.end_counter <= (offset_ + capacity_) / layout::kHotPerCounter &&
+         hot_.make_room(hot_size(translation)) && cold_.make_room(cold_size(translation)) &&
          fragments_.make_room(sizeof(CachedFragment));
 }
 
@@ -81,7 +85,9 @@ CachedFragment& Segment::install(const Translation& translation) {
       .exit_count = static_cast<uint16_t>(translation.exits.size()),
       .row_count = static_cast<uint16_t>(translation.rows.size()),
       .guest_size = static_cast<uint16_t>(translation.guest.size()),
-      .entry_count = static_cast<uint8_t>(translation.entries.size())};
+      .entry_count = static_cast<uint8_t>(translation.entries.size()),
+      .end_counter = translation.end_counter,
+      .notes_size = static_cast<uint16_t>(translation.notes.size())};
   for (const Exit& exit : translation.exits) {
     side_table_.store(record, {exit, hot + exit.site, cold + exit.stub});
     record += side_table_.exit_size();
@@ -90,7 +96,8 @@ CachedFragment& Segment::install(const Translation& translation) {
     side_table_.store(record, row);
     record += side_table_.row_size();
   }
-  std::memcpy(record, translation.entries.data(), translation.entries.size() * sizeof(Entry));
+  record = std::ranges::copy(std::as_bytes(std::span(translation.entries)), record).out;
+  std::ranges::copy(translation.notes, record);
 
   for (const auto& [value, offset, section, kind] : translation.relocations) {
     const HostAddr field = (section == Section::Hot ? hot : cold) + offset;
@@ -183,6 +190,18 @@ std::optional<Row> Segment::row_at(const CachedFragment& fragment, HostAddr code
 std::span<const Entry> Segment::entries_of(const CachedFragment& fragment) const {
   return {reinterpret_cast<const Entry*>(rows_of(fragment) + fragment.row_count * side_table_.row_size()),
           fragment.entry_count};
+}
+
+CountedCode Segment::counted_code_of(const CachedFragment& fragment) const {
+  const std::span<const Entry> entries = entries_of(fragment);
+  return {fragment.start,
+          &fragment == fragments().data() ? offset_ / layout::kHotPerCounter : (&fragment - 1)->end_counter,
+          fragment.end_counter,
+          {reinterpret_cast<const std::byte*>(entries.data() + entries.size()), fragment.notes_size}};
+}
+
+uint32_t Segment::next_counter() const {
+  return fragments().empty() ? offset_ / layout::kHotPerCounter : fragments().back().end_counter;
 }
 
 }  // namespace skidless::engine

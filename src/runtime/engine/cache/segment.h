@@ -12,12 +12,13 @@
 
 #include "base/mapping.h"
 #include "runtime/engine/cache/side_table.h"
+#include "runtime/engine/instrumentation/instrumentation.h"
 
 namespace skidless::engine {
 
 inline constexpr uint32_t kEndOfList = UINT32_MAX;
 
-// In the cold code, a fragment has its stubs, then its exits, its rows and its entries.
+// In the cold code, a fragment has its stubs, then its exits, its rows, its entries and its notes.
 struct CachedFragment {
   GuestAddr start;
   uint32_t hot_offset;  // from layout::kHotCode
@@ -27,6 +28,8 @@ struct CachedFragment {
   uint16_t guest_size;  // zero for a hot trace
   uint8_t entry_count;
   bool stale = false;
+  uint32_t end_counter;
+  uint16_t notes_size;
   // Only the general segment keeps these lists.
   uint32_t first_link = kEndOfList;
   uint32_t next_in_page = kEndOfList;
@@ -63,6 +66,8 @@ class Segment {
   // The last one that starts at or before `code`.
   std::optional<Row> row_at(const CachedFragment& fragment, HostAddr code) const;
   std::span<const Entry> entries_of(const CachedFragment& fragment) const;
+  CountedCode counted_code_of(const CachedFragment& fragment) const;
+  uint32_t next_counter() const;
 
   std::array<Arena*, kArenas> arenas() { return {&hot_, &cold_, &fragments_}; }
   // Call it once the arenas have been given a saved segment.

@@ -6,8 +6,6 @@
 #include <utility>
 
 #include "base/fatal.h"
-#include "runtime/engine/scratch.h"
-#include "runtime/engine/translator/check_limits.h"
 
 namespace skidless::engine {
 namespace {
@@ -18,9 +16,16 @@ using counts::Tally;
 constexpr uint8_t bit(Tally tally) { return static_cast<uint8_t>(1U << static_cast<unsigned>(tally)); }
 constexpr uint8_t kSystemCall = bit(Tally::FallThrough);
 
-// The counters run downward from the slot's scratch words.
-int32_t offset_of_counter(size_t block) {
-  return SCRATCH_BASE - static_cast<int32_t>((block + 1) * sizeof(uint64_t));
+// A translation has one for each of its instructions, and a counter for each block.
+struct Note {
+  [[gnu::packed]] uint16_t guest_offset : 15;
+  [[gnu::packed]] bool ends_block : 1;
+  Cost cost;
+};
+static_assert(alignof(Note) == 1);
+
+std::span<const Note> notes_of(const CountedCode& code) {
+  return {reinterpret_cast<const Note*>(code.notes.data()), code.notes.size() / sizeof(Note)};
 }
 
 auto order_of(const Executed& executed) { return std::pair(executed.pc, executed.cost); }
@@ -65,8 +70,8 @@ uint64_t Cost::operator[](Event event) const {
   return 0;
 }
 
-uint64_t& BlockCounts::Thread::counter(size_t block) const {
-  return *reinterpret_cast<uint64_t*>(reinterpret_cast<std::byte*>(slot) + offset_of_counter(block));
+uint64_t& BlockCounts::Thread::counter(uint32_t index) const {
+  return *reinterpret_cast<uint64_t*>(reinterpret_cast<std::byte*>(slot) + word::counter(index).offset);
 }
 
 void BlockCounts::Thread::correct(const Executed& executed) {
@@ -74,42 +79,25 @@ void BlockCounts::Thread::correct(const Executed& executed) {
   corrections.try_emplace(key, Executed{executed.pc, executed.cost}).first->second.times += executed.times;
 }
 
-void BlockCounts::fragment_started(FragmentId id, GuestAddr pc) {
-  if (id < fragments_.size()) {
-    instructions_.resize(fragments_[id].first_instruction);
-    lengths_.resize(fragments_[id].first_block);
-    fragments_.resize(id);
-  }
-  fragments_.push_back(
-      {pc, static_cast<uint32_t>(instructions_.size()), static_cast<uint32_t>(lengths_.size())});
-}
-
 //     incq %gs:block     or     mov %gs:block, %r11
 //                               lea 1(%r11), %r11
 //                               mov %r11, %gs:block
-void BlockCounts::emit_block_charge(const Site& site, std::span<const Instruction> block,
-                                    bool flags_are_dead) {
-  site.out.add_to({offset_of_counter(lengths_.size())}, 1, flags_are_dead);
-  CountedFragment& fragment = fragments_.back();
-  fragment.blocks++;
-  fragment.instructions += block.size();
-  lengths_.push_back(static_cast<uint8_t>(block.size()));
-  for (const Instruction& each : block)
-    instructions_.push_back({static_cast<uint16_t>(each.pc - fragment.start), Cost::of(each.charge)});
-}
-
-bool BlockCounts::is_full() const {
-  return (lengths_.size() + kMaxFragmentInstructions) * sizeof(uint64_t) > run_shm::kBlockCountersSize;
-}
-
-// Corrections outlast the table.
-void BlockCounts::flushing() {
-  for (auto& [cpu, thread] : threads_) {
-    for (const Executed& executed : take_from_counters(thread, {{}, {UINT64_MAX}})) thread.correct(executed);
+// It goes with the charge, so a place's `ahead` says how far this is ahead too.
+void BlockCounts::emit_charge(const Site& site, const Charged& charged, bool flags_are_dead) {
+  if (charged.block.empty()) return;
+  site.out.add_to(site.out.new_counter(), 1, flags_are_dead);
+  for (const Instruction& each : charged.block) {
+    const Note note{static_cast<uint16_t>(each.pc - site.out.start()), &each == &charged.block.back(),
+                    Cost::of(each.charge)};
+    site.out.note(std::as_bytes(std::span(&note, 1)));
   }
-  fragments_.clear();
-  instructions_.clear();
-  lengths_.clear();
+}
+
+// Corrections outlast the code.
+void BlockCounts::dropping(std::span<const CountedCode> code) {
+  for (auto& [cpu, thread] : threads_) {
+    for (const Executed& executed : thread.take_from_counters(code)) thread.correct(executed);
+  }
 }
 
 void BlockCounts::slot_changed(const Cpu& thread, const run_shm::MappedSlot* slot) {
@@ -120,13 +108,13 @@ void BlockCounts::slot_changed(const Cpu& thread, const run_shm::MappedSlot* slo
   threads_.emplace(&thread, Thread{slot->slot});
 }
 
-void BlockCounts::left_early(const Cpu& thread, FragmentId id, GuestAddr pc, int ahead) {
-  const CountedFragment& left = fragments_[id];
-  const auto all = std::span(instructions_).subspan(left.first_instruction, left.instructions);
-  const auto at = std::ranges::lower_bound(all, pc - left.start, {}, &CountedInstruction::guest_offset);
+void BlockCounts::left_early(const Cpu& thread, const CountedCode& code, GuestAddr pc, int ahead) {
+  const std::span<const Note> all = notes_of(code);
+  const auto at = std::ranges::partition_point(
+      all, [&](const Note& each) { return code.start + each.guest_offset < pc; });
   Thread& counts = threads_.at(&thread);
   for (auto each = at + std::min(ahead, 0); each != at + std::max(ahead, 0); ++each)
-    counts.correct({left.start + each->guest_offset, each->cost, ahead > 0 ? -1 : 1});
+    counts.correct({code.start + each->guest_offset, each->cost, ahead > 0 ? -1 : 1});
 }
 
 void BlockCounts::retired_by_runtime(const Cpu& thread, GuestAddr pc, const counts::Charge& charge,
@@ -134,43 +122,38 @@ void BlockCounts::retired_by_runtime(const Cpu& thread, GuestAddr pc, const coun
   threads_.at(&thread).correct({pc, Cost::of(charge, is_syscall), times});
 }
 
-std::vector<Executed> BlockCounts::take_from_counters(const Thread& thread, GuestRange range) const {
+std::vector<Executed> BlockCounts::Thread::take_from_counters(std::span<const CountedCode> code) const {
   struct Entered {
     GuestAddr pc;
-    uint32_t first_instruction;
-    uint32_t length;
+    const Note* first;
     int64_t times;
   };
   std::vector<Entered> blocks;
-  size_t max = 0;
-  for (const CountedFragment& fragment : fragments_) {
-    if (!range.contains(fragment.start)) continue;
-    uint32_t first = fragment.first_instruction;
-    for (size_t block = fragment.first_block; block < fragment.first_block + fragment.blocks; block++) {
-      if (uint64_t& counter = thread.counter(block); counter != 0) {
-        blocks.push_back({fragment.start + instructions_[first].guest_offset, first, lengths_[block],
-                          static_cast<int64_t>(std::exchange(counter, 0))});
-        max += lengths_[block];
-      }
-      first += lengths_[block];
+  for (const CountedCode& fragment : code) {
+    const Note* note = notes_of(fragment).data();
+    // Most saved code has not run, and then its notes need not be read.
+    for (uint32_t index = fragment.first_counter, noted = index; index < fragment.end_counter; index++) {
+      if (counter(index) == 0) continue;
+      for (; noted < index; note++) noted += note->ends_block ? 1 : 0;
+      blocks.push_back({fragment.start + note->guest_offset, note,
+                        static_cast<int64_t>(std::exchange(counter(index), 0))});
     }
   }
   std::ranges::sort(blocks, {}, &Entered::pc);
   std::vector<Executed> list;
-  list.reserve(max);
   for (const Entered& block : blocks) {
-    const auto instructions = std::span(instructions_).subspan(block.first_instruction, block.length);
-    const GuestAddr fragment_start = block.pc - instructions[0].guest_offset;
-    for (const CountedInstruction& each : instructions)
-      insert_in_order(list, {fragment_start + each.guest_offset, each.cost, block.times});
+    const GuestAddr fragment_start = block.pc - block.first->guest_offset;
+    for (const Note* each = block.first; each == block.first || !each[-1].ends_block; each++)
+      insert_in_order(list, {fragment_start + each->guest_offset, each->cost, block.times});
   }
   return list;
 }
 
-std::vector<Executed> BlockCounts::take_corrected(Thread& thread, GuestRange range) const {
-  std::vector<Executed> list = take_from_counters(thread, range);
+std::vector<Executed> BlockCounts::Thread::take_corrected(std::span<const CountedCode> code,
+                                                          GuestRange range) {
+  std::vector<Executed> list = take_from_counters(code);
   const auto counted = static_cast<ptrdiff_t>(list.size());
-  std::erase_if(thread.corrections, [&](const auto& entry) {
+  std::erase_if(corrections, [&](const auto& entry) {
     const Executed& correction = entry.second;
     if (!range.contains(correction.pc)) return false;
     const auto end = list.begin() + counted;
@@ -182,16 +165,21 @@ std::vector<Executed> BlockCounts::take_corrected(Thread& thread, GuestRange ran
     }
     return true;
   });
+  // So that a report does not depend on what was in the cache.
+  std::ranges::sort(list.begin() + counted, list.end(), {}, order_of);
+  std::ranges::inplace_merge(list, list.begin() + counted, {}, order_of);
   std::erase_if(list, [](const Executed& executed) { return executed.times <= 0; });
   return list;
 }
 
-std::vector<ExecutedByThread> BlockCounts::take(GuestRange range, const SlotFilter& whose) {
+std::vector<ExecutedByThread> BlockCounts::take(const CodeCache& cache, GuestRange range,
+                                                const SlotFilter& whose) {
+  const std::vector<CountedCode> code = cache.counted_code(range);
   std::vector<ExecutedByThread> all;
   for (auto& [cpu, thread] : threads_) {
     const counts::Slot& slot = *thread.slot;
     if (!whose(slot)) continue;
-    if (auto executed = take_corrected(thread, range); !executed.empty())
+    if (auto executed = thread.take_corrected(code, range); !executed.empty())
       all.push_back({slot.shown_pid, slot.shown_tid, slot.name, std::move(executed)});
   }
   return all;

@@ -1,4 +1,4 @@
-// Counts how often each thread enters each block. With a table of the blocks, that
+// Counts how often each thread enters each block. With the notes of what each holds, that
 // gives the exact number of times that each instruction has retired.
 #pragma once
 
@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "common/counts/event.h"
-#include "runtime/engine/instrumentation/instrumentation.h"
+#include "runtime/engine/cache/code_cache.h"
 
 namespace skidless::engine {
 
@@ -40,48 +40,32 @@ using SlotFilter = std::function<bool(const counts::Slot&)>;
 // It must be in the cache before the first thread, and each slot needs room for its counters.
 class BlockCounts final : public Instrumentation {
  public:
-  BlockCounts() : Instrumentation({.counts_blocks = true}) {}
+  BlockCounts() : Instrumentation({.name = "block counts", .counts_blocks = true}) {}
 
   // What some threads have run in `range` since they were last asked, with each instruction listed once. They
   // must not be running there, and the caller holds the cache's lock.
-  std::vector<ExecutedByThread> take(GuestRange range, const SlotFilter& whose);
+  std::vector<ExecutedByThread> take(const CodeCache& cache, GuestRange range, const SlotFilter& whose);
 
-  void emit_block_charge(const Site& site, std::span<const Instruction> block, bool flags_are_dead) override;
-  void fragment_started(FragmentId id, GuestAddr pc) override;
-  bool is_full() const override;
-  void flushing() override;
+  bool adds_in_memory(const Charged& /*charged*/) const override { return true; }
+  void emit_charge(const Site& site, const Charged& charged, bool flags_are_dead) override;
+  void dropping(std::span<const CountedCode> code) override;
   void slot_changed(const Cpu& thread, const run_shm::MappedSlot* slot) override;
-  void left_early(const Cpu& thread, FragmentId id, GuestAddr pc, int ahead) override;
+  void left_early(const Cpu& thread, const CountedCode& code, GuestAddr pc, int ahead) override;
   void retired_by_runtime(const Cpu& thread, GuestAddr pc, const counts::Charge& charge, bool is_syscall,
                           int times) override;
 
  private:
-  struct CountedFragment {
-    GuestAddr start;
-    uint32_t first_instruction;
-    uint32_t first_block;
-    uint8_t instructions = 0;
-    uint8_t blocks = 0;
-  };
-  struct CountedInstruction {
-    uint16_t guest_offset;
-    Cost cost;
-  };
   struct Thread {
     counts::Slot* slot;
     // What the counters miss, by address, which has 48 bits, and cost.
     std::unordered_map<uint64_t, Executed> corrections;
 
-    uint64_t& counter(size_t block) const;
+    uint64_t& counter(uint32_t index) const;
     void correct(const Executed& executed);
+    std::vector<Executed> take_from_counters(std::span<const CountedCode> code) const;
+    std::vector<Executed> take_corrected(std::span<const CountedCode> code, GuestRange range);
   };
 
-  std::vector<Executed> take_from_counters(const Thread& thread, GuestRange range) const;
-  std::vector<Executed> take_corrected(Thread& thread, GuestRange range) const;
-
-  std::vector<CountedFragment> fragments_;
-  std::vector<CountedInstruction> instructions_;
-  std::vector<uint8_t> lengths_;  // of the blocks, in the order of their counters
   std::unordered_map<const Cpu*, Thread> threads_;
 };
 

@@ -35,6 +35,21 @@ struct Site {
   void address_to_rcx(MemoryOperand operand, bool low_half) const;
 };
 
+// What one addition to the counts covers.
+struct Charged {
+  counts::Charge charge;
+  // Empty if it only makes up for an earlier one. In a hot trace, it covers more than this.
+  std::span<const Instruction> block;
+};
+
+// A translation that has taken counters and left notes: see Emitter::new_counter.
+struct CountedCode {
+  GuestAddr start;
+  uint32_t first_counter;
+  uint32_t end_counter;
+  std::span<const std::byte> notes;
+};
+
 // One thread's end of an instrumentation: see Cpu::set_reader.
 class TraceReader {
  public:
@@ -59,8 +74,9 @@ class Instrumentation {
     bool reads_registers = false;
     // Its code may leave by a DebugCheck exit. It then comes before that of the others.
     bool checks = false;
-    // It counts with `emit_block_charge`, and hears of the corrections that such counts need.
+    // It counts with `emit_charge`, and hears of the corrections that such counts need. Only one may.
     bool counts_blocks = false;
+    bool rules_out_hot_traces = false;
     // The buffer holds what so many instructions log, and one more. Then the thread leaves the cache.
     uint32_t trace_instructions = 0;
     uint32_t trace_words_per_instruction = 0;
@@ -70,31 +86,37 @@ class Instrumentation {
 
   // Asks for a stop before the instruction: see Stop::is_requested. Running one instruction passes it.
   virtual bool stops_before(const Instruction& /*instruction*/) { return false; }
+  // Sets how much of a budget the instruction spends, which also bounds fragments and steps.
+  virtual void weigh(Instruction& /*instruction*/) const {}
+  // What a charge adds to the counter's register, if it would otherwise add `increment`.
+  virtual int32_t counter_increment(int32_t increment, const Charged& /*charged*/) const { return increment; }
+  // Then the charge goes where the flags are dead, if there is such a place.
+  virtual bool adds_in_memory(const Charged& /*charged*/) const { return false; }
 
+  virtual void fragment_started(GuestAddr /*pc*/) {}
   // The thread may still leave the cache between this and the block's first instruction.
   virtual void emit_block_start(const Site& /*site*/) {}
   // Where the block is charged to the counts, which may be in its middle.
-  virtual void emit_block_charge(const Site& /*site*/, std::span<const Instruction> /*block*/,
-                                 bool /*flags_are_dead*/) {}
+  virtual void emit_charge(const Site& /*site*/, const Charged& /*charged*/, bool /*flags_are_dead*/) {}
   // memory_operands() gives its accesses. The runtime may never perform an instruction of Flow::Trap.
   virtual void emit_before(const Site& /*site*/, const Instruction& /*instruction*/) {}
   // For an instruction that is no branch, trap or nop.
   virtual void emit_after(const Site& /*site*/, const Instruction& /*instruction*/) {}
   // Just before a branch, whether or not it is taken.
   virtual void emit_branch(const Site& /*site*/, const Instruction& /*branch*/) {}
+  // Where a conditional branch falls through. In a hot trace, that may be the way on which the guest takes
+  // it.
+  virtual void emit_not_taken(const Site& /*site*/) {}
 
   // The rest are for Traits::counts_blocks.
 
-  // The hooks that follow are for this fragment. If its id comes again, the earlier translation was dropped.
-  virtual void fragment_started(FragmentId /*id*/, GuestAddr /*pc*/) {}
-  // Makes the cache flush before it translates more.
-  virtual bool is_full() const { return false; }
-  // All fragments are about to go, and no thread runs.
-  virtual void flushing() {}
+  // No thread runs. Other code may get these counters, which must then be zero.
+  virtual void dropping(std::span<const CountedCode> /*code*/) {}
   // The thread is new, or has a new slot. Null if it is gone.
   virtual void slot_changed(const Cpu& /*thread*/, const run_shm::MappedSlot* /*slot*/) {}
   // The thread has left a block at `pc`, with so many instructions charged that have not retired.
-  virtual void left_early(const Cpu& /*thread*/, FragmentId /*id*/, GuestAddr /*pc*/, int /*ahead*/) {}
+  virtual void left_early(const Cpu& /*thread*/, const CountedCode& /*code*/, GuestAddr /*pc*/,
+                          int /*ahead*/) {}
   // The runtime has retired the instruction at `pc` itself, or with `times` of -1 has taken it back.
   virtual void retired_by_runtime(const Cpu& /*thread*/, GuestAddr /*pc*/, const counts::Charge& /*charge*/,
                                   bool /*is_syscall*/, int /*times*/) {}

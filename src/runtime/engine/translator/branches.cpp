@@ -6,8 +6,6 @@
 
 namespace skidless::engine {
 
-using counts::Tally;
-
 EntryKind Translator::kind_of_head() const {
   const bool checks_at_once = request_.kind == EntryKind::Direct && fragment_.blocks.front().checks_budget;
   return checks_at_once ? EntryKind::Checked : request_.kind;
@@ -127,7 +125,7 @@ void Translator::emit_branch(const Instruction& branch, const Block& block) {
     if (branch.short_address) out_.hot().bytes({kAddressSize});
     emit_direct({branch.opcode, kIntoNop, NOP_HIDING_JMP}, branch.target, block.branch_block);
   }
-  if (options_.tallies.has(Tally::FallThrough)) out_.place().ahead[Tally::FallThrough] = -1;
+  instrument(&Instrumentation::emit_not_taken);
 }
 
 // Where a hot trace has charged ahead, or has inlined a call, it can leave only by a side exit.

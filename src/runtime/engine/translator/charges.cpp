@@ -1,7 +1,5 @@
 // The counter in %r11 runs up from minus the budget. Each block adds its length, and a check leaves
-// for the runtime once the counter is no longer negative. In paced code the budget is in the counter's
-// upper bits, and a block adds its weight there. A packed tally is in its lowest bits.
-#include "common/counts/slot.h"
+// for the runtime once the counter is no longer negative.
 #include "runtime/engine/translator/translator.h"
 #include "runtime/x86/opcodes.h"
 
@@ -19,46 +17,39 @@ Charge Translator::charge_from(size_t block_index) const {
   return charge;
 }
 
-int32_t Translator::counter_increment(const Block& block, const Charge& charge) const {
-  if (const auto packed = options_.packed_tally())
-    return (charge.instructions << counts::Slot::kCounterBits) + charge[*packed];
-  if (options_.pace == counts::Event::Instructions) return charge.instructions;
-  return static_cast<int32_t>(fragment_.weight_of(block) << counts::Slot::kCounterBits) + charge.instructions;
-}
-
-Charge Translator::in_memory(Charge charge) const {
-  if (const auto packed = options_.packed_tally()) charge[*packed] = 0;
-  return charge;
+int32_t Translator::counter_increment(const Charged& charged) const {
+  int32_t increment = charged.charge.instructions;
+  for (const Instrumentation* each : instrumentation_.all())
+    increment = each->counter_increment(increment, charged);
+  return increment;
 }
 
 //     lea n(%r11), %r11
-void Translator::emit_addition(const Block& block, const Charge& charge) {
-  if (charge.instructions != 0) {
+void Translator::emit_addition(const Charged& charged) {
+  if (charged.charge.instructions != 0) {
     out_.hold(Holder::Counter);
-    out_.hot().lea(kCounterReg, {kCounterReg, counter_increment(block, charge)});
+    out_.hot().lea(kCounterReg, {kCounterReg, counter_increment(charged)});
     out_.changed_r11();
   }
-  emit_tallies(charge, false);
+  instrument(&Instrumentation::emit_charge, charged, false);
+  out_.place().ahead += charged.charge;
 }
 
-void Translator::emit_charge_keeping_flags(const Block& block, const Charge& charge) {
+void Translator::emit_charge_keeping_flags(const Block& block, const Charged& charged) {
   if (block.checks_budget) emit_check_keeping_flags();
-  emit_addition(block, charge);
-  instrument_charge(block, false);
-  out_.place().ahead += charge;
+  emit_addition(charged);
   if (striding()) emit_check_keeping_flags();
 }
 
 //     mov %r11, %gs:counter       for whoever reads the count after SIGKILL
 //     add $n, %r11                or, to keep the carry flag:  lea n-1(%r11), %r11; inc %r11
 //     jge stub                    the stub runs `spot` before it leaves, which mends the flags
-void Translator::emit_charge_before(const Instruction& spot, const Block& block, const Charge& charge) {
+void Translator::emit_charge_before(const Instruction& spot, const Block& block, const Charged& charged) {
   out_.hold(Holder::Counter);
   if (block.checks_budget) out_.write_back();
-  emit_tallies(charge, spot.redefines_flags);
-  instrument_charge(block, spot.redefines_flags);
+  instrument(&Instrumentation::emit_charge, charged, spot.redefines_flags);
   out_.hold(Holder::Counter);
-  const int32_t increment = counter_increment(block, charge);
+  const int32_t increment = counter_increment(charged);
   if (spot.redefines_flags) {
     out_.hot().add(kCounterReg, increment);
   } else {
@@ -66,7 +57,7 @@ void Translator::emit_charge_before(const Instruction& spot, const Block& block,
     out_.hot().inc(kCounterReg);
   }
   out_.changed_r11();
-  out_.place().ahead += charge;
+  out_.place().ahead += charged.charge;
   if (!block.checks_budget) return;
   out_.hot().bytes({kEscape, kJge});
   Exit exit{.target = spot.next(),
@@ -96,27 +87,9 @@ void Translator::emit_check_keeping_flags() {
   out_.restore(Reg::Rcx);
 }
 
-void Translator::emit_tallies(const Charge& charge, bool flags_are_dead) {
-  const auto tallies = in_memory(charge).tallies;
-  if (tallies == Charge{}.tallies) return;
-  const size_t stripe = stripe_++ % counts::Slot::kStripes;
-  for (size_t tally = 0; tally < counts::kTallies; tally++) {
-    const size_t offset = offsetof(counts::Slot, tallies) + 8 * (tally * counts::Slot::kStripes + stripe);
-    if (tallies[tally] != 0) out_.add_to({static_cast<int32_t>(offset)}, tallies[tally], flags_are_dead);
-  }
-}
-
-// It goes with the charge, so a place's `ahead` says how far this is ahead too.
-void Translator::instrument_charge(const Block& block, bool flags_are_dead) {
-  if (block.end == block.first) return;
-  instrument(&Instrumentation::emit_block_charge,
-             std::span(fragment_.instructions).subspan(block.first, block.end - block.first), flags_are_dead);
-}
-
 // Reaches the state in which paths meet: all is charged, and the counter is in its register.
 void Translator::settle() {
-  emit_addition(fragment_.blocks[current_block_], -out_.place().ahead);
-  out_.place().ahead = {};
+  emit_addition({-out_.place().ahead});
   out_.hold(Holder::Counter);
 }
 

@@ -5,7 +5,6 @@
 #include <cstdint>
 
 #include "runtime/engine/engine.h"
-#include "runtime/x86/pace.h"
 
 namespace skidless::engine {
 
@@ -23,6 +22,8 @@ inline constexpr size_t kMaxForwarderWeight = 2;
 // forwarder, a target that puts it off again, and the delay of the check that then comes.
 inline constexpr uint64_t kMaxBetweenChecks =
     kMaxFragmentInstructions + 2 * (kMaxPutOff + kMaxCheckDelay + 1) + kMaxForwarderWeight;
+// Under a pace, the weight of an instruction that is an event. Two do not fit in one step.
+inline constexpr uint8_t kEventWeight = 9;
 // The call among them may be an event.
 inline constexpr uint64_t kMaxWeightBetweenChecks = kMaxBetweenChecks + kEventWeight;
 

@@ -28,7 +28,7 @@ HostAddr routine_address(const std::byte* routine) {
   return layout::kHotCode + static_cast<uint64_t>(routine - skidless_routines);
 }
 
-void Emitter::begin(GuestAddr pc) {
+void Emitter::begin(GuestAddr pc, uint32_t first_counter) {
   start_ = pc;
   place_ = {};
   row_can_grow_ = false;
@@ -38,6 +38,8 @@ void Emitter::begin(GuestAddr pc) {
   out_.rows.clear();
   out_.exits.clear();
   out_.entries.clear();
+  out_.end_counter = first_counter;
+  out_.notes.clear();
 }
 
 const Translation& Emitter::finish(GuestRange guest, GuestRange hot_trace, bool verifies, bool is_from_host) {

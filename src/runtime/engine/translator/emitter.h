@@ -22,6 +22,10 @@ inline constexpr ThreadWord kSyscall{SCRATCH_SYSCALL};
 constexpr ThreadWord trace_cursor(size_t instrumentation) {
   return {static_cast<int32_t>(SCRATCH_BASE + offsetof(Scratch, trace_cursors) + 8 * instrumentation)};
 }
+// They run downward from the scratch words.
+constexpr ThreadWord counter(uint32_t index) {
+  return {SCRATCH_BASE - static_cast<int32_t>((index + 1) * sizeof(uint64_t))};
+}
 }  // namespace word
 
 // Where a routine of switch.S is in the code cache.
@@ -31,7 +35,7 @@ HostAddr routine_address(const std::byte* routine);
 // here changes the flags or touches the guest's stack.
 class Emitter {
  public:
-  void begin(GuestAddr pc);
+  void begin(GuestAddr pc, uint32_t first_counter);
   const Translation& finish(GuestRange guest, GuestRange hot_trace, bool verifies, bool is_from_host);
   bool has_overflowed() const {
     return hot_.has_overflowed() || cold_.has_overflowed() || out_.entries.size() > Translation::kMaxEntries;
@@ -40,6 +44,7 @@ class Emitter {
   Assembler& hot() { return hot_; }
   Place& place() { return place_; }
   void at(GuestAddr pc) { place_.guest_offset = static_cast<int32_t>(pc - start_); }
+  GuestAddr start() const { return start_; }
   GuestAddr pc() const { return start_ + place_.guest_offset; }
 
   // Moves the counter or the guest's value in or out of %r11, if need be.
@@ -74,6 +79,12 @@ class Emitter {
   // Notes in the thread's scratch which exit this is, for a branch that needs no stub.
   void name_exit(const Exit& exit);
   void add_to(ThreadWord counter, int32_t amount, bool flags_are_dead);
+  // For the instrumentation that counts blocks: a word of each thread's that no other translation has, and
+  // bytes that are kept and saved with this one.
+  ThreadWord new_counter() { return word::counter(out_.end_counter++); }
+  void note(std::span<const std::byte> bytes) {
+    out_.notes.insert(out_.notes.end(), bytes.begin(), bytes.end());
+  }
 
  private:
   void relocate(Section section, Relocation::Kind kind, uint64_t value);

@@ -45,7 +45,7 @@ struct FragmentRequest {
   // The guest can change these bytes without a system call.
   bool may_change = false;
   const KnownCode* known = nullptr;
-  FragmentId id = 0;  // that it will have, unless it goes to a module
+  uint32_t first_counter = 0;  // see Emitter::new_counter
   HotCode* hot = nullptr;
 };
 

@@ -125,7 +125,11 @@ Result<Instruction, DecodeError> PathPlanner::decode(GuestAddr pc) {
     window_start_ = pc;
     window_ = request_.hot->fetch(pc);
   }
-  return decoder_.decode(window_.subspan(pc - window_start_), pc, request_.may_change);
+  auto instruction = decoder_.decode(window_.subspan(pc - window_start_), pc, request_.may_change);
+  if (instruction && instruction->flow != Flow::Trap) {
+    for (const Instrumentation* each : instrumentation_.all()) each->weigh(*instruction);
+  }
+  return instruction;
 }
 
 // Turns the instruction into a trap if the runtime must see the thread before it. A step then runs it.

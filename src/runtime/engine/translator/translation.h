@@ -151,6 +151,8 @@ struct Translation {
   std::vector<Row> rows;
   std::vector<Exit> exits;
   std::vector<Entry> entries;  // the fragment's own first
+  uint32_t end_counter = 0;
+  std::vector<std::byte> notes;
 };
 
 }  // namespace skidless::engine

@@ -8,7 +8,13 @@
 
 namespace skidless::engine {
 
-using counts::Charge;
+void Translator::configure(const DecodeOptions& options, const InstrumentationList& instrumentation) {
+  options_ = options;
+  decoder_ = Decoder(options);
+  instrumentation_ = instrumentation;
+  if (!options.tallies.empty()) instrumentation_.add(tallies_.emplace(options));
+  if (options.pace != counts::Event::Instructions) instrumentation_.add(pace_.emplace(options.pace));
+}
 
 // Instrumentation can make the code too long. Then the fragment is made from fewer of the guest's bytes.
 Result<const Translation*, DecodeError> Translator::translate(const FragmentRequest& request) {
@@ -35,9 +41,8 @@ void Translator::emit_fragment() {
   constants_.clear();
   replacements_.clear();
   verified_until_ = 0;
-  stripe_ = request_.pc.raw ^ request_.pc.raw >> 4;
-  out_.begin(request_.pc);
-  for (Instrumentation* each : instrumentation_.all()) each->fragment_started(request_.id, request_.pc);
+  out_.begin(request_.pc, request_.first_counter);
+  for (Instrumentation* each : instrumentation_.all()) each->fragment_started(request_.pc);
   emit_head(fragment_.blocks.front());
   for (size_t block = 0; block < fragment_.blocks.size(); block++) emit_block(block);
   emit_tail();
@@ -68,10 +73,10 @@ void Translator::emit_block(size_t index) {
 
   instrument(&Instrumentation::emit_block_start);
 
-  Charge charge = charge_from(index);
-  charge -= out_.place().ahead;
-  const bool adds_in_memory =
-      any(&Instrumentation::Traits::counts_blocks) || in_memory(charge).tallies != Charge{}.tallies;
+  Charged charge{charge_from(index), all.subspan(block.first, block.end - block.first)};
+  charge.charge -= out_.place().ahead;
+  const bool adds_in_memory = std::ranges::any_of(
+      instrumentation_.all(), [&](const Instrumentation* each) { return each->adds_in_memory(charge); });
   const bool at_spot =
       !striding() && block.flag_spot != Block::kNone && (block.checks_budget || adds_in_memory);
   if (!at_spot) emit_charge_keeping_flags(block, charge);
@@ -155,7 +160,7 @@ void Translator::emit_trap(const Instruction& trap) {
     instrument(&Instrumentation::emit_before, trap);
   settle();
   const bool may_be_direct = trap.trap.kind == TrapKind::Syscall && trap.length == 2 &&
-                             trap.charge == Charge{.instructions = 1} && !stepping();
+                             trap.charge == counts::Charge{.instructions = 1} && !stepping();
   if (may_be_direct) {
     out_.spill(Reg::Rcx);
     load_address(out_, Reg::Rcx, trap.next());

@@ -2,6 +2,9 @@
 
 #include <vector>
 
+#include "base/non_copyable.h"
+#include "runtime/engine/instrumentation/pace.h"
+#include "runtime/engine/instrumentation/tallies.h"
 #include "runtime/engine/translator/emitter.h"
 #include "runtime/engine/translator/fragment.h"
 #include "runtime/engine/translator/translation.h"
@@ -10,20 +13,19 @@ namespace skidless::engine {
 
 // Turns a fragment of guest code into host code that counts. The result depends on the request, the options
 // and the instrumentation alone, and is valid until the next call.
-class Translator {
+class Translator : NonCopyable {
  public:
-  explicit Translator(const DecodeOptions& options, InstrumentationList instrumentation = {})
-      : options_(options), decoder_(options), instrumentation_(std::move(instrumentation)) {}
+  explicit Translator(const DecodeOptions& options, const InstrumentationList& instrumentation = {})
+      : decoder_(options) {
+    configure(options, instrumentation);
+  }
 
   Result<const Translation*, DecodeError> translate(const FragmentRequest& request);
   const Decoder& decoder() const { return decoder_; }
   const DecodeOptions& options() const { return options_; }
   const InstrumentationList& instrumentation() const { return instrumentation_; }
-  void configure(const DecodeOptions& options, const InstrumentationList& instrumentation) {
-    options_ = options;
-    decoder_ = Decoder(options);
-    instrumentation_ = instrumentation;
-  }
+  // The tallies and the pace of `options` join the instrumentation, at its end.
+  void configure(const DecodeOptions& options, const InstrumentationList& instrumentation);
 
  private:
   struct ForwardBranch {
@@ -58,14 +60,11 @@ class Translator {
   void emit_trap(const Instruction& trap);
 
   counts::Charge charge_from(size_t block_index) const;
-  void emit_addition(const Block& block, const counts::Charge& charge);
-  int32_t counter_increment(const Block& block, const counts::Charge& charge) const;
-  void emit_charge_keeping_flags(const Block& block, const counts::Charge& charge);
-  void emit_charge_before(const Instruction& spot, const Block& block, const counts::Charge& charge);
+  void emit_addition(const Charged& charged);
+  int32_t counter_increment(const Charged& charged) const;
+  void emit_charge_keeping_flags(const Block& block, const Charged& charged);
+  void emit_charge_before(const Instruction& spot, const Block& block, const Charged& charged);
   void emit_check_keeping_flags();
-  counts::Charge in_memory(counts::Charge charge) const;
-  void emit_tallies(const counts::Charge& charge, bool flags_are_dead);
-  void instrument_charge(const Block& block, bool flags_are_dead);
   void settle();
   void emit_verification(size_t first);
   size_t end_of_verification(size_t first) const;
@@ -104,6 +103,8 @@ class Translator {
 
   DecodeOptions options_;
   Decoder decoder_;
+  std::optional<Tallies> tallies_;
+  std::optional<Pace> pace_;
   InstrumentationList instrumentation_;
   FragmentRequest request_;
   Fragment fragment_;
@@ -116,7 +117,6 @@ class Translator {
   std::vector<std::pair<const Instruction*, Reg>> replacements_;
   size_t current_block_ = 0;
   size_t verified_until_ = 0;  // an index of an instruction
-  size_t stripe_ = 0;
   Emitter out_;
 };
 

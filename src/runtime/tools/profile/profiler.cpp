@@ -195,7 +195,8 @@ void Profiler::settle(Thread& thread, bool whole_process) {
 void Profiler::send_counts(Thread& thread, GuestRange range, const engine::SlotFilter& whose) {
   Profiled& state = state_of(thread);
   std::unique_lock lock(thread.machine.space.cache());
-  const std::vector<engine::ExecutedByThread> taken = blocks_.take(range, whose);
+  const std::vector<engine::ExecutedByThread> taken =
+      blocks_.take(thread.machine.space.cache(), range, whose);
   lock.unlock();
   for (const engine::ExecutedByThread& executed : taken) {
     const perf::TaskId task = id_of(executed.pid, executed.tid);
