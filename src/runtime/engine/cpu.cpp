@@ -122,8 +122,9 @@ Stop Cpu::run_while_present(InsnCount deadline, bool all_the_way) {
 // Returns whether the thread has been absent.
 bool Cpu::let_cache_change() {
   const bool promotes = cache_.should_promote();
-  if (!promotes && !cache_.closing()) return false;
+  if (!promotes && !code_to_protect_ && !cache_.closing()) return false;
   presence_.leave();
+  if (const auto pc = std::exchange(code_to_protect_, std::nullopt)) cache_.protector()->protect(*pc);
   if (promotes) cache_.promote();
   presence_.enter();
   return true;
@@ -234,7 +235,7 @@ std::optional<Stop> Cpu::run_once(InsnCount deadline, uint64_t max_weight, Arriv
   const bool faulted = faulted_at_.raw != 0;
   const auto stop = faulted ? after_fault() : after_exit(deadline, arrival);
   sampler_.ran(retired() - before);
-  if (!faulted && !stop) sample(start, kind, retired() + kMaxBetweenChecks >= before + budget);
+  if (!faulted && !stop) sample(start, kind, retired() - before, budget);
   arrival.strides_are_over = is_step(kind) && (kind != EntryKind::Stride || arrival.strides_are_over);
   // During a direct call, another thread may have ended the process.
   if (slot().state.load(std::memory_order_relaxed) == counts::Slot::State::Running)
@@ -243,10 +244,14 @@ std::optional<Stop> Cpu::run_once(InsnCount deadline, uint64_t max_weight, Arriv
   return stop;
 }
 
-void Cpu::sample(GuestAddr start, EntryKind kind, bool budget_is_spent) {
+void Cpu::sample(GuestAddr start, EntryKind kind, uint64_t ran, uint64_t budget) {
   const ExitId id = scratch().exit;
   if (!cache_.makes_hot_traces() || id == EXIT_AFTER_DIRECT_SYSCALL) return;
-  if (!is_step(kind) && budget_is_spent) sampler_.budget_spent(id, cache_.exit(id));
+  if (!is_step(kind) && ran + kMaxBetweenChecks >= budget) {
+    sampler_.budget_spent(id, cache_.exit(id));
+    CodeProtector* protector = cache_.protector();
+    if (protector != nullptr && protector->note_sample(registers.pc, ran)) code_to_protect_ = registers.pc;
+  }
   if (kind != EntryKind::Step16 || !sampler_.is_in_burst()) return;
   const auto burst = sampler_.add({start + cache_.exit(id).place.guest_offset, registers.pc},
                                   [&] { return cache_.has_entry(registers.pc, EntryKind::Direct); });

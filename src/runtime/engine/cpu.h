@@ -140,7 +140,7 @@ class Cpu : NonCopyable {
   void after_one_repetition(const Instruction& string, uint64_t left);
   std::optional<Stop> run_once(InsnCount deadline, uint64_t max_weight, Arrival& arrival);
   std::optional<uint64_t> choose_arrival(uint64_t remaining, uint64_t max_weight, Arrival& arrival);
-  void sample(GuestAddr start, EntryKind kind, bool budget_is_spent);
+  void sample(GuestAddr start, EntryKind kind, uint64_t ran, uint64_t budget);
   void enter(HostAddr code, const Place& place);
   std::optional<Stop> after_exit(InsnCount deadline, Arrival& arrival);
   std::optional<Stop> after_fault();
@@ -162,6 +162,7 @@ class Cpu : NonCopyable {
   bool must_step_ = false;
   std::optional<Hold> hold_;
   BranchSampler sampler_;
+  std::optional<GuestAddr> code_to_protect_;
   // Left by take_fault.
   HostAddr faulted_at_;
   Fault fault_;

@@ -67,6 +67,8 @@ class CodeCache : NonCopyable {
   // Has the code whose branches have become hot translated again, as hot traces. The caller must not be
   // present.
   void promote();
+  CodeProtector* protector() const { return protector_.load(std::memory_order_acquire); }
+  void set_protector(CodeProtector* protector) { protector_ = protector; }
 
   bool has_work_to_save(GuestRange range);
   void save(GuestRange range);
@@ -156,6 +158,7 @@ class CodeCache : NonCopyable {
   std::unique_ptr<CodeStore> store_;
   bool makes_hot_traces_;
   std::atomic<bool> should_promote_ = false;
+  std::atomic<CodeProtector*> protector_ = nullptr;
 };
 
 }  // namespace skidless::engine

@@ -31,4 +31,16 @@ class CodeSource {
   ~CodeSource() = default;
 };
 
+// Write-protects hot code in writable memory, which then need not compare its bytes.
+class CodeProtector {
+ public:
+  // A thread has come to `pc` after so many instructions. Returns whether it should call `protect`.
+  virtual bool note_sample(GuestAddr pc, uint64_t instructions) = 0;
+  // The caller must not be present.
+  virtual void protect(GuestAddr pc) = 0;
+
+ protected:
+  ~CodeProtector() = default;
+};
+
 }  // namespace skidless::engine
