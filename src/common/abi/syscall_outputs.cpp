@@ -265,6 +265,13 @@ void SyscallOutputs::prepare(long number, sys::Args& args, SyscallMemory& memory
   state_->may_exceed_result = survey.ends_at_fault();
 }
 
+std::vector<GuestRange> SyscallOutputs::rooms() const {
+  std::vector<GuestRange> ranges;
+  for (const OutputBuffer& buffer : state_->buffers)
+    ranges.push_back(GuestRange::sized(buffer.home, buffer.room));
+  return ranges;
+}
+
 bool SyscallOutputs::may_be_direct(long result) const {
   const auto is_aligned = [](const OutputBuffer& buffer) { return buffer.room % kSectorSize == 0; };
   return result % kPageSize != 0 && std::ranges::all_of(state_->buffers, is_aligned);

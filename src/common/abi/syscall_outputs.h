@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <vector>
 
 #include "base/sys.h"
 #include "base/units.h"
@@ -34,6 +35,8 @@ class SyscallOutputs {
   // cannot move, such as a futex word.
   void prepare(long number, sys::Args& args, SyscallMemory& memory, bool redirect);
 
+  // All that the call may write.
+  std::vector<GuestRange> rooms() const;
   // Whether the buffers are aligned for direct I/O, and the result ends within a block.
   bool may_be_direct(long result) const;
   // The kernel may have written more of the buffers than the result says.

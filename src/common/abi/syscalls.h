@@ -10,6 +10,7 @@ namespace skidless::abi {
 inline constexpr int kMadvGuardInstall = 102;
 inline constexpr long kSysFchmodat2 = 452;
 inline constexpr long kSysMapShadowStack = 453;
+inline constexpr long kSysMseal = 462;
 inline constexpr int kAtExecveCheck = 0x10000;
 
 inline constexpr long kX32SyscallBit = 0x4000'0000;

@@ -15,7 +15,7 @@ namespace skidless::run_shm {
 namespace {
 
 // Changes with the layout, so that a front end and a runtime of different builds refuse each other.
-constexpr uint64_t kMagic = 0x03'72'65'67'64'65'6c'73;
+constexpr uint64_t kMagic = 0x04'72'65'67'64'65'6c'73;
 constexpr SlotIndex kMaxSlots = 16 << 20;
 constexpr SlotIndex kReusableSlots = 32 << 10;
 constexpr NoteIndex kMaxNotes = 256;
@@ -38,6 +38,7 @@ struct RunShm::Header {
   // A stack of free slots. The low half is the top's index plus one; the high half defeats ABA.
   std::atomic<uint64_t> free_top;
   std::atomic<uint32_t> last_serial;
+  std::atomic<CodeWrites> code_writes;
   std::atomic<NoteIndex> notes_taken;
   // By kind: notes that found no cell.
   std::array<std::atomic<uint32_t>, 5> notes_dropped;
@@ -54,6 +55,11 @@ uint64_t RunShm::offset_of(SlotIndex index) {
 RunShm::Header& RunShm::header() const { return *reinterpret_cast<Header*>(mapping_.data()); }
 
 uint64_t RunShm::tool_memory_offset() { return offset_of(kMaxSlots); }
+
+bool RunShm::choose(CodeWrites wanted) {
+  CodeWrites chosen = CodeWrites::Undecided;
+  return header().code_writes.compare_exchange_strong(chosen, wanted) || chosen == wanted;
+}
 
 RegionTable& RunShm::regions() const { return header().regions; }
 

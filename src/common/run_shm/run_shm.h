@@ -107,6 +107,9 @@ struct MappedSlot {
   SlotIndex index = 0;
 };
 
+// A process cannot lift the write protection of another's code, so a run has only the first of these.
+enum class CodeWrites : uint8_t { Undecided, Protected, Across };
+
 class RegionTable;
 
 class RunShm {
@@ -125,6 +128,9 @@ class RunShm {
 
   // A number from 1 up, which no other call in the run returns.
   uint32_t take_serial();
+
+  // Fails if the other has been chosen.
+  bool choose(CodeWrites wanted);
 
   // Another thread's counts, without a mapping.
   static std::optional<counts::Counts> read_counts(int fd, SlotIndex index);

@@ -136,6 +136,8 @@ long sys_clone(Thread& parent, const Syscall& call) {
   for (Tool* tool : tools) {
     if (const long error = tool->vet_clone(parent, *request); error < 0) return error;
   }
+  for (const uint64_t word : {request->args.child_tid, request->args.parent_tid, request->args.pidfd})
+    parent.machine.space.code_protection().pin(GuestRange::sized({word}, sizeof(int)));
   if (!request->has(CLONE_VM)) parent.machine.space.cache().reload_modules();
   if (!block_all_signals(parent)) return kNotStarted;
   AllToolData tool_data(tools.size());

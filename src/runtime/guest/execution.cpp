@@ -78,7 +78,9 @@ void perform_trap(Thread& thread, const Stop& stop) {
       return deliver_fault(thread, x86::invalid_opcode_at(thread.cpu.registers.pc));
     default: {
       const engine::Performed performed = supply_outside_result(thread, stop.trap);
-      return performed ? thread.cpu.retire(stop) : deliver_fault(thread, performed.error());
+      if (performed) return thread.cpu.retire(stop);
+      if (!thread.machine.space.code_protection().lift_for(performed.error()))
+        deliver_fault(thread, performed.error());
     }
   }
 }
@@ -103,9 +105,12 @@ void warn_of_instruction_from_host(Machine& machine, const Stop& stop) {
 
 Stop run_to_stop(Thread& thread, InsnCount limit) {
   Machine& machine = thread.machine;
-  InsnCount wanted = InsnCount::never();
-  for (Tool* tool : machine.tools_unwinding()) wanted = std::min(wanted, tool->deadline(thread));
-  const Stop stop = wanted < limit ? thread.cpu.run_toward(wanted) : thread.cpu.run_until(limit);
+  Stop stop;
+  do {
+    InsnCount wanted = InsnCount::never();
+    for (Tool* tool : machine.tools_unwinding()) wanted = std::min(wanted, tool->deadline(thread));
+    stop = wanted < limit ? thread.cpu.run_toward(wanted) : thread.cpu.run_until(limit);
+  } while (stop.reason == Stop::Reason::Fault && machine.space.code_protection().lift_for(stop.fault));
   for (Tool* tool : machine.tools) tool->stopped(thread, stop);
   if (stop.reason == Stop::Reason::Interrupted) thread.cpu.take_interrupt();
   return stop;

@@ -25,7 +25,7 @@ Machine::Machine(run_shm::RunShm& the_shm, const x86::HostCpu& cpu, Kernel& host
              .amd = cpu.amd,
              .trap_system_state = shm.settings().tracing.instruction_rules >= 2,
              .portable_cpu = shm.settings().portable_cpu},
-            cache_size(shm.settings()), saved_translations(shm)),
+            cache_size(shm.settings()), saved_translations(shm), shm),
       kernel(&host_kernel),
       driver(thread_driver) {}
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/non_copyable.h"
+#include "common/abi/syscall_outputs.h"
 #include "runtime/engine/cpu.h"
 #include "runtime/guest/image/handoff.h"
 #include "runtime/guest/kernel.h"
@@ -64,6 +65,7 @@ struct Thread : NonCopyable {
   std::atomic<const SeccompFilter*> seccomp = nullptr;
   // A vfork child's exec leaves the parent's heap behind, so what it needs is freed with the thread.
   std::unique_ptr<PendingExec> exec;
+  std::unique_ptr<abi::SyscallOutputs> outputs;      // for pin_written_code
   std::vector<std::unique_ptr<ToolData>> tool_data;  // in the order of the machine's tools
   ToolExecState tool_exec_state{};
   Ending ending;  // for Tool::thread_ending

@@ -10,6 +10,10 @@
 namespace skidless::engine {
 namespace {
 
+// A thread may be held in translated code by this very one: stopped by ptrace, or in a userfaultfd's fault.
+constexpr uint64_t kPatienceNs = 20'000'000;
+constexpr uint64_t kHeldForGoodNs = 2'000'000'000;
+
 HostAddr body_of(EntryIndex::Found entry) {
   return layout::kHotCode + entry.host_offset + entry.prologue_size;
 }
@@ -112,19 +116,20 @@ void CodeCache::save(GuestRange range) {
 }
 
 template <typename Action>
-void CodeCache::while_all_are_absent(Action action, uint64_t patience_ns) {
+bool CodeCache::while_all_are_absent(Action action, uint64_t patience_ns) {
   closed_ = true;
   const uint64_t start = monotonic_time();
   while (std::ranges::any_of(presences_, &Presence::present)) {
     if (monotonic_time() - start > patience_ns) {
       closed_ = false;
-      return;
+      return false;
     }
     sys::call(SYS_sched_yield);
   }
   const Lock lock(mutex_);
   action();
   closed_ = false;
+  return true;
 }
 
 size_t CodeCache::add_samples(std::span<const BranchSample> samples) {
@@ -134,9 +139,7 @@ size_t CodeCache::add_samples(std::span<const BranchSample> samples) {
   return new_branches;
 }
 
-// A thread may be held in translated code by this very one: stopped by ptrace, or in a userfaultfd's fault.
 void CodeCache::promote() {
-  constexpr uint64_t kPatienceNs = 20'000'000;
   const Lock gate(gate_);
   should_promote_ = false;
   if (const Lock lock(mutex_); !store_->start_round()) return;
@@ -152,6 +155,20 @@ void CodeCache::invalidate(GuestRange range) {
   if (const Lock lock(mutex_); !store_->discard_fragments(range)) return;
   const Lock gate(gate_);
   while_all_are_absent([&] { store_->discard_modules(range); });
+}
+
+bool CodeCache::try_to_change(GuestRange range, const std::function<void()>& change) {
+  const Lock gate(gate_);
+  const auto action = [&] {
+    change();
+    store_->discard_fragments(range);
+  };
+  return while_all_are_absent(action, kPatienceNs);
+}
+
+void CodeCache::wait_for_threads_to_leave() {
+  const Lock gate(gate_);
+  while_all_are_absent([] {}, kHeldForGoodNs);
 }
 
 void CodeCache::invalidate_fragment_at(HostAddr code) {

@@ -4,6 +4,7 @@
 #pragma once
 
 #include <atomic>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <unordered_set>
@@ -105,6 +106,11 @@ class CodeCache : NonCopyable {
 
   // The caller must not be present.
   void invalidate(GuestRange range);
+  // Calls `change` while no thread is present, and discards the code of `range`, which has no module. Does
+  // neither if a thread is slow to leave.
+  bool try_to_change(GuestRange range, const std::function<void()>& change);
+  // Until each has been absent, or is taken to be held for good.
+  void wait_for_threads_to_leave();
   // These are for fragments that are not a module's, and the caller is present.
   void invalidate_fragment_at(HostAddr code);
   void invalidate_fragment_of(ExitId exit);
@@ -139,9 +145,9 @@ class CodeCache : NonCopyable {
   void flush(uint64_t flushes_seen);
   // The caller holds the gate for these.
   void start_afresh(const DecodeOptions& options, Instrumentation* added = nullptr);
-  // Does nothing if they take longer than that to leave.
+  // Does nothing, and returns false, if they take longer than that to leave.
   template <typename Action>
-  void while_all_are_absent(Action action, uint64_t patience_ns = UINT64_MAX);
+  bool while_all_are_absent(Action action, uint64_t patience_ns = UINT64_MAX);
 
   std::atomic<bool> counts_blocks_ = false;  // for those who are not present
 

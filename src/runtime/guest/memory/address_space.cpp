@@ -9,6 +9,7 @@
 #include "runtime/guest/machine.h"
 #include "runtime/guest/memory/locking.h"
 #include "runtime/guest/memory/partial_effects.h"
+#include "runtime/guest/syscalls/dispatch.h"
 
 namespace skidless::guest {
 namespace {
@@ -48,7 +49,8 @@ bool may_overwrite(Thread& thread, GuestRange range) {
 
 Origin origin_of(Thread& thread, const MapRequest& request) {
   if ((request.flags & MAP_TYPE) != MAP_PRIVATE) return Origin::Aliased;
-  if ((request.flags & MAP_ANONYMOUS) != 0) return Origin::Private;
+  if ((request.flags & MAP_ANONYMOUS) != 0)
+    return (request.flags & MAP_GROWSDOWN) != 0 ? Origin::Private : Origin::Anonymous;
   if ((thread.syscall(SYS_fcntl, request.fd, F_GETFL) & O_ACCMODE) == O_RDWR) return Origin::Aliased;
   return (request.protection & PROT_EXEC) != 0 ? Origin::Module : Origin::Private;
 }
@@ -80,7 +82,14 @@ int AddressSpace::host_protection(int protection) const {
 void AddressSpace::note_mapped(Thread& thread, const MappingChange& change, Origin origin) {
   if (areas_.erase(change.range)) cache_.invalidate(change.range);
   areas_.set(change.range, {change.protection & kAccess, origin});
+  offer_for_protection(change.range, {change.protection & kAccess, origin});
   tell_tools(thread, change);
+}
+
+void AddressSpace::offer_for_protection(GuestRange range, const Area& area) {
+  if (area != Area{kAccess, Origin::Anonymous}) return;
+  code_protection_.add(range);
+  if (code_protection_.is_active()) stop_direct_syscalls_that_write();
 }
 
 void AddressSpace::note_unmapped(Thread& thread, GuestRange range) {
@@ -127,6 +136,7 @@ long AddressSpace::map_locked(Thread& thread, MapRequest request) {
     if (!may_overwrite(thread, wanted)) return -EEXIST;
   } else if ((request.flags & MAP_FIXED) != 0) {
     if (!may_overwrite(thread, wanted)) return -ENOMEM;
+    code_protection_.remove(wanted);
   } else {
     chosen = choose_address(request);
   }
@@ -141,11 +151,12 @@ long AddressSpace::map_locked(Thread& thread, MapRequest request) {
     if ((request.flags & MAP_FIXED) != 0) forget_lost_pages(thread, wanted);
     return result;
   }
-  note_mapped(thread,
-              {MappingChange::Kind::Mapped, GuestRange::sized({sys::word(result)}, size), request.protection,
-               request.flags, is_file ? request.fd : -1, request.offset, request.recorded_path},
-              origin_of(thread, request));
   const GuestRange mapped = GuestRange::sized({sys::word(result)}, size);
+  code_protection_.forget_pins(mapped);
+  note_mapped(thread,
+              {MappingChange::Kind::Mapped, mapped, request.protection, request.flags,
+               is_file ? request.fd : -1, request.offset, request.recorded_path},
+              origin_of(thread, request));
   if (future_locking_ == 0 || lock_pages(thread, mapped, future_locking_) == 0) return result;
   unmap_locked(thread, mapped);
   return -EAGAIN;
@@ -160,6 +171,7 @@ long AddressSpace::unmap(Thread& thread, GuestAddr address, uint64_t size) {
 }
 
 long AddressSpace::unmap_locked(Thread& thread, GuestRange range) {
+  code_protection_.remove(range);
   for (const GuestRange own : merged(areas_.within(range))) {
     if (const long error = thread.syscall(SYS_munmap, own.start, own.size()); error < 0) return error;
     note_unmapped(thread, own);
@@ -171,6 +183,9 @@ void AddressSpace::note_protected(Thread& thread, GuestRange range, int protecti
   if (range.empty()) return;
   for (const Areas::Entry& entry : areas_.within(range)) {
     if (areas_.set(entry.range, {protection & kAccess, entry.value.origin})) cache_.invalidate(entry.range);
+    // If it was data, a syscall that is blocked may be about to write there.
+    if ((entry.value.protection & (PROT_WRITE | PROT_EXEC)) != PROT_WRITE)
+      offer_for_protection(entry.range, {protection & kAccess, entry.value.origin});
   }
   tell_tools(thread, {MappingChange::Kind::Protected, range, protection});
 }
@@ -183,6 +198,7 @@ long AddressSpace::protect(Thread& thread, Syscall call) {
   // Like the kernel, goes as far as the first hole.
   const std::vector<GuestRange> own = merged(areas_.within(range));
   if (own.empty() || own[0].start != range.start) return -ENOMEM;
+  code_protection_.remove(own[0]);
   call.args[1] = own[0].size();
   call.args[2] = host_protection(protection);
   if (const long error = thread.perform(call); error < 0) {
@@ -234,6 +250,8 @@ long AddressSpace::remap(Thread& thread, Syscall call) {
   const GuestRange wanted =
       (flags & MREMAP_FIXED) != 0 ? pages_of({call.args[4]}, call.args[2]) : GuestRange{};
   if ((flags & MREMAP_FIXED) != 0 && !may_overwrite(thread, wanted)) return -ENOMEM;
+  code_protection_.remove(before);
+  code_protection_.remove(wanted);
   const bool keeps_old = (flags & MREMAP_DONTUNMAP) != 0;
   const bool is_ours_to_place = flags == MREMAP_MAYMOVE || flags == (MREMAP_MAYMOVE | MREMAP_DONTUNMAP);
   call.result = is_ours_to_place ? move_to_a_free_place(thread, call) : thread.perform(call);
@@ -277,7 +295,11 @@ long AddressSpace::move_to_a_free_place(Thread& thread, Syscall call) {
 
 long AddressSpace::advise(Thread& thread, Syscall call) {
   const GuestRange range = pages_of({call.args[0]}, call.args[1]);
-  if (range.empty() || !discards_contents(static_cast<int>(call.args[2]))) return thread.perform(call);
+  const auto advice = static_cast<int>(call.args[2]);
+  if (advice == MADV_POPULATE_WRITE || advice == MADV_WIPEONFORK || advice == MADV_DONTFORK ||
+      advice == MADV_FREE)
+    code_protection_.pin(range);
+  if (range.empty() || !discards_contents(advice)) return thread.perform(call);
   const Lock lock(changing_);
   const std::vector<Areas::Entry> entries = areas_.within(range);
   const std::vector<GuestRange> own = merged(entries);
@@ -302,6 +324,7 @@ long AddressSpace::attach_segment(Thread& thread, Syscall call) {
   const GuestRange wanted = pages_of(GuestAddr{call.args[1]}.page_down(), segment.shm_segsz);
   const Lock lock(changing_);
   if (call.args[1] != 0 && !may_overwrite(thread, wanted)) return -EINVAL;
+  if ((flags & SHM_REMAP) != 0) code_protection_.remove(wanted);
   long result = -EINVAL;
   if (call.args[1] == 0 && (flags & SHM_REMAP) == 0) {
     Syscall placed = call;
@@ -354,6 +377,7 @@ long AddressSpace::lock_all(Thread& thread, int flags) {
 }
 
 void AddressSpace::distrust_all_code() {
+  code_protection_.give_up();
   const Lock lock(changing_);
   areas_.distrust_all_code();
   cache_.invalidate(layout::kEverywhere);
@@ -363,9 +387,11 @@ void AddressSpace::lock() {
   changing_.lock();
   cache_.lock();
   areas_.mutex().lock();
+  code_protection_.mutex().lock();
 }
 
 void AddressSpace::unlock() {
+  code_protection_.mutex().unlock();
   areas_.mutex().unlock();
   cache_.unlock();
   changing_.unlock();

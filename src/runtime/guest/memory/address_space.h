@@ -3,7 +3,7 @@
 #pragma once
 
 #include "runtime/guest/kernel.h"
-#include "runtime/guest/memory/areas.h"
+#include "runtime/guest/memory/code_protection.h"
 #include "runtime/guest/tool.h"
 
 namespace skidless::guest {
@@ -20,8 +20,9 @@ struct MapRequest {
 
 class AddressSpace {
  public:
-  AddressSpace(const x86::DecodeOptions& options, uint64_t cache_size, const saved_code::Location* saved)
-      : cache_(areas_, options, cache_size, saved) {}
+  AddressSpace(const x86::DecodeOptions& options, uint64_t cache_size, const saved_code::Location* saved,
+               run_shm::RunShm& shm)
+      : cache_(areas_, options, cache_size, saved), code_protection_(areas_, cache_, changing_, shm) {}
 
   long map(Thread& thread, MapRequest request);
   long unmap(Thread& thread, GuestAddr address, uint64_t size);
@@ -47,6 +48,15 @@ class AddressSpace {
   // For a guest that can write to its code through /proc.
   void distrust_all_code();
 
+  // While `read` runs, the kernel's list of mappings has the protections that the guest gave.
+  template <typename Read>
+  auto with_own_protections(Read read) {
+    const Lock lock(changing_);
+    code_protection_.lift_all();
+    return read();
+  }
+
+  CodeProtection& code_protection() { return code_protection_; }
   Areas& areas() { return areas_; }
   engine::CodeCache& cache() { return cache_; }
 
@@ -62,6 +72,7 @@ class AddressSpace {
   long move_to_a_free_place(Thread& thread, Syscall call);
   int usable(const Thread& thread, int protection) const;
   void note_mapped(Thread& thread, const MappingChange& change, Origin origin);
+  void offer_for_protection(GuestRange range, const Area& area);
   void note_unmapped(Thread& thread, GuestRange range);
   void note_protected(Thread& thread, GuestRange range, int protection);
   void forget_lost_pages(Thread& thread, GuestRange range);
@@ -70,6 +81,7 @@ class AddressSpace {
   Mutex changing_;
   Areas areas_;
   engine::CodeCache cache_;
+  CodeProtection code_protection_;
   GuestRange break_;
   bool hides_exec_ = false;
   bool exec_implies_read_ = false;

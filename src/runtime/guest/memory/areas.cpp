@@ -30,6 +30,11 @@ engine::CodeSource::Fetched Areas::fetch(GuestAddr pc, std::span<uint8_t> buffer
   const Lock lock(mutex_);
   Fetched fetched{.may_change = all_code_may_change_};
   size_t executable = 0;
+  if (const auto* run = write_protected_.find(pc);
+      run != nullptr && run->range.end - pc >= x86::kLongestInstruction) {
+    buffer = buffer.first(std::min(buffer.size(), run->range.end - pc));
+    executable = buffer.size();
+  }
   while (executable < buffer.size()) {
     const Entry* entry = areas_.find(pc + executable);
     if (entry == nullptr || !is_code(entry->value)) break;
@@ -48,8 +53,22 @@ std::optional<Areas::Entry> Areas::find_fixed_code(GuestAddr pc) {
 }
 
 GuestRange Areas::fixed_code_at(GuestAddr pc) {
-  const auto entry = find_fixed_code(pc);
-  return entry ? entry->range : GuestRange{};
+  if (const auto entry = find_fixed_code(pc)) return entry->range;
+  const Lock lock(mutex_);
+  const auto* run = write_protected_.find(pc);
+  return run != nullptr && !all_code_may_change_ ? run->range : GuestRange{};
+}
+
+void Areas::set_write_protected(GuestRange range, bool is_on) {
+  const Lock lock(mutex_);
+  is_on ? write_protected_.set(range, {}) : write_protected_.erase(range);
+}
+
+std::vector<GuestRange> Areas::write_protected(GuestRange range) {
+  const Lock lock(mutex_);
+  std::vector<GuestRange> runs;
+  for (const auto& run : write_protected_.within(range)) runs.push_back(run.range);
+  return runs;
 }
 
 GuestRange Areas::module_at(GuestAddr pc) {

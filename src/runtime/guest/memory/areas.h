@@ -31,8 +31,9 @@ inline bool can_grow_to(GuestAddr address) { return address < kStackTop && !is_r
 
 enum class Origin : uint8_t {
   Private,
-  Module,   // a file's code, mapped as a loader does
-  Aliased,  // another mapping or a descriptor can change the bytes
+  Anonymous,  // and private
+  Module,     // a file's code, mapped as a loader does
+  Aliased,    // another mapping or a descriptor can change the bytes
 };
 
 struct Area {
@@ -69,6 +70,10 @@ class Areas final : public engine::CodeSource {
   // From now on, any code may change without a mapping call.
   void distrust_all_code() { all_code_may_change_ = true; }
 
+  // For CodeProtection: code in these cannot change, though its area is writable.
+  void set_write_protected(GuestRange range, bool is_on);
+  std::vector<GuestRange> write_protected(GuestRange range);
+
   Mutex& mutex() { return mutex_; }
 
  private:
@@ -80,6 +85,7 @@ class Areas final : public engine::CodeSource {
   RangeMap<Area> areas_;
   // The same ranges and the cache's, merged, so that a search for a gap passes few entries.
   RangeMap<std::monostate> taken_;
+  RangeMap<std::monostate> write_protected_;
   std::atomic<bool> all_code_may_change_ = false;
 };
 

@@ -112,6 +112,7 @@ bool push_frame(Thread& thread, const siginfo_t& info, const abi::Sigaction& act
   take_vectors(thread, state);
   const GuestAddr vectors{align_down(sp - state.size - 4, VectorState::kAlignment)};
   const GuestAddr frame{align_down(vectors.raw - sizeof(abi::SignalFrame), 16) - 8};
+  thread.machine.space.code_protection().pin({frame, {sp}});
   if ((action.flags & abi::kSaRestorer) == 0 || (bounded && !lies_in(stack, frame.raw)) ||
       !engine::write_guest(frame, abi::SignalFrame{action.restorer, context_of(thread, vectors), info}) ||
       !engine::write_guest(vectors, state.bytes.data(), state.size) ||

@@ -1,6 +1,7 @@
 #include <fcntl.h>
 
 #include "common/abi/syscalls.h"
+#include "common/abi/table/row.h"
 #include "runtime/guest/syscalls/dispatch.h"
 
 namespace skidless::guest {
@@ -31,12 +32,27 @@ Rules make_rules() {
   return rules;
 }
 
+// The first thread gets here before there is another.
+Rules& current_rules() {
+  static Rules rules = make_rules();
+  return rules;
+}
+
 }  // namespace
 
+void stop_direct_syscalls_that_write() {
+  Rules& rules = current_rules();
+  for (long number = 0; number < DIRECT_NUMBERS; number++) {
+    if (rules[number] == 0) continue;
+    const auto is_output = [](const abi::Arg& arg) { return arg.shape != abi::Shape::None; };
+    if (abi::family_of(number) != nullptr || std::ranges::any_of(abi::call_row(number)->args, is_output))
+      std::atomic_ref(rules[number]).store(0);
+  }
+}
+
 engine::DirectPolicy direct_policy(const Thread& thread) {
-  // The first thread gets here before there is another.
-  static const Rules kRules = make_rules();
-  return {kRules.data(), thread.own_fds->cells(), OwnFds::kCount, &thread.seccomp, &thread.signals.holding};
+  return {current_rules().data(), thread.own_fds->cells(), OwnFds::kCount, &thread.seccomp,
+          &thread.signals.holding};
 }
 
 }  // namespace skidless::guest

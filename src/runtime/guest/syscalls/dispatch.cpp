@@ -82,7 +82,10 @@ long emulate_or_perform(Thread& thread, const Syscall& call) {
 }  // namespace
 
 std::optional<long> dispatch(Thread& thread, Syscall call, const Entrance& entrance) {
-  if (call.origin == Syscall::Origin::Vdso) return thread.perform(call);
+  if (call.origin == Syscall::Origin::Vdso) {
+    pin_written_code(thread, call);
+    return thread.perform(call);
+  }
   if (const SeccompVerdict verdict = apply_seccomp(thread, call, entrance.is_i386); !verdict.allowed)
     return verdict.result;
   if (entrance.is_i386) {
@@ -99,6 +102,7 @@ std::optional<long> dispatch(Thread& thread, Syscall call, const Entrance& entra
     return sys_sigreturn(thread) == kNotStarted ? std::optional(kNotStarted) : std::nullopt;
   }
   hide_own_fds(thread, call);
+  pin_written_code(thread, call);
   if (writes_to_running_program(thread, call)) return -ETXTBSY;
   const long result = emulate_or_perform(thread, call);
   return result == -EMFILE && give_way_to_guest(thread) ? emulate_or_perform(thread, call) : result;

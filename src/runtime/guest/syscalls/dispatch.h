@@ -17,5 +17,7 @@ std::optional<long> dispatch(Thread& thread, Syscall call, const Entrance& entra
 
 // The calls that translated code may make by itself: common ones that dispatch.cpp would only pass on.
 engine::DirectPolicy direct_policy(const Thread& thread);
+// From now on, those that write memory go through `dispatch`.
+void stop_direct_syscalls_that_write();
 
 }  // namespace skidless::guest

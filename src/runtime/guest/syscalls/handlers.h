@@ -21,6 +21,10 @@ long refuse_shadow_stack(Thread& thread, int error);
 long sys_personality(Thread& thread, const Syscall& call);
 long sys_ptrace(Thread& thread, const Syscall& call);
 
+// Before any syscall. The second is for one that lets the caller write to another process.
+void pin_written_code(Thread& thread, Syscall call);
+void note_write_to_other_process(Thread& thread);
+
 // Replaces any of them among the arguments with a number that is not open.
 void hide_own_fds(const Thread& thread, Syscall& call);
 

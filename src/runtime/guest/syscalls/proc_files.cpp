@@ -10,6 +10,7 @@
 #include "runtime/guest/memory/maps_text.h"
 #include "runtime/guest/overlay/cpu_info.h"
 #include "runtime/guest/overlay/resolver.h"
+#include "runtime/guest/syscalls/handlers.h"
 
 namespace skidless::guest {
 namespace {
@@ -25,8 +26,8 @@ overlay::Text text_at(GuestRange range) {
 overlay::Text own_maps(Thread& thread) {
   return {[&thread](int fd) {
     Machine& machine = thread.machine;
-    return guest_maps(read_to_end(thread, fd), machine.space.areas(), machine.image.stack,
-                      machine.image.vdso);
+    const std::string text = machine.space.with_own_protections([&] { return read_to_end(thread, fd); });
+    return guest_maps(text, machine.space.areas(), machine.image.stack, machine.image.vdso);
   }};
 }
 
@@ -77,6 +78,8 @@ VirtualFile look_up_proc_file(Thread& thread, const SystemPath& path) {
   if (path.name == "/proc/cpuinfo") return cpu_info(thread);
   const std::string_view entry = path.task_entry();
   if (entry == "exe") return exe_link(thread, path);
+  if (!path.is_own && entry == "mem")
+    return overlay::Watched{[&thread] { note_write_to_other_process(thread); }};
   if (!path.is_own) return {};
   if (is_entry_of_own_fd(thread, entry)) return overlay::Hidden{};
   if (entry == "maps" || entry == "smaps") return own_maps(thread);
