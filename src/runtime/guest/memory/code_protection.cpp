@@ -86,9 +86,9 @@ void CodeProtection::protect(GuestAddr pc) {
 }
 
 // A thread that is in the old code must have left it before anyone can write.
-void CodeProtection::lift(GuestRange range) {
+bool CodeProtection::lift(GuestRange range) {
   const std::vector<GuestRange> runs = areas_.write_protected(range);
-  if (runs.empty()) return;
+  if (runs.empty()) return false;
   for (const GuestRange run : runs) {
     areas_.set_write_protected(run, false);
     cache_.invalidate(run);
@@ -102,6 +102,7 @@ void CodeProtection::lift(GuestRange range) {
       page = {.writes = std::min<uint8_t>(page.writes + 1, kMaxWrites)};
     }
   }
+  return true;
 }
 
 // Another thread may have lifted the protection since the fault, so the area alone says whose fault it is.
@@ -113,8 +114,7 @@ bool CodeProtection::lift_for(const x86::Fault& fault) {
   const Lock lock(changing_);
   const auto area = areas_.find(page.start);
   if (!area || (area->value.protection & PROT_WRITE) == 0) return false;
-  lift(page);
-  return sys::call(SYS_mprotect, page.start, kPageSize, area->value.protection) == 0;
+  return lift(page) || sys::call(SYS_mprotect, page.start, kPageSize, area->value.protection) == 0;
 }
 
 }  // namespace skidless::guest

@@ -48,7 +48,8 @@ class CodeProtection final : public engine::CodeProtector {
   };
 
   bool is_candidate(GuestRange range);
-  void lift(GuestRange range);
+  // Returns whether any of it was protected.
+  bool lift(GuestRange range);
 
   Areas& areas_;
   engine::CodeCache& cache_;
