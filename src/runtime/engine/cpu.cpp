@@ -360,7 +360,7 @@ std::optional<Stop> Cpu::after_exit(InsnCount deadline, Arrival& arrival) {
       break;
     case ExitKind::Trap:
       if (retired() >= deadline) return std::nullopt;
-      must_step_ = exit.trap.kind == TrapKind::X87Pointer;
+      must_step_ = exit.trap.kind == TrapKind::OwnStep;
       if (must_step_) return std::nullopt;
       if (exit.trap.kind == TrapKind::Requested)
         return Stop{.reason = Stop::Reason::Deadline, .trap = exit.trap};

@@ -34,8 +34,8 @@ enum class TrapKind : uint8_t {
   Interrupt,  // int3, int1, int $4, int $0x80
   FarBranch,  // refused: it could leave 64-bit mode
   // The translator makes these of other instructions, which a step then runs.
-  Requested,   // by Instrumentation::stops_before
-  X87Pointer,  // see Instruction::stores_x87_pointer
+  Requested,  // by Instrumentation::stops_before
+  OwnStep,    // see Instruction::stores_x87_pointer and Instrumentation::runs_alone
   // Their results come from outside the program.
   Cpuid,
   Rdtsc,

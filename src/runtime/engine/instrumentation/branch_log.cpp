@@ -39,7 +39,9 @@ class BranchLog final : public Instrumentation {
                          .trace_instructions = 4096,
                          .trace_words_per_instruction = 6}) {}
 
-  void emit_block_start(const Site& site) override { site.log(site.out.pc().raw); }
+  void emit_block_start(const Site& site, std::span<const Instruction> /*block*/) override {
+    site.log(site.out.pc().raw);
+  }
   void emit_branch(const Site& site, const Instruction& branch) override {
     site.log(branch.pc.raw | static_cast<uint64_t>(kind_of(branch.flow)) << kKindShift |
              uint64_t{branch.length} << kLengthShift);

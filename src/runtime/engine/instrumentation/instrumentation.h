@@ -86,6 +86,8 @@ class Instrumentation {
 
   // Asks for a stop before the instruction: see Stop::is_requested. Running one instruction passes it.
   virtual bool stops_before(const Instruction& /*instruction*/) { return false; }
+  // Has the instruction translated only as a step of one, which nobody outside the Cpu notices.
+  virtual bool runs_alone(const Instruction& /*instruction*/) const { return false; }
   // Sets how much of a budget the instruction spends, which also bounds fragments and steps.
   virtual void weigh(Instruction& /*instruction*/) const {}
   // What a charge adds to the counter's register, if it would otherwise add `increment`.
@@ -95,7 +97,7 @@ class Instrumentation {
 
   virtual void fragment_started(GuestAddr /*pc*/) {}
   // The thread may still leave the cache between this and the block's first instruction.
-  virtual void emit_block_start(const Site& /*site*/) {}
+  virtual void emit_block_start(const Site& /*site*/, std::span<const Instruction> /*block*/) {}
   // Where the block is charged to the counts, which may be in its middle.
   virtual void emit_charge(const Site& /*site*/, const Charged& /*charged*/, bool /*flags_are_dead*/) {}
   // memory_operands() gives its accesses. The runtime may never perform an instruction of Flow::Trap.

@@ -138,11 +138,15 @@ Instruction PathPlanner::with_stop(const Instruction& instruction) const {
       !is_step(request_.kind) && std::ranges::any_of(instrumentation_.all(), [&](Instrumentation* each) {
         return each->stops_before(instruction);
       });
-  if (!is_requested && (!instruction.stores_x87_pointer || request_.kind == EntryKind::Step1))
-    return instruction;
+  const bool runs_alone = request_.kind != EntryKind::Step1 && instruction.flow != Flow::Trap &&
+                          (instruction.stores_x87_pointer ||
+                           std::ranges::any_of(instrumentation_.all(), [&](Instrumentation* each) {
+                             return each->runs_alone(instruction);
+                           }));
+  if (!is_requested && !runs_alone) return instruction;
   return {.pc = instruction.pc,
           .bytes = instruction.bytes,
-          .trap = {is_requested ? TrapKind::Requested : TrapKind::X87Pointer, instruction.length},
+          .trap = {is_requested ? TrapKind::Requested : TrapKind::OwnStep, instruction.length},
           .flow = Flow::Trap,
           .length = instruction.length};
 }

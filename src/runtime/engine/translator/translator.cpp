@@ -71,9 +71,8 @@ void Translator::emit_block(size_t index) {
   block_offsets_[index] = out_.hot().size();
   if (lends_call(index)) out_.add_entry({out_.place().guest_offset, out_.hot().size(), 0, EntryKind::Direct});
 
-  instrument(&Instrumentation::emit_block_start);
-
   Charged charge{charge_from(index), all.subspan(block.first, block.end - block.first)};
+  instrument(&Instrumentation::emit_block_start, charge.block);
   charge.charge -= out_.place().ahead;
   const bool adds_in_memory = std::ranges::any_of(
       instrumentation_.all(), [&](const Instrumentation* each) { return each->adds_in_memory(charge); });
@@ -156,7 +155,7 @@ void Translator::emit_tail() {
 void Translator::emit_trap(const Instruction& trap) {
   out_.at(trap.pc);
   emit_verification(fragment_.instructions.size() - 1);
-  if (trap.trap.kind != TrapKind::Requested && trap.trap.kind != TrapKind::X87Pointer)
+  if (trap.trap.kind != TrapKind::Requested && trap.trap.kind != TrapKind::OwnStep)
     instrument(&Instrumentation::emit_before, trap);
   settle();
   const bool may_be_direct = trap.trap.kind == TrapKind::Syscall && trap.length == 2 &&
