@@ -2,6 +2,7 @@
 
 #include <emmintrin.h>
 
+#include <algorithm>
 #include <numeric>
 
 namespace skidless::counts {
@@ -43,11 +44,16 @@ void Slot::set_name(std::string_view text) {
   text.copy(name.data(), name.size() - 1);
 }
 
+uint64_t Slot::sum(Tally tally) const {
+  const auto& stripes = tallies[static_cast<size_t>(tally)];
+  return std::accumulate(stripes.begin() + 1, stripes.end(), first_stripe(static_cast<size_t>(tally)));
+}
+
+void Slot::round_work_down() {
+  tallies[static_cast<size_t>(Tally::Work)][1] -= sum(Tally::Work) % kWorkPerCycle;
+}
+
 Counts Slot::counts() const {
-  const auto sum = [&](Tally tally) {
-    const auto& stripes = tallies[static_cast<size_t>(tally)];
-    return std::accumulate(stripes.begin() + 1, stripes.end(), first_stripe(static_cast<size_t>(tally)));
-  };
   Counts counts;
   counts[Event::Instructions] = retired().raw;
   counts[Event::Branches] = sum(Tally::Branch);
@@ -59,6 +65,9 @@ Counts Slot::counts() const {
   counts[Event::Stores] = sum(Tally::Store);
   counts[Event::Syscalls] = syscalls;
   counts[Event::Cycles] = sum(Tally::Cycle);
+  std::ranges::copy(floating_point, &counts[Event::FpAddOps]);
+  counts.set(simulated);
+  counts[Event::EstimatedCycles] += sum(Tally::Work) / kWorkPerCycle;
   return counts;
 }
 

@@ -13,7 +13,7 @@ namespace skidless::counts {
 
 // One thread's counts. It lives in the run's shared memory, so it outlasts exec and SIGKILL. Only
 // that thread writes it, translated code included.
-struct alignas(512) Slot {
+struct alignas(1024) Slot {
   // Neighbouring blocks add to different stripes, so that they do not wait for each other's stores.
   static constexpr size_t kStripes = 4;
   // The width of each field of `counter` that counts. The bits above them only say when to stop.
@@ -42,7 +42,9 @@ struct alignas(512) Slot {
   // What the program is told that its ids are.
   int32_t shown_pid;
   int32_t shown_tid;
-  alignas(128) std::array<std::array<uint64_t, kStripes>, kTallies> tallies;
+  std::array<std::array<uint64_t, kStripes>, kTallies> tallies;
+  SimulatedCounts simulated;
+  std::array<uint64_t, kFloatingPointEventCount> floating_point;
 
   int instruction_shift() const { return packed != 0 ? kCounterBits : 0; }
   // The fields of `counter`.
@@ -54,6 +56,8 @@ struct alignas(512) Slot {
   // moment, since SIGKILL may come at any.
   void set_counter(int64_t value, std::optional<Tally> to_pack);
   void add(const Charge& charge);
+  // A slot can outlast a thread. The next must not get what is left of a cycle.
+  void round_work_down();
   void set_name(std::string_view text);
   Counts counts() const;
 
@@ -63,7 +67,8 @@ struct alignas(512) Slot {
     return static_cast<int64_t>(field << kUnused) >> kUnused;
   }
   uint64_t first_stripe(size_t tally) const;
+  uint64_t sum(Tally tally) const;
 };
-static_assert(sizeof(Slot) == 512);
+static_assert(sizeof(Slot) == 1024);
 
 }  // namespace skidless::counts

@@ -20,8 +20,9 @@ enum class Tally : uint8_t {
   // A taken branch leaves no place to count on, so taken = all - fallen through.
   FallThrough,
   Cycle,
+  Work,  // see kWorkPerCycle
 };
-inline constexpr size_t kTallies = static_cast<size_t>(Tally::Cycle) + 1;
+inline constexpr size_t kTallies = static_cast<size_t>(Tally::Work) + 1;
 
 using TallySet = EnumSet<Tally>;
 
@@ -35,6 +36,7 @@ constexpr TallySet tallies_for(EventSet events) {
   if (events.has(Event::Loads)) tallies.add(Tally::Load);
   if (events.has(Event::Stores)) tallies.add(Tally::Store);
   if (events.has(Event::Cycles)) tallies.add(Tally::Cycle);
+  if (events.has(Event::EstimatedCycles)) tallies.add(Tally::Work);
   return tallies;
 }
 

@@ -79,9 +79,7 @@ std::optional<Refusal> missing_feature(const perf_event_attr& attr) {
   if (attr.namespaces) return Refusal{EOPNOTSUPP, "namespace records", "skidless does not follow namespaces"};
   if (attr.text_poke)
     return Refusal{EOPNOTSUPP, "text-poke records", "only the kernel sees changes to its own code"};
-  if (attr.config1 != 0)
-    return Refusal{EOPNOTSUPP, "an event with ldlat, or another value in config1",
-                   "skidless models no latencies or caches; for perf mem, give --ldlat 0"};
+  if (attr.config1 != 0 && !is_hardware_type(attr.type)) return kUnknownConfig1;
   if ((attr.config2 & ~(is_hardware_type(attr.type) ? kNoFreeze | kOwnEventMask : 0)) != 0)
     return Refusal{EOPNOTSUPP, "an event with unknown bits in config2",
                    "they mean nothing to the served PMU"};
@@ -96,7 +94,8 @@ std::optional<Refusal> check_hardware(const perf_event_attr& attr, pmu::Bug bug)
   if (attr.exclude_host)
     return Refusal{ENOENT, "an event that counts only in virtual machines",
                    "skidless does not see their code"};
-  if (attr.precise_ip != 0 && attr.sample_period == 0 && bug != pmu::Bug::PebsStorm) return Refusal{EINVAL};
+  const bool is_precise = attr.precise_ip != 0 || attr.type == kIbsOpType;
+  if (is_precise && attr.sample_period == 0 && bug != pmu::Bug::PebsStorm) return Refusal{EINVAL};
   if (!wants(attr, PERF_SAMPLE_BRANCH_STACK)) return std::nullopt;
   const uint64_t branches = attr.branch_sample_type;
   const bool other_modes_only =
@@ -104,6 +103,15 @@ std::optional<Refusal> check_hardware(const perf_event_attr& attr, pmu::Bug bug)
   if (other_modes_only || (branches & (PERF_SAMPLE_BRANCH_ABORT_TX | PERF_SAMPLE_BRANCH_IN_TX)) != 0)
     return Refusal{EOPNOTSUPP, "the branches of the kernel or of transactions", "skidless sees neither"};
   return std::nullopt;
+}
+
+// In a second. It is on the low side, so that a short program gets samples too, except where a sample is
+// dear.
+uint64_t guessed_rate(counts::Event event) {
+  using counts::Event;
+  if (event == Event::EstimatedCycles) return kSecond;
+  if (event == Event::Instructions || event == Event::Cycles) return kSecond / 10;
+  return counts::is_simulated(event) ? kMaxSampleRate : kSecond / 100;
 }
 
 }  // namespace
@@ -141,8 +149,9 @@ Result<pmu::CounterSpec, Refusal> counter_for(const perf_event_attr& attr, int c
     if (const auto refusal = check_hardware(attr, bug)) return *refusal;
     spec.event = event->event;
     spec.outcome = event->outcome;
+    spec.others = event->others;
     if (event->never_happens) spec.source = Source::Nothing;
-    spec.precise = attr.precise_ip != 0;
+    spec.precise = attr.precise_ip != 0 || attr.type == kIbsOpType;
     spec.no_freeze = (attr.config2 & kNoFreeze) != 0;
   } else {
     if (wants(attr, PERF_SAMPLE_BRANCH_STACK)) return Refusal{EOPNOTSUPP};
@@ -162,9 +171,7 @@ uint64_t first_period(const pmu::CounterSpec& spec, const perf_event_attr& attr)
                      : std::max<uint64_t>(attr.sample_period, kShortestClockPeriod);
   }
   if (!attr.freq) return attr.sample_period;
-  // A guess at the event's rate, on the low side, so that a short program gets samples too.
-  const bool frequent = spec.event == counts::Event::Instructions || spec.event == counts::Event::Cycles;
-  return kSecond / (frequent ? 10 : 100) / attr.sample_freq;
+  return guessed_rate(spec.event) / attr.sample_freq;
 }
 
 uint64_t next_period(uint64_t period, uint64_t nanoseconds, uint64_t frequency) {
@@ -173,6 +180,11 @@ uint64_t next_period(uint64_t period, uint64_t nanoseconds, uint64_t frequency) 
   // A quarter of the way there, since one interval says little.
   const double next = static_cast<double>(period) * (3 + std::min(ratio, 9.0)) / 4;
   return static_cast<uint64_t>(std::min(next + 1, 1e15));
+}
+
+bool wants_memory_details(const perf_event_attr& attr) {
+  return (attr.precise_ip != 0 || attr.type == kIbsOpType) &&
+         wants(attr, PERF_SAMPLE_DATA_SRC | PERF_SAMPLE_WEIGHT_TYPE);
 }
 
 std::optional<pmu::BranchFilter> branch_filter_of(const perf_event_attr& attr) {

@@ -34,6 +34,9 @@ uint64_t first_period(const pmu::CounterSpec& spec, const perf_event_attr& attr)
 // The next one, after `period` events took `nanoseconds`.
 uint64_t next_period(uint64_t period, uint64_t nanoseconds, uint64_t frequency);
 
+// Whether its samples say where an access found its line, which takes the models.
+bool wants_memory_details(const perf_event_attr& attr);
+
 std::optional<pmu::BranchFilter> branch_filter_of(const perf_event_attr& attr);
 
 }  // namespace skidless::perf

@@ -3,6 +3,7 @@
 
 #include <linux/perf_event.h>
 
+#include <cerrno>
 #include <cstdint>
 
 #include "base/result.h"
@@ -22,6 +23,13 @@ struct Refusal {
 // bits of config2 are one more than a counts::Event.
 inline constexpr int kOwnEventShift = 8;
 inline constexpr uint64_t kOwnEventMask = uint64_t{0xff} << kOwnEventShift;
+
+// AMD's instruction-based sampling, on which perf mem insists there. The kernel numbers its own PMUs from 6
+// up.
+inline constexpr uint32_t kIbsOpType = 0x7000'0001;
+
+inline constexpr Refusal kUnknownConfig1{EOPNOTSUPP, "an event with a value in config1",
+                                         "only cpu/mem-loads/ has a use for one, as its ldlat"};
 
 bool is_hardware_type(uint32_t type);
 Result<Counted, Refusal> event_for(const perf_event_attr& attr, const CpuModel& cpu);

@@ -16,6 +16,7 @@ struct Counted {
   counts::Event event;
   pmu::Outcome outcome = pmu::Outcome::Any;
   bool never_happens = false;
+  pmu::OtherEvents others;
 
   bool operator==(const Counted&) const = default;
 };

@@ -73,6 +73,10 @@ void put_branches(Builder& out, uint64_t options, std::span<const counts::TakenB
   if ((options & PERF_SAMPLE_BRANCH_HW_INDEX) != 0) out.word(UINT64_MAX);  // there is none
   for (const counts::TakenBranch& branch : branches) {
     perf_branch_entry entry{.from = branch.from.raw, .to = branch.to.raw};
+    if ((options & PERF_SAMPLE_BRANCH_NO_FLAGS) == 0) {
+      entry.mispred = branch.is_mispredicted ? 1 : 0;
+      entry.predicted = branch.is_mispredicted ? 0 : 1;
+    }
     if ((options & PERF_SAMPLE_BRANCH_TYPE_SAVE) != 0) entry.type = type_of(branch.kind) & 0xf;
     if ((options & PERF_SAMPLE_BRANCH_PRIV_SAVE) != 0) entry.priv = PERF_BR_PRIV_USER;
     out.put(entry);
@@ -143,7 +147,7 @@ Record sample_record(const perf_event_attr& attr, const Origin& origin, const Sa
   if (out.wants(PERF_SAMPLE_BRANCH_STACK)) put_branches(out, attr.branch_sample_type, sample.branches);
   if (out.wants(PERF_SAMPLE_REGS_USER)) put_registers(out, attr.sample_regs_user, sample);
   if (out.wants(PERF_SAMPLE_STACK_USER)) put_stack(out, attr.sample_stack_user, sample.stack);
-  out.word_if(PERF_SAMPLE_WEIGHT_TYPE, 0);
+  out.word_if(PERF_SAMPLE_WEIGHT_TYPE, sample.weight);
   out.word_if(PERF_SAMPLE_DATA_SRC, sample.data_source);
   out.word_if(PERF_SAMPLE_TRANSACTION, 0);
   if (out.wants(PERF_SAMPLE_REGS_INTR)) put_registers(out, attr.sample_regs_intr, sample);

@@ -47,6 +47,7 @@ struct Sample {
   GuestAddr data_address;
   uint64_t period = 0;
   uint64_t data_source = 0;
+  uint32_t weight = 0;
   bool exact_ip = false;
   std::vector<Value> values;
   std::vector<GuestAddr> callchain;

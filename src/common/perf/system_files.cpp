@@ -16,15 +16,23 @@ std::optional<std::string_view> below(std::string_view path, std::string_view di
 
 using counts::Event;
 
-constexpr std::pair<std::string_view, Event> kNames[] = {{"instructions", Event::Instructions},
-                                                         {"cpu-cycles", Event::Cycles},
-                                                         {"branch-instructions", Event::Branches},
-                                                         {"conditional-branches", Event::ConditionalBranches},
-                                                         {"taken-branches", Event::TakenBranches},
-                                                         {"calls", Event::Calls},
-                                                         {"returns", Event::Returns},
-                                                         {"mem-loads", Event::Loads},
-                                                         {"mem-stores", Event::Stores}};
+constexpr std::pair<std::string_view, Event> kNames[] = {
+    {"instructions", Event::Instructions},
+    {"cpu-cycles", Event::Cycles},
+    {"branch-instructions", Event::Branches},
+    {"conditional-branches", Event::ConditionalBranches},
+    {"taken-branches", Event::TakenBranches},
+    {"calls", Event::Calls},
+    {"returns", Event::Returns},
+    {"mem-loads", Event::Loads},
+    {"mem-stores", Event::Stores},
+    {"cache-references", Event::CacheReferences},
+    {"cache-misses", Event::CacheMisses},
+    {"branch-misses", Event::BranchMisses},
+    {"conditional-branch-misses", Event::ConditionalMisses},
+    {"indirect-branch-misses", Event::IndirectMisses},
+    {"return-misses", Event::ReturnMisses},
+    {"estimated-cycles", Event::EstimatedCycles}};
 
 // In the order of their unit masks, from 0x80.
 constexpr std::string_view kTopdownNames[] = {"retiring",  "bad-spec",      "fe-bound",  "be-bound",
@@ -78,6 +86,10 @@ std::vector<SystemFile> cpu_pmu_files(const CpuModel& cpu) {
   for (const auto& [name, event] : kNames)
     files.push_back({fmt::format("cpu/events/{}", name), terms_for(event, cpu)});
   if (cpu.vendor == Vendor::Intel) files.push_back({"cpu/events/ref-cycles", "event=0x00,umask=0x03"});
+  if (cpu.vendor == Vendor::Amd) {
+    files.push_back({"ibs_op/type", fmt::format("{}", kIbsOpType)});
+    files.push_back({"ibs_op/format/cnt_ctl", "config:19"});
+  }
   if (is_hybrid(cpu)) {
     add_pmu(files, "cpu_core", PERF_TYPE_RAW, cpu);
     add_pmu(files, "cpu_atom", kNoSuchType, cpu);
@@ -95,8 +107,9 @@ std::vector<SystemFile> sysctl_files() {
 std::optional<std::string> virtual_file_for(std::string_view path) {
   if (const auto rest = below(path, kRealDevicesDirectory))
     return fmt::format("{}{}", kDevicesDirectory, *rest);
-  if (const auto rest = below(path, "/sys/devices/cpu"))
-    return fmt::format("{}/cpu{}", kDevicesDirectory, *rest);
+  for (const std::string_view device : {"/sys/devices/cpu", "/sys/devices/ibs_op"}) {
+    if (below(path, device)) return fmt::format("{}{}", kDevicesDirectory, path.substr(device.rfind('/')));
+  }
   if (const auto rest = below(path, kRealSysctlDirectory); rest && rest->starts_with("/perf_event_")) {
     return fmt::format("{}{}", kSysctlDirectory, *rest);
   }

@@ -9,6 +9,14 @@ namespace skidless::pmu {
 // Which of the conditional branches count.
 enum class Outcome : uint8_t { Any, Taken, NotTaken };
 
+// For a counter of several events. Each that is subtracted is a part of one that is added.
+struct OtherEvents {
+  counts::EventSet added;
+  counts::EventSet subtracted;
+
+  bool operator==(const OtherEvents&) const = default;
+};
+
 struct CounterSpec {
   enum class Source : uint8_t {
     Hardware,  // `event`, on one of the PMU's counters
@@ -25,10 +33,11 @@ struct CounterSpec {
   bool exclusive = false;
   bool no_freeze = false;
   Outcome outcome = Outcome::Any;
+  OtherEvents others;
 
   // Those that the thread must count for it.
   counts::EventSet events() const {
-    counts::EventSet events;
+    counts::EventSet events{others.added.bits | others.subtracted.bits};
     events.add(event);
     if (outcome == Outcome::Any) return events;
     events.add(counts::Event::Branches);

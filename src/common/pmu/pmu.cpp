@@ -22,9 +22,12 @@ uint64_t growth(uint64_t from, uint64_t to) { return to > from ? to - from : 0; 
 // block ahead of the others. The next reading makes up for that, so the arithmetic must wrap.
 uint64_t events_between(const CounterSpec& spec, const counts::Counts& from, const counts::Counts& to) {
   const auto grown = [&](Event event) { return growth(from[event], to[event]); };
-  if (spec.outcome == Outcome::Any) return grown(spec.event);
+  uint64_t events = grown(spec.event);
+  spec.others.added.for_each([&](Event event) { events += grown(event); });
+  spec.others.subtracted.for_each([&](Event event) { events -= grown(event); });
+  if (spec.outcome == Outcome::Any) return events;
   const uint64_t not_taken = grown(Event::Branches) - grown(Event::TakenBranches);
-  return spec.outcome == Outcome::NotTaken ? not_taken : grown(spec.event) - not_taken;
+  return spec.outcome == Outcome::NotTaken ? not_taken : events - not_taken;
 }
 
 bool samples(const Counter& counter) {
@@ -259,8 +262,11 @@ Plan Pmu::plan() const {
     if (spec.source == Source::CpuTime) {
       plan.stop_at(Event::Instructions, retired() + std::max(distance / 2, kMinBetweenClockReadings));
     } else {
-      // If only one outcome counts, this may fall short, and the next plan has the rest.
-      plan.stop_at(spec.event, seen_.counts[spec.event] + distance, spec.precise);
+      // Unless just one event counts, this may fall short, and the next plan has the rest.
+      counts::EventSet added = spec.others.added;
+      added.add(spec.event);
+      const uint64_t share = (distance - 1) / added.size() + 1;
+      added.for_each([&](Event event) { plan.stop_at(event, seen_.counts[event] + share, spec.precise); });
     }
   });
   return plan;

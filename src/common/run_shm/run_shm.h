@@ -12,6 +12,7 @@
 #include "base/mapping.h"
 #include "base/result.h"
 #include "common/counts/event.h"
+#include "common/counts/geometry.h"
 #include "common/counts/slot.h"
 #include "common/run_shm/file_set.h"
 #include "common/saved_code/location.h"
@@ -69,6 +70,7 @@ struct Settings {
   bool counts_blocks = false;
   bool counts_regions = false;
   Hermetic hermetic;
+  counts::Geometry geometry;
 
   uint64_t private_size() const { return kPageSize + (counts_blocks ? kBlockCountersSize : 0); }
 };

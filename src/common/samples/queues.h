@@ -47,7 +47,7 @@ constexpr uint32_t ring_size_for(const Settings& settings) {
 }
 
 // Behind the queues, the profiler keeps what a thread takes across an exec. There is a place for every pid.
-inline constexpr uint64_t kExecStateSize = 512;
+inline constexpr uint64_t kExecStateSize = 1024;
 inline constexpr uint64_t kExecStateCount = 1 << 22;
 
 constexpr uint64_t exec_state_offset(uint32_t ring_size, uint64_t place) {

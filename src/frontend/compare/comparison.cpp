@@ -75,6 +75,20 @@ void warn_of_one(const SavedReport& report, const SavedReport& other, std::vecto
   }
 }
 
+void warn_of_settings(std::string_view kind, const std::map<std::string, std::string>& before,
+                      const std::map<std::string, std::string>& after, std::vector<std::string>& warnings) {
+  if (before.empty() || after.empty()) return;
+  std::map<std::string, std::array<std::string, 2>> settings;
+  for (const auto& [key, value] : before) settings[key] = {value, "none"};
+  for (const auto& [key, value] : after)
+    settings.try_emplace(key, std::array<std::string, 2>{"none"}).first->second[1] = value;
+  for (const auto& [key, values] : settings) {
+    if (values[0] != values[1])
+      warnings.push_back(
+          fmt::format("the {} settings differ in {}: {} and {}", kind, key, values[0], values[1]));
+  }
+}
+
 std::vector<std::string> warnings_for(const SavedReport& before, const SavedReport& after) {
   std::vector<std::string> warnings;
   if (before.counting_rules != after.counting_rules) {
@@ -84,17 +98,8 @@ std::vector<std::string> warnings_for(const SavedReport& before, const SavedRepo
   }
   if (before.command != after.command)
     warnings.push_back(fmt::format("the commands differ: {} and {}", before.command, after.command));
-  if (!before.hermetic_settings.empty() && !after.hermetic_settings.empty()) {
-    std::map<std::string, std::array<std::string, 2>> settings;
-    for (const auto& [key, value] : before.hermetic_settings) settings[key] = {value, "none"};
-    for (const auto& [key, value] : after.hermetic_settings)
-      settings.try_emplace(key, std::array<std::string, 2>{"none"}).first->second[1] = value;
-    for (const auto& [key, values] : settings) {
-      if (values[0] != values[1])
-        warnings.push_back(
-            fmt::format("the hermetic settings differ in {}: {} and {}", key, values[0], values[1]));
-    }
-  }
+  warn_of_settings("hermetic", before.hermetic_settings, after.hermetic_settings, warnings);
+  warn_of_settings("model", before.model_settings, after.model_settings, warnings);
   warn_of_one(before, after, warnings);
   warn_of_one(after, before, warnings);
   return warnings;
@@ -111,6 +116,9 @@ Result<Comparison> Comparison::of(const SavedReport& before, const SavedReport& 
   }
   Comparison result{before.path, after.path, threshold};
   result.has_functions = before.functions && after.functions;
+  for (const std::string& event : events) {
+    if (after.modelled.contains(event)) result.modelled.insert(event);
+  }
   result.warnings = warnings_for(before, after);
   const auto judge = [&](const std::string& name, const EventCounts& was, const EventCounts& is,
                          std::vector<Change>& changes) {

@@ -24,6 +24,7 @@ struct Comparison {
   std::vector<Change> regions;
   // Those that have changed: by event, and then the largest change first.
   std::vector<Change> functions;
+  std::set<std::string> modelled;  // of the events
   bool has_functions = false;
   std::vector<std::string> warnings;
 

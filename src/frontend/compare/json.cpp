@@ -43,6 +43,7 @@ std::string as_json(const Comparison& comparison) {
       {"events", list_of(comparison.totals, Of::Total)},
       {"regions", list_of(comparison.regions, Of::Region)},
       {"functions", comparison.has_functions ? list_of(comparison.functions, Of::Function) : Json()},
+      {"modelled", comparison.modelled},
       {"warnings", comparison.warnings}};
   return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
 }

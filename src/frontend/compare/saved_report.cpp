@@ -75,6 +75,10 @@ SavedReport report_in(const json& root) {
                      .counts = counts_in(root, "the report")};
   for (const auto& [key, value] : member(root, "hermetic").items())
     report.hermetic_settings[key] = value.dump();
+  for (const auto& [key, value] : member(root, "model").items()) report.model_settings[key] = value.dump();
+  for (const json& event : member(root, "modelled")) {
+    if (event.is_string()) report.modelled.insert(event);
+  }
   for_each_named(root, "regions", report.counts,
                  [&](const std::string& name, const json& /*entry*/, const EventCounts& counts) {
                    add(report.regions[name], counts);

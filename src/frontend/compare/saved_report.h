@@ -4,6 +4,7 @@
 #include <compare>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -27,9 +28,12 @@ struct SavedReport {
   std::string command;  // as JSON
   // Each as JSON. There are none if the run was not hermetic.
   std::map<std::string, std::string> hermetic_settings;
+  // The same. There are none if no event needed the models.
+  std::map<std::string, std::string> model_settings;
   bool succeeded = true;
   bool is_whole = true;
   EventCounts counts;
+  std::set<std::string> modelled;
   std::map<std::string, EventCounts> regions;
   std::optional<std::map<FunctionName, EventCounts>> functions;
 

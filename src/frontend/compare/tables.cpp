@@ -49,7 +49,9 @@ Row row_of(const Change& change, const std::string& name, const std::string& det
 
 std::vector<Table> tables_of(const Comparison& comparison) {
   std::vector<Table> tables{{"Totals", "Event"}, {"Regions", "Region"}};
-  for (const Change& change : comparison.totals) tables[0].rows.push_back(row_of(change, change.event, ""));
+  for (const Change& change : comparison.totals)
+    tables[0].rows.push_back(
+        row_of(change, change.event, comparison.modelled.contains(change.event) ? "modelled" : ""));
   for (const Change& change : comparison.regions)
     tables[1].rows.push_back(row_of(change, change.name, change.event));
   for (const Change& total : comparison.totals) {

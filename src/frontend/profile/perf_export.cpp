@@ -24,6 +24,9 @@ void set_code(perf_event_attr& attr, Event event) {
     case Event::Instructions: attr.config = PERF_COUNT_HW_INSTRUCTIONS; break;
     case Event::Branches: attr.config = PERF_COUNT_HW_BRANCH_INSTRUCTIONS; break;
     case Event::Cycles: attr.config = PERF_COUNT_HW_CPU_CYCLES; break;
+    case Event::CacheReferences: attr.config = PERF_COUNT_HW_CACHE_REFERENCES; break;
+    case Event::CacheMisses: attr.config = PERF_COUNT_HW_CACHE_MISSES; break;
+    case Event::BranchMisses: attr.config = PERF_COUNT_HW_BRANCH_MISSES; break;
     default: attr.type = PERF_TYPE_RAW; attr.config = kOwnCodes + static_cast<uint64_t>(event);
   }
 }

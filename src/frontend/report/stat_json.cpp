@@ -48,6 +48,12 @@ Json hermetic_settings(const StatReport& report) {
           {"environment", report.environment_names}};
 }
 
+Json geometry_of(const counts::Geometry& geometry) {
+  Json object = Json::object();
+  for (const auto& [name, value] : counts::settings_of(geometry)) object[std::string(name)] = value;
+  return object;
+}
+
 enum class Unit { Process, Thread };
 
 Json breakdown(const std::vector<Task>& tasks, Unit unit, const StatReport& report) {
@@ -111,6 +117,7 @@ std::string stat_json(const StatReport& report) {
       {"user_seconds", seconds(report.times.user)},
       {"system_seconds", seconds(report.times.system)},
   };
+  if (report.geometry) json["model"] = geometry_of(*report.geometry);
   if (report.per_process) json["processes"] = breakdown(report.processes(), Unit::Process, report);
   if (report.per_thread) json["threads"] = breakdown(report.threads, Unit::Thread, report);
   if (report.functions) json["functions"] = functions_of(*report.functions, report);

@@ -52,6 +52,7 @@ struct StatReport {
   std::vector<run_shm::RegionCounts> regions;
   // With --by-function: the most of the first event first.
   std::optional<std::vector<FunctionCounts>> functions;
+  std::optional<counts::Geometry> geometry;  // if an event needs the models
   run_shm::Hermetic hermetic;
   std::vector<std::string> environment_names;  // of a hermetic run
 

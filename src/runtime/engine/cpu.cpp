@@ -9,6 +9,7 @@
 #include "runtime/engine/emulation.h"
 #include "runtime/engine/guest_memory.h"
 #include "runtime/engine/instrumentation/pace.h"
+#include "runtime/engine/modelling/model_log.h"
 #include "runtime/x86/protection_keys.h"
 
 namespace skidless::engine {
@@ -66,6 +67,13 @@ Cpu::~Cpu() {
 void Cpu::replace_slot(run_shm::MappedSlot slot) {
   cache_.tell_block_counters([&](Instrumentation& each) { each.slot_changed(*this, &slot); });
   slot_ = std::move(slot);
+  set_geometry(geometry_);
+}
+
+void Cpu::set_geometry(const counts::Geometry& geometry) {
+  geometry_ = geometry;
+  models_.reset();
+  held_at_ = {};
 }
 
 Scratch& Cpu::scratch() const {
@@ -74,6 +82,8 @@ Scratch& Cpu::scratch() const {
 
 bool Cpu::hold_short_of(counts::Event event, uint64_t count, uint64_t distance) {
   if (event == counts::Event::Syscalls) return true;
+  if (counts::is_simulated(event)) return hold_short_of_simulated(event, count, distance);
+  if (counts::is_floating_point(event)) return false;
   if (distance <= counts::max_per_instruction(event) || !cache_.try_to_pace_by(event)) return false;
   if (!hold_ || count < hold_->count) hold_ = {event, count};
   return true;
@@ -86,11 +96,36 @@ uint64_t Cpu::weight_allowed() const {
   return std::min(distance - 1, 2 * kMaxBudget) * weight_per_event(hold_->event);
 }
 
+bool Cpu::hold_short_of_simulated(counts::Event event, uint64_t count, uint64_t distance) {
+  if (held_at_ == std::pair(retired(), registers.pc)) return false;
+  if (event == counts::Event::EstimatedCycles && distance <= counts::max_per_instruction(event)) return false;
+  if (!gated_.has(event)) add_gates_for(event, cache_);
+  gated_.add(event);
+  simulated_holds_.push_back({event, count});
+  return true;
+}
+
+// Every instruction adds to the estimated cycles, so they have no gates.
+InsnCount Cpu::within_holds(InsnCount deadline) const {
+  for (const auto& [event, count] : simulated_holds_) {
+    if (event != counts::Event::EstimatedCycles) continue;
+    const uint64_t room = count - std::min(count, slot().counts()[event] + 1);
+    deadline = std::min(deadline, retired() + room / counts::max_per_instruction(event));
+  }
+  return deadline;
+}
+
+Stop Cpu::stop_for_hold() {
+  held_at_ = {retired(), registers.pc};
+  return {.reason = Stop::Reason::Deadline};
+}
+
 Stop Cpu::run(InsnCount deadline, bool all_the_way) {
   presence_.enter();
   const Stop stop = run_while_present(deadline, all_the_way);
   presence_.leave();
   hold_.reset();
+  simulated_holds_.clear();
   return stop;
 }
 
@@ -107,12 +142,13 @@ Stop Cpu::run_while_present(InsnCount deadline, bool all_the_way) {
     if (retired() >= deadline) return {.reason = Stop::Reason::Deadline};
     if (interrupted_ != 0) return {.reason = Stop::Reason::Interrupted};
     const uint64_t max_weight = weight_allowed();
-    if (max_weight == 0 || (may_stop_short && deadline - retired() <= kMaxBetweenChecks)) {
+    const InsnCount limit = within_holds(deadline);
+    if (max_weight == 0 || limit == retired() ||
+        (may_stop_short && deadline - retired() <= kMaxBetweenChecks)) {
       return {.reason = Stop::Reason::Deadline};
     }
     if (let_cache_change()) arrival = {};
-    auto stop =
-        std::exchange(must_step_, false) ? step(deadline) : run_or_step(deadline, max_weight, arrival);
+    auto stop = std::exchange(must_step_, false) ? step(limit) : run_or_step(limit, max_weight, arrival);
     if (stop && stop->reason == Stop::Reason::Trap && stop->trap.kind == TrapKind::Xrstor)
       stop = perform_xrstor(*stop);
     if (stop) return *stop;
@@ -233,7 +269,8 @@ std::optional<Stop> Cpu::run_once(InsnCount deadline, uint64_t max_weight, Arriv
   if (check) slot().add(place.ahead);
   enter(*code, place);
   const bool faulted = faulted_at_.raw != 0;
-  const auto stop = faulted ? after_fault() : after_exit(deadline, arrival);
+  auto stop = faulted ? after_fault() : after_exit(deadline, arrival);
+  if (models_) run_models(retired() - before, stop);
   sampler_.ran(retired() - before);
   if (!faulted && !stop) sample(start, kind, retired() - before, budget);
   arrival.strides_are_over = is_step(kind) && (kind != EntryKind::Stride || arrival.strides_are_over);
@@ -263,8 +300,18 @@ Cpu::Trace& Cpu::trace_of(const Instrumentation& instrumentation) {
   return found != traces_.end() ? *found : traces_.emplace_back(Trace{&instrumentation});
 }
 
+uint64_t Cpu::start_models() {
+  const InstrumentationList& instrumentation = cache_.instrumentation();
+  if (!models_ && !instrumentation.any(&Instrumentation::Traits::feeds_models)) return UINT64_MAX;
+  if (!models_)
+    models_ = std::make_unique<ThreadModels>(geometry_, slot(),
+                                             instrumentation.any(&Instrumentation::Traits::counts_blocks));
+  models_->start(scratch().models, registers, simulated_holds_);
+  return ThreadModels::kInstructions - kMaxBetweenChecks;
+}
+
 uint64_t Cpu::start_traces() {
-  uint64_t room = UINT64_MAX;
+  uint64_t room = start_models();
   const auto all = cache_.instrumentation().all();
   for (size_t i = 0; i < all.size(); i++) {
     const Instrumentation::Traits& traits = all[i]->traits;
@@ -289,6 +336,20 @@ void Cpu::read_traces(bool faulted) {
     if (cursor != nullptr && trace.reader != nullptr)
       trace.reader->read({reinterpret_cast<uint64_t*>(trace.buffer.data()), *cursor}, registers, faulted);
   }
+}
+
+void Cpu::run_models(uint64_t ran, std::optional<Stop>& stop) {
+  models_->finish(ran, registers, vectors);
+  report_misses();
+  const bool is_trap = stop && stop->reason == Stop::Reason::Trap;
+  if (models_->has_closed_a_gate() || (is_trap && models_->may_reach_a_hold(stop->trap, registers.pc)))
+    stop = stop_for_hold();
+}
+
+void Cpu::report_misses() {
+  if (models_->misses.empty()) return;
+  cache_.tell_block_counters([&](Instrumentation& each) { each.missed(*this, models_->misses); });
+  models_->misses.clear();
 }
 
 // The CPU remembers where the last x87 instruction was, which is in the cache. Zero is what AMD's CPUs may
@@ -317,8 +378,8 @@ void Cpu::enter(HostAddr code, const Place& place) {
   words.direct.policy = direct_syscalls;
   words.direct.interrupted = &interrupted_;
   words.direct.one_instruction = uint64_t{1} << slot().instruction_shift();
-  words.syscall = reinterpret_cast<const void*>(direct_syscalls.rules != nullptr ? &skidless_direct_syscall
-                                                                                 : &skidless_leave);
+  words.syscall = reinterpret_cast<const void*>(
+      direct_syscalls.rules != nullptr && !models_ ? &skidless_direct_syscall : &skidless_leave);
   words.leave = reinterpret_cast<const void*>(&skidless_leave);
   skidless_enter(slot_.slot, vectors.area().data(), vector_mask_);
   registers.gs_base = words.guest_gs;
@@ -358,13 +419,7 @@ std::optional<Stop> Cpu::after_exit(InsnCount deadline, Arrival& arrival) {
       // The fragment that held the call has gone, so this one is made again.
       cache_.invalidate_fragment_of(id);
       break;
-    case ExitKind::Trap:
-      if (retired() >= deadline) return std::nullopt;
-      must_step_ = exit.trap.kind == TrapKind::OwnStep;
-      if (must_step_) return std::nullopt;
-      if (exit.trap.kind == TrapKind::Requested)
-        return Stop{.reason = Stop::Reason::Deadline, .trap = exit.trap};
-      return Stop{.reason = Stop::Reason::Trap, .trap = exit.trap, .trap_charge = exit.place.ahead};
+    case ExitKind::Trap: return retired() < deadline ? after_trap(exit) : std::nullopt;
     case ExitKind::Dynamic:
       if (is_canonical(branch_target)) {
         registers.pc = branch_target;
@@ -393,6 +448,13 @@ std::optional<Stop> Cpu::after_exit(InsnCount deadline, Arrival& arrival) {
   }
   take_back(exit.place.ahead, id);
   return std::nullopt;
+}
+
+std::optional<Stop> Cpu::after_trap(const Exit& exit) {
+  must_step_ = exit.trap.kind == TrapKind::OwnStep;
+  if (must_step_) return std::nullopt;
+  if (exit.trap.kind == TrapKind::Requested) return Stop{.reason = Stop::Reason::Deadline, .trap = exit.trap};
+  return Stop{.reason = Stop::Reason::Trap, .trap = exit.trap, .trap_charge = exit.place.ahead};
 }
 
 std::optional<Stop> Cpu::after_fault() {
@@ -446,6 +508,10 @@ void Cpu::recover_registers(const Place& place) {
 void Cpu::retire(const Stop& stop) {
   slot().add(stop.trap_charge);
   count_at_pc(stop.trap_charge, is_system_call(stop.trap), 1);
+  if (models_) {
+    models_->retire(stop.trap, registers, vectors);
+    report_misses();
+  }
   registers.pc = registers.pc + stop.trap.length;
   const bool enters_kernel = stop.trap.kind == TrapKind::Syscall || stop.trap.kind == TrapKind::Interrupt;
   trace_trap_due_ = (registers.flags & flag::kTrap) != 0 && !enters_kernel;

@@ -8,6 +8,7 @@
 
 #include <atomic>
 #include <csignal>
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -17,6 +18,7 @@
 #include "runtime/engine/branch_sampler.h"
 #include "runtime/engine/cache/code_cache.h"
 #include "runtime/engine/engine.h"
+#include "runtime/engine/modelling/thread_models.h"
 #include "runtime/x86/vector_state.h"
 
 namespace skidless::engine {
@@ -56,6 +58,7 @@ class Cpu : NonCopyable {
   // Makes the next run stop, as at a deadline, before `event` has come to `count`, which is `distance` away.
   // Only the instruction of a Trap stop can take it there. Returns false if the caller must see to
   // that by a deadline: the count is too near, or another event sets the pace. It may empty the cache.
+  // For a simulated event, false means that the very next instruction may take it there.
   bool hold_short_of(counts::Event event, uint64_t count, uint64_t distance);
   // Counts the instruction of a Trap stop, and moves past it.
   void retire(const Stop& stop);
@@ -66,6 +69,10 @@ class Cpu : NonCopyable {
   counts::Slot& slot() const { return *slot_.slot; }
   run_shm::SlotIndex slot_index() const { return slot_.index; }
   void replace_slot(run_shm::MappedSlot slot);
+
+  // The models start afresh with it, as they do with a new slot.
+  void set_geometry(const counts::Geometry& geometry);
+  const counts::Geometry& geometry() const { return geometry_; }
 
   // Without a reader, what the instrumentation logs for this thread is dropped.
   void set_reader(const Instrumentation& instrumentation, TraceReader* reader) {
@@ -110,11 +117,6 @@ class Cpu : NonCopyable {
     std::optional<ExitId> check;  // that has left, in mid-block
   };
 
-  struct Hold {
-    counts::Event event;
-    uint64_t count;
-  };
-
   struct Trace {
     const Instrumentation* instrumentation;
     TraceReader* reader = nullptr;
@@ -124,9 +126,15 @@ class Cpu : NonCopyable {
 
   Scratch& scratch() const;
   Trace& trace_of(const Instrumentation& instrumentation);
-  // Returns how many instructions they have room for.
+  // Each returns how many instructions they have room for.
+  uint64_t start_models();
   uint64_t start_traces();
   void read_traces(bool faulted);
+  void run_models(uint64_t ran, std::optional<Stop>& stop);
+  void report_misses();
+  bool hold_short_of_simulated(counts::Event event, uint64_t count, uint64_t distance);
+  InsnCount within_holds(InsnCount deadline) const;
+  Stop stop_for_hold();
   void translate_x87_pointer();
   // The weight that the hold allows. Any step fits unless it is zero.
   uint64_t weight_allowed() const;
@@ -143,6 +151,7 @@ class Cpu : NonCopyable {
   void sample(GuestAddr start, EntryKind kind, uint64_t ran, uint64_t budget);
   void enter(HostAddr code, const Place& place);
   std::optional<Stop> after_exit(InsnCount deadline, Arrival& arrival);
+  std::optional<Stop> after_trap(const Exit& exit);
   std::optional<Stop> after_fault();
   void recover_registers(const Place& place);
   // `where` is the exit or the code at which the thread has left a block.
@@ -161,6 +170,12 @@ class Cpu : NonCopyable {
   bool code_is_hidden_by_key_ = false;
   bool must_step_ = false;
   std::optional<Hold> hold_;
+  std::vector<Hold> simulated_holds_;
+  counts::EventSet gated_;
+  // The instruction before which one of those last stopped the thread.
+  std::pair<InsnCount, GuestAddr> held_at_;
+  counts::Geometry geometry_;
+  std::unique_ptr<ThreadModels> models_;  // once the code logs for them
   BranchSampler sampler_;
   std::optional<GuestAddr> code_to_protect_;
   // Left by take_fault.

@@ -23,7 +23,8 @@
 #define SCRATCH_GUEST_GS   (SCRATCH_BASE + 136)
 #define SCRATCH_MODULES    (SCRATCH_BASE + 144)
 #define SCRATCH_SYSCALL    (SCRATCH_BASE + 152)
-#define SCRATCH_DIRECT     (SCRATCH_BASE + 160)
+#define SCRATCH_GATE_OWNER (SCRATCH_BASE + 160)
+#define SCRATCH_DIRECT     (SCRATCH_BASE + 216)
 
 #define REGISTERS_FLAGS    128
 #define REGISTERS_FS_BASE  136
@@ -64,6 +65,18 @@ namespace skidless::engine {
 
 inline constexpr size_t kMaxInstrumentations = 12;
 
+// See runtime/engine/modelling.
+struct ModelWords {
+  void* gate_owner;  // the ThreadModels
+  const void* gate_routine;
+  void* run_cursor;
+  void* access_cursor;
+  uint64_t credit;  // the gate that takes this to zero calls the routine
+  // Of the instruction at that gate.
+  uint64_t branch_outcome;
+  uint32_t gate;
+};
+
 struct Scratch {
   const void* self;  // the GS base
   Registers* registers;
@@ -79,6 +92,7 @@ struct Scratch {
   uint64_t guest_gs;
   const void* modules;
   const void* syscall;  // skidless_direct_syscall, or skidless_leave
+  ModelWords models;
   DirectSyscalls direct;
   std::array<uint64_t*, kMaxInstrumentations> trace_cursors;
 };
@@ -87,6 +101,7 @@ static_assert(offsetof(Scratch, guest_r11) == SCRATCH_GUEST_R11 - SCRATCH_BASE);
 static_assert(offsetof(Scratch, exit) == SCRATCH_EXIT - SCRATCH_BASE);
 static_assert(offsetof(Scratch, jump) == SCRATCH_JUMP - SCRATCH_BASE);
 static_assert(offsetof(Scratch, modules) == SCRATCH_MODULES - SCRATCH_BASE);
+static_assert(offsetof(Scratch, models) == SCRATCH_GATE_OWNER - SCRATCH_BASE);
 static_assert(offsetof(Scratch, direct) == SCRATCH_DIRECT - SCRATCH_BASE);
 static_assert(offsetof(counts::Slot, state) == SLOT_STATE &&
               offsetof(counts::Slot, syscalls) == SLOT_SYSCALLS);

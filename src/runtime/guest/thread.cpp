@@ -6,7 +6,9 @@
 namespace skidless::guest {
 
 Thread::Thread(Machine& owner, run_shm::MappedSlot slot)
-    : cpu(owner.space.cache(), owner.host_cpu, std::move(slot)), machine(owner) {}
+    : cpu(owner.space.cache(), owner.host_cpu, std::move(slot)), machine(owner) {
+  cpu.set_geometry(owner.shm.settings().geometry);
+}
 
 Thread::~Thread() = default;
 

@@ -3,6 +3,7 @@
 // Its threads are made by the guest's own clone calls, so libc knows nothing of them and they share
 // one thread-local block. Code that runs here uses raw system calls, and not malloc, errno or stdio.
 #include "base/fatal.h"
+#include "runtime/engine/event_needs.h"
 #include "runtime/guest/execution.h"
 #include "runtime/guest/host_kernel.h"
 #include "runtime/guest/parallel_driver.h"
@@ -42,6 +43,7 @@ void start(guest::Thread& thread, void* argument) {
 
 void install_tools(guest::Machine& machine, int shm_fd) {
   const run_shm::Settings& settings = machine.shm.settings();
+  engine::count_events(settings.events, machine.space.cache());
   if (settings.tool == run_shm::ToolKind::Serve) or_exit(serve::Server::install(machine, shm_fd));
   if (settings.hermetic.is_on) or_exit(hermetic::HermeticTool::install(machine, shm_fd));
   if (settings.counts_regions) regions::RegionCounter::install(machine);

@@ -64,6 +64,11 @@ class Assembler {
     memory(false, 0xc7, digit(0), to);
     value(constant);
   }
+  void mov16(Memory to, uint16_t constant) {
+    bytes({0x66});
+    memory(false, 0xc7, digit(0), to);
+    value(constant);
+  }
   void mov16(Reg to, Reg from) {
     bytes({0x66});
     registers(false, 0x89, from, to);
@@ -106,6 +111,12 @@ class Assembler {
     bytes(expected);
   }
   void cmp(Memory with, Reg reg) { memory(true, 0x39, reg, with); }
+
+  // `condition` is the low half of a jcc's opcode.
+  void set_byte_if(uint8_t condition, ThreadWord to) {
+    bytes({0x65, 0x0f, static_cast<uint8_t>(0x90 | (condition & 15)), modrm(0, digit(0), Reg::Rsp), 0x25});
+    value(to.offset);
+  }
 
   void invert(Reg reg) { registers(true, 0xf7, digit(2), reg); }
   void inc(Reg reg) { registers(true, 0xff, digit(0), reg); }

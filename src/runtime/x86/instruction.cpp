@@ -8,6 +8,7 @@
 
 #include "runtime/x86/cycle_model.h"
 #include "runtime/x86/portability.h"
+#include "runtime/x86/work_model.h"
 
 namespace skidless::x86 {
 namespace {
@@ -24,6 +25,7 @@ struct OperandUse {
   counts::EnumSet<Reg> written;
   bool loads = false;
   bool stores = false;
+  bool holds_floats = false;
 };
 
 // The fourth bit of each register field, whichever prefix carries it.
@@ -55,20 +57,6 @@ bool may_name_counter_reg(const Decoded& decoded, const Extensions& extended) {
   const bool base = has_modrm ? raw.modrm.rm == kLow || raw.sib.base == kLow : (decoded.opcode & 7) == kLow;
   return (extended.reg && raw.modrm.reg == kLow) || (extended.index && raw.sib.index == kLow) ||
          (extended.base && base) || extended.third_operand == kNumber;
-}
-
-bool is_only_a_hint(const Decoded& decoded) {
-  switch (decoded.meta.category) {
-    case ZYDIS_CATEGORY_NOP:
-    case ZYDIS_CATEGORY_WIDENOP:
-    case ZYDIS_CATEGORY_PREFETCH:
-    case ZYDIS_CATEGORY_PREFETCHWT1:
-    case ZYDIS_CATEGORY_CLFLUSHOPT:
-    case ZYDIS_CATEGORY_CLWB:
-    case ZYDIS_CATEGORY_CLDEMOTE:
-    case ZYDIS_CATEGORY_MPX: return true;
-    default: return decoded.mnemonic == ZYDIS_MNEMONIC_CLFLUSH;
-  }
 }
 
 // Leaves out the reserved hints, to which a later CPU may give a meaning.
@@ -131,6 +119,8 @@ OperandUse use_of(const Decoded& decoded, const Operands& operands) {
   OperandUse use;
   for (const ZydisDecodedOperand& operand : std::span(operands).first(decoded.operand_count)) {
     const bool writes = (operand.actions & ZYDIS_OPERAND_ACTION_MASK_WRITE) != 0;
+    use.holds_floats |= operand.element_type >= ZYDIS_ELEMENT_TYPE_FLOAT16 &&
+                        operand.element_type <= ZYDIS_ELEMENT_TYPE_FLOAT64;
     if (operand.type == ZYDIS_OPERAND_TYPE_REGISTER) {
       add_general(use.used, operand.reg.value);
       if (writes) add_general(use.written, operand.reg.value);
@@ -350,6 +340,8 @@ counts::Charge charge_of(const Decoded& decoded, Flow flow, const OperandUse& us
   if (wanted.has(Tally::Cycle)) {
     charge[Tally::Cycle] = static_cast<int16_t>(modelled_cycles(decoded, use.loads, use.stores));
   }
+  if (wanted.has(Tally::Work))
+    charge[Tally::Work] = static_cast<int16_t>(work_of(decoded, use.holds_floats, use.loads, use.stores));
   return charge;
 }
 
@@ -359,6 +351,32 @@ Reg general_of(ZydisRegister reg) {
   const ZydisRegister whole = ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, reg);
   return whole >= ZYDIS_REGISTER_RAX && whole <= ZYDIS_REGISTER_R15 ? Reg(whole - ZYDIS_REGISTER_RAX)
                                                                     : Reg::None;
+}
+
+counts::BranchKind Instruction::branch_kind() const {
+  using counts::BranchKind;
+  switch (flow) {
+    case Flow::Jump: return BranchKind::Jump;
+    case Flow::IndirectJump: return BranchKind::IndirectJump;
+    case Flow::Call: return BranchKind::Call;
+    case Flow::IndirectCall: return BranchKind::IndirectCall;
+    case Flow::Return: return BranchKind::Return;
+    default: return BranchKind::Conditional;
+  }
+}
+
+bool is_only_a_hint(const Decoded& decoded) {
+  switch (decoded.meta.category) {
+    case ZYDIS_CATEGORY_NOP:
+    case ZYDIS_CATEGORY_WIDENOP:
+    case ZYDIS_CATEGORY_PREFETCH:
+    case ZYDIS_CATEGORY_PREFETCHWT1:
+    case ZYDIS_CATEGORY_CLFLUSHOPT:
+    case ZYDIS_CATEGORY_CLWB:
+    case ZYDIS_CATEGORY_CLDEMOTE:
+    case ZYDIS_CATEGORY_MPX: return true;
+    default: return decoded.mnemonic == ZYDIS_MNEMONIC_CLFLUSH;
+  }
 }
 
 bool is_of_transaction(const Decoded& decoded) {
@@ -394,8 +412,8 @@ Result<Instruction, DecodeError> Decoder::decode(std::span<const uint8_t> bytes,
 
   const Extensions extended = extensions_of(decoded);
   const counts::TallySet tallies = options_.tallies;
-  const bool counts_memory =
-      tallies.has(Tally::Load) || tallies.has(Tally::Store) || tallies.has(Tally::Cycle);
+  const bool counts_memory = tallies.has(Tally::Load) || tallies.has(Tally::Store) ||
+                             tallies.has(Tally::Cycle) || tallies.has(Tally::Work);
   OperandUse use;
   if (find_accesses || counts_memory || may_name_counter_reg(decoded, extended)) {
     use = use_of(decoded, operands_of(zydis_, context, decoded));

@@ -7,6 +7,7 @@
 
 #include "base/result.h"
 #include "base/units.h"
+#include "common/counts/branch.h"
 #include "common/counts/tally.h"
 #include "runtime/x86/registers.h"
 
@@ -115,6 +116,7 @@ struct Instruction {
   std::span<const uint8_t> encoding() const { return {bytes, length}; }
   bool is_call() const { return flow == Flow::Call || flow == Flow::IndirectCall; }
   bool is_conditional() const { return flow == Flow::Branch || flow == Flow::CountedBranch; }
+  counts::BranchKind branch_kind() const;
 };
 
 struct DecodeOptions {
@@ -142,6 +144,9 @@ Reg general_of(ZydisRegister reg);
 bool is_of_transaction(const ZydisDecodedInstruction& decoded);
 // No x86-64 CPU has these encodings.
 bool is_of_xeon_phi(const ZydisDecodedInstruction& decoded);
+
+// A nop, a prefetch or a flush: its memory operand is no access.
+bool is_only_a_hint(const ZydisDecodedInstruction& decoded);
 
 enum class DecodeError : uint8_t { Invalid, TooLong, Truncated };
 

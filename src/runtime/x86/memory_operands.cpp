@@ -47,7 +47,8 @@ MemoryOperand describe(const ZydisDecodedInstruction& instruction, const ZydisDe
       .scale_shift = static_cast<uint8_t>(memory.scale == 0 ? 0 : std::countr_zero(memory.scale)),
       .reach = reach_of(instruction, operand),
       .reads = (operand.actions & ZYDIS_OPERAND_ACTION_MASK_READ) != 0,
-      .writes = (operand.actions & ZYDIS_OPERAND_ACTION_MASK_WRITE) != 0};
+      .writes = (operand.actions & ZYDIS_OPERAND_ACTION_MASK_WRITE) != 0,
+      .is_hint = is_only_a_hint(instruction)};
   if (memory.base == ZYDIS_REGISTER_RIP || memory.base == ZYDIS_REGISTER_EIP)
     described.displacement += pc.raw + instruction.length;
   if (memory.segment == ZYDIS_REGISTER_FS) described.segment = MemoryOperand::Segment::Fs;
@@ -91,6 +92,11 @@ std::vector<MemoryOperand> memory_operands(std::span<const uint8_t> bytes, Guest
   ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
   if (!ZYAN_SUCCESS(ZydisDecoderDecodeFull(&decoder, bytes.data(), bytes.size(), &instruction, operands)))
     return {};
+  return memory_operands(instruction, operands, pc);
+}
+
+std::vector<MemoryOperand> memory_operands(const ZydisDecodedInstruction& instruction,
+                                           const ZydisDecodedOperand* operands, GuestAddr pc) {
   const ZydisInstructionCategory category = instruction.meta.category;
   if (category == ZYDIS_CATEGORY_WIDENOP || category == ZYDIS_CATEGORY_PREFETCH) return {};
   if (instruction.mnemonic == ZYDIS_MNEMONIC_CLZERO) return {{.reach = Reach::Unknown, .writes = true}};

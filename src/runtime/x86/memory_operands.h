@@ -1,6 +1,8 @@
 // The memory that an instruction reads and writes, implied operands included.
 #pragma once
 
+#include <Zydis/DecoderTypes.h>
+
 #include <span>
 #include <vector>
 
@@ -26,6 +28,7 @@ struct MemoryOperand {
   bool short_address = false;
   bool reads = false;
   bool writes = false;
+  bool is_hint = false;  // a cache flush's
 
   bool is_constant() const {
     return reach == Reach::Fixed && segment == Segment::None && base == Reg::None && index == Reg::None;
@@ -36,5 +39,7 @@ struct MemoryOperand {
 
 // Empty if `bytes` start with no valid instruction.
 std::vector<MemoryOperand> memory_operands(std::span<const uint8_t> bytes, GuestAddr pc);
+std::vector<MemoryOperand> memory_operands(const ZydisDecodedInstruction& instruction,
+                                           const ZydisDecodedOperand* operands, GuestAddr pc);
 
 }  // namespace skidless::x86

@@ -66,6 +66,28 @@ void VectorState::reset() {
   put<uint32_t>(area_, kMxcsrOffset, 0x1f80);
 }
 
+std::array<std::byte, 64> VectorState::vector(size_t number) const {
+  constexpr size_t kXmmOffset = 160;
+  const auto& [ymm, masks, zmm, high_zmm] = kPackedComponents;
+  const auto in_use = [&](int component) {
+    return (get<uint64_t>(area_, kInUseOffset) >> component & 1) != 0;
+  };
+  std::array<std::byte, 64> bytes{};
+  const auto take = [&](const Component& component, size_t at) {
+    const size_t size = component.size / 16;
+    if (in_use(component.number))
+      std::copy_n(&area_[offset_of(component) + number % 16 * size], size, &bytes[at]);
+  };
+  if (number >= 16) {
+    take(high_zmm, 0);
+    return bytes;
+  }
+  if (in_use(1)) std::copy_n(&area_[kXmmOffset + 16 * number], 16, bytes.begin());
+  take(ymm, 16);
+  take(zmm, 32);
+  return bytes;
+}
+
 void VectorState::enter_handler(Frame& frame) {
   const uint64_t tiles = tiles_in_use(host_);
   const uint64_t live = tiles | (host_.pkru_offset != 0 ? kPkru : 0);

@@ -41,6 +41,9 @@ class VectorState {
   uint64_t x87_pointer() const { return get<uint64_t>(area_, kX87PointerOffset); }
   void set_x87_pointer(uint64_t address) { put(area_, kX87PointerOffset, address); }
 
+  // All of %zmm0 to %zmm31. What the CPU lacks is zero.
+  std::array<std::byte, 64> vector(size_t number) const;
+
   // Changes whenever the runtime replaces the state.
   uint32_t generation() const { return generation_; }
 

@@ -166,9 +166,9 @@ TEST(Attributes, BecomeACounter) {
                                          .precise_ip = 2,
                                          .config2 = kNoFreeze});
   EXPECT_THAT(spec, testing::FieldsAre(Source::Hardware, Event::Branches, 7, 3, true, true, true, true,
-                                       pmu::Outcome::Any));
+                                       pmu::Outcome::Any, pmu::OtherEvents{}));
   EXPECT_THAT(spec_of({}), testing::FieldsAre(Source::Hardware, Event::Cycles, 0, 3, false, false, false,
-                                              false, pmu::Outcome::Any));
+                                              false, pmu::Outcome::Any, pmu::OtherEvents{}));
   EXPECT_EQ(spec_of({.type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_DUMMY}).source, Source::Nothing);
   const pmu::CounterSpec clock =
       spec_of({.type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_TASK_CLOCK, .sample_period = 1});

@@ -28,26 +28,41 @@ TEST(EventCodes, Generic) {
       {PERF_COUNT_HW_REF_CPU_CYCLES, Event::Cycles},
       {PERF_COUNT_HW_INSTRUCTIONS, Event::Instructions},
       {PERF_COUNT_HW_BRANCH_INSTRUCTIONS, Event::Branches},
-      {PERF_COUNT_HW_BRANCH_MISSES, ENOENT},
-      {PERF_COUNT_HW_CACHE_MISSES, ENOENT},
+      {PERF_COUNT_HW_BRANCH_MISSES, Event::BranchMisses},
+      {PERF_COUNT_HW_CACHE_MISSES, Event::CacheMisses},
+      {PERF_COUNT_HW_BUS_CYCLES, ENOENT},
       {PERF_COUNT_HW_MAX, EINVAL},
       {uint64_t{PERF_TYPE_RAW} << 32 | PERF_COUNT_HW_INSTRUCTIONS, Event::Instructions},
       {uint64_t{9} << 32 | PERF_COUNT_HW_INSTRUCTIONS, ENOENT}};
   for (const auto& [config, answer] : cases) EXPECT_EQ(decode(PERF_TYPE_HARDWARE, config), answer) << config;
 }
 
-TEST(EventCodes, CacheAccessesCountAndMissesDoNot) {
+TEST(EventCodes, CachesHaveAccessesAndMissesButNoPrefetches) {
   constexpr uint64_t kRead = PERF_COUNT_HW_CACHE_OP_READ;
   constexpr uint64_t kAccess = PERF_COUNT_HW_CACHE_RESULT_ACCESS;
   EXPECT_EQ(cache(PERF_COUNT_HW_CACHE_L1D, kRead, kAccess), Answer(Event::Loads));
   EXPECT_EQ(cache(PERF_COUNT_HW_CACHE_DTLB, PERF_COUNT_HW_CACHE_OP_WRITE, kAccess), Answer(Event::Stores));
   EXPECT_EQ(cache(PERF_COUNT_HW_CACHE_BPU, kRead, kAccess), Answer(Event::Branches));
-  EXPECT_EQ(cache(PERF_COUNT_HW_CACHE_L1D, kRead, PERF_COUNT_HW_CACHE_RESULT_MISS), Answer(ENOENT));
+  EXPECT_EQ(cache(PERF_COUNT_HW_CACHE_L1D, kRead, PERF_COUNT_HW_CACHE_RESULT_MISS),
+            Answer(Event::L1LoadMisses));
   EXPECT_EQ(cache(PERF_COUNT_HW_CACHE_L1D, PERF_COUNT_HW_CACHE_OP_PREFETCH, kAccess), Answer(ENOENT));
-  EXPECT_EQ(cache(PERF_COUNT_HW_CACHE_LL, kRead, kAccess), Answer(ENOENT));
+  EXPECT_EQ(cache(PERF_COUNT_HW_CACHE_LL, kRead, kAccess), Answer(Event::L2LoadMisses));
+  EXPECT_EQ(cache(PERF_COUNT_HW_CACHE_NODE, kRead, kAccess), Answer(ENOENT));
   EXPECT_EQ(cache(PERF_COUNT_HW_CACHE_MAX, kRead, kAccess), Answer(EINVAL));
   EXPECT_EQ(cache(PERF_COUNT_HW_CACHE_L1D, PERF_COUNT_HW_CACHE_OP_MAX, kAccess), Answer(EINVAL));
   EXPECT_EQ(cache(PERF_COUNT_HW_CACHE_L1D, kRead, PERF_COUNT_HW_CACHE_RESULT_MAX), Answer(EINVAL));
+}
+
+TEST(EventCodes, LdlatChoosesTheLoadsThatGoSoFar) {
+  const auto with_ldlat = [](uint64_t config, uint64_t cycles) {
+    return event_for({.type = PERF_TYPE_RAW, .config = config, .config1 = cycles}, kSkylake);
+  };
+  EXPECT_EQ(with_ldlat(0x01cd, 3)->event, Event::Loads);
+  EXPECT_EQ(with_ldlat(0x01cd, 5)->event, Event::L1LoadMisses);
+  EXPECT_EQ(with_ldlat(0x01cd, 30)->event, Event::L2LoadMisses);
+  EXPECT_EQ(with_ldlat(0x01cd, 249)->event, Event::LlcLoadMisses);
+  EXPECT_TRUE(with_ldlat(0x01cd, 250)->never_happens);
+  EXPECT_EQ(with_ldlat(0x00c0, 30).error().error, EOPNOTSUPP);
 }
 
 TEST(EventCodes, RawCodesDependOnTheVendor) {

@@ -14,7 +14,7 @@ using skidless::test::holds;
 using testing::ElementsAre;
 using testing::IsEmpty;
 
-Event any_event() { return static_cast<Event>(any_between(0, counts::kEventCount - 1)); }
+Event any_event() { return static_cast<Event>(any_between(0, counts::kBasicEventCount - 1)); }
 
 // As likely to be tiny as to be huge.
 uint64_t any_period() { return any_between(1, uint64_t{1} << any_between(0, 40)); }

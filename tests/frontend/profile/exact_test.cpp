@@ -25,7 +25,8 @@ TEST_F(Exact, CountsEachInstructionAsSingleSteppingDoes) {
 TEST_F(Exact, AgreesWithSamplingEveryEvent) {
   const std::string winding = build("winding.S", "-nostdlib -static");
   for (const char* event :
-       {"cycles", "branches", "conditional-branches", "calls", "returns", "loads", "stores", "syscalls"}) {
+       {"cycles", "branches", "conditional-branches", "calls", "returns", "loads", "stores", "syscalls",
+        "cache-misses", "L1-dcache-store-misses", "iTLB-load-misses", "branch-misses"}) {
     const Stacks sampled = stacks_of({"-e", event, "-c", "1", "--call-graph", "none"}, {winding});
     EXPECT_EQ(stacks_of({"-e", event, "--exact"}, {winding}), sampled) << event;
     EXPECT_EQ(total_of(sampled), stat(event, {winding})) << event;

@@ -32,6 +32,19 @@ TEST_F(ProfileOfTrace, IsThatOfTheRunWithoutTheProgramsFiles) {
   EXPECT_THAT(perf({"report", "--stdio"}), HasSubstr("[.] halve"));
 }
 
+TEST_F(ProfileOfTrace, HasTheMissesOfTheRun) {
+  const std::string winding = build("winding.S", "-nostdlib -static");
+  ASSERT_EQ(record({winding}).exit_status, 0);
+  for (const Argv& options :
+       {Argv{"-e", "estimated-cycles", "--exact"}, Argv{"-e", "estimated-cycles", "-c", "101"},
+        Argv{"-e", "branch-misses", "-c", "3", "--model", "history=2"}}) {
+    const Stacks live = stacks_of(options, {winding});
+    EXPECT_GT(total_of(live), 10U);
+    profile_trace(options);
+    EXPECT_EQ(stacks(), live) << options[2];
+  }
+}
+
 TEST_F(ProfileOfTrace, FollowsThreadsChildrenAndSignals) {
   build("detours.cpp");
   ASSERT_EQ(

@@ -8,7 +8,7 @@ target_link_libraries(libc_workout PRIVATE m)
 
 add_executable(engine_test
   assemble.cpp classify.cpp comparison.cpp engine.cpp generator.cpp instruments.cpp mirror.cpp program.cpp
-  snapshot.cpp tracee.cpp
+  reference_models.cpp snapshot.cpp tracee.cpp
   code_cache_test.cpp encoding_test.cpp fault_test.cpp generated_test.cpp hot_trace_test.cpp
   interrupt_test.cpp listing_test.cpp lockstep_test.cpp translation_test.cpp trap_flag_test.cpp)
 set_target_properties(engine_test PROPERTIES UNITY_BUILD ${SKIDLESS_UNITY} UNITY_BUILD_BATCH_SIZE 10)

@@ -15,12 +15,14 @@ constexpr size_t kMaxFaults = 10'000;
 NativeTrace trace_natively(const Program& program, uint64_t max) {
   const auto tracee = program.start_natively();
   NativeTrace trace{.states = {program.snapshot(*tracee)}};
+  ReferenceModels models(kTinyGeometry);
   // A string instruction may have written some bytes before its fault.
   bool has_just_faulted = false;
   while (trace.length() < max && !tracee->next_instruction().is_syscall) {
     NativeStep step(*tracee);
     const size_t memory_before = trace.states.back().memory_digest;
-    tracee->step();
+    models.step(*tracee);
+    step.simulated = models.counts();
     const Snapshot snapshot = program.snapshot(*tracee);
     (snapshot.fault ? trace.faults : trace.states).push_back(snapshot);
     step.next = snapshot.registers.pc;
@@ -143,6 +145,27 @@ std::string Comparison::stop_short_of_every_count(counts::Event event) {
   for (uint64_t count = counts::max_per_instruction(event) + 1; count <= total && found.empty(); count++)
     found = run_short_of(event, count);
   return found;
+}
+
+std::string Comparison::sample_misses(counts::Event event, uint64_t period) {
+  restart();
+  Cpu& cpu = thread_.cpu;
+  for (uint64_t goal = period; cpu.retired().raw < trace_->length();) {
+    const bool is_held = cpu.hold_short_of(event, goal, goal - counts()[event]);
+    const Stop stop = cpu.run_until(is_held ? InsnCount{trace_->length()} : cpu.retired() + 1);
+    if (is_held && counts()[event] >= goal)
+      return fmt::format("held short of {} {}, it came to {}", goal, counts::info(event).name,
+                         counts()[event]);
+    while (counts()[event] >= goal) goal += period;
+    const Snapshot& expected = stop.reason == Stop::Reason::Fault ? trace_->faults.at(faults_seen_++)
+                                                                  : trace_->states[cpu.retired().raw];
+    Snapshot ours = program_->snapshot(thread_, stop);
+    std::string found = differences(expected, ours, engine_.events);
+    if (found.empty()) found = engine_.instruments.difference(std::span(trace_->steps).first(ours.retired()));
+    if (!found.empty()) return found;
+    if (stop.reason == Stop::Reason::Fault) cpu.registers.pc = {cpu.registers[Program::kResumeReg]};
+  }
+  return "";
 }
 
 std::string compare_every_way(const Program& program, const NativeTrace& trace) {

@@ -41,6 +41,8 @@ class Comparison {
   std::string stop_everywhere();
   // From the start of a program that raises no fault, with a hold at every count of `event`.
   std::string stop_short_of_every_count(counts::Event event);
+  // From the start, with a hold every `period` events, as a sampler has. It needs Instrument::ModelLog.
+  std::string sample_misses(counts::Event event, uint64_t period);
 
   CodeCache& cache() { return engine_.cache; }
   counts::Counts counts() const { return thread_.cpu.slot().counts(); }

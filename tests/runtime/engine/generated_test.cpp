@@ -19,13 +19,16 @@ using counts::EventSet;
 
 constexpr const char* kFixedParameters = "seed=1 max_success=48 max_size=80";
 
+constexpr int kMissEvents =
+    static_cast<int>(Event::BranchMisses) + 1 - static_cast<int>(Event::L1FetchMisses);
+
 template <typename T>
 T any_below(T limit) {
   return *rc::gen::resize(rc::kNominalSize, rc::gen::inRange<T>(0, limit));
 }
 
 Event any_pace() {
-  const Event event{any_below<uint8_t>(counts::kEventCount)};
+  const Event event{any_below<uint8_t>(counts::kBasicEventCount)};
   return event == Event::Instructions || event == Event::Syscalls ? Event::Cycles : event;
 }
 
@@ -35,7 +38,7 @@ InstrumentSet any_subset(InstrumentSet set) {
 
 EngineOptions any_options() {
   // Instructions alone are the common case.
-  const EventSet events{any_below(2) == 0 ? 0 : any_below(1U << counts::kEventCount)};
+  const EventSet events{any_below(2) == 0 ? 0 : any_below(1U << counts::kBasicEventCount)};
   return {.events = events,
           .amd = any_below(2) == 0,
           .pace = any_below(4) == 0 ? any_pace() : Event::Instructions,
@@ -45,7 +48,7 @@ EngineOptions any_options() {
 // An event set for each set of tallies that events can ask for.
 std::vector<EventSet> every_tally_set() {
   std::map<uint32_t, EventSet> by_tallies;
-  for (EventSet events; events.bits < 1U << counts::kEventCount; events.bits++) {
+  for (EventSet events; events.bits < 1U << counts::kBasicEventCount; events.bits++) {
     by_tallies[counts::tallies_for(events).bits].bits |= events.bits;
   }
   std::vector<EventSet> sets;
@@ -139,6 +142,22 @@ void stops_short_of_any_count(const Program& program, const NativeTrace& trace) 
   const EngineOptions options{
       .amd = any_below(2) == 0, .pace = any_pace(), .instruments = any_subset(kInstrumentsThatNeverStop)};
   require_agreement(Comparison(program, trace, options).stop_short_of_every_count(options.pace));
+}
+
+void stops_before_any_miss(const Program& program, const NativeTrace& trace) {
+  EngineOptions options = any_options();
+  options.instruments = any_subset(kInstrumentsThatNeverStop);
+  options.instruments.add(Instrument::ModelLog);
+  options.events.add(Event::EstimatedCycles);
+  for (int i = 0; i < 4; i++) {
+    Comparison comparison(program, trace, options);
+    // The second event's gates come on top of the first's.
+    for (const uint64_t period : {uint64_t{1}, 2 + any_below(uint64_t{20})}) {
+      const auto event = static_cast<Event>(static_cast<int>(Event::L1FetchMisses) + any_below(kMissEvents));
+      require_agreement(
+          comparison.sample_misses(event, event == Event::EstimatedCycles ? 300 * period : period));
+    }
+  }
 }
 
 struct SavedCode {
@@ -252,6 +271,11 @@ TEST(GeneratedPrograms, StopExactlyInSavedCode) {
 
 TEST(GeneratedPrograms, StopJustShortOfAnyCountOfAnyEvent) {
   EXPECT_TRUE(holds_for_programs({}, stops_short_of_any_count));
+}
+
+TEST(GeneratedPrograms, StopBeforeTheInstructionThatMisses) {
+  for (const Code code : {Code::ReadOnly, Code::Writable})
+    EXPECT_TRUE(holds_for_programs({.faults = true, .code = code}, stops_before_any_miss, 2));
 }
 
 TEST(GeneratedPrograms, StopExactly) { EXPECT_TRUE(holds_for_programs({}, stops_exactly)); }

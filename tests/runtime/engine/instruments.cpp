@@ -1,5 +1,6 @@
 #include "instruments.h"
 #include "runtime/engine/guest_memory.h"
+#include "runtime/engine/modelling/model_log.h"
 
 namespace skidless::engine::test {
 namespace {
@@ -17,6 +18,20 @@ bool is_return(const Registers& registers) {
          classify(code, registers).events[Event::Returns] != 0;
 }
 
+std::map<std::pair<GuestAddr, Event>, uint64_t> misses_by_address(std::span<const NativeStep> steps) {
+  std::map<std::pair<GuestAddr, Event>, uint64_t> misses;
+  counts::SimulatedCounts before{};
+  for (const NativeStep& step : steps) {
+    for (size_t i = 0; i < before.values.size(); i++) {
+      const auto event = static_cast<Event>(counts::kBasicEventCount + i);
+      if (step.simulated[event] != before[event])
+        misses[{step.before.pc, event}] += step.simulated[event] - before[event];
+    }
+    before = step.simulated;
+  }
+  return misses;
+}
+
 }  // namespace
 
 NativeStep::NativeStep(const Tracee& tracee) : before(tracee.registers()), kind(tracee.next_instruction()) {
@@ -32,7 +47,7 @@ void Instruments::add_to(CodeCache& cache, GuestRange code, GuestRange data) {
   cache_ = &cache;
   for (GuestAddr pc = code.start; pc < code.end; pc = pc + kBetweenBreakpoints) checks_.code.insert(pc);
   checks_.watch({data, code}, {});
-  const std::array<Instrumentation*, 6> all{&branch_log(), &call_log(), &accesses_,
+  const std::array<Instrumentation*, 7> all{&branch_log(), &call_log(), &accesses_, &model_log(),
                                             &blocks_,      &checks_,    &stops_};
   for (size_t i = 0; i < all.size(); i++) {
     if (set_.has(static_cast<Instrument>(i))) cache.add(*all[i]);
@@ -41,6 +56,7 @@ void Instruments::add_to(CodeCache& cache, GuestRange code, GuestRange data) {
 
 void Instruments::attach(Cpu& cpu) {
   cpu_ = &cpu;
+  cpu.set_geometry(kTinyGeometry);
   cpu.set_reader(branch_log(), static_cast<BranchObserver*>(this));
   cpu.set_reader(call_log(), static_cast<CallObserver*>(this));
   cpu.set_reader(accesses_, &accesses_);
@@ -50,6 +66,7 @@ void Instruments::attach(Cpu& cpu) {
   return_slots_.clear();
   faulting_returns_.clear();
   executed_.clear();
+  missed_.clear();
   stepped_at_.clear();
 }
 
@@ -117,10 +134,16 @@ bool Instruments::has_right_accesses(std::span<const NativeStep> steps) const {
 bool Instruments::has_right_counts(std::span<const NativeStep> steps) {
   for (const ExecutedByThread& thread : blocks_.take(*cache_, kAllAddresses, any_slot)) {
     for (const Executed& executed : thread.instructions) executed_[executed.pc] += executed.times;
+    for (const models::Miss& miss : thread.misses) missed_[{miss.pc, miss.event}] += miss.amount;
   }
   std::map<GuestAddr, int64_t> expected;
   for (const NativeStep& step : steps) expected[step.before.pc]++;
-  return executed_ == expected;
+  return executed_ == expected && (!set_.has(Instrument::ModelLog) || missed_ == misses_by_address(steps));
+}
+
+std::string Instruments::difference_in_models(std::span<const NativeStep> steps) const {
+  const counts::SimulatedCounts expected = steps.empty() ? counts::SimulatedCounts{} : steps.back().simulated;
+  return differences(expected, cpu_->slot().simulated);
 }
 
 bool Instruments::has_stopped_for_each_check(std::span<const NativeStep> steps) const {
@@ -138,7 +161,7 @@ std::string Instruments::difference(std::span<const NativeStep> steps) {
   if (set_.has(Instrument::BlockCounts) && !has_right_counts(steps)) return "the block counts are wrong";
   if (set_.has(Instrument::DebugChecks) && !has_stopped_for_each_check(steps))
     return "a breakpoint or watchpoint was missed";
-  return "";
+  return set_.has(Instrument::ModelLog) ? difference_in_models(steps) : "";
 }
 
 }  // namespace skidless::engine::test

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "access_log.h"
+#include "reference_models.h"
 #include "runtime/engine/cpu.h"
 #include "runtime/engine/instrumentation/block_counts.h"
 #include "runtime/engine/instrumentation/branch_log.h"
@@ -15,10 +16,18 @@
 
 namespace skidless::engine::test {
 
-enum class Instrument : uint8_t { BranchLog, CallLog, AccessLog, BlockCounts, DebugChecks, RequestedStops };
+enum class Instrument : uint8_t {
+  BranchLog,
+  CallLog,
+  AccessLog,
+  ModelLog,
+  BlockCounts,
+  DebugChecks,
+  RequestedStops
+};
 using InstrumentSet = counts::EnumSet<Instrument>;
-inline constexpr InstrumentSet kAllInstruments{0b11'1111};
-inline constexpr InstrumentSet kInstrumentsThatNeverStop{0b1111};
+inline constexpr InstrumentSet kAllInstruments{0b111'1111};
+inline constexpr InstrumentSet kInstrumentsThatNeverStop{0b1'0111};
 inline constexpr InstrumentSet kSavedInstruments{0b111};
 inline constexpr InstrumentSet kInstrumentsOfHotTraces{0b110};
 
@@ -31,6 +40,7 @@ struct NativeStep {
   Classified kind;
   std::vector<uint64_t> access_log;
   GuestAddr next;
+  counts::SimulatedCounts simulated{};  // so far, with kTinyGeometry
   bool changes_memory = false;
 };
 
@@ -68,13 +78,14 @@ class Instruments final : BranchObserver, CallObserver {
   bool has_right_calls(std::span<const NativeStep> steps) const;
   bool has_right_accesses(std::span<const NativeStep> steps) const;
   bool has_right_counts(std::span<const NativeStep> steps);
+  std::string difference_in_models(std::span<const NativeStep> steps) const;
   bool has_stopped_for_each_check(std::span<const NativeStep> steps) const;
 
   InstrumentSet set_;
   CodeCache* cache_ = nullptr;
   Cpu* cpu_ = nullptr;
   AccessLog accesses_;
-  BlockCounts blocks_;
+  BlockCounts blocks_{{UINT32_MAX}};
   DebugChecks checks_;
   RequestedStops stops_;
   std::vector<std::pair<GuestAddr, GuestAddr>> branches_;
@@ -82,6 +93,7 @@ class Instruments final : BranchObserver, CallObserver {
   // The %rsp of each, by the count at which it faulted.
   std::map<uint64_t, GuestAddr> faulting_returns_;
   std::map<GuestAddr, int64_t> executed_;
+  std::map<std::pair<GuestAddr, counts::Event>, uint64_t> missed_;
   std::set<uint64_t> stepped_at_;
 };
 

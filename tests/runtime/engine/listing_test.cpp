@@ -11,6 +11,8 @@
 #include "instruments.h"
 #include "program.h"
 #include "runtime/engine/cache/layout.h"
+#include "runtime/engine/modelling/gates.h"
+#include "runtime/engine/modelling/model_log.h"
 #include "runtime/engine/translator/translator.h"
 #include "support/files.h"
 
@@ -98,6 +100,7 @@ std::vector<Listed> listed_cases() {
       {.title = "A loop, paced by loads", .code = kLoopText, .events = {Event::Loads}, .pace = Event::Loads},
       {.title = "A loop, with the branch log", .code = kLoopText, .instrument = Instrument::BranchLog},
       {.title = "A loop, with block counts", .code = kLoopText, .instrument = Instrument::BlockCounts},
+      {.title = "A loop, with the model log", .code = kLoopText, .instrument = Instrument::ModelLog},
       {.title = "A loop, with a watchpoint", .code = kLoopText, .instrument = Instrument::DebugChecks},
       {.title = "A loop, with the tests' access log", .code = kLoopText, .instrument = Instrument::AccessLog},
       {.title = "A call, a load of %rsp and a return, with the call log",
@@ -119,16 +122,19 @@ std::vector<Listed> listed_cases() {
 }
 
 std::string name_of_word(int64_t offset) {
-  const std::pair<ThreadWord, const char*> words[] = {{word::kCounter, "counter"},
-                                                      {word::kSelf, "self"},
-                                                      {word::kGuestR11, "guest_r11"},
-                                                      {word::kGuestGs, "guest_gs"},
-                                                      {word::kExit, "exit"},
-                                                      {word::kSyscall, "syscall"},
-                                                      {word::trace_cursor(0), "cursor"},
-                                                      {word::kCounterTop, "counter+6"},
-                                                      {word::kJump, "jump"},
-                                                      {word::kHostSp, "host_sp"}};
+  const std::pair<ThreadWord, const char*> words[] = {
+      {word::kCounter, "counter"},
+      {word::kSelf, "self"},
+      {word::kGuestR11, "guest_r11"},
+      {word::kGuestGs, "guest_gs"},
+      {word::kExit, "exit"},
+      {word::kSyscall, "syscall"},
+      {word::trace_cursor(0), "cursor"},
+      {word::kCounterTop, "counter+6"},
+      {model_word(offsetof(ModelWords, run_cursor)), "runs"},
+      {model_word(offsetof(ModelWords, access_cursor)), "accesses"},
+      {word::kJump, "jump"},
+      {word::kHostSp, "host_sp"}};
   for (const auto& [word, name] : words) {
     if (word.offset == offset) return name;
   }
@@ -190,7 +196,8 @@ std::string listing_of(const Listed& listed) {
   BlockCounts blocks;
   DebugChecks checks;
   checks.watch({GuestRange::sized({kGiB}, 8)}, {});
-  const std::array<Instrumentation*, 5> all{&branch_log(), &call_log(), &accesses, &blocks, &checks};
+  const std::array<Instrumentation*, 6> all{&branch_log(), &call_log(), &accesses,
+                                            &model_log(),  &blocks,     &checks};
   InstrumentationList instrumentation;
   if (listed.instrument) instrumentation.add(*all.at(static_cast<size_t>(*listed.instrument)));
   counts::EventSet events;

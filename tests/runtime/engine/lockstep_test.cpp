@@ -6,6 +6,7 @@
 #include <random>
 
 #include "mirror.h"
+#include "runtime/engine/modelling/model_log.h"
 
 namespace skidless::engine::test {
 namespace {
@@ -21,13 +22,17 @@ void execute_workout() {
 
 class Lockstep : public testing::Test {
  protected:
-  void run(EngineOptions options, uint64_t seed) {
+  void run(EngineOptions options, uint64_t seed, const std::optional<counts::Geometry>& geometry = {}) {
     options.trap_outside_results = true;
     Engine engine({}, options);
+    if (geometry) engine.cache.add(model_log());
+    ReferenceModels models(geometry.value_or(kTinyGeometry));
+    const auto step = [&] { geometry ? models.step(native_) : native_.step(); };
     Mirror mirror(native_, engine);
     GuestThread thread(engine);
     Cpu& cpu = thread.cpu;
     thread.restart(native_.registers());
+    cpu.set_geometry(geometry.value_or(kTinyGeometry));
     std::mt19937_64 random(seed);
 
     for (uint64_t stepped = 0;;) {
@@ -35,7 +40,8 @@ class Lockstep : public testing::Test {
       const InsnCount deadline = cpu.retired() + hop;
       const Stop stop = cpu.run_until(deadline);
       ASSERT_LE(cpu.retired(), deadline);
-      for (; stepped < cpu.retired().raw; stepped++) native_.step();
+      for (; stepped < cpu.retired().raw; stepped++) step();
+      ASSERT_EQ(differences(models.counts(), cpu.slot().simulated), "") << "after " << stepped;
       ASSERT_EQ(differences(native_.snapshot(), thread.snapshot(stop), options.events), "");
       if (stop.reason != Stop::Reason::Trap) {
         ASSERT_EQ(cpu.retired(), deadline);
@@ -47,7 +53,7 @@ class Lockstep : public testing::Test {
       ASSERT_EQ(is_syscall, native_.next_instruction().is_syscall);
       ASSERT_EQ(is_syscall ? mirror.difference() : "", "");
       if (is_syscall && cpu.registers[Reg::Rax] == SYS_exit_group) break;
-      native_.step();
+      step();
       stepped++;
       cpu.retire(stop);
       ASSERT_EQ(cpu.registers.pc, native_.registers().pc);
@@ -68,6 +74,21 @@ class Lockstep : public testing::Test {
 };
 
 TEST_F(Lockstep, InstructionsAlone) { run({.events = {}}, 1); }
+
+TEST_F(Lockstep, TheDefaultModels) { run({.events = {}}, 3, counts::Geometry{}); }
+
+TEST_F(Lockstep, ModelsThatAreTooSmallForIt) {
+  run({}, 4,
+      counts::Geometry{.l1i = {8, 4},
+                       .l1d = {4, 8},
+                       .l2 = {16, 12},
+                       .llc = {32, 16},
+                       .itlb = {2, 2},
+                       .dtlb = {4, 2},
+                       .branches = 256,
+                       .targets = 16,
+                       .returns = 4});
+}
 
 TEST_F(Lockstep, EveryEventInTheOtherVendorsFormAndTheSmallestCache) {
   run({.amd = !host_cpu().amd, .cache_size = CodeCache::kMinSize}, 2);

@@ -38,7 +38,7 @@ std::vector<Component> vector_components() {
 counts::EventSet oracle_events() {
   counts::EventSet events;
   for (const counts::EventInfo& info : counts::all_events()) {
-    if (info.event != Event::Cycles && info.event != Event::Syscalls) events.add(info.event);
+    if (info.event < Event::Syscalls) events.add(info.event);
   }
   return events;
 }
@@ -71,6 +71,17 @@ std::string differences(const Snapshot& native, const Snapshot& translated, coun
   }
   if (text.empty()) return text;
   return fmt::format("after {} instructions, at {:#x}:\n{}", native.retired(), native.registers.pc.raw, text);
+}
+
+std::string differences(const counts::SimulatedCounts& reference, const counts::SimulatedCounts& ours) {
+  std::string text;
+  for (const counts::EventInfo& info :
+       counts::all_events().subspan(counts::kBasicEventCount, ours.values.size())) {
+    if (reference[info.event] != ours[info.event])
+      text +=
+          fmt::format("  {}: reference {}, ours {}\n", info.name, reference[info.event], ours[info.event]);
+  }
+  return text;
 }
 
 size_t digest(std::span<const std::byte> bytes) {

@@ -27,6 +27,8 @@ counts::EventSet oracle_events();
 // instructions, and those of `events` that the oracle knows.
 std::string differences(const Snapshot& native, const Snapshot& translated, counts::EventSet events);
 
+std::string differences(const counts::SimulatedCounts& reference, const counts::SimulatedCounts& ours);
+
 size_t digest(std::span<const std::byte> bytes);
 // Of an XSAVE area's SSE, AVX and AVX-512 registers.
 size_t vector_digest(std::span<const std::byte> area);

@@ -104,11 +104,18 @@ std::vector<std::byte> Tracee::read(GuestRange range) const {
   return bytes;
 }
 
-Snapshot Tracee::snapshot() const {
-  VectorState::Image area{};
+std::vector<std::byte> Tracee::vector_registers() const {
+  std::vector<std::byte> area(VectorState::kMaxSize);
   iovec buffer{area.data(), area.size()};
   require(ptrace(PTRACE_GETREGSET, pid_, NT_X86_XSTATE, &buffer) == 0, "PTRACE_GETREGSET");
-  return {.registers = registers_, .counts = counts_, .vector_digest = vector_digest(area), .fault = fault_};
+  return area;
+}
+
+Snapshot Tracee::snapshot() const {
+  return {.registers = registers_,
+          .counts = counts_,
+          .vector_digest = vector_digest(vector_registers()),
+          .fault = fault_};
 }
 
 Classified Tracee::next_instruction() const {

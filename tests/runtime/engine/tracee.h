@@ -29,6 +29,10 @@ class Tracee {
   // Without a digest of memory.
   Snapshot snapshot() const;
 
+  // As an XSAVE image.
+  std::vector<std::byte> vector_registers() const;
+  bool has_faulted() const { return fault_.has_value(); }
+
   Classified next_instruction() const;
   // Runs one instruction, all of its repetitions included, and counts it unless it faults.
   void step();

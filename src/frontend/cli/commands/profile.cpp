@@ -5,6 +5,7 @@
 
 #include "frontend/cli/options/code_cache_option.h"
 #include "frontend/cli/options/hermetic_options.h"
+#include "frontend/cli/options/model_option.h"
 #include "frontend/cli/options/profile_options.h"
 #include "frontend/cli/options/profile_outputs.h"
 #include "frontend/launch/launch.h"
@@ -35,6 +36,7 @@ class Profile : public Subcommand {
                   .instead_of_command = &trace_path_};
     syntax.options.push_back({"--trace", "DIR", "Profile this recording instead of a command", &trace_path_});
     for (Option& option : outputs_.options()) syntax.options.push_back(std::move(option));
+    syntax.options.push_back(model_.option());
     syntax.options.push_back(code_cache_.size_option());
     syntax.options.push_back(code_cache_.saving_option());
     hermetic_.add_to(syntax);
@@ -52,6 +54,7 @@ class Profile : public Subcommand {
     const auto code_cache = code_cache_.settings();
     if (!code_cache) return code_cache.error();
     run_shm::Settings settings{.code_cache = *code_cache};
+    if (const auto usable = model_.apply_to(settings); !usable) return usable.error();
     if (const auto prepared = hermetic_.prepare(settings); !prepared) return prepared.error();
     if (const auto found = find_subject(settings); !found) return found.error();
     profile::ProfileSession::prepare(*request, settings);
@@ -148,6 +151,7 @@ class Profile : public Subcommand {
 
   ProfileOptions options_;
   ProfileOutputs outputs_;
+  ModelOption model_;
   CodeCacheOption code_cache_;
   HermeticOptions hermetic_;
   std::optional<std::string> trace_path_;

@@ -3,6 +3,7 @@
 
 #include "frontend/cli/options/code_cache_option.h"
 #include "frontend/cli/options/hermetic_options.h"
+#include "frontend/cli/options/model_option.h"
 #include "frontend/cli/options/pmu_options.h"
 #include "frontend/cli/output.h"
 #include "frontend/launch/launch.h"
@@ -20,6 +21,7 @@ class Run : public Subcommand {
         .summary = "Run a command with a PMU: serve perf_event_open to all of its threads and children",
         .options = pmu_.options(),
         .command = &command_};
+    syntax.options.push_back(model_.option());
     syntax.options.push_back(code_cache_.size_option());
     syntax.options.push_back(code_cache_.saving_option());
     hermetic_.add_to(syntax);
@@ -44,6 +46,7 @@ class Run : public Subcommand {
     if (!code_cache) return code_cache.error();
     const auto service = launch::Service::prepare(*model, *cpu_model, hermetic_.is_on());
     run_shm::Settings settings{.code_cache = *code_cache};
+    if (const auto usable = model_.apply_to(settings); !usable) return usable.error();
     if (const auto prepared = hermetic_.prepare(settings); !prepared) return prepared.error();
     const auto shm_fd = service.create_shm(settings);
     if (!shm_fd) return shm_fd.error();
@@ -72,6 +75,7 @@ class Run : public Subcommand {
 
   std::vector<std::string> command_;
   PmuOptions pmu_;
+  ModelOption model_;
   CodeCacheOption code_cache_;
   HermeticOptions hermetic_;
 };

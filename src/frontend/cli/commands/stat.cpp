@@ -3,6 +3,7 @@
 
 #include "frontend/cli/options/code_cache_option.h"
 #include "frontend/cli/options/hermetic_options.h"
+#include "frontend/cli/options/model_option.h"
 #include "frontend/cli/options/profile_options.h"
 #include "frontend/cli/output.h"
 #include "frontend/cli/subcommand.h"
@@ -32,6 +33,7 @@ class Stat : public Subcommand {
                     {"--per-thread", "", "Show each thread's counts", &report_.per_thread},
                     {"--per-process", "", "Show each process's counts", &report_.per_process},
                     {"--by-function", "", "Show each function's own counts", &by_function_},
+                    model_.option(),
                     code_cache_.size_option(),
                     code_cache_.saving_option()},
         .command = &report_.command};
@@ -84,6 +86,8 @@ class Stat : public Subcommand {
                                .code_cache = *code_cache,
                                .counts_regions = true};
     for (const counts::NamedEvent& named : report_.events) settings.events.add(named.event);
+    if (const auto usable = model_.apply_to(settings); !usable) return usable.error();
+    if (counts::needs_models(settings.events)) report_.geometry = settings.geometry;
     if (const auto usable = read_by_function(); !usable) return usable.error();
     if (const auto prepared = read_hermetic(settings); !prepared) return prepared.error();
     return settings;
@@ -171,6 +175,7 @@ class Stat : public Subcommand {
   bool by_function_ = false;
   std::optional<profile::ProfileRequest> function_request_;
   std::optional<std::string> separator_;
+  ModelOption model_;
   CodeCacheOption code_cache_;
   HermeticOptions hermetic_;
   bool verify_ = false;

@@ -21,11 +21,12 @@ constexpr uint32_t kLargestStackCopy = 65528;
 uint64_t default_period(Event event) {
   switch (event) {
     case Event::Instructions: return 1'000'000;
-    case Event::Cycles: return 1'500'000;
+    case Event::Cycles:
+    case Event::EstimatedCycles: return 1'500'000;
     case Event::Calls:
     case Event::Returns: return 20'000;
     case Event::Syscalls: return 1;
-    default: return 200'000;
+    default: return counts::is_simulated(event) ? 2'000 : 200'000;
   }
 }
 
@@ -88,6 +89,12 @@ Result<profile::ProfileRequest> request_exact_counts(std::vector<counts::NamedEv
     return Error{.what = fmt::format("cannot count taken-branches with {}", option),
                  .cause = "it knows how often each instruction ran, but not which way a branch went",
                  .remedy = "sample them, with `skidless profile -e taken-branches`"};
+  }
+  if (const auto named = std::ranges::find_if(events, counts::is_floating_point, &counts::NamedEvent::event);
+      named != events.end()) {
+    return Error{.what = fmt::format("cannot count {} with {}", named->spelling, option),
+                 .cause = "the floating-point events are not kept for each instruction",
+                 .remedy = fmt::format("sample it, with `skidless profile -e {}`", named->spelling)};
   }
   profile::ProfileRequest request = request_for(std::move(events));
   request.settings.exact = true;

@@ -1,7 +1,6 @@
 #include "runtime/engine/instrumentation/block_counts.h"
 
 #include <algorithm>
-#include <bit>
 #include <tuple>
 #include <utility>
 
@@ -45,7 +44,8 @@ void insert_in_order(std::vector<Executed>& list, const Executed& executed) {
 
 Cost Cost::of(const counts::Charge& charge, bool is_system_call) {
   Cost cost{.tallies = is_system_call ? kSystemCall : uint8_t{0},
-            .cycles = static_cast<uint8_t>(charge[Tally::Cycle])};
+            .cycles = static_cast<uint8_t>(charge[Tally::Cycle]),
+            .work = static_cast<uint8_t>(charge[Tally::Work])};
   for (const Tally tally :
        {Tally::Branch, Tally::Conditional, Tally::Call, Tally::Return, Tally::Load, Tally::Store}) {
     if (charge[tally] != 0) cost.tallies |= bit(tally);
@@ -65,9 +65,13 @@ uint64_t Cost::operator[](Event event) const {
     case Event::Stores: return any(bit(Tally::Store));
     case Event::Syscalls: return any(kSystemCall);
     case Event::Cycles: return cycles;
-    case Event::TakenBranches: break;
+    default: return 0;
   }
-  return 0;
+}
+
+BlockCounts::BlockCounts(counts::EventSet events)
+    : Instrumentation({.name = "block counts", .counts_blocks = true}) {
+  events.for_each([&](Event event) { kept_misses_.bits |= counts::parts_of(event).bits; });
 }
 
 uint64_t& BlockCounts::Thread::counter(uint32_t index) const {
@@ -75,8 +79,8 @@ uint64_t& BlockCounts::Thread::counter(uint32_t index) const {
 }
 
 void BlockCounts::Thread::correct(const Executed& executed) {
-  const uint64_t key = executed.pc.raw << 16 | std::bit_cast<uint16_t>(executed.cost);
-  corrections.try_emplace(key, Executed{executed.pc, executed.cost}).first->second.times += executed.times;
+  corrections.try_emplace(order_of(executed), Executed{executed.pc, executed.cost}).first->second.times +=
+      executed.times;
 }
 
 //     incq %gs:block     or     mov %gs:block, %r11
@@ -120,6 +124,25 @@ void BlockCounts::left_early(const Cpu& thread, const CountedCode& code, GuestAd
 void BlockCounts::retired_by_runtime(const Cpu& thread, GuestAddr pc, const counts::Charge& charge,
                                      bool is_syscall, int times) {
   threads_.at(&thread).correct({pc, Cost::of(charge, is_syscall), times});
+}
+
+void BlockCounts::missed(const Cpu& thread, std::span<const models::Miss> misses) {
+  auto& sums = threads_.at(&thread).misses;
+  for (const auto& [pc, event, amount] : misses) {
+    if (!kept_misses_.has(event)) continue;
+    const uint64_t key = pc.raw << 8 | static_cast<uint8_t>(event);
+    sums.try_emplace(key, models::Miss{pc, event, 0}).first->second.amount += amount;
+  }
+}
+
+std::vector<models::Miss> BlockCounts::Thread::take_misses(GuestRange range) {
+  std::vector<models::Miss> list;
+  std::erase_if(misses, [&](const auto& entry) {
+    if (range.contains(entry.second.pc)) list.push_back(entry.second);
+    return range.contains(entry.second.pc);
+  });
+  std::ranges::sort(list, {}, [](const models::Miss& miss) { return std::pair(miss.pc, miss.event); });
+  return list;
 }
 
 std::vector<Executed> BlockCounts::Thread::take_from_counters(std::span<const CountedCode> code) const {
@@ -169,6 +192,11 @@ std::vector<Executed> BlockCounts::Thread::take_corrected(std::span<const Counte
   std::ranges::sort(list.begin() + counted, list.end(), {}, order_of);
   std::ranges::inplace_merge(list, list.begin() + counted, {}, order_of);
   std::erase_if(list, [](const Executed& executed) { return executed.times <= 0; });
+  for (Executed& executed : list) {
+    work_left += static_cast<uint64_t>(executed.times) * executed.cost.work;
+    executed.estimated_cycles = work_left / counts::kWorkPerCycle;
+    work_left %= counts::kWorkPerCycle;
+  }
   return list;
 }
 
@@ -179,8 +207,9 @@ std::vector<ExecutedByThread> BlockCounts::take(const CodeCache& cache, GuestRan
   for (auto& [cpu, thread] : threads_) {
     const counts::Slot& slot = *thread.slot;
     if (!whose(slot)) continue;
-    if (auto executed = thread.take_corrected(code, range); !executed.empty())
-      all.push_back({slot.shown_pid, slot.shown_tid, slot.name, std::move(executed)});
+    ExecutedByThread taken{slot.shown_pid, slot.shown_tid, slot.name, thread.take_corrected(code, range),
+                           thread.take_misses(range)};
+    if (!taken.instructions.empty() || !taken.misses.empty()) all.push_back(std::move(taken));
   }
   return all;
 }

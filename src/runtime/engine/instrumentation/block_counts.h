@@ -12,10 +12,11 @@
 
 namespace skidless::engine {
 
-// What one run of an instruction adds to the events. It cannot say whether a branch is taken.
+// What one run of an instruction adds to the events. It cannot say whether a branch is taken, or what misses.
 struct Cost {
   uint8_t tallies = 0;  // a bit for each, with a system call in the place of the fall-through
   uint8_t cycles = 0;
+  uint8_t work = 0;
 
   static Cost of(const counts::Charge& charge, bool is_system_call = false);
   uint64_t operator[](counts::Event event) const;
@@ -26,6 +27,8 @@ struct Executed {
   GuestAddr pc;
   Cost cost;
   int64_t times = 0;
+  // All its work. What is left of a cycle goes to the thread's next instruction.
+  uint64_t estimated_cycles = 0;
 };
 
 struct ExecutedByThread {
@@ -33,6 +36,7 @@ struct ExecutedByThread {
   int tid;
   std::array<char, 16> name;
   std::vector<Executed> instructions;
+  std::vector<models::Miss> misses;  // by address, with each event of an instruction once
 };
 
 using SlotFilter = std::function<bool(const counts::Slot&)>;
@@ -40,7 +44,8 @@ using SlotFilter = std::function<bool(const counts::Slot&)>;
 // It must be in the cache before the first thread, and each slot needs room for its counters.
 class BlockCounts final : public Instrumentation {
  public:
-  BlockCounts() : Instrumentation({.name = "block counts", .counts_blocks = true}) {}
+  // It keeps the misses that these events need.
+  explicit BlockCounts(counts::EventSet events = {});
 
   // What some threads have run in `range` since they were last asked, with each instruction listed once. They
   // must not be running there, and the caller holds the cache's lock.
@@ -53,19 +58,28 @@ class BlockCounts final : public Instrumentation {
   void left_early(const Cpu& thread, const CountedCode& code, GuestAddr pc, int ahead) override;
   void retired_by_runtime(const Cpu& thread, GuestAddr pc, const counts::Charge& charge, bool is_syscall,
                           int times) override;
+  void missed(const Cpu& thread, std::span<const models::Miss> misses) override;
 
  private:
+  struct Hash {
+    size_t operator()(const std::pair<GuestAddr, Cost>& key) const { return key.first.raw; }
+  };
   struct Thread {
     counts::Slot* slot;
-    // What the counters miss, by address, which has 48 bits, and cost.
-    std::unordered_map<uint64_t, Executed> corrections;
+    // What the counters miss.
+    std::unordered_map<std::pair<GuestAddr, Cost>, Executed, Hash> corrections;
+    // By address, which has 48 bits, and event.
+    std::unordered_map<uint64_t, models::Miss> misses;
+    uint64_t work_left = 0;
 
     uint64_t& counter(uint32_t index) const;
     void correct(const Executed& executed);
     std::vector<Executed> take_from_counters(std::span<const CountedCode> code) const;
     std::vector<Executed> take_corrected(std::span<const CountedCode> code, GuestRange range);
+    std::vector<models::Miss> take_misses(GuestRange range);
   };
 
+  counts::EventSet kept_misses_;
   std::unordered_map<const Cpu*, Thread> threads_;
 };
 

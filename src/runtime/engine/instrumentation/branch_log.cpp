@@ -11,25 +11,6 @@ constexpr int kKindShift = 48;
 constexpr int kLengthShift = 56;
 constexpr uint64_t kAddressMask = (uint64_t{1} << kKindShift) - 1;
 
-BranchKind kind_of(Flow flow) {
-  switch (flow) {
-    case Flow::Jump: return BranchKind::Jump;
-    case Flow::IndirectJump: return BranchKind::IndirectJump;
-    case Flow::Call: return BranchKind::Call;
-    case Flow::IndirectCall: return BranchKind::IndirectCall;
-    case Flow::Return: return BranchKind::Return;
-    default: return BranchKind::Conditional;
-  }
-}
-
-void arrive(uint64_t entry, GuestAddr to, BranchObserver& observer) {
-  const counts::TakenBranch branch{{entry & kAddressMask},
-                                   to,
-                                   BranchKind(entry >> kKindShift & 0xff),
-                                   static_cast<uint8_t>(entry >> kLengthShift)};
-  if (branch.kind != BranchKind::Conditional || to != branch.from + branch.length) observer.taken(branch);
-}
-
 class BranchLog final : public Instrumentation {
  public:
   // A call can stand between three blocks that hold nothing else.
@@ -43,7 +24,7 @@ class BranchLog final : public Instrumentation {
     site.log(site.out.pc().raw);
   }
   void emit_branch(const Site& site, const Instruction& branch) override {
-    site.log(branch.pc.raw | static_cast<uint64_t>(kind_of(branch.flow)) << kKindShift |
+    site.log(branch.pc.raw | static_cast<uint64_t>(branch.branch_kind()) << kKindShift |
              uint64_t{branch.length} << kLengthShift);
   }
 };
@@ -55,14 +36,27 @@ Instrumentation& branch_log() {
   return log;
 }
 
+void BranchObserver::predict_with(const counts::Geometry& geometry) {
+  if (!predictor_) predictor_ = std::make_unique<models::BranchPredictor>(geometry);
+}
+
+void BranchObserver::arrive(uint64_t entry, GuestAddr to) {
+  counts::TakenBranch branch{{entry & kAddressMask},
+                             to,
+                             BranchKind(entry >> kKindShift & 0xff),
+                             static_cast<uint8_t>(entry >> kLengthShift)};
+  const GuestAddr end = branch.from + branch.length;
+  branch.is_mispredicted = predictor_ && predictor_->misses(branch.kind, end.raw, to.raw);
+  if (branch.kind != BranchKind::Conditional || to != end) taken(branch);
+}
+
 void BranchObserver::read(std::span<uint64_t> trace, const Registers& registers, bool faulted) {
   uint64_t branch = 0;
   for (const uint64_t entry : trace) {
-    if (branch != 0) arrive(branch, {entry & kAddressMask}, *this);
+    if (branch != 0) arrive(branch, {entry & kAddressMask});
     branch = entry > kAddressMask ? entry : 0;
   }
-  if (branch != 0 && !(faulted && (branch & kAddressMask) == registers.pc.raw))
-    arrive(branch, registers.pc, *this);
+  if (branch != 0 && !(faulted && (branch & kAddressMask) == registers.pc.raw)) arrive(branch, registers.pc);
 }
 
 }  // namespace skidless::engine

@@ -72,7 +72,11 @@ void InstrumentationList::add(Instrumentation& instrumentation) {
   if (contains(instrumentation)) return;
   if (all_.size() == kMaxInstrumentations)
     internal_error("a code cache has too many kinds of instrumentation");
-  all_.insert(instrumentation.traits.checks ? all_.begin() : all_.end(), &instrumentation);
+  // Code that may leave before an instruction must come before code that logs it.
+  const auto rank = [](const Instrumentation* each) {
+    return each->traits.checks ? 0 : each->traits.feeds_models ? 1 : 2;
+  };
+  all_.insert(std::ranges::upper_bound(all_, rank(&instrumentation), {}, rank), &instrumentation);
 }
 
 bool InstrumentationList::any(bool Instrumentation::Traits::*trait) const {

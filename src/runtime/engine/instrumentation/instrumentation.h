@@ -10,6 +10,7 @@
 
 #include "common/run_shm/run_shm.h"
 #include "runtime/engine/translator/emitter.h"
+#include "runtime/models/log.h"
 #include "runtime/x86/memory_operands.h"
 
 namespace skidless::engine {
@@ -77,6 +78,8 @@ class Instrumentation {
     // It counts with `emit_charge`, and hears of the corrections that such counts need. Only one may.
     bool counts_blocks = false;
     bool rules_out_hot_traces = false;
+    // The model log and its gates, which may leave before an instruction too.
+    bool feeds_models = false;
     // The buffer holds what so many instructions log, and one more. Then the thread leaves the cache.
     uint32_t trace_instructions = 0;
     uint32_t trace_words_per_instruction = 0;
@@ -122,6 +125,8 @@ class Instrumentation {
   // The runtime has retired the instruction at `pc` itself, or with `times` of -1 has taken it back.
   virtual void retired_by_runtime(const Cpu& /*thread*/, GuestAddr /*pc*/, const counts::Charge& /*charge*/,
                                   bool /*is_syscall*/, int /*times*/) {}
+  // The models have counted these.
+  virtual void missed(const Cpu& /*thread*/, std::span<const models::Miss> /*misses*/) {}
 
   const Traits traits;
 

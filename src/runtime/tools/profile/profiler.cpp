@@ -38,7 +38,7 @@ struct Profiled final : guest::ToolData {
 namespace {
 
 constexpr GuestRange kEverywhere{{}, {UINT64_MAX}};
-constexpr size_t kMaxAddressesInMessage = 2048;
+constexpr size_t kMaxAddressesInMessage = 512;
 
 // What goes with a thread across an exec.
 struct ExecState {
@@ -66,14 +66,31 @@ perf::TaskId id_of(int pid, int tid) { return {static_cast<uint32_t>(pid), stati
 samples::Counted counts_of(std::span<const engine::Executed> instructions, const samples::Settings& settings,
                            GuestRange vdso) {
   samples::Counted counted;
-  for (const auto& [pc, cost, times] : instructions) {
+  for (const auto& [pc, cost, times, estimated_cycles] : instructions) {
     counted.addresses.push_back(pc);
     for (const samples::SampledEvent& sampled : settings.events()) {
       const bool happens = sampled.event != counts::Event::Syscalls || !vdso.contains(pc);
-      counted.counts.push_back(happens ? cost[sampled.event] * static_cast<uint64_t>(times) : 0);
+      const uint64_t count = happens ? cost[sampled.event] * static_cast<uint64_t>(times) : 0;
+      counted.counts.push_back(sampled.event == counts::Event::EstimatedCycles ? estimated_cycles : count);
     }
   }
   return counted;
+}
+
+samples::Counted counts_of(std::span<const models::Miss> misses, const samples::Settings& settings) {
+  samples::Counted counted;
+  for (const auto& [pc, event, amount] : misses) {
+    counted.addresses.push_back(pc);
+    for (const samples::SampledEvent& sampled : settings.events())
+      counted.counts.push_back(counts::parts_of(sampled.event).has(event) ? amount : 0);
+  }
+  return counted;
+}
+
+template <typename T, typename Use>
+void in_pieces(const std::vector<T>& all, Use use) {
+  for (size_t at = 0; at < all.size(); at += kMaxAddressesInMessage)
+    use(std::span(all).subspan(at, std::min(all.size() - at, kMaxAddressesInMessage)));
 }
 
 }  // namespace
@@ -81,7 +98,7 @@ samples::Counted counts_of(std::span<const engine::Executed> instructions, const
 Result<> Profiler::install(guest::Machine& machine, int shm_fd) {
   auto header = Mapping::shared(shm_fd, machine.shm.profile_memory_offset(), kPageSize);
   if (!header) return header.error();
-  auto* profiler = new Profiler(std::move(*header), machine.tools.size());
+  auto* profiler = new Profiler(std::move(*header), machine.tools.size(), machine.shm.settings().events);
   machine.tools.push_back(profiler);
   const samples::Settings& settings = profiler->header().settings;
   // The counts are in the process's own memory until it ends.
@@ -201,11 +218,10 @@ void Profiler::send_counts(Thread& thread, GuestRange range, const engine::SlotF
   for (const engine::ExecutedByThread& executed : taken) {
     const perf::TaskId task = id_of(executed.pid, executed.tid);
     state.send(samples::Named{executed.name.data()}, task);
-    for (std::span rest(executed.instructions); !rest.empty();) {
-      const size_t size = std::min(rest.size(), kMaxAddressesInMessage);
-      state.send(counts_of(rest.first(size), header().settings, thread.machine.image.vdso), task);
-      rest = rest.subspan(size);
-    }
+    in_pieces(executed.instructions, [&](auto piece) {
+      state.send(counts_of(piece, header().settings, thread.machine.image.vdso), task);
+    });
+    in_pieces(executed.misses, [&](auto piece) { state.send(counts_of(piece, header().settings), task); });
   }
 }
 

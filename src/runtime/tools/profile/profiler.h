@@ -31,10 +31,11 @@ class Profiler final : public guest::Tool {
   InsnCount deadline(guest::Thread& thread) override;
 
  private:
-  Profiler(Mapping shared, size_t index)
+  Profiler(Mapping shared, size_t index, counts::EventSet events)
       : header_(std::move(shared)),
         index_(index),
-        code_(header().settings.call_graph == samples::CallGraph::Dwarf) {}
+        code_(header().settings.call_graph == samples::CallGraph::Dwarf),
+        blocks_(events) {}
 
   samples::SharedHeader& header() const { return *reinterpret_cast<samples::SharedHeader*>(header_.data()); }
   Profiled& state_of(const guest::Thread& thread) const;

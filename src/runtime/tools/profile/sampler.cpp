@@ -32,6 +32,7 @@ Sampler::Sampler(const samples::Settings& settings, engine::Cpu& cpu, const Prog
       branches_(kAllBranches) {
   cpu_.set_reader(engine::call_log(), &calls_);
   cpu_.set_reader(engine::branch_log(), this);
+  if (settings_.last_branches) predict_with(cpu_.geometry());
   pmu_.count({cpu_.slot().counts()});
   for (size_t index = 0; index < settings_.event_count; index++) {
     Progress::OfEvent& so_far = progress_.events[index];

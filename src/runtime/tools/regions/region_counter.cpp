@@ -22,6 +22,7 @@ struct Entered {
 struct OpenRegions final : guest::ToolData {
   std::vector<Entered> stack;
   uint64_t beyond_stack = 0;
+  bool is_beginning = false;  // the innermost one's marker has yet to retire
 };
 
 std::optional<RegionTable::Index> region_named_at(Thread& thread, GuestAddr address) {
@@ -37,18 +38,16 @@ std::optional<RegionTable::Index> region_named_at(Thread& thread, GuestAddr addr
   return region;
 }
 
-void begin(Thread& thread, OpenRegions& open, const engine::Stop& marker) {
+void begin(Thread& thread, OpenRegions& open) {
   if (open.stack.size() == kMaxOpen) {
     open.beyond_stack++;
     return thread.machine.refuse("a region", fmt::format("a thread can be in {} at once", kMaxOpen));
   }
-  Entered entered{region_named_at(thread, {thread.cpu.registers[x86::Reg::Rax]}), thread.cpu.slot().counts()};
+  Entered entered{region_named_at(thread, {thread.cpu.registers[x86::Reg::Rax]})};
   // Recursion is already in the outer entry's counts.
   if (std::ranges::count(open.stack, entered.region, &Entered::region) != 0) entered.region.reset();
   if (entered.region) thread.machine.shm.regions().enter(*entered.region);
-  // The marker itself is about to retire.
-  entered.at_start[counts::Event::Instructions]++;
-  entered.at_start[counts::Event::Cycles] += static_cast<uint64_t>(marker.trap_charge[counts::Tally::Cycle]);
+  open.is_beginning = true;
   open.stack.push_back(entered);
 }
 
@@ -86,7 +85,13 @@ void RegionCounter::stopped(Thread& thread, const engine::Stop& stop) {
   std::unique_ptr<guest::ToolData>& data = thread.tool_data[index_];
   if (!data) data = std::make_unique<OpenRegions>();
   auto& open = static_cast<OpenRegions&>(*data);
-  stop.trap.operand == x86::kBeginMarker ? begin(thread, open, stop) : end(thread, open);
+  stop.trap.operand == x86::kBeginMarker ? begin(thread, open) : end(thread, open);
+}
+
+void RegionCounter::stop_handled(Thread& thread) {
+  auto* open = static_cast<OpenRegions*>(thread.tool_data[index_].get());
+  if (open != nullptr && std::exchange(open->is_beginning, false))
+    open->stack.back().at_start = thread.cpu.slot().counts();
 }
 
 }  // namespace skidless::regions

@@ -13,6 +13,7 @@ class RegionCounter final : public guest::Tool {
   std::unique_ptr<guest::ToolData> child_planned(guest::Thread& parent,
                                                  const guest::CloneRequest& request) override;
   void stopped(guest::Thread& thread, const engine::Stop& stop) override;
+  void stop_handled(guest::Thread& thread) override;
 
  private:
   explicit RegionCounter(size_t index) : index_(index) {}

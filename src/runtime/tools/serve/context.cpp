@@ -60,8 +60,8 @@ std::vector<counts::TakenBranch> Context::latest_branches(const pmu::BranchFilte
   return stack != branch_stacks.end() ? stack->latest() : std::vector<counts::TakenBranch>{};
 }
 
-void Context::remember_state(const x86::Registers& registers, InsnCount retired) {
-  before = {retired, registers, engine::data_addresses(registers)};
+void Context::remember_state(const engine::Cpu& own) {
+  before = {own.retired(), own.slot().simulated, own.registers, engine::data_addresses(own.registers)};
   for (const pmu::BranchStack& stack : branch_stacks) {
     if (stack.filter().call_stack) before.calls = stack.latest();
   }

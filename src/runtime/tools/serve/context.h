@@ -27,6 +27,7 @@ uint64_t read_clock(clockid_t clock);
 // The thread as it was before an instruction that may write a PEBS record.
 struct StateBefore {
   InsnCount retired = InsnCount::never();
+  counts::SimulatedCounts misses{};
   x86::Registers registers;
   engine::DataAddresses addresses;
   std::vector<counts::TakenBranch> calls;
@@ -39,7 +40,7 @@ class Context final : public guest::ToolData, public engine::BranchObserver {
   void taken(const counts::TakenBranch& branch) override;
   void log_branches(const std::vector<pmu::BranchFilter>& filters);
   std::vector<counts::TakenBranch> latest_branches(const pmu::BranchFilter& filter) const;
-  void remember_state(const x86::Registers& registers, InsnCount retired);
+  void remember_state(const engine::Cpu& own);
 
   // The CPU whose per-CPU events count the thread. It stays the same for as long as the thread may
   // run there, so that samples fall in the same places however the kernel moves it.

@@ -1,6 +1,7 @@
 #include "runtime/tools/serve/pacing.h"
 
 #include "common/perf/attributes.h"
+#include "runtime/engine/event_needs.h"
 #include "runtime/tools/serve/output.h"
 #include "runtime/tools/serve/tasks.h"
 
@@ -15,6 +16,7 @@ struct Needs {
   counts::EventSet events;
   std::vector<pmu::BranchFilter> branch_filters;
   bool per_cpu = false;
+  bool predictions = false;
 };
 
 // Disabled counters count too: a change of mind empties the code cache.
@@ -24,8 +26,11 @@ Needs needs_of(const Task& task) {
     needs.per_cpu |= counter.spec.cpu >= 0;
     if (counter.spec.source != pmu::CounterSpec::Source::Hardware) return;
     needs.events.bits |= counter.spec.events().bits;
-    if (const auto filter = perf::branch_filter_of(counter.event->attr))
+    if (perf::wants_memory_details(counter.event->attr)) needs.events.add(counts::Event::CacheMisses);
+    if (const auto filter = perf::branch_filter_of(counter.event->attr)) {
       needs.branch_filters.push_back(*filter);
+      needs.predictions |= (counter.event->attr.branch_sample_type & PERF_SAMPLE_BRANCH_NO_FLAGS) == 0;
+    }
   });
   return needs;
 }
@@ -70,8 +75,9 @@ void synchronize(const Caller& caller) {
   context.next_look = caller.thread.cpu.retired() + kBetweenLooks;
   if (!needs) return;
   context.log_branches(needs->branch_filters);
+  if (needs->predictions) context.predict_with(caller.thread.cpu.geometry());
   engine::CodeCache& cache = caller.thread.machine.space.cache();
-  cache.require({.tallies = counts::tallies_for(needs->events)});
+  engine::count_events(needs->events, cache);
   if (!needs->branch_filters.empty()) cache.add_once(engine::branch_log());
 }
 
@@ -101,7 +107,7 @@ InsnCount next_deadline(const Caller& caller) {
     synchronize(caller);
     step = next_step(caller);
   }
-  if (step.may_write_pebs_record) context.remember_state(cpu.registers, cpu.retired());
+  if (step.may_write_pebs_record) context.remember_state(cpu);
   return cpu.retired() + std::min(step.instructions, context.next_look - cpu.retired());
 }
 

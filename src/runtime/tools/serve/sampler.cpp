@@ -1,6 +1,7 @@
 #include "runtime/tools/serve/sampler.h"
 
 #include "common/perf/attributes.h"
+#include "common/perf/memory_access.h"
 #include "runtime/engine/guest_memory.h"
 #include "runtime/guest/sampled_state.h"
 #include "runtime/tools/serve/kernel_members.h"
@@ -14,18 +15,19 @@ using x86::Reg;
 // More than this goes to the ring at once, whatever the threshold and the skid.
 constexpr size_t kPebsBufferSize = kMiB;
 
-// We know the operation, and nothing of caches.
-uint64_t data_source(uint64_t operation) {
-  return operation << PERF_MEM_OP_SHIFT | PERF_MEM_S(LVL, NA) | PERF_MEM_S(SNOOP, NA) | PERF_MEM_S(LOCK, NA) |
-         PERF_MEM_S(TLB, NA) | PERF_MEM_S(LVLNUM, NA);
-}
-
-void set_data_access(perf::Sample& sample, counts::Event event, const engine::DataAddresses& addresses) {
-  const bool stores =
-      event == counts::Event::Stores || (event != counts::Event::Loads && addresses.loaded.raw == 0);
-  sample.data_address = stores ? addresses.stored : addresses.loaded;
-  if (sample.data_address.raw != 0)
-    sample.data_source = data_source(stores ? PERF_MEM_OP_STORE : PERF_MEM_OP_LOAD);
+void set_data_access(perf::Sample& sample, counts::Event event, const StateBefore& before,
+                     const counts::SimulatedCounts& now) {
+  const auto& [loaded, stored] = before.addresses;
+  // The models take an update for a read.
+  const perf::MemoryAccess load = perf::MemoryAccess::between(before.misses, now, false);
+  const perf::MemoryAccess store = perf::MemoryAccess::between(before.misses, now, true);
+  const bool stores = loaded.raw == 0 || (stored.raw != 0 && perf::is_sample_of_store(event, load, store));
+  sample.data_address = stores ? stored : loaded;
+  if (sample.data_address.raw == 0) return;
+  perf::MemoryAccess access = stores && loaded != stored ? store : load;
+  access.is_store = stores;
+  sample.data_source = access.data_source();
+  sample.weight = access.latency();
 }
 
 // The cycles of an instruction that the runtime performs come unannounced. Each has two bytes.
@@ -41,8 +43,7 @@ std::optional<GuestAddr> trap_before(GuestAddr pc) {
 perf::Sample Sampler::capture(const Counter& counter, const x86::Registers& registers) const {
   const perf_event_attr& attr = counter.event->attr;
   const auto wants = [&](uint64_t field) { return (attr.sample_type & field) != 0; };
-  perf::Sample sample{
-      .ip = registers.pc, .period = counter.spec.period, .data_source = data_source(PERF_MEM_OP_NA)};
+  perf::Sample sample{.ip = registers.pc, .period = counter.spec.period, .data_source = perf::kNoDataSource};
   // A PEBS record has the registers after its instruction. An unwinder needs those before.
   sample.registers =
       guest::in_perf_order(wants(PERF_SAMPLE_STACK_USER) ? registers : locked_.thread.cpu.registers);
@@ -82,7 +83,7 @@ void Sampler::write_pebs_record(pmu::Counter& overflowed) {
   if (before.retired + 1 == cpu.retired()) {
     sample = capture(counter, before.registers);
     sample.exact_ip = true;
-    set_data_access(sample, counter.spec.event, before.addresses);
+    set_data_access(sample, counter.spec.event, before, cpu.slot().simulated);
     if (const auto filter = perf::branch_filter_of(event.attr); filter && filter->call_stack)
       sample.branches = before.calls;
   } else {

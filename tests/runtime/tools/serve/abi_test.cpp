@@ -63,7 +63,16 @@ INSTANTIATE_TEST_SUITE_P(
         "waiting events_work_at_the_programs_limits", "killing in_the_middle_of_a_fork",
         "counting a_child_is_found_without_proc", "killing a_stopped_target_holds_up_nobody",
         "killing the_living_are_not_taken_for_dead", "papi_client overflow",
-        "papi_client overflow --cpu-model zen3", "papi_client overflow --cpu-model skylake"),
+        "papi_client overflow --cpu-model zen3", "papi_client overflow --cpu-model skylake",
+        "papi_client every_preset_can_be_added --cpu-model zen3",
+        "papi_client every_preset_can_be_added --cpu-model icelake", "papi_client misses --cpu-model zen3",
+        "papi_client misses --cpu-model skylake", "papi_client misses --hermetic",
+        "papi_client flops --cpu-model zen3", "papi_client flops --cpu-model icelake",
+        "misses known_patterns", "misses known_patterns --hermetic",
+        "misses a_signal_follows_the_load_that_missed", "misses samples_are_of_the_loads_that_missed",
+        "misses samples_are_of_the_branches_that_missed", "misses a_rep_overflows_many_times",
+        "misses a_sum_of_events_overflows_on_time --cpu-model zen3",
+        "misses estimated_cycles_overflow_on_time", "misses branch_stacks_have_the_mispredictions"),
     [](const auto& each) {
       std::string name = each.param;
       std::ranges::replace_if(
@@ -135,8 +144,8 @@ TEST(Run, PassesTheProgramThroughAndLeavesNoFiles) {
 
 TEST(Run, NamesWhatItRefuses) {
   const std::string err = run_case("counting refusals").err;
-  for (const char* what :
-       {"an event that excludes user mode", "a raw event", "an event with ldlat", "an event with config3"})
+  for (const char* what : {"an event that excludes user mode", "a raw event",
+                           "an event with a value in config1", "an event with config3"})
     EXPECT_THAT(err, HasSubstr(fmt::format("refused: {}", what)));
 }
 

@@ -74,7 +74,7 @@ TEST_F(PerfTool, StatKnowsTheCpuPmu) {
   const std::string program =
       dir.assemble("loop", "mov $1000, %ecx; 1: loop 1b; mov $231, %eax; xor %edi, %edi; syscall");
   const Outcome outcome = served(
-      {"stat", "-x;", "-e", "cpu/event=0xc0/u,cpu/conditional-branches,no_freeze/,cache-misses", program});
+      {"stat", "-x;", "-e", "cpu/event=0xc0/u,cpu/conditional-branches,no_freeze/,bus-cycles", program});
   EXPECT_THAT(outcome.err, ContainsRegex("^1004;.*\n1000;.*\n<not supported>;"));
 }
 
@@ -94,6 +94,45 @@ TEST_F(PerfTool, RecordsWithItsDefaults) { EXPECT_GT(share_of(report_of({}), "bu
 
 TEST_F(PerfTool, RecordsPreciseSamples) {
   EXPECT_GT(share_of(report_of({"-e", "instructions:upp", "-c", "100003"}), "busy"), 98);
+}
+
+constexpr const char* kWalker = R"(
+    volatile char memory[64 << 20];
+    __attribute__((noinline)) void dense(void) { for (int i = 0; i < 1000000; i++) memory[i % 4096]; }
+    __attribute__((noinline)) void sparse(void) { for (int i = 0; i < 1000000; i++) memory[i * 64]; }
+    int main(void) { dense(); sparse(); })";
+
+TEST_F(PerfTool, StatInDetailHasTheMissesOfSkidlessStat) {
+  const std::string program =
+      dir.assemble("walk",
+                   "lea m(%rip), %rax; mov $5000, %ecx; 1: mov (%rax), %dl; add $64, %rax; loop 1b;"
+                   "mov $231, %eax; xor %edi, %edi; syscall; .bss; .balign 4096; m: .skip 1 << 20");
+  const std::string table = served({"stat", "-dd", "-x;", program}).err;
+  const std::string own = in_directory(skidless({"stat", "-x;", "-e", "branch-misses", program})).err;
+  for (const std::string& row :
+       Argv{"5000;;L1-dcache-load-misses", "5000;;LLC-loads", "5000;;LLC-load-misses", "79;;dTLB-load-misses",
+            "1;;L1-icache-load-misses", "1;;iTLB-load-misses",
+            own.substr(0, own.find(';')) + ";;branch-misses"})
+    EXPECT_THAT(table, HasSubstr("\n" + row));
+  EXPECT_THAT(table, testing::Not(HasSubstr("not supported")));
+}
+
+TEST_F(PerfTool, RecordsWhereTheCachesMiss) {
+  ASSERT_EQ(served({"record", "-e", "cache-misses:pp", dir.compile("walker", kWalker, "-O1")}).exit_status,
+            0);
+  EXPECT_GT(share_of(in_directory({"perf", "report", "--stdio"}).out, "sparse"), 95);
+}
+
+TEST_F(PerfTool, MemSaysWhereEachLoadFoundItsLine) {
+  const std::string program = dir.compile("walker", kWalker, "-O1");
+  for (const char* model : {"zen3", "skylake"}) {
+    const Outcome recorded =
+        in_directory(skidless({"run", "--cpu-model", model, "--", "perf", "mem", "record", program}));
+    ASSERT_EQ(recorded.exit_status, 0) << recorded;
+    const std::string report = in_directory({"perf", "mem", "report", "--stdio", "--sort", "mem,sym"}).out;
+    EXPECT_THAT(report, ContainsRegex(R"(RAM hit +\[\.\] sparse)")) << model;
+    EXPECT_THAT(report, testing::Not(ContainsRegex(R"(L[23] hit +\[\.\] sparse)"))) << model;
+  }
 }
 
 TEST_F(PerfTool, RecordsCallersByFramePointer) { expect_callers({"-g"}, "-O0"); }
