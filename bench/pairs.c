@@ -14,7 +14,6 @@ struct Pair {
   const char* name;
   const char* sides[2];
   uint64_t (*run)(int side);
-  const char* unused;
 };
 #define PAIR(name, first, second)                                                                 \
   static uint64_t name(int side);                                                                 \

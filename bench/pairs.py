@@ -31,8 +31,7 @@ def cpu_seconds(command: list[str]) -> float:
     return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
 
-def cachegrind_counts(command: list[str], output: Path) -> dict[str, int]:
-    cpu_seconds([*CACHEGRIND, *GEOMETRY, f"--cachegrind-out-file={output}", *command])
+def cachegrind_counts(output: Path) -> dict[str, int]:
     lines = dict(line.split(":", 1) for line in output.read_text().splitlines() if line.startswith(("events", "summary")))
     return dict(zip(lines["events"].split(), map(int, lines["summary"].split())))
 
@@ -40,7 +39,8 @@ def cachegrind_counts(command: list[str], output: Path) -> dict[str, int]:
 def costs(skidless: str, command: list[str], output: Path) -> dict[str, int]:
     cpu_seconds([skidless, "stat", "--json", "-o", str(output), "-e", "estimated-cycles,cycles,instructions", "--", *command])
     found: dict[str, int] = json.loads(output.read_text())["counts"]
-    counts = cachegrind_counts(command, output)
+    cpu_seconds([*CACHEGRIND, *GEOMETRY, f"--cachegrind-out-file={output}", *command])
+    counts = cachegrind_counts(output)
     return found | {"cachegrind": sum(weight * counts[event] for event, weight in WEIGHTS.items())}
 
 

@@ -12,14 +12,13 @@ constexpr CpuModel kZen3{Vendor::Amd, 0x00a0'0f11};
 constexpr CpuModel kSkylake{Vendor::Intel, 0x0005'0654};
 constexpr CpuModel kIceLake{Vendor::Intel, 0x0006'06a6};
 
-// Those for which Debian 12's PAPI has presets.
+// Those for which Debian 12's PAPI has presets, all of which we count.
 bool is_well_known(const CpuModel& cpu) {
   const uint32_t family = cpu.family();
   const uint32_t model = cpu.model();
   if (cpu.vendor == Vendor::Amd) return family == 0x17 || (family == 0x19 && model < 0x10);
-  // Ivy Bridge, Haswell, Broadwell, Skylake and its refreshes, and Ice Lake servers.
-  constexpr std::array<uint32_t, 17> kModels{58, 62, 60, 63, 69,  70,  61,  71, 79,
-                                             86, 78, 94, 85, 142, 158, 106, 108};
+  // Haswell, Broadwell, Skylake and its refreshes, and Ice Lake servers.
+  constexpr std::array<uint32_t, 15> kModels{60, 63, 69, 70, 61, 71, 79, 86, 78, 94, 85, 142, 158, 106, 108};
   return family == 6 && std::ranges::count(kModels, model) != 0;
 }
 

@@ -66,9 +66,9 @@ Result<Event, Refusal> cache_event(uint64_t config) {
   return kCannotCount;
 }
 
-Result<Counted, Refusal> raw_event(uint64_t config, const CpuModel& cpu) {
+Result<Counted, Refusal> raw_event(const perf_event_attr& attr, uint64_t config1, const CpuModel& cpu) {
   for (const RawCode& code : raw_codes(cpu)) {
-    if (code.config == config) return code.counted;
+    if (code.config == (attr.config & ~kIgnoredRawBits) && code.config1 == config1) return code.counted;
   }
   return kUnknownRawCode;
 }
@@ -89,7 +89,7 @@ Result<Counted, Refusal> event_by_config(const perf_event_attr& attr, const CpuM
       return kUnknownRawCode;
     return Counted{event};
   }
-  if (attr.type == PERF_TYPE_RAW) return raw_event(attr.config & ~kIgnoredRawBits, cpu);
+  if (attr.type == PERF_TYPE_RAW) return raw_event(attr, 0, cpu);
   // The upper half may name a PMU.
   if (const uint64_t pmu = attr.config >> PERF_PMU_TYPE_SHIFT; pmu != 0 && pmu != PERF_TYPE_RAW)
     return kCannotCount;
@@ -108,6 +108,9 @@ bool is_hardware_type(uint32_t type) {
 
 Result<Counted, Refusal> event_for(const perf_event_attr& attr, const CpuModel& cpu) {
   constexpr uint64_t kLongestLdlat = 0xffff;
+  if (attr.type == PERF_TYPE_RAW && attr.config1 != 0) {
+    if (auto counted = raw_event(attr, attr.config1, cpu)) return counted;
+  }
   auto counted = event_by_config(attr, cpu);
   if (!counted || attr.config1 == 0 || counted->never_happens) return counted;
   if (*counted != Counted{Event::Loads} || attr.config1 > kLongestLdlat) return kUnknownConfig1;

@@ -55,6 +55,7 @@ constexpr int kIntel = kOtherAmd - 1;
 constexpr int kZen = kFirstZen | kLaterZen;
 constexpr int kAmd = kOtherAmd | kZen;
 constexpr int kBeforeSunnyCove = kSandyBridge | kHaswellCore | kSkylakeCore;
+constexpr int kHaswellAndSkylake = kHaswellCore | kSkylakeCore;
 constexpr int kEarlyCoves = kSunnyCove | kGoldenCove;
 constexpr int kSkylakeToGoldenCove = kSkylakeCore | kEarlyCoves;
 constexpr int kHaswellToGoldenCove = kHaswellCore | kSkylakeToGoldenCove;
@@ -147,7 +148,7 @@ constexpr ListedCode kCodes[] = {
     {kHaswellToGoldenCove, {0xc224, kL2StoreHits}},
     {kHaswellToGoldenCove, {0xc424, kL2FetchHits}},
     {kHaswellCore, {0x4424, kL2FetchHits}},
-    {kHaswellCore | kSkylakeCore, {0x3824, kNever}},
+    {kHaswellAndSkylake, {0x3824, kNever}},
     {kSandyBridge, {0x0324, {Event::L1LoadMisses}}},
     {kSandyBridge, {0x0c24, {Event::L1StoreMisses}}},
     {kSandyBridge, {0x3024, {Event::L1FetchMisses}}},
@@ -165,10 +166,28 @@ constexpr ListedCode kCodes[] = {
     {kUpToSunnyCove, {0x08b0, {Event::L2LoadMisses}}},
     {kUpToSunnyCove, {0x04b0, {Event::L2StoreMisses}}},
     // Page walks.
-    {kHaswellCore | kSkylakeCore, {0x0108, {Event::TlbLoadMisses}}},
+    {kHaswellAndSkylake, {0x0108, {Event::TlbLoadMisses}}},
     {kSandyBridge, {0x8108, {Event::TlbLoadMisses}}},
     {kBeforeSunnyCove, {0x0149, {Event::TlbStoreMisses}}},
     {kBeforeSunnyCove, {0x0185, {Event::TlbFetchMisses}}},
+    // The models have no pipeline to stall or to fill, and write no line back.
+    {kHaswellAndSkylake, {0x01a2, kNever}},
+    {kHaswellAndSkylake, {0x08a2, kNever}},
+    {kHaswellAndSkylake, {0x180'01c2, kNever}},
+    {kHaswellAndSkylake, {0x400'01c2, kNever}},
+    {kHaswellAndSkylake, {0x400'1879, kNever}},
+    {kHaswellAndSkylake, {0x400'2479, kNever}},
+    {kSkylakeCore, {0x400'019c, kNever}},
+    {kHaswellCore, {0x0279, kNever}},
+    {kHaswellCore, {0x10f0, kNever}},
+    // OFFCORE_RESPONSE: requests with any result of a snoop, and those that find a line in another core.
+    {kHaswellCore, {0x01b7, {Event::CacheReferences}, 0x3f'8001'8fff}},
+    {kHaswellCore, {0x01b7, kNever, 0x10'0001'8fff}},
+    {kHaswellCore, {0x01b7, kNever, 0x08'0001'8fff}},
+    {kSkylakeCore, {0x01b7, {Event::CacheReferences}, 0x3f'8001'85b7}},
+    {kSkylakeCore, {0x01b7, {Event::CacheReferences}, 0x3f'8001'8007}},
+    {kSkylakeCore, {0x01b7, kNever, 0x08'0001'85b7}},
+    {kSkylakeCore, {0x01b7, kNever, 0x08'0001'8007}},
 
     {kAmd, {0x00c3, {Event::BranchMisses}}},
     {kAmd, {0x00c9, {Event::ReturnMisses}}},

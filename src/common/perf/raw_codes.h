@@ -24,6 +24,7 @@ struct Counted {
 struct RawCode {
   uint64_t config;  // the event number, and the unit mask above it
   Counted counted;
+  uint64_t config1 = 0;  // unless it is 0, a part of the code
 };
 
 // The codes that we count. Of a hybrid CPU they are those of its P-cores. For a model that

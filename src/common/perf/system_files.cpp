@@ -42,7 +42,7 @@ constexpr std::string_view kTopdownNames[] = {"retiring",  "bad-spec",      "fe-
 constexpr int kNoSuchType = 0x7000'0000;
 
 std::string terms_for(Event event, const CpuModel& cpu) {
-  for (const auto& [config, counted] : raw_codes(cpu)) {
+  for (const auto& [config, counted, config1] : raw_codes(cpu)) {
     if (counted != Counted{event}) continue;
     const uint64_t unit_mask = (config >> 8 & 0xff) | config >> 40 << 8;
     return fmt::format("event={:#04x}", config & 0xff) +

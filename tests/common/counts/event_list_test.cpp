@@ -52,7 +52,7 @@ TEST(EventList, ListsARepeatedEventOnceInItsFirstSpelling) {
 TEST(EventList, SuggestsTheNearestEvent) {
   EXPECT_THAT(complaint_about("instrutcions"), HasSubstr("did you mean 'instructions'?"));
   EXPECT_THAT(complaint_about("calls,taken:u"), HasSubstr("did you mean 'taken-branches'?"));
-  EXPECT_THAT(complaint_about("branch-misses"), HasSubstr("did you mean 'branches'?"));
+  EXPECT_THAT(complaint_about("branch-miss"), HasSubstr("did you mean 'branch-misses'?"));
 }
 
 TEST(EventList, RefusesKernelModeAndUnknownModifiers) {
@@ -69,9 +69,10 @@ TEST(EventList, RefusesMalformedLists) {
 }
 
 TEST(Events, AreAllInTheManual) {
-  const std::string manual = test::read_file(test::source_path("docs/guide/events.md"));
+  const std::string manual = test::read_file(test::source_path("docs/guide/events.md")) +
+                             test::read_file(test::source_path("docs/guide/models.md"));
   for (const EventInfo& known : all_events()) {
-    EXPECT_THAT(manual, HasSubstr("| `" + std::string(known.name) + "` |"));
+    EXPECT_THAT(manual, HasSubstr("`" + std::string(known.name) + "`"));
     for (const std::string_view alias : known.aliases) EXPECT_THAT(manual, HasSubstr(std::string(alias)));
   }
 }

@@ -92,7 +92,7 @@ TEST(SampleRecord, HasAnyChoiceOfFieldsInTheKernelsOrder) {
         {PERF_SAMPLE_READ, {2, 1, 6}},
         {PERF_SAMPLE_CALLCHAIN, {3, PERF_CONTEXT_USER, 25, 26}},
         {PERF_SAMPLE_RAW, {halves(4, 0)}},
-        {PERF_SAMPLE_BRANCH_STACK, {1, 27, 28, 0}},
+        {PERF_SAMPLE_BRANCH_STACK, {1, 27, 28, /*predicted*/ 2}},
         {PERF_SAMPLE_REGS_USER, {PERF_SAMPLE_REGS_ABI_64, 31, 33}},
         {PERF_SAMPLE_STACK_USER, {16, 0x5555'5555'5555'5555, 0, 8}},
         {test::any_flag() ? PERF_SAMPLE_WEIGHT : PERF_SAMPLE_WEIGHT_STRUCT, {0}},

@@ -152,10 +152,13 @@ std::string Comparison::sample_misses(counts::Event event, uint64_t period) {
   Cpu& cpu = thread_.cpu;
   for (uint64_t goal = period; cpu.retired().raw < trace_->length();) {
     const bool is_held = cpu.hold_short_of(event, goal, goal - counts()[event]);
+    const InsnCount before = cpu.retired();
     const Stop stop = cpu.run_until(is_held ? InsnCount{trace_->length()} : cpu.retired() + 1);
     if (is_held && counts()[event] >= goal)
       return fmt::format("held short of {} {}, it came to {}", goal, counts::info(event).name,
                          counts()[event]);
+    // After a fault, the trace's state for this count is the one before the fault.
+    if (stop.reason != Stop::Reason::Fault && cpu.retired() == before) continue;
     while (counts()[event] >= goal) goal += period;
     const Snapshot& expected = stop.reason == Stop::Reason::Fault ? trace_->faults.at(faults_seen_++)
                                                                   : trace_->states[cpu.retired().raw];

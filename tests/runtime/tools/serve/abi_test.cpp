@@ -65,6 +65,8 @@ INSTANTIATE_TEST_SUITE_P(
         "killing the_living_are_not_taken_for_dead", "papi_client overflow",
         "papi_client overflow --cpu-model zen3", "papi_client overflow --cpu-model skylake",
         "papi_client every_preset_can_be_added --cpu-model zen3",
+        "papi_client every_preset_can_be_added --cpu-model skylake",
+        "papi_client every_preset_can_be_added --hermetic",
         "papi_client every_preset_can_be_added --cpu-model icelake", "papi_client misses --cpu-model zen3",
         "papi_client misses --cpu-model skylake", "papi_client misses --hermetic",
         "papi_client flops --cpu-model zen3", "papi_client flops --cpu-model icelake",
