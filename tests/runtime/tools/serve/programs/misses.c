@@ -62,7 +62,7 @@ CASE(known_patterns) {
 
   // A thousand lines of code, twice.
   const int code = open_own(CACHE(L1I, READ));
-  MEASURED(code, 2, 0, ".balign 64; 9: .rept 1000; jmp 1f; .balign 64; 1: .endr; dec %%r9; jnz 9b");
+  MEASURED(code, 2, 0, ".balign 64; 9: .rept 1000; jmp 1f; .balign 64; 1:; .endr; dec %%r9; jnz 9b");
   WITHIN(count_of(code), 2002, 2004);
 
   // A branch that is taken every third time is learnt, and so are calls of two functions in turn.

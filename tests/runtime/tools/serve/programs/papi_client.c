@@ -69,7 +69,7 @@ CASE(every_preset_can_be_added) {
 
 CASE(misses) {
   enum { LINES = 100000 };
-  static volatile char lines[LINES][64];
+  static volatile char lines[LINES][64] __attribute__((used));
   EQUAL(PAPI_library_init(PAPI_VER_CURRENT), PAPI_VER_CURRENT);
   for (const int* event = (const int[]){PAPI_L1_DCM, PAPI_L2_DCM, 0}; *event != 0; event++) {
     const int set = start_with(*event);
