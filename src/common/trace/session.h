@@ -20,9 +20,12 @@ struct FileId {
 struct RecordSession {
   static constexpr uint64_t kMinMemory = 512 * kKiB;
   static constexpr uint64_t kMemory = 32 * kMiB;
+  // Enough for 4 GiB of shared pages that are written. It takes memory only as it is used.
+  static constexpr uint64_t kStamps = 256 * kMiB;
 
   uint64_t memory_size = 0;
-  int64_t started = 0;  // in seconds since 1970
+  uint64_t stamps_size = 0;  // behind that memory
+  int64_t started = 0;       // in seconds since 1970
   // The program's stdout and stderr, which a replay prints again. An inode of 0 matches nothing.
   std::array<FileId, 2> printed;
   // An errno, once any process has failed to write. Then all stop recording, and the program runs on.

@@ -99,9 +99,12 @@ Result<RecordSession> create_record_session() {
                  .cause = fmt::format("files are limited to {} bytes", limit_on(RLIMIT_FSIZE)),
                  .remedy = "lift the limit (ulimit -f unlimited)"};
   }
-  auto session = RecordSession::create(size);
+  const uint64_t stamps_size =
+      limit_on(RLIMIT_FSIZE) - size >= trace::RecordSession::kStamps ? trace::RecordSession::kStamps : 0;
+  auto session = RecordSession::create(size + stamps_size);
   if (!session) return session;
   (*session)->memory_size = size;
+  (*session)->stamps_size = stamps_size;
   (*session)->started = time(nullptr);
   (*session)->start_time = monotonic_time();
   (*session)->awake = 1;

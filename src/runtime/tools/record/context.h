@@ -44,6 +44,7 @@ struct Context final : guest::ToolData {
   bool has_turn = false;
   // From its first turn until it ends in one.
   bool is_alive = false;
+  bool logs_stores = false;
 
   std::optional<OpenEvent> event;
   InsnCount at_last_event;

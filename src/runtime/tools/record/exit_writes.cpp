@@ -94,6 +94,14 @@ bool ExitWrites::undo() {
   return unnoticed;
 }
 
+std::vector<GuestAddr> words_written_at_death(const ExitAddresses& addresses) {
+  std::vector<GuestAddr> words;
+  walk_robust_list(addresses.robust_list,
+                   [&](GuestAddr futex, uint32_t /*word*/, bool /*is_pending*/) { words.push_back(futex); });
+  if (addresses.clear_tid.raw != 0) words.push_back(addresses.clear_tid);
+  return words;
+}
+
 void record_exit_writes(Journal& journal, const ExitAddresses& addresses) {
   if (addresses.robust_list.raw == 0 && addresses.clear_tid.raw == 0) return;
   const guest::FaultsAllowed allowed(true);

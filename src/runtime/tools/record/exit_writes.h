@@ -45,6 +45,9 @@ class ExitWrites {
   std::vector<Change> changes_;
 };
 
+// Those that the kernel would change if the thread ended now.
+std::vector<GuestAddr> words_written_at_death(const ExitAddresses& addresses);
+
 // For a thread that SIGKILL may have ended: records what the kernel has then written to this address space.
 void record_exit_writes(Journal& journal, const ExitAddresses& addresses);
 // The same for all threads of the other processes that share the runner's address space.

@@ -188,12 +188,15 @@ void Journal::add_memory(GuestRange range) {
                             ? wanted
                             : engine::read_guest_prefix(at, buffer_.data(), wanted);
     add_bytes(at, buffer().first(size));
+    sharer_->wrote(at, buffer().first(size));
     if (size != wanted) return;
   }
 }
 
 void Journal::wrote(GuestAddr to, trace::Bytes bytes) {
-  if (is_guests(to)) add_bytes(to, bytes);
+  if (!is_guests(to)) return;
+  add_bytes(to, bytes);
+  sharer_->wrote(to, bytes);
 }
 
 }  // namespace skidless::record

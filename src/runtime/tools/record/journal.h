@@ -43,6 +43,8 @@ class Journal final : public engine::WriteObserver {
   std::span<std::byte> buffer() { return buffer_; }
 
   void wrote(GuestAddr to, trace::Bytes bytes) override;
+  // It hears of those writes, and of `add_memory`.
+  void share_writes_with(engine::WriteObserver& observer) { sharer_ = &observer; }
 
  private:
   trace::StreamWriter::Files files() const;
@@ -53,6 +55,7 @@ class Journal final : public engine::WriteObserver {
   bool is_guests(GuestAddr address) const;
 
   RunState& run_;
+  engine::WriteObserver* sharer_ = nullptr;
   std::optional<trace::StreamWriter> writer_;
   trace::StreamId id_ = 0;
   Context* runner_ = nullptr;

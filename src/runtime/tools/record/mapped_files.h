@@ -17,9 +17,16 @@ bool has_outside_writer(const RunState& run, int fd, const struct stat& file);
 // For the mapping at `address`.
 void warn_of_outside_writer(guest::Thread& thread, GuestAddr address);
 
-// The large holes in a mapping of `fd` from `offset` on, by address. A file of modest size has none.
-std::vector<GuestRange> holes_in_mapping(int fd, const struct stat& status, GuestRange range,
-                                         uint64_t offset);
+// The holes of at least `min_size` in a mapping of `fd` from `offset` on, by address. They are whole pages.
+std::vector<GuestRange> holes_in_file(int fd, GuestRange range, uint64_t offset, uint64_t min_size);
+// Only large ones, and none in a file of modest size.
+std::vector<GuestRange> holes_worth_a_piece(int fd, const struct stat& status, GuestRange range,
+                                            uint64_t offset);
+
+// Whether the file is on a tmpfs. Reading one of its holes through a mapping would fill it.
+bool is_in_memory(int fd);
+// For a mapping of such a file, or of shared memory. It may miss any.
+std::vector<GuestRange> holes_in_memory(GuestRange range);
 
 // The parts of `range` that are not in `holes`, which are in order.
 std::vector<GuestRange> without(GuestRange range, const std::vector<GuestRange>& holes);

@@ -126,21 +126,24 @@ void MappingSyscall::store_pieces(const trace::Map& map, const std::vector<Guest
 void MappingSyscall::add_file(trace::Map map, const struct stat& status) {
   const bool is_shared = (call_.args[3] & MAP_TYPE) != MAP_PRIVATE;
   const auto fd = static_cast<int>(call_.args[4]);
-  const std::vector<GuestRange> holes = holes_in_mapping(fd, status, map.range, map.offset);
   Object& object = views_.add({.range = map.range,
                                .id = id_of(status),
                                .offset = map.offset,
                                .is_shared = is_shared,
                                .makes_live = is_shared && (map.protection & PROT_WRITE) != 0,
-                               .holes = holes});
+                               .is_in_memory = is_shared && is_in_memory(fd),
+                               .fd = fd});
   if (is_shared && !std::exchange(object.outside_was_searched, true) &&
       has_outside_writer(recording_.run, fd, status)) {
     warn_of_outside_writer(*context_.thread, map.range.start);
+    object.tracking = Object::Tracking::Opaque;
     views_.note_writer(object, true);
   }
   const std::string path = guest::path_of(*context_.thread, fd);
   map.path = path;
   const bool is_stored = !object.is_live && !journal_.has_failed();
+  const auto holes =
+      is_stored ? holes_worth_a_piece(fd, status, map.range, map.offset) : std::vector<GuestRange>();
   const bool in_pieces = !holes.empty() && !is_elf(fd);
   if (is_stored && !in_pieces) {
     map.backing = trace::Backing::File;
@@ -173,7 +176,8 @@ void MappingSyscall::map() {
   } else if (has_file) {
     add_file({.range = range, .protection = protection, .offset = call_.args[5]}, status);
   } else if ((flags & MAP_TYPE) != MAP_PRIVATE) {
-    add_live_view({range, {kAnonymousDevice, ++recording_.run.last_unique}, 0, true, true, true}, protection);
+    add_live_view({range, {kAnonymousDevice, ++recording_.run.last_unique}, 0, true, true, true, true},
+                  protection);
   } else {
     journal_.add(trace::Map{range, protection, (flags & MAP_GROWSDOWN) != 0});
   }
@@ -279,14 +283,9 @@ void MappingSyscall::advise() {
       if (static_cast<int>(call_.args[2]) == MADV_FREE)
         sys::call(SYS_madvise, range.start, range.size(), MADV_DONTNEED);
       if (!range.empty()) journal_.add(trace::Discard{range});
-      return views_.distrust(range);
+      return views_.distrust_private(range);
     }
-    case MADV_REMOVE: {
-      const GuestRange range = perform_advice(asked);
-      // It punches a hole in the file even through a read-only mapping.
-      views_.make_writable(range);
-      return views_.distrust(range);
-    }
+    case MADV_REMOVE: return views_.note_removal(perform_advice(asked));
     case MADV_DONTFORK: return recording_.not_inherited.set(perform_advice(asked), {});
     case MADV_DOFORK: return recording_.not_inherited.erase(perform_advice(asked));
     case MADV_WIPEONFORK: return recording_.wiped_on_fork.set(perform_advice(asked), {});
@@ -303,7 +302,7 @@ void MappingSyscall::attach_segment() {
   const uint64_t flags = call_.args[2];
   forget(range);
   add_live_view(
-      {range, {kSegmentDevice, call_.args[0] & UINT32_MAX}, 0, true, true},
+      {range, {kSegmentDevice, call_.args[0] & UINT32_MAX}, 0, true, true, false, true},
       PROT_READ | ((flags & SHM_RDONLY) == 0 ? PROT_WRITE : 0) | ((flags & SHM_EXEC) != 0 ? PROT_EXEC : 0));
 }
 

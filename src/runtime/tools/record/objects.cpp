@@ -44,6 +44,8 @@ void Objects::release(Object& object) {
   if (--object.mappers != 0) return;
   if (object.has_stranger) object.outside_was_searched = false;
   object.is_live = object.has_stranger = object.is_contended = false;
+  object.tracking = Object::Tracking::Compared;
+  object.stamps = 0;
 }
 
 void Objects::make_live(Object& object, bool by_a_stranger) {

@@ -157,7 +157,14 @@ void Recorder::stop_handled(Thread& thread) {
 InsnCount Recorder::deadline(Thread& thread) {
   recording_.views.record_rings();
   recording_.journal.observe_writes(false);
-  const Context& context = context_of(thread);
+  Context& context = context_of(thread);
+  if (recording_.views.needs_stores()) {
+    if (!std::exchange(context.logs_stores, true)) {
+      thread.machine.space.cache().add_once(engine::store_log());
+      thread.cpu.set_reader(engine::store_log(), &recording_.views);
+    }
+    recording_.views.stack_moved({thread.cpu.registers[Reg::Rsp]});
+  }
   return std::min(recording_.turns.next_look(context),
                   chaos_ ? chaos_->deadline(context) : InsnCount::never());
 }

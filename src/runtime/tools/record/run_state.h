@@ -22,6 +22,13 @@ struct Object {
     bool operator==(const Stamp&) const = default;
   };
 
+  // How a process finds what others have written. It only moves down this list while the object is mapped.
+  enum class Tracking : uint8_t {
+    Compared,
+    Logged,
+    Opaque,  // compared after all, since some writes cannot be logged
+  };
+
   FileId id;
   std::atomic<uint32_t> mappers;
   // Its bytes can change while it is mapped.
@@ -30,6 +37,8 @@ struct Object {
   std::atomic<bool> has_stranger;
   // Live, and within reach of several processes. It stays so until the last of them has caught up.
   std::atomic<bool> is_contended;
+  std::atomic<Tracking> tracking;
+  std::atomic<uint64_t> stamps;  // see WriteStamps
   bool outside_was_searched;
   std::atomic<bool> is_stored;
   Stamp stamp;  // of the file, when it was stored
@@ -63,6 +72,9 @@ struct RunState {
   // Held by whoever runs, of all processes that share changing memory.
   alignas(64) sync::RobustLock shared_turn;
   std::atomic<uint64_t> shared_turns_taken;
+  // See WriteStamps.
+  std::atomic<uint64_t> stamp_time;
+  std::atomic<uint64_t> stamp_cells_used;
   // Keeps the tickets in the order of the output. By channel.
   alignas(64) std::array<sync::RobustLock, 2> print_locks;
   sync::RobustLock objects_lock;

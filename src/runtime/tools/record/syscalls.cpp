@@ -154,13 +154,46 @@ std::optional<long> refusal_to_print(long number) {
   }
 }
 
-Views::Part part_written(const Object& object, const Syscall& call) {
-  const auto fd = static_cast<int>(call.args[0]);
-  if ((call.number != SYS_write && call.number != SYS_pwrite64) ||
-      (sys::call(SYS_fcntl, fd, F_GETFL) & O_APPEND) != 0)
-    return {&object};
-  const uint64_t start = call.number == SYS_write ? sys::call(SYS_lseek, fd, 0, SEEK_CUR) : call.args[3];
-  return {&object, start, start + std::min(call.args[2], UINT64_MAX - start)};
+// Where the call starts to write.
+uint64_t offset_written(int fd, const Syscall& call, uint64_t size) {
+  constexpr uint64_t kNoAppend = 0x20;
+  const bool takes_flags = call.number == SYS_pwritev2;
+  const uint64_t flags = takes_flags ? call.args[5] : 0;
+  if ((flags & RWF_APPEND) != 0 ||
+      ((flags & kNoAppend) == 0 && (sys::call(SYS_fcntl, fd, F_GETFL) & O_APPEND) != 0))
+    return size;
+  if (call.number == SYS_pwrite64 || call.number == SYS_pwritev ||
+      (takes_flags && call.args[3] != UINT64_MAX))
+    return call.args[3];
+  if ((call.number == SYS_splice || call.number == SYS_copy_file_range) && call.args[3] != 0)
+    return engine::read_guest<uint64_t>({call.args[3]}).value_or(0);
+  return sys::call(SYS_lseek, fd, 0, SEEK_CUR);
+}
+
+bool returns_bytes_written(long number) {
+  return number != SYS_ftruncate && number != SYS_fallocate && number != SYS_ioctl;
+}
+
+// All that the call may change.
+Views::Part part_written(Object& object, int fd, const Syscall& call) {
+  struct stat status {};
+  sys::call(SYS_fstat, fd, &status);
+  const auto size = static_cast<uint64_t>(status.st_size);
+  const auto from = [](uint64_t start, uint64_t length) {
+    return Extent{start, start + std::min(length, UINT64_MAX - start)};
+  };
+  if (call.number == SYS_ftruncate)
+    return {&object, {std::min(size, call.args[1]), std::max(size, call.args[1])}, call.args[1] > size};
+  if (call.number == SYS_fallocate) {
+    const Extent asked = from(call.args[2], call.args[3]);
+    const auto mode = static_cast<int>(call.args[1]) & ~FALLOC_FL_KEEP_SIZE;
+    if (mode == 0) return {&object, {size, std::max(size, asked.end)}, true};
+    const bool clears = mode == FALLOC_FL_PUNCH_HOLE || mode == FALLOC_FL_ZERO_RANGE;
+    return {&object, {asked.start, clears ? asked.end : UINT64_MAX}};
+  }
+  if (call.number == SYS_ioctl) return {&object};
+  const bool has_size = call.number == SYS_write || call.number == SYS_pwrite64;
+  return {&object, from(offset_written(fd, call, size), has_size ? call.args[2] : UINT64_MAX)};
 }
 
 // Has all who map the file take turns with this process, from here until `stop_changing`.
@@ -178,19 +211,21 @@ void stop_changing(Recording& recording, Context& context) {
   recording.turns.insist_on_sharing(context, false);
 }
 
-void change_file(Recording& recording, Context& context, Syscall& call, FileId id) {
-  const Object* object = start_changing(recording, context, id);
+void change_file(Recording& recording, Context& context, Syscall& call, int fd, FileId id) {
+  Object* object = start_changing(recording, context, id);
   // The source of a splice can block.
   const bool gives_up = call.number == SYS_splice;
   if (object == nullptr) return perform_described(recording, context, call, gives_up);
-  const Views::Part part = part_written(*object, call);
+  Views::Part part = part_written(*object, fd, call);
   recording.views.remember(part);
   perform_described(recording, context, call, gives_up);
-  recording.views.record_changes(part);
+  if (returns_bytes_written(call.number)) part.extent.end = part.extent.start + std::max(call.result, 0L);
+  recording.views.record_changes(part, fd);
   stop_changing(recording, context);
 }
 
-void perform_writing(Recording& recording, Context& context, Syscall& call, const Descriptor& target) {
+void perform_writing(Recording& recording, Context& context, Syscall& call, int fd) {
+  const Descriptor target = context.descriptors->at(fd);
   const bool only_resizes = call.number == SYS_ftruncate || call.number == SYS_fallocate;
   if (target.kind == Descriptor::Kind::ProcessMemory) {
     context.thread->machine.refuse("a write to /proc/PID/mem",
@@ -201,7 +236,7 @@ void perform_writing(Recording& recording, Context& context, Syscall& call, cons
     if (!refusal) return perform_printing_syscall(recording, context, call, target.channel);
     call.result = *refusal;
   } else if (target.kind == Descriptor::Kind::File) {
-    change_file(recording, context, call, target.id);
+    change_file(recording, context, call, fd, target.id);
   } else {
     perform_plainly(recording, context, call);
   }
@@ -251,9 +286,9 @@ void after_success(Recording& recording, Context& context, const Syscall& call) 
   if (call.number == SYS_set_tid_address) context.exit_addresses->clear_tid = {call.args[0]};
   if (call.number == SYS_set_robust_list) context.exit_addresses->robust_list = {call.args[0]};
   if (const auto id = truncated_file(context, call)) {
-    const Object* object = start_changing(recording, context, *id);
+    Object* object = start_changing(recording, context, *id);
     if (object == nullptr) return;
-    recording.views.distrust(*object);
+    recording.views.note_truncation(*object);
     stop_changing(recording, context);
   }
 }
@@ -281,7 +316,7 @@ void record_syscall(Recording& recording, Context& context, Syscall& call) {
   }
   before_syscall(recording, call);
   if (const auto argument = call.origin == Syscall::Origin::Guest ? written_descriptor(call) : std::nullopt) {
-    perform_writing(recording, context, call, context.descriptors->at(call.args[*argument]));
+    perform_writing(recording, context, call, static_cast<int>(call.args[*argument]));
   } else {
     guest::follow(*context.descriptors, guest::descriptor_change(call),
                   [&] { return perform_plainly(recording, context, call); });

@@ -52,7 +52,7 @@ void Turns::start_afresh(Context& context) {
   std::construct_at(&own_turn_);
   threads = processes = 1;
   waiting = 0;
-  has_run_turn_ = insists_ = false;
+  views_.has_run_turn = insists_ = false;
   take_first(context);
   stay(context);
 }
@@ -110,8 +110,10 @@ void Turns::join_run(Context& context, Wait how) {
   if (must_share()) {
     if (presence_ != nullptr) presence_->seen = Presence::kIdle;
     const AwaitingTurn awaiting(run_, context);
-    warn_if_stolen(context, run_.shared_turn.lock(context.key, how));
-    has_run_turn_ = true;
+    const Outcome outcome = run_.shared_turn.lock(context.key, how);
+    warn_if_stolen(context, outcome);
+    if (outcome != Outcome::Taken) views_.distrust_stamps();
+    views_.has_run_turn = true;
     run_.shared_turns_taken++;
     catch_up();
   }
@@ -126,7 +128,7 @@ void Turns::record_outside_changes() {
 bool Turns::release_run(Context& context) {
   views_.remember();
   if (presence_ != nullptr) presence_->seen.store(Presence::kIdle, std::memory_order_release);
-  return std::exchange(has_run_turn_, false) && run_.shared_turn.unlock(context.key);
+  return std::exchange(views_.has_run_turn, false) && run_.shared_turn.unlock(context.key);
 }
 
 void Turns::leave_run(Context& context) { release_run(context); }
@@ -166,7 +168,8 @@ void Turns::announce(const Context& context) {
 
 void Turns::regroup(Context& context) {
   const bool has_news = views_.take_news();
-  if (!has_news && !views_.needs_review() && run_.news == seen_news_ && has_run_turn_ == must_share()) return;
+  if (!has_news && !views_.needs_review() && run_.news == seen_news_ && views_.has_run_turn == must_share())
+    return;
   release_run(context);
   if (has_news) announce(context);
   join_run(context);
@@ -182,14 +185,16 @@ void Turns::look(Context& context) {
   if (context.thread->cpu.retired() - context.at_last_event >= kBetweenEvents) journal_.pause();
   const sync::RobustLock& run_turn = run_.shared_turn;
   if (!is_wanted()) return;
-  const bool is_urgent = own_turn_.is_wanted_urgently() || (has_run_turn_ && run_turn.is_wanted_urgently());
+  const bool is_urgent =
+      own_turn_.is_wanted_urgently() || (views_.has_run_turn && run_turn.is_wanted_urgently());
   const uint64_t now = monotonic_time();
   if (wanted_since_ == 0) wanted_since_ = now;
   if (now - wanted_since_ >= (is_urgent ? kUrgentSlice : kSlice)) pass(context);
 }
 
 InsnCount Turns::next_look(const Context& context) const {
-  return context.thread->cpu.retired() + (threads > 1 || has_run_turn_ ? kBetweenLooks : kBetweenLooksAlone);
+  return context.thread->cpu.retired() +
+         (threads > 1 || views_.has_run_turn ? kBetweenLooks : kBetweenLooksAlone);
 }
 
 }  // namespace skidless::record

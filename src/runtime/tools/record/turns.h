@@ -21,7 +21,9 @@ class Turns {
   // Around something that can block.
   void give_up(Context& context);
   void take(Context& context);
-  bool is_wanted() const { return own_turn_.is_wanted() || (has_run_turn_ && run_.shared_turn.is_wanted()); }
+  bool is_wanted() const {
+    return own_turn_.is_wanted() || (views_.has_run_turn && run_.shared_turn.is_wanted());
+  }
   // Lets a waiting thread run first.
   void pass(Context& context);
   // The same, but keeping the address space's own turn.
@@ -66,7 +68,6 @@ class Turns {
   std::atomic<uint32_t> own_turns_taken_ = 0;
   Presence* presence_ = nullptr;
   uint32_t seen_news_ = 0;
-  bool has_run_turn_ = false;
   bool insists_ = false;
   uint64_t wanted_since_ = 0;
 };

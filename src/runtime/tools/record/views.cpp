@@ -10,9 +10,8 @@ namespace skidless::record {
 namespace {
 
 using guest::layout::kEverywhere;
-// Up to here, views are compared even if no other process of the run has them. That finds outsiders.
+// Up to here, views are compared, even if no other process of the run has them. That finds outsiders.
 constexpr uint64_t kCheapToCompare = 256 * kKiB;
-constexpr size_t kLine = 64;
 
 bool is_all_zero(trace::Bytes bytes) {
   return bytes[0] == std::byte{} && std::memcmp(bytes.data(), bytes.data() + 1, bytes.size() - 1) == 0;
@@ -25,12 +24,17 @@ Views::Hold::~Hold() {
   owner.holds_.erase(id);
 }
 
-GuestRange Views::View::range_of(const Part& part) const {
+GuestRange Views::View::range_of(Extent extent) const {
   const auto address = [&](uint64_t at) {
     return range.start + std::min(std::max(at, offset) - offset, range.size());
   };
-  if (part.object != hold->object) return {};
-  return {address(part.start).page_down(), address(part.end).page_up()};
+  return {address(extent.start), address(extent.end)};
+}
+
+GuestRange Views::View::range_of(const Part& part) const {
+  const GuestRange bytes = range_of(part.extent);
+  if (part.object != hold->object || bytes.empty()) return {};
+  return {bytes.start.page_down(), bytes.end.page_up()};
 }
 
 Object* Views::hold(Objects& table, FileId id) {
@@ -51,13 +55,17 @@ Object& Views::add(const Addition& addition) {
       holds_[addition.id] = held;
     }
     if (addition.makes_live) table.make_live(*held->object, false);
+    auto compared = Object::Tracking::Compared;
+    if (watched_size_ + addition.range.size() > kCheapToCompare && addition.id.device != kRingDevice &&
+        run_.session.stamps_size != 0)
+      held->object->tracking.compare_exchange_strong(compared, Object::Tracking::Logged);
     has_news_ |= table.has_news();
   }
   needs_review_ |= held->object->is_live;
   forget(addition.range);
-  const auto view = std::make_shared<View>(
-      View{held, addition.range, addition.offset, addition.is_shared, addition.is_zero});
-  if (held->object->is_live) view->holes = addition.holes;
+  const auto view =
+      std::make_shared<View>(View{held, addition.range, addition.offset, addition.is_shared, addition.is_zero,
+                                  addition.is_in_memory, held->object->is_live ? addition.fd : -1});
   views_.set(addition.range, view);
   return *held->object;
 }
@@ -73,22 +81,45 @@ void Views::forget(GuestRange range) {
 std::vector<Views::Addition> Views::within(GuestRange range) const {
   std::vector<Addition> found;
   for (const auto& [part, view] : views_.within(range))
-    found.push_back({part, view->hold->id, view->offset + (part.start - view->range.start), view->is_shared});
+    found.push_back({.range = part,
+                     .id = view->hold->id,
+                     .offset = view->extent_of(part).start,
+                     .is_shared = view->is_shared,
+                     .is_in_memory = view->is_in_memory});
   return found;
 }
 
 void Views::distrust(GuestRange range) {
   for (const Entry& entry : watched_) {
     if (!entry.range.overlaps(range)) continue;
-    entry.value->state = View::Copy::Unknown;
+    if (entry.value->state == View::Copy::Needless) {
+      distrusted_.push_back(range.clipped_to(entry.range));
+    } else {
+      entry.value->state = View::Copy::Unknown;
+    }
     needs_review_ = true;
   }
 }
 
-void Views::distrust(const Object& object) {
+void Views::distrust_private(GuestRange range) {
+  for (const Entry& entry : views_.within(range)) {
+    if (!entry.value->is_shared) distrust(entry.range);
+  }
+}
+
+void Views::note_removal(GuestRange range) {
+  // It punches a hole in the file even through a read-only mapping.
+  make_writable(range);
+  distrust(range);
+  for (const auto& [part, view] : views_.within(range))
+    stamp_for_others(view->object(), view->extent_of(part));
+}
+
+void Views::note_truncation(Object& object) {
   for (const Entry& entry : watched_) {
     if (entry.value->hold->object == &object) distrust(entry.range);
   }
+  stamp_for_others(object, {});
 }
 
 void Views::make_writable(GuestRange range) {
@@ -129,11 +160,16 @@ std::vector<GuestRange> Views::readable(GuestRange range) const {
   return ranges;
 }
 
-void Views::start_watching(View& view) {
+void Views::make_copy(View& view) {
   auto copy = Mapping::anonymous(view.range.size());
-  if (!copy) return journal_.fail(-ENOMEM);
-  view.copy = std::move(*copy);
-  view.state = view.is_zero ? View::Copy::Lapsed : View::Copy::Unknown;
+  view.copy = copy ? std::move(*copy) : Mapping();
+  view.state = copy ? View::Copy::Lapsed : View::Copy::Needless;
+  if (!copy) journal_.fail(-ENOMEM);
+}
+
+void Views::start_watching(View& view) {
+  view.state = view.is_zero ? View::Copy::Needless : View::Copy::Unknown;
+  if (view.is_zero && !view.is_logged()) make_copy(view);
   // The replay's mappings of the object must now show each other's stores, and no longer the stored file.
   for (const Entry& entry : views_.within(view.range)) {
     if (entry.value.get() != &view) continue;
@@ -148,7 +184,9 @@ void Views::start_watching(View& view) {
 }
 
 void Views::review() {
-  needs_review_ = any_contended_ = false;
+  needs_review_ = any_contended_ = knows_lines_ = false;
+  logged_.clear();
+  window_ = {};
   watched_.clear();
   watched_size_ = 0;
   for (const Entry& entry : views_.within(kEverywhere)) {
@@ -172,28 +210,47 @@ void Views::refresh(const View& view, GuestRange range) {
     std::ignore = engine::read_guest(piece.start, view.copy_of(piece.start), piece.size());
 }
 
+// Past the end of a file, the replay gets zeros. They are right if the file grows.
 void Views::record_all(const View& view, GuestRange range) {
   for (const GuestRange piece : readable(range)) {
-    const GuestAddr end =
-        piece.start + engine::read_guest_prefix(piece.start, view.copy_of(piece.start), piece.size());
-    const auto is_zero = [&](GuestAddr page) { return is_all_zero({view.copy_of(page), kPageSize}); };
-    for (GuestRange run{piece.start, piece.start}; run.end < end; run.start = run.end) {
-      const bool zero = is_zero(run.start);
-      while (run.end < end && is_zero(run.end) == zero) run.end = run.end + kPageSize;
-      if (zero) {
-        journal_.add(trace::Zero{run});
-      } else {
-        journal_.add_bytes(run.start, {view.copy_of(run.start), run.size()});
+    GuestRange zeros{piece.start, piece.start};
+    const auto add_zeros = [&](GuestAddr next) {
+      if (!zeros.empty()) journal_.add(trace::Zero{zeros});
+      zeros = {next, next};
+    };
+    for (GuestAddr at = piece.start, end; at < piece.end; at = end) {
+      end = std::min(at.page_down() + kPageSize, piece.end);
+      const std::span<std::byte> bytes = journal_.buffer().first(end - at);
+      const bool is_there = engine::read_guest(at, bytes.data(), bytes.size());
+      if (!is_there) end = piece.end;
+      if (!is_there || (bytes.size() == kPageSize && is_all_zero(bytes))) {
+        zeros.end = end;
+        continue;
       }
+      add_zeros(end);
+      journal_.add_bytes(at, bytes);
+      if (view.copy.size() != 0) std::memcpy(view.copy_of(at), bytes.data(), bytes.size());
     }
+    zeros.start = zeros.start.page_up();
+    zeros.end = zeros.end.page_down();
+    add_zeros({});
   }
 }
 
-void Views::record_all_but_holes(const View& view, GuestRange range) {
-  // Another process may have filled them since.
-  if (view.hold->object->is_contended) return record_all(view, range);
-  for (const GuestRange hole : view.holes) journal_.add(trace::Zero{hole});
-  for (const GuestRange data : without(range, view.holes)) record_all(view, data);
+// A copy must be all zeros.
+void Views::record_all_but_holes(const View& view, GuestRange range, int fd) {
+  known_.forget(range);
+  std::vector<GuestRange> holes;
+  if (range.size() >= trace::kMaxBytes) {
+    struct stat status {};
+    if (fd >= 0 && sys::call(SYS_fstat, fd, &status) == 0 && id_of(status) == view.hold->id) {
+      holes = holes_in_file(fd, range, view.extent_of(range).start, kPageSize);
+    } else if (view.is_in_memory) {
+      holes = holes_in_memory(range);
+    }
+  }
+  for (const GuestRange hole : holes) journal_.add(trace::Zero{hole});
+  for (const GuestRange data : without(range, holes)) record_all(view, data);
 }
 
 bool Views::record_differences(const View& view, GuestRange range) {
@@ -206,10 +263,10 @@ bool Views::record_differences(const View& view, GuestRange range) {
       if (std::memcmp(now.data(), known, kPageSize) == 0) continue;
       changed = true;
       const auto differs = [&](size_t at) {
-        return at < kPageSize && std::memcmp(&now[at], known + at, kLine) != 0;
+        return at < kPageSize && std::memcmp(&now[at], known + at, kLineSize) != 0;
       };
-      for (size_t start = 0, end = 0; start < kPageSize; start = end + kLine) {
-        for (end = start; differs(end);) end += kLine;
+      for (size_t start = 0, end = 0; start < kPageSize; start = end + kLineSize) {
+        for (end = start; differs(end);) end += kLineSize;
         journal_.add_bytes(page + start, std::span(now).subspan(start, end - start));
       }
       std::memcpy(known, now.data(), kPageSize);
@@ -219,46 +276,66 @@ bool Views::record_differences(const View& view, GuestRange range) {
 }
 
 void Views::remember_watched() {
+  finish_logging();
   for (const Entry& entry : watched_) {
     View& view = *entry.value;
-    if (view.state == View::Copy::Unknown || view.is_ring()) continue;
+    if (view.copy.size() == 0 || view.state == View::Copy::Unknown || view.is_ring()) continue;
     view.state = is_compared(view) ? View::Copy::Current : View::Copy::Lapsed;
     if (view.state == View::Copy::Current) refresh(view, entry.range);
   }
 }
 
 void Views::record_watched() {
-  const auto is_out_of_date = [&](const View& view) {
-    return view.state == View::Copy::Unknown ||
-           (view.state == View::Copy::Lapsed && view.hold->object->is_contended);
-  };
   for (const Entry& entry : watched_) {
     View& view = *entry.value;
-    if (is_out_of_date(view)) {
-      record_all_but_holes(view, entry.range);
-      view.holes.clear();
+    const bool is_logged = view.is_logged();
+    if (view.state == View::Copy::Unknown || (view.state == View::Copy::Needless) != is_logged ||
+        (view.state == View::Copy::Lapsed && view.object().is_contended)) {
+      record_afresh(view, is_logged);
     } else if (view.state == View::Copy::Current && !view.is_ring()) {
-      if (record_differences(view, entry.range) && !view.hold->object->is_contended)
+      if (record_differences(view, entry.range) && !view.object().is_contended)
         warn_of_outside_writer(*journal_.runner().thread, entry.range.start);
     }
   }
+  start_logging();
   for (const Entry& entry : watched_) {
-    if (is_out_of_date(*entry.value)) entry.value->state = View::Copy::Current;
-    Object& object = *entry.value->hold->object;
+    Object& object = entry.value->object();
     if (!any_contended_ || !object.is_contended || object.mappers != 1 || object.has_stranger) continue;
     objects().calm(object);
     needs_review_ = true;
   }
 }
 
-void Views::remember(const Part& part) {
-  for (const Entry& entry : watched_)
-    refresh(*entry.value, entry.range.clipped_to(entry.value->range_of(part)));
+void Views::record_afresh(View& view, bool is_logged) {
+  view.copy = {};
+  if (!is_logged) make_copy(view);
+  view.state = view.copy.size() != 0 ? View::Copy::Current : View::Copy::Needless;
+  for (const Entry& entry : watched_) {
+    if (entry.value.get() == &view) record_all_but_holes(view, entry.range, view.fd);
+  }
+  view.fd = -1;
 }
 
-void Views::record_changes(const Part& part) {
-  for (const Entry& entry : watched_)
-    record_differences(*entry.value, entry.range.clipped_to(entry.value->range_of(part)));
+void Views::remember(const Part& part) {
+  for (const Entry& entry : watched_) {
+    if (entry.value->copy.size() != 0)
+      refresh(*entry.value, entry.range.clipped_to(entry.value->range_of(part)));
+  }
+}
+
+void Views::record_changes(const Part& part, int fd) {
+  // The kernel clears the rest of what was the last page.
+  const Extent changed{part.extent.start,
+                       part.is_new_hole ? align_up(part.extent.start, kPageSize) : part.extent.end};
+  for (const auto& [range, view] : watched_) {
+    if (view->copy.size() != 0) {
+      record_differences(*view, range.clipped_to(view->range_of(part)));
+    } else if (const GuestRange bytes = range.clipped_to(view->range_of(changed));
+               &view->object() == part.object && !bytes.empty()) {
+      record_all_but_holes(*view, bytes, view->is_shared ? fd : -1);
+    }
+  }
+  stamp_for_others(*part.object, changed);
 }
 
 void Views::record_rings() {
