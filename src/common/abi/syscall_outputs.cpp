@@ -250,6 +250,7 @@ struct SyscallOutputs::State {
   Scratch scratch;
   bool ran_out_of_memory = false;
   bool may_exceed_result = false;
+  bool is_lent = false;
 };
 
 SyscallOutputs::SyscallOutputs() : state_(std::make_unique<State>()) {}
@@ -258,6 +259,7 @@ SyscallOutputs::~SyscallOutputs() = default;
 void SyscallOutputs::prepare(long number, sys::Args& args, SyscallMemory& memory, bool redirect) {
   state_->buffers.clear();
   state_->scratch.give_back_all();
+  state_->is_lent = false;
   Survey survey(state_->buffers, state_->scratch, memory, redirect);
   survey.call(number, args);
   state_->ran_out_of_memory = survey.ran_out_of_memory();
@@ -270,6 +272,17 @@ std::vector<GuestRange> SyscallOutputs::rooms() const {
   for (const OutputBuffer& buffer : state_->buffers)
     ranges.push_back(GuestRange::sized(buffer.home, buffer.room));
   return ranges;
+}
+
+std::byte* SyscallOutputs::lend(GuestRange range) {
+  for (const OutputBuffer& buffer : state_->buffers) {
+    if (buffer.redirected == nullptr ||
+        range.clipped_to(GuestRange::sized(buffer.home, buffer.room)) != range)
+      continue;
+    state_->is_lent = true;
+    return buffer.redirected + (range.start - buffer.home);
+  }
+  return nullptr;
 }
 
 bool SyscallOutputs::may_be_direct(long result) const {
@@ -286,7 +299,7 @@ long SyscallOutputs::finish(long result, SyscallMemory& memory) {
       copied &= buffer.finish(result, state_->may_exceed_result, memory);
   }
   state_->buffers.clear();
-  state_->scratch.give_back_all();
+  if (!state_->is_lent) state_->scratch.give_back_all();
   if (result == -EFAULT && state_->ran_out_of_memory) return -ENOMEM;
   return copied ? result : -EFAULT;
 }

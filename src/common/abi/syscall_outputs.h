@@ -37,6 +37,9 @@ class SyscallOutputs {
 
   // All that the call may write.
   std::vector<GuestRange> rooms() const;
+  // The scratch copy of `range`, or null unless that lies within one buffer. It lasts until the next
+  // `prepare`.
+  std::byte* lend(GuestRange range);
   // Whether the buffers are aligned for direct I/O, and the result ends within a block.
   bool may_be_direct(long result) const;
   // The kernel may have written more of the buffers than the result says.

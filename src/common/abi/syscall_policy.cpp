@@ -41,6 +41,12 @@ std::optional<Refusal> refusal_of(long number, const sys::Args& args) {
   return refusal(command->refusal, fmt::format("{} {}", family->noun, command->name));
 }
 
+bool is_left_to_recorder(long number, const sys::Args& args) {
+  const Description description(number, args);
+  const Row* row = description.command() != nullptr ? description.command() : description.call();
+  return row != nullptr && row->refusal.reason == RefusalReason::LeftToRecorder;
+}
+
 Blocking blocking_of(long number, const sys::Args& args) {
   const Description description(number, args);
   const Row* row = description.command() != nullptr ? description.command() : description.call();

@@ -12,13 +12,16 @@ namespace skidless::abi {
 
 struct Refusal {
   long error;        // a negative errno
-  std::string what;  // "system call io_uring_setup", "ioctl 0x1234"
+  std::string what;  // "system call userfaultfd", "ioctl 0x1234"
   std::string_view reason;
 };
 
 // Why a recording cannot let this call through: it is undescribed, or the kernel would write memory
 // outside the call or behind the recorder's back.
 std::optional<Refusal> refusal_of(long number, const sys::Args& args);
+
+// Whether it is one of those, but the recorder has its own way to perform it.
+bool is_left_to_recorder(long number, const sys::Args& args);
 
 // Whether a call can wait for another thread or process.
 enum class Blocking : uint8_t {

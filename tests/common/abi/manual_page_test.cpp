@@ -68,6 +68,8 @@ std::string facts_of(const Row* row, const abi::Family* family) {
       fmt::format("{} | {}", outputs.empty() ? "nothing" : fmt::to_string(fmt::join(outputs, "; ")),
                   kWaits[static_cast<size_t>(row->waiting.blocking)]);
   if (family == nullptr && abi::family_of(row->key) != nullptr) facts = "by command, below | by command";
+  if (row->refusal.reason == abi::RefusalReason::LeftToRecorder)
+    return "[Performed by the recorder](../guide/record.md#calls-that-the-recorder-performs) |";
   if (row->refusal.reason != abi::RefusalReason::None) {
     facts = fmt::format("**Refused** with {}: {} |", strerrorname_np(row->refusal.error),
                         abi::reason_for(row->refusal.reason));

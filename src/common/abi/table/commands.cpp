@@ -135,12 +135,12 @@ constexpr auto kFutex = sorted({
     {SKIDLESS_NAMED(FUTEX_REQUEUE), {kInt, kInt, kIn}},
     {SKIDLESS_NAMED(FUTEX_CMP_REQUEUE), {kInt, kInt, kIn, kInt}},
     {SKIDLESS_NAMED(FUTEX_WAKE_OP), {kInt, kInt, changed(4) | Arg::InPlace, kHex}},
-    {SKIDLESS_NAMED(FUTEX_LOCK_PI), {}, kNeverWaits, refused(WritesFutexWord, ENOSYS)},
-    {SKIDLESS_NAMED(FUTEX_LOCK_PI2), {}, kNeverWaits, refused(WritesFutexWord, ENOSYS)},
-    {SKIDLESS_NAMED(FUTEX_TRYLOCK_PI), {}, kNeverWaits, refused(WritesFutexWord, ENOSYS)},
-    {SKIDLESS_NAMED(FUTEX_UNLOCK_PI), {}, kNeverWaits, refused(WritesFutexWord, ENOSYS)},
-    {SKIDLESS_NAMED(FUTEX_WAIT_REQUEUE_PI), {}, kNeverWaits, refused(WritesFutexWord, ENOSYS)},
-    {SKIDLESS_NAMED(FUTEX_CMP_REQUEUE_PI), {}, kNeverWaits, refused(WritesFutexWord, ENOSYS)},
+    {SKIDLESS_NAMED(FUTEX_LOCK_PI), {}, kNeverWaits, kLeftToRecorder},
+    {SKIDLESS_NAMED(FUTEX_LOCK_PI2), {}, kNeverWaits, kLeftToRecorder},
+    {SKIDLESS_NAMED(FUTEX_TRYLOCK_PI), {}, kNeverWaits, kLeftToRecorder},
+    {SKIDLESS_NAMED(FUTEX_UNLOCK_PI), {}, kNeverWaits, kLeftToRecorder},
+    {SKIDLESS_NAMED(FUTEX_WAIT_REQUEUE_PI), {}, kNeverWaits, kLeftToRecorder},
+    {SKIDLESS_NAMED(FUTEX_CMP_REQUEUE_PI), {}, kNeverWaits, kLeftToRecorder},
 });
 
 constexpr auto kPtrace = sorted({

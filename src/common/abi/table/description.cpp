@@ -34,8 +34,7 @@ std::string_view reason_for(RefusalReason reason) {
     case RefusalReason::Undescribed: return "skidless does not know what it writes";
     case RefusalReason::WritesLater: return "the kernel would change memory after the call has returned";
     case RefusalReason::WritesElsewhere: return "it changes another process, whose recording would miss that";
-    case RefusalReason::WritesFutexWord:
-      return "the kernel would write the futex word while other threads run";
+    case RefusalReason::LeftToRecorder: return "the kernel would write memory while the program runs";
     case RefusalReason::ChangesProcessor: return "a replay could not give the processor the same state";
     case RefusalReason::ChangesPages: return "it changes pages in a way that a replay cannot follow";
   }

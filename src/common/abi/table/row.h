@@ -105,9 +105,9 @@ enum class RefusalReason : uint8_t {
   Undescribed,
   WritesLater,
   WritesElsewhere,
-  WritesFutexWord,
   ChangesProcessor,
   ChangesPages,
+  LeftToRecorder,  // it does not go to the kernel as it is, and the guest gets it all the same
 };
 
 struct RefusalRule {

@@ -80,6 +80,8 @@ constexpr Waiting may_wait_unless(uint8_t argument, uint32_t flags) {
 
 constexpr RefusalRule refused(RefusalReason reason, uint8_t error) { return {reason, error}; }
 
+inline constexpr RefusalRule kLeftToRecorder{RefusalReason::LeftToRecorder, ENOSYS};
+
 // Sorts the rows by key. Two with one key fail to compile.
 template <size_t Size>
 consteval std::array<Row, Size> sorted(const Row (&rows)[Size]) {

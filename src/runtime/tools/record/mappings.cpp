@@ -70,6 +70,7 @@ class MappingSyscall {
   void move(const guest::MovedArea& moved, bool keeps_old);
   GuestRange perform_advice(GuestRange range);
   void add_live_view(const Views::Addition& view, uint32_t protection);
+  void map_for_uring(FileId file);
   void add_file(trace::Map map, const struct stat& status);
   void store(trace::Map& map, Object& object, const struct stat& status);
   void store_pieces(const trace::Map& map, const std::vector<GuestRange>& holes);
@@ -83,6 +84,7 @@ class MappingSyscall {
 
 void MappingSyscall::forget(GuestRange range) {
   views_.forget(range);
+  recording_.urings.forget(range);
   recording_.not_inherited.erase(range);
   recording_.wiped_on_fork.erase(range);
 }
@@ -153,12 +155,28 @@ void MappingSyscall::add_file(trace::Map map, const struct stat& status) {
   if (is_stored && in_pieces) store_pieces(map, holes);
 }
 
+void MappingSyscall::map_for_uring(FileId file) {
+  const uint64_t offset = std::exchange(call_.args[5], 0);
+  call_.args[3] = (call_.args[3] & ~uint64_t{MAP_TYPE}) | MAP_PRIVATE | MAP_ANONYMOUS;
+  if (!perform()) return;
+  const GuestRange range = pages(call_.result, call_.args[1]);
+  forget(range);
+  journal_.add(trace::Map{range, static_cast<uint32_t>(call_.args[2] & kAccess)});
+  const long error = recording_.urings.mapped(file, static_cast<int>(call_.args[4]), offset, range);
+  if (error == 0) return;
+  sys::call(SYS_munmap, range.start, range.size());
+  journal_.add(trace::Unmap{range});
+  call_.result = error;
+}
+
 void MappingSyscall::map() {
   const uint64_t flags = call_.args[3];
   const auto fd = static_cast<int>(call_.args[4]);
   struct stat status {};
   const bool has_file = (flags & MAP_ANONYMOUS) == 0 && sys::call(SYS_fstat, fd, &status) == 0 &&
                         !(S_ISCHR(status.st_mode) && status.st_rdev == makedev(1, 5));  // /dev/zero
+  if (has_file && recording_.urings.stands_in_for(id_of(status), call_.args[5]))
+    return map_for_uring(id_of(status));
   if (!perform()) return;
   const GuestRange range = pages(call_.result, call_.args[1]);
   const uint32_t protection = call_.args[2] & kAccess;

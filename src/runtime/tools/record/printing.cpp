@@ -23,19 +23,12 @@ bool takes_a_vector(long number) {
   return number == SYS_writev || number == SYS_pwritev || number == SYS_pwritev2;
 }
 
-std::vector<GuestRange> pieces_of(const Syscall& call) {
-  GuestAddr vector{call.args[1]};
-  uint64_t count = call.args[2];
-  if (call.number == SYS_sendmsg) {
-    const msghdr message = engine::read_guest<msghdr>(vector).value_or(msghdr{});
-    vector = {sys::word(message.msg_iov)};
-    count = message.msg_iovlen;
-  } else if (!takes_a_vector(call.number)) {
-    return {GuestRange::sized(vector, std::min(count, kMaxPerCall))};
-  }
+}  // namespace
+
+std::vector<GuestRange> vectors_at(GuestAddr array, uint64_t count) {
   std::vector<GuestRange> pieces;
   for (uint64_t i = 0, room = kMaxPerCall; i < count && count <= UIO_MAXIOV; i++) {
-    const auto piece = engine::read_guest<iovec>(vector + i * sizeof(iovec));
+    const auto piece = engine::read_guest<iovec>(array + i * sizeof(iovec));
     if (!piece) return {};
     pieces.push_back(GuestRange::sized({sys::word(piece->iov_base)}, std::min(piece->iov_len, room)));
     room -= pieces.back().size();
@@ -43,7 +36,13 @@ std::vector<GuestRange> pieces_of(const Syscall& call) {
   return pieces;
 }
 
-}  // namespace
+std::vector<GuestRange> pieces_written(const Syscall& call) {
+  if (takes_a_vector(call.number)) return vectors_at({call.args[1]}, call.args[2]);
+  if (call.number != SYS_sendmsg)
+    return {GuestRange::sized({call.args[1]}, std::min(call.args[2], kMaxPerCall))};
+  const msghdr message = engine::read_guest<msghdr>({call.args[1]}).value_or(msghdr{});
+  return vectors_at({sys::word(message.msg_iov)}, message.msg_iovlen);
+}
 
 // The bytes as they were at the call. Another thread can change them while the kernel waits for room.
 class Snapshot {
@@ -117,7 +116,7 @@ void perform_printing_syscall(Recording& recording, Context& context, Syscall& c
   using State = PendingPrint::State;
   RunState& run = recording.run;
   guest::Thread& thread = *context.thread;
-  PendingPrint print{thread.process.get(), channel, pieces_of(call)};
+  PendingPrint print{thread.process.get(), channel, pieces_written(call)};
   Syscall performed = call;
   if (recording.turns.threads > 1 || recording.views.any_watched())
     print.snapshot.take(print.pieces, performed);

@@ -149,6 +149,7 @@ void Recorder::signal_taken(Thread& /*thread*/, const siginfo_t& info) {
 }
 
 void Recorder::stop_handled(Thread& thread) {
+  recording_.urings.synchronize();
   recording_.journal.finish();
   if (chaos_) chaos_->stop_handled(context_of(thread));
   recording_.turns.look(context_of(thread));
@@ -247,6 +248,8 @@ void Recorder::thread_started(Thread& thread) {
     recording_.turns.start_afresh(context);
     recording_.journal.start_thread(0);
     recording_.prints.clear();
+    recording_.aio.start_afresh();
+    recording_.urings.start_afresh();
     recording_.deadlock_detector.start_afresh();
     record_fork_advice(recording_);
   }

@@ -1,8 +1,10 @@
 #pragma once
 
 #include "runtime/guest/memory/range_map.h"
+#include "runtime/tools/record/aio.h"
 #include "runtime/tools/record/deadlock_detector.h"
 #include "runtime/tools/record/turns.h"
+#include "runtime/tools/record/uring.h"
 
 namespace skidless::record {
 
@@ -18,6 +20,8 @@ struct Recording {
   Views views{run, journal};
   Turns turns{run, journal, views};
   DeadlockDetector deadlock_detector{run.session};
+  Aio aio{*this};
+  Urings urings{*this};
   // Those of threads that have given up their turn to print.
   std::vector<PendingPrint*> prints;
   // What a fork leaves out, and what it clears.

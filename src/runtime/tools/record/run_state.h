@@ -51,6 +51,13 @@ struct alignas(64) Presence {
 
   std::atomic<sync::TaskKey> process;  // none if the entry is free
   std::atomic<uint32_t> seen;
+  std::atomic<bool> is_forking;
+};
+
+// See memory_writes.h.
+struct NotedWrite {
+  int pid;
+  GuestRange range;
 };
 
 struct RunState {
@@ -61,7 +68,7 @@ struct RunState {
   trace::RecordSession session;
   // Raised when a process may have to start taking turns with others.
   std::atomic<uint32_t> news;
-  // Any process's runtime may be writing to another's ring buffer.
+  // Any process may be writing to another's memory, or its runtime to another's ring buffer.
   std::atomic<bool> all_take_turns;
 
   std::atomic<uint64_t> time_held;  // by chaos
@@ -75,12 +82,15 @@ struct RunState {
   // See WriteStamps.
   std::atomic<uint64_t> stamp_time;
   std::atomic<uint64_t> stamp_cells_used;
+  uint32_t noted_write_count;
   // Keeps the tickets in the order of the output. By channel.
   alignas(64) std::array<sync::RobustLock, 2> print_locks;
   sync::RobustLock objects_lock;
 
   // By a hash of the thread's id. See task_states.h.
   std::array<std::atomic<uint64_t>, 4096> awaiting_turn;
+
+  std::array<NotedWrite, 1024> noted_writes;
 
   std::atomic<uint32_t> presences_used;
   std::array<Presence, 4096> presences;

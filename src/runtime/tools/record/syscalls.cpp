@@ -8,44 +8,13 @@
 
 #include "common/abi/syscall_policy.h"
 #include "runtime/sync/stop_guard.h"
+#include "runtime/tools/record/memory_writes.h"
 #include "runtime/tools/record/task_states.h"
 
 namespace skidless::record {
 namespace {
 
 using guest::Syscall;
-
-class RecordedMemory final : public abi::SyscallMemory {
- public:
-  explicit RecordedMemory(Journal& journal) : journal_(journal) {}
-
-  bool read(GuestAddr from, void* to, size_t size) override { return engine::read_guest(from, to, size); }
-  bool write(GuestAddr to, const void* from, size_t size) override {
-    return engine::write_guest(to, from, size);
-  }
-  void written(GuestRange range) override { journal_.add_memory(range); }
-  uint64_t writable_size(GuestRange range) override;
-
- private:
-  Journal& journal_;
-};
-
-uint64_t RecordedMemory::writable_size(GuestRange range) {
-  guest::Areas& areas = journal_.runner().thread->machine.space.areas();
-  GuestAddr end = range.start;
-  while (end < range.end) {
-    const auto area = areas.find(end);
-    // It is a hole, the runtime's own buffer, or what a mapping has grown by.
-    if (!area && end == range.start) return engine::read_guest<std::byte>(end) ? range.size() : 0;
-    if (!area || (area->value.protection & PROT_WRITE) == 0) break;
-    end = std::min(area->range.end, range.end);
-  }
-  if (end == range.start || engine::read_guest<std::byte>(end - 1)) return end - range.start;
-  // A mapped file ends before its mapping does.
-  GuestAddr at = range.start;
-  while (at < end && engine::read_guest<std::byte>(at)) at = at.page_down() + kPageSize;
-  return std::min(at, end) - range.start;
-}
 
 // Direct I/O reads whole blocks, also past the end of the file.
 bool reads_directly(Context& context, const Syscall& call) {
@@ -87,28 +56,6 @@ void perform_counted(Recording& recording, Context& context, Syscall& call, bool
   recording.kernel.perform(*context.thread, call);
   if (sleeps) recording.deadlock_detector.add(1);
   if (waits) recording.turns.waiting--;
-}
-
-void perform_described(Recording& recording, Context& context, Syscall& call, bool gives_up) {
-  RecordedMemory memory(recording.journal);
-  Syscall performed = call;
-  // A receive can copy a datagram, and then drop it for its checksum.
-  const bool receives =
-      call.number == SYS_recvfrom || call.number == SYS_recvmsg || call.number == SYS_recvmmsg;
-  const bool redirect = gives_up && (receives || !is_alone(recording));
-  context.outputs.prepare(call.number, performed.args, memory, redirect);
-  recording.journal.observe_writes(false);
-  if (gives_up) recording.turns.give_up(context);
-  if (recording.run.session.has_chaos) {
-    perform_counted(recording, context, performed, gives_up);
-  } else {
-    recording.kernel.perform(*context.thread, performed);
-  }
-  if (gives_up) recording.turns.take(context);
-  recording.journal.observe_writes(false);
-  if (reads_directly(context, performed)) context.outputs.distrust_result();
-  call.result = context.outputs.finish(performed.result, memory);
-  recording.journal.observe_writes(true);
 }
 
 long perform_plainly(Recording& recording, Context& context, Syscall& call) {
@@ -228,9 +175,7 @@ void perform_writing(Recording& recording, Context& context, Syscall& call, int 
   const Descriptor target = context.descriptors->at(fd);
   const bool only_resizes = call.number == SYS_ftruncate || call.number == SYS_fallocate;
   if (target.kind == Descriptor::Kind::ProcessMemory) {
-    context.thread->machine.refuse("a write to /proc/PID/mem",
-                                   "it changes memory where no recording can see it");
-    call.result = -EIO;
+    perform_memory_file_write(recording, context, call, fd, {offset_written(fd, call, 0)});
   } else if (target.channel != trace::Channel::None && !only_resizes) {
     const auto refusal = refusal_to_print(call.number);
     if (!refusal) return perform_printing_syscall(recording, context, call, target.channel);
@@ -293,7 +238,60 @@ void after_success(Recording& recording, Context& context, const Syscall& call) 
   }
 }
 
+// Returns false, and does nothing, for a call that the table does not leave to the recorder.
+bool perform_by_recorder(Recording& recording, Context& context, Syscall& call) {
+  if (!abi::is_left_to_recorder(call.number, call.args)) return false;
+  switch (call.number) {
+    case SYS_futex: call.result = perform_pi_futex(recording, context, call); break;
+    case SYS_process_vm_writev: perform_process_vm_writev(recording, context, call); break;
+    case SYS_io_uring_setup:
+    case SYS_io_uring_enter:
+    case SYS_io_uring_register: call.result = recording.urings.perform(context, call); break;
+    default: call.result = recording.aio.perform(context, call);
+  }
+  return true;
+}
+
 }  // namespace
+
+uint64_t RecordedMemory::writable_size(GuestRange range) {
+  guest::Areas& areas = journal_.runner().thread->machine.space.areas();
+  GuestAddr end = range.start;
+  while (end < range.end) {
+    const auto area = areas.find(end);
+    // It is a hole, the runtime's own buffer, or what a mapping has grown by.
+    if (!area && end == range.start) return engine::read_guest<std::byte>(end) ? range.size() : 0;
+    if (!area || (area->value.protection & PROT_WRITE) == 0) break;
+    end = std::min(area->range.end, range.end);
+  }
+  if (end == range.start || engine::read_guest<std::byte>(end - 1)) return end - range.start;
+  // A mapped file ends before its mapping does.
+  GuestAddr at = range.start;
+  while (at < end && engine::read_guest<std::byte>(at)) at = at.page_down() + kPageSize;
+  return std::min(at, end) - range.start;
+}
+
+void perform_described(Recording& recording, Context& context, Syscall& call, bool gives_up) {
+  RecordedMemory memory(recording.journal);
+  Syscall performed = call;
+  // A receive can copy a datagram, and then drop it for its checksum.
+  const bool receives =
+      call.number == SYS_recvfrom || call.number == SYS_recvmsg || call.number == SYS_recvmmsg;
+  const bool redirect = gives_up && (receives || !is_alone(recording));
+  context.outputs.prepare(call.number, performed.args, memory, redirect);
+  recording.journal.observe_writes(false);
+  if (gives_up) recording.turns.give_up(context);
+  if (recording.run.session.has_chaos) {
+    perform_counted(recording, context, performed, gives_up);
+  } else {
+    recording.kernel.perform(*context.thread, performed);
+  }
+  if (gives_up) recording.turns.take(context);
+  recording.journal.observe_writes(false);
+  if (reads_directly(context, performed)) context.outputs.distrust_result();
+  call.result = context.outputs.finish(performed.result, memory);
+  recording.journal.observe_writes(true);
+}
 
 bool refuse_if_unrecordable(guest::Thread& thread, Syscall& call) {
   const auto refusal = abi::refusal_of(call.number, call.args);
@@ -304,7 +302,11 @@ bool refuse_if_unrecordable(guest::Thread& thread, Syscall& call) {
 }
 
 void record_syscall(Recording& recording, Context& context, Syscall& call) {
-  if (call.origin == Syscall::Origin::Guest && refuse_if_unrecordable(*context.thread, call)) return;
+  if (call.origin == Syscall::Origin::Guest) {
+    recording.urings.synchronize();
+    if (perform_by_recorder(recording, context, call) || refuse_if_unrecordable(*context.thread, call))
+      return;
+  }
   // Only the kernel's own software events come this far while the PMU is served.
   if (call.number == SYS_perf_event_open &&
       context.thread->machine.shm.settings().tool != run_shm::ToolKind::Serve)

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "runtime/guest/lifetime.h"
 #include "runtime/tools/record/exit_writes.h"
+#include "runtime/tools/record/memory_writes.h"
 #include "runtime/tools/record/task_states.h"
 
 namespace skidless::record {
@@ -103,7 +104,10 @@ void Turns::catch_up() {
   if (presence_ != nullptr) presence_->seen = news;
 }
 
-void Turns::join_run(Context& context) { join_run(context, {.is_urgent = true}); }
+void Turns::join_run(Context& context) {
+  if (presence_ != nullptr) presence_->is_forking.store(false, std::memory_order_release);
+  join_run(context, {.is_urgent = true});
+}
 
 void Turns::join_run(Context& context, Wait how) {
   catch_up();
@@ -122,6 +126,7 @@ void Turns::join_run(Context& context, Wait how) {
 
 void Turns::record_outside_changes() {
   views_.record_changes();
+  if (views_.has_run_turn && run_.noted_write_count != 0) record_noted_writes(run_, journal_);
   if (processes > 1) record_exit_writes_of_other_processes(journal_);
 }
 
@@ -131,7 +136,10 @@ bool Turns::release_run(Context& context) {
   return std::exchange(views_.has_run_turn, false) && run_.shared_turn.unlock(context.key);
 }
 
-void Turns::leave_run(Context& context) { release_run(context); }
+void Turns::leave_run(Context& context) {
+  if (presence_ != nullptr) presence_->is_forking = true;
+  release_run(context);
+}
 
 void Turns::give_up(Context& context) {
   release_run(context);

@@ -26,7 +26,7 @@ class Turns {
   }
   // Lets a waiting thread run first.
   void pass(Context& context);
-  // The same, but keeping the address space's own turn.
+  // Around a fork, which keeps the address space's own turn.
   void leave_run(Context& context);
   void join_run(Context& context);
 

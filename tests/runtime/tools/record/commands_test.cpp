@@ -61,6 +61,16 @@ TEST_F(Commands, WhatIsUndescribedIsRefusedByName) {
   EXPECT_EQ(info().at("warnings").size(), 2);
 }
 
+TEST_F(Commands, WhatStaysOutOfIoUringIsRefusedByName) {
+  const Outcome recorded = record({compile("behind_the_back"), "ring_refusals"});
+  if (recorded.exit_status == 77) GTEST_SKIP() << "the kernel forbids io_uring";
+  EXPECT_EQ(recorded.out, "ok\n") << recorded.err;
+  for (const char* name :
+       {"IORING_SETUP_SQPOLL", "IORING_OP_MADVISE", "IOSQE_BUFFER_SELECT", "a mapped file"})
+    EXPECT_THAT(recorded.err, HasSubstr(name));
+  EXPECT_EQ(replay().out, recorded.out);
+}
+
 TEST_F(Commands, AnUnrecordedWriterGetsAWarning) {
   const std::string shared = dir.write("shared", std::string(4096, 'x'));
   const Fd file(open(shared.c_str(), O_RDWR | O_CLOEXEC));

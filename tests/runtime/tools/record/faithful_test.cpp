@@ -12,6 +12,9 @@ class Cases : public RecordTest, public testing::WithParamInterface<Case> {};
 
 TEST_P(Cases, Replay) {
   const Argv command{compile(GetParam().first), GetParam().second};
+  const int natively = run(command, {.directory = dir.path()}).exit_status;
+  if (natively == 77) GTEST_SKIP() << "the kernel forbids it";
+  ASSERT_EQ(natively, 0);
   for (const Argv& options : {Argv{}, Argv{"--chaos", "3"}}) {
     const Outcome recorded = expect_replays(command, options);
     EXPECT_EQ(recorded.exit_status, 0) << recorded.err;
@@ -28,9 +31,15 @@ INSTANTIATE_TEST_SUITE_P(
                     Case{"sharing", "every_store"}, Case{"sharing", "stack_in_shared_memory"},
                     Case{"sharing", "hole_punched"}, Case{"sharing", "values_that_return"},
                     Case{"sharing", "killed_in_its_turn"}, Case{"sharing", "file_changed_by_calls"},
-                    Case{"threads", "race_under_a_timer"}, Case{"threads", "watch_a_blocked_read"},
-                    Case{"threads", "exit_while_printing"}, Case{"threads", "printing_processes"},
-                    Case{"threads", "first_thread_leaves"}, Case{"threads", "single_stepping"}),
+                    Case{"behind_the_back", "pi_handed_over"}, Case{"behind_the_back", "pi_owner_dies"},
+                    Case{"behind_the_back", "aio_across_threads"},
+                    Case{"behind_the_back", "patch_another_process"},
+                    Case{"behind_the_back", "ring_linked_copy"}, Case{"behind_the_back", "ring_sockets"},
+                    Case{"behind_the_back", "ring_wakes_an_eventfd"},
+                    Case{"behind_the_back", "ring_overflows"}, Case{"threads", "race_under_a_timer"},
+                    Case{"threads", "watch_a_blocked_read"}, Case{"threads", "exit_while_printing"},
+                    Case{"threads", "printing_processes"}, Case{"threads", "first_thread_leaves"},
+                    Case{"threads", "single_stepping"}),
     [](const auto& each) { return each.param.second; });
 
 using Replay = RecordTest;
