@@ -4,10 +4,11 @@
 #include <fmt/core.h>
 #include <sys/stat.h>
 
-#include <charconv>
 #include <filesystem>
+#include <set>
 
 #include "common/trace/file_store.h"
+#include "common/trace/pack.h"
 
 namespace skidless::trace {
 namespace {
@@ -15,6 +16,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr size_t kMaxNameLength = 64;
+constexpr const char* kSharedName = ".shared";
 
 Result<fs::path> default_place() {
   // The XDG specification has relative paths ignored.
@@ -64,26 +66,74 @@ Result<std::string> make_named(const std::string& path) {
 }
 
 Result<std::string> find_newest() {
-  const auto place = default_place();
-  if (!place) return place.error();
-  std::pair<fs::file_time_type, std::string> newest{fs::file_time_type::min(), ""};
-  std::error_code error;
-  for (const fs::directory_entry& entry : fs::directory_iterator(*place, error)) {
-    const auto time = fs::last_write_time(entry.path() / kManifestName, error);
-    if (!error) newest = std::max(newest, {time, entry.path()});
-  }
-  if (!newest.second.empty()) return newest.second;
+  const auto paths = Directory::list();
+  if (!paths) return paths.error();
+  if (!paths->empty()) return paths->back();
   return Error{.what = "there is no trace",
-               .cause = fmt::format("'{}' holds none", place->string()),
+               .cause = fmt::format("'{}' holds none", default_place()->string()),
                .remedy = "run `skidless record -- COMMAND` first, or name a trace's directory"};
 }
 
-std::optional<std::string_view> before_suffix(std::string_view name, std::string_view suffix) {
-  if (!name.ends_with(suffix)) return std::nullopt;
-  return name.substr(0, name.size() - suffix.size());
+std::string find_named(const std::string& name) {
+  const auto place = default_place();
+  std::error_code ignored;
+  if (!place || name.empty() || name.find('/') != std::string::npos || fs::exists(name, ignored)) return name;
+  return fs::exists(*place / name, ignored) ? (*place / name).string() : name;
 }
 
 }  // namespace
+
+long remove_trace(int top, const std::string& path) {
+  const Fd data(sys::call(SYS_openat, top, kDataDirectory, O_RDONLY | O_DIRECTORY | O_CLOEXEC | O_NOFOLLOW));
+  for (const std::string& name : names_in(data.get())) sys::call(SYS_unlinkat, data.get(), name.c_str(), 0);
+  const long error = sys::call(SYS_unlinkat, top, kDataDirectory, AT_REMOVEDIR);
+  if (error < 0 && error != -ENOENT) return error;
+  for (const char* name : {kSummaryName, kManifestName}) sys::call(SYS_unlinkat, top, name, 0);
+  return sys::call(SYS_rmdir, path.c_str());
+}
+
+Result<std::vector<std::string>> Directory::list() {
+  const auto place = default_place();
+  if (!place) return place.error();
+  std::set<std::pair<fs::file_time_type, std::string>> found;
+  std::error_code error;
+  for (const fs::directory_entry& entry : fs::directory_iterator(*place, error)) {
+    const auto time = fs::last_write_time(entry.path() / kManifestName, error);
+    if (!error) found.emplace(time, entry.path());
+  }
+  std::vector<std::string> paths;
+  paths.reserve(found.size());
+  for (const auto& [time, path] : found) paths.push_back(path);
+  return paths;
+}
+
+Result<> Directory::remove_named(const std::string& name) {
+  Directory directory(find_named(name));
+  if (auto opened = directory.open_top(); !opened) return opened;
+  const std::string what = fmt::format("cannot remove '{}'", directory.path_);
+  if (!open_data_file(directory.top_.get(), kManifestName)) {
+    return Error{.what = what,
+                 .cause = fmt::format("it is not a trace: it has no {}", kManifestName),
+                 .remedy = "name one that `skidless trace list` shows"};
+  }
+  std::error_code ignored;
+  const long error = remove_trace(directory.top_.get(), fs::canonical(directory.path_, ignored));
+  if (error == 0) return {};
+  return Error{.what = what, .cause = describe_errno(error), .remedy = "remove what is left there yourself"};
+}
+
+SharedFiles Directory::shared_files() const {
+  const auto place = default_place();
+  if (!place || place->is_relative()) return {};
+  make_parents(*place);
+  return SharedFiles::open(*place / kSharedName, data_.get());
+}
+
+void Directory::prune_shared_files() {
+  if (const auto place = default_place()) SharedFiles::prune(*place / kSharedName);
+}
+
+Result<> Directory::pack(const std::string& path) const { return trace::pack(top_.get(), data_.get(), path); }
 
 Result<std::string> Directory::reserve(const std::optional<std::string>& path, std::string_view program) {
   auto made = path ? make_named(*path) : make_numbered(program);
@@ -120,10 +170,17 @@ Result<Directory> Directory::create(const std::optional<std::string>& path, std:
 }
 
 Result<Directory> Directory::open(const std::optional<std::string>& path) {
-  const auto found = path ? Result<std::string>(*path) : find_newest();
+  const auto found = path ? find_named(*path) : find_newest();
   if (!found) return found.error();
   Directory directory(*found);
-  if (const auto opened = directory.open_top(); !opened) return opened.error();
+  if (std::error_code ignored; fs::is_regular_file(*found, ignored)) {
+    auto unpacked = unpack(*found);
+    if (!unpacked) return unpacked.error();
+    directory.top_ = std::move(unpacked->top);
+    directory.lease_ = std::move(unpacked->lease);
+  } else if (const auto opened = directory.open_top(); !opened) {
+    return opened.error();
+  }
   auto manifest = read_manifest(directory.top_.get(), directory.path_);
   if (!manifest) return manifest.error();
   directory.manifest_ = std::move(*manifest);
@@ -131,6 +188,9 @@ Result<Directory> Directory::open(const std::optional<std::string>& path) {
   if (!summary) return summary.error();
   directory.summary_ = std::move(*summary);
   if (const auto opened = directory.open_data(); !opened) return opened.error();
+  const auto window = read_window(directory.data());
+  if (!window) return window.error();
+  directory.window_ = *window;
   if (const auto whole = directory.check_sizes(); !whole) return whole.error();
   return directory;
 }
@@ -167,6 +227,9 @@ Result<> Directory::check_sizes() const {
   if (!summary_) return {};
   const std::map<std::string, uint64_t> sizes = data_sizes();
   for (const auto& [name, size] : summary_->sizes) {
+    // A daemon has gone on to later epochs.
+    const auto file = StreamFile::parse(name);
+    if (file && file->epoch < window_.first) continue;
     const auto found = sizes.find(name);
     if (found == sizes.end()) return damaged(name, "it is missing");
     if (found->second < size)
@@ -178,19 +241,14 @@ Result<> Directory::check_sizes() const {
 Result<> Directory::finish(Summary summary) {
   summary.sizes = data_sizes();
   const size_t in_progress = std::erase_if(summary.sizes, [](const auto& entry) {
-    return !entry.first.ends_with(kEventsSuffix) && !entry.first.ends_with(kStoredSuffix);
+    const auto file = StreamFile::parse(entry.first);
+    return file ? file->kind == StreamFile::Kind::Tail
+                : !stored_hash(entry.first) && entry.first != kWindowName;
   });
   // A process that gave up root has opened it up. A daemon may still need that.
   if (in_progress == 0) sys::call(SYS_fchmod, data_.get(), kPrivateDirectory);
   summary_ = std::move(summary);
   return write_summary(top_.get(), path_, *summary_);
-}
-
-void Directory::remove() {
-  for (const auto& [name, size] : data_sizes()) sys::call(SYS_unlinkat, data_.get(), name.c_str(), 0);
-  sys::call(SYS_unlinkat, top_.get(), kDataDirectory, AT_REMOVEDIR);
-  for (const char* name : {kManifestName, kSummaryName}) sys::call(SYS_unlinkat, top_.get(), name, 0);
-  sys::call(SYS_rmdir, path_.c_str());
 }
 
 std::string Directory::why_it_ends_early(bool first_is_cut_short) const {
@@ -205,17 +263,18 @@ std::string Directory::why_it_ends_early(bool first_is_cut_short) const {
 Directory::Contents Directory::contents() const {
   Contents contents;
   for (const auto& [name, size] : data_sizes()) {
-    if (const auto hash = FileHash::parse(before_suffix(name, kStoredSuffix).value_or(""))) {
+    if (const auto hash = stored_hash(name)) {
       contents.stored_files.push_back(*hash);
       contents.stored_bytes += size;
       continue;
     }
     contents.stream_bytes += size;
-    StreamId id = 0;
-    std::from_chars(name.data(), name.data() + name.size(), id);
-    if (name == events_name(id)) contents.streams.push_back(id);
+    const auto file = StreamFile::parse(name);
+    if (file && file->kind == StreamFile::Kind::Events && file->epoch >= window_.first)
+      contents.streams.push_back(file->id);
   }
   std::ranges::sort(contents.streams);
+  contents.streams.erase(std::ranges::unique(contents.streams).begin(), contents.streams.end());
   std::ranges::sort(contents.stored_files);
   return contents;
 }

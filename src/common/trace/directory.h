@@ -2,8 +2,13 @@
 #pragma once
 
 #include "common/trace/manifest.h"
+#include "common/trace/shared_files.h"
+#include "common/trace/window.h"
 
 namespace skidless::trace {
+
+// Removes the files of the trace at `top`, and then `path`. Returns 0 or an errno.
+long remove_trace(int top, const std::string& path);
 
 class Directory {
  public:
@@ -15,17 +20,27 @@ class Directory {
   static Result<std::string> reserve(const std::optional<std::string>& path, std::string_view program);
   // `to` is an empty directory, but for `from`.
   static Result<> move(const std::string& from, const std::string& to);
-  // Without a path, the newest of those. It checks that no file is missing or truncated.
+  // A directory, a packed trace, or the name of one in the default place. Without a path, the newest there.
+  // It checks that no file is missing or truncated.
   static Result<Directory> open(const std::optional<std::string>& path);
+  // The paths of the traces in the default place, oldest first.
+  static Result<std::vector<std::string>> list();
+  // Deletes a trace's directory, even a damaged one's.
+  static Result<> remove_named(const std::string& name);
+
+  SharedFiles shared_files() const;
+  static void prune_shared_files();
+  Result<> pack(const std::string& path) const;
 
   // Adds the sizes of the files to `summary`, and writes it.
   Result<> finish(Summary summary);
   // Deletes the trace.
-  void remove();
+  void remove() { remove_trace(top_.get(), path_); }
 
   const std::string& path() const { return path_; }
   int data() const { return data_.get(); }
   const Manifest& manifest() const { return manifest_; }
+  const Window& window() const { return window_; }
   const std::optional<Summary>& summary() const { return summary_; }
 
   // Empty if it does not. The first process's stream has no end if that was killed.
@@ -50,8 +65,10 @@ class Directory {
   Result<> check_sizes() const;
 
   std::string path_;
+  Fd lease_;  // if it was packed
   Fd top_;
   Fd data_;
+  Window window_;
   Manifest manifest_;
   std::optional<Summary> summary_;
 };

@@ -39,7 +39,7 @@ long copy(int from, uint64_t offset, int to, uint64_t size) {
 }  // namespace
 
 Result<FileHash, long> store_file(int directory, int fd, uint64_t offset, uint64_t size, uint64_t unique) {
-  const std::string partial = fmt::format("{}.partial", unique);
+  const std::string partial = fmt::format("{}{}", unique, kPartialSuffix);
   const Fd file(create_data_file(directory, partial));
   if (!file) return long{file.get()};
   long error = copy(fd, offset, file.get(), size);
@@ -56,6 +56,15 @@ Result<Fd> open_stored_file(int directory, const FileHash& hash) {
   auto file = open_data_file(directory, stored_name(hash));
   if (file) return std::move(*file);
   return damaged(stored_name(hash), fmt::format("it cannot be opened: {}", describe_errno(file.error())));
+}
+
+Result<> copy_stored_file(int from, int to, const FileHash& hash) {
+  const auto file = open_stored_file(from, hash);
+  if (!file) return file.error();
+  const std::string name = stored_name(hash);
+  if (sys::call(SYS_linkat, from, name.c_str(), to, name.c_str(), 0) == 0) return {};
+  const auto stored = store_file(to, file->get(), 0, sys::call(SYS_lseek, file->get(), 0, SEEK_END), 0);
+  return stored ? Result<>() : cannot_write(name, stored.error());
 }
 
 Result<> verify_stored_file(int directory, const FileHash& hash) {

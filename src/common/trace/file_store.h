@@ -10,6 +10,8 @@ namespace skidless::trace {
 Result<FileHash, long> store_file(int directory, int fd, uint64_t offset, uint64_t size, uint64_t unique);
 
 Result<Fd> open_stored_file(int directory, const FileHash& hash);
+// From one trace to another, by a hard link if it can.
+Result<> copy_stored_file(int from, int to, const FileHash& hash);
 // Whether the file's contents have the hash in its name.
 Result<> verify_stored_file(int directory, const FileHash& hash);
 

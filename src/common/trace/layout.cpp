@@ -5,13 +5,37 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
+#include "base/number.h"
 #include "base/write_all.h"
 
 namespace skidless::trace {
+namespace {
 
-std::string events_name(StreamId id) { return fmt::format("{}{}", id, kEventsSuffix); }
-std::string tail_name(StreamId id) { return fmt::format("{}{}", id, kTailSuffix); }
+constexpr std::string_view kStoredSuffix = ".file";
+constexpr std::array<std::string_view, 3> kStreamSuffixes{".events", ".tail", ".snapshot"};
+
+}  // namespace
+
+std::string StreamFile::name() const {
+  const std::string_view suffix = kStreamSuffixes[static_cast<size_t>(kind)];
+  return epoch == 0 ? fmt::format("{}{}", id, suffix) : fmt::format("{}.{}{}", id, epoch, suffix);
+}
+
+std::optional<StreamFile> StreamFile::parse(std::string_view name) {
+  for (const Kind kind : {Kind::Events, Kind::Tail, Kind::Snapshot}) {
+    if (!name.ends_with(kStreamSuffixes[static_cast<size_t>(kind)])) continue;
+    const StreamFile file{leading_number<StreamId>(name), number_after<Epoch>(name, "."), kind};
+    if (file.name() == name) return file;
+  }
+  return std::nullopt;
+}
+
 std::string stored_name(const FileHash& hash) { return fmt::format("{}{}", hash.hex(), kStoredSuffix); }
+
+std::optional<FileHash> stored_hash(std::string_view name) {
+  if (!name.ends_with(kStoredSuffix)) return std::nullopt;
+  return FileHash::parse(name.substr(0, name.size() - kStoredSuffix.size()));
+}
 
 Result<Fd, long> open_data_file(int directory, const std::string& name) {
   Fd file(sys::call(SYS_openat, directory, name.c_str(),
@@ -27,6 +51,12 @@ Error damaged(std::string_view name, std::string cause) {
   return {.what = fmt::format("the trace's file {}/{} is damaged", kDataDirectory, name),
           .cause = std::move(cause),
           .remedy = "copy the whole trace again, or record anew"};
+}
+
+Error cannot_write(std::string_view name, long error) {
+  return {.what = fmt::format("cannot write the new trace's file {}/{}", kDataDirectory, name),
+          .cause = describe_errno(error),
+          .remedy = "make room there, or name another place with -o"};
 }
 
 long create_data_file(int directory, const std::string& name) {

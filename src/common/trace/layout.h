@@ -13,19 +13,34 @@
 
 namespace skidless::trace {
 
-inline constexpr uint32_t kFormatVersion = 1;
+inline constexpr uint32_t kFormatVersion = 2;
 inline constexpr const char* kDataDirectory = "data";
 inline constexpr int kPrivateFile = 0600;
 inline constexpr int kPrivateDirectory = 0700;
 
-inline constexpr std::string_view kEventsSuffix = ".events";
-inline constexpr std::string_view kTailSuffix = ".tail";
-inline constexpr std::string_view kStoredSuffix = ".file";
-std::string events_name(StreamId id);
-std::string tail_name(StreamId id);
-std::string stored_name(const FileHash& hash);
+inline constexpr std::string_view kPartialSuffix = ".partial";
 
-// N.events is this header and then blocks of whole records.
+// See window.h.
+using Epoch = uint32_t;
+
+// N.events or N.tail in epoch 0, and later N.EPOCH.events, N.EPOCH.tail or N.EPOCH.snapshot.
+struct StreamFile {
+  enum class Kind : uint8_t { Events, Tail, Snapshot };
+
+  StreamId id = 0;
+  Epoch epoch = 0;
+  Kind kind = Kind::Events;
+
+  std::string name() const;
+  static std::optional<StreamFile> parse(std::string_view name);
+  StreamFile tail() const { return {id, epoch, Kind::Tail}; }
+};
+
+inline std::string events_name(StreamId id) { return StreamFile{id}.name(); }
+std::string stored_name(const FileHash& hash);
+std::optional<FileHash> stored_hash(std::string_view name);
+
+// Events and snapshots are this header and then blocks of whole records.
 struct StreamHeader {
   static constexpr std::array<char, 8> kMagic{'s', 'k', 'i', 'd', 'l', 'e', 's', 's'};
 
@@ -63,6 +78,7 @@ inline uint32_t chain(uint32_t hash, Bytes record) {
 Result<Fd, long> open_data_file(int directory, const std::string& name);
 
 Error damaged(std::string_view name, std::string cause);
+Error cannot_write(std::string_view name, long error);
 
 // The limits that the program has set are not meant for the trace. These lift them for one call, and
 // return its result.

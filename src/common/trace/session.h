@@ -7,6 +7,8 @@
 #include <cstdint>
 
 #include "base/units.h"
+#include "common/trace/position.h"
+#include "common/trace/shared_files.h"
 
 namespace skidless::trace {
 
@@ -15,6 +17,14 @@ struct FileId {
   uint64_t inode = 0;
 
   auto operator<=>(const FileId&) const = default;
+};
+
+// At most one is nonzero.
+struct KeepLast {
+  uint64_t nanoseconds = 0;
+  uint64_t bytes = 0;
+
+  explicit operator bool() const { return nanoseconds != 0 || bytes != 0; }
 };
 
 struct RecordSession {
@@ -31,6 +41,8 @@ struct RecordSession {
   // An errno, once any process has failed to write. Then all stop recording, and the program runs on.
   std::atomic<int> failure = 0;
 
+  SharedFiles shared_files;
+  KeepLast keep_last;
   bool has_chaos = false;
   uint64_t chaos_seed = 0;
   uint64_t start_time = 0;  // on the monotonic clock
@@ -43,12 +55,22 @@ struct RecordSession {
   std::atomic<int> awake = 0;
 };
 
+// Where `trace cut` stops a replay.
+struct Cut {
+  static constexpr Epoch kEpoch = 1;
+
+  Position position;
+  uint64_t sequence = 0;  // of its event, for the other streams
+  int directory = -1;     // the new trace's data
+};
+
 struct ReplaySession {
   static constexpr uint64_t kMemory = 512 * kKiB;
 
   int supervisor = 0;     // the parent of all processes of the replay
   int failed_status = 0;  // as wait gave it, of the first that failed
   bool is_silent = false;
+  std::optional<Cut> cut;
   // How the first process ended, once `has_ending` is set.
   bool has_ending = false;
   int first_pid = 0;

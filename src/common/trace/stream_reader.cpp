@@ -35,29 +35,62 @@ bool has_hash(Bytes records, uint32_t expected) {
 }  // namespace
 
 Result<std::optional<StreamReader>> StreamReader::open(int directory, StreamId id) {
-  const std::string name = events_name(id);
-  auto file = open_data_file(directory, name);
-  if (!file && file.error() == -ENOENT) return std::optional<StreamReader>();
-  if (!file) return damaged(name, fmt::format("it cannot be opened: {}", describe_errno(file.error())));
+  const auto window = read_window(directory);
+  if (!window) return window.error();
+  StreamReader reader(directory, window->last);
+  auto opened = reader.open_segment_from(id, window->first);
+  if (opened && !*opened) return std::optional<StreamReader>();
+  if (opened && reader.file_.epoch != 0)
+    opened = reader.open_file({id, reader.file_.epoch, StreamFile::Kind::Snapshot});
+  if (!opened) return opened.error();
+  return std::optional(std::move(reader));
+}
+
+Result<bool> StreamReader::open_file(StreamFile file) {
+  const std::string name = file.name();
+  auto events = open_data_file(directory_, name);
+  if (!events && events.error() == -ENOENT) return false;
+  if (!events) return damaged(name, fmt::format("it cannot be opened: {}", describe_errno(events.error())));
   StreamHeader header;
-  const long size = read_at(*file, &header, sizeof header, 0);
+  const long size = read_at(*events, &header, sizeof header, 0);
   // The recorder was killed as it made the file.
-  if (size == 0) return std::optional<StreamReader>();
+  if (size == 0) return false;
   if (size != sizeof header) return damaged(name, "it is truncated");
-  if (header.magic != StreamHeader::kMagic || header.id != id)
+  if (header.magic != StreamHeader::kMagic || header.id != file.id)
     return damaged(name, "it does not begin as this stream must");
-  if (header.version != kFormatVersion) {
+  if (header.version == 0 || header.version > kFormatVersion) {
     return Error{.what = fmt::format("cannot read the trace's file {}/{}", kDataDirectory, name),
-                 .cause = fmt::format("it has format {}, and this skidless reads format {}", header.version,
-                                      kFormatVersion),
+                 .cause = fmt::format("it has format {}, and this skidless reads up to format {}",
+                                      header.version, kFormatVersion),
                  .remedy = "use the skidless that recorded it, or a newer one"};
   }
-  return std::optional(StreamReader(directory, id, std::move(*file)));
+  file_ = file;
+  events_ = std::move(*events);
+  offset_ = sizeof header;
+  sequence_ = 0;
+  has_file_ended_ = false;
+  return true;
+}
+
+Result<bool> StreamReader::open_segment_from(StreamId id, Epoch epoch) {
+  for (; epoch <= last_epoch_; epoch++) {
+    if (auto opened = open_file({id, epoch}); !opened || *opened) return opened;
+  }
+  return false;
+}
+
+Result<> StreamReader::read_more() {
+  if (!has_file_ended_) return read_block();
+  const auto opened =
+      open_segment_from(file_.id, file_.epoch + (file_.kind == StreamFile::Kind::Snapshot ? 0 : 1));
+  if (!opened) return opened.error();
+  has_ended_ = !*opened;
+  return {};
 }
 
 Result<const Record*> StreamReader::next() {
-  if (unread_.empty() && !has_ended_) {
-    if (const auto read = read_block(); !read) return read.error();
+  while (unread_.empty() && !has_ended_) {
+    if (const auto read = read_more(); !read) return read.error();
   }
   if (unread_.empty()) return nullptr;
   if (!decode(unread_, record_))
@@ -84,7 +117,8 @@ Result<> StreamReader::read_block() {
   const auto stored = std::span(is_packed ? packed : block_).first(header.stored_size);
   if (read_at(events_, stored.data(), stored.size(), offset_ + sizeof header) != header.stored_size)
     return read_tail(true);
-  if (header.checksum != header.checksum_of(stored, id_, offset_)) return bad_block("fails its checksum");
+  if (header.checksum != header.checksum_of(stored, file_.id, offset_))
+    return bad_block("fails its checksum");
   const auto records = std::span(block_).first(header.size);
   if (is_packed && !decompress(stored, records)) return bad_block("cannot be decompressed");
   offset_ += sizeof header + stored.size();
@@ -93,8 +127,11 @@ Result<> StreamReader::read_block() {
 }
 
 Result<> StreamReader::read_tail(bool block_is_cut) {
-  has_ended_ = true;
-  const std::string name = tail_name(id_);
+  has_file_ended_ = true;
+  // The tail is the segment's, which is begun only once its snapshot is whole.
+  if (file_.kind == StreamFile::Kind::Snapshot)
+    return block_is_cut ? nonsense("it is truncated") : Result<>();
+  const std::string name = file_.tail().name();
   const auto file = open_data_file(directory_, name);
   if (!file && file.error() != -ENOENT)
     return damaged(name, fmt::format("it cannot be opened: {}", describe_errno(file.error())));

@@ -21,10 +21,10 @@ constexpr size_t kOutputSize = sizeof(BlockHeader) + kBlockSize;
 
 }  // namespace
 
-Result<Fd, long> StreamWriter::create(int directory, StreamId id) {
-  Fd file(create_data_file(directory, events_name(id)));
+Result<Fd, long> StreamWriter::create(int directory, StreamFile name) {
+  Fd file(create_data_file(directory, name.name()));
   if (!file) return long{file.get()};
-  const StreamHeader header{.id = id};
+  const StreamHeader header{.id = name.id};
   if (const long error = write_fully(file.get(), std::as_bytes(std::span(&header, 1)), 0); error < 0)
     return error;
   return file;
@@ -33,7 +33,7 @@ Result<Fd, long> StreamWriter::create(int directory, StreamId id) {
 long StreamWriter::open_tail(int directory) {
   const FileSizeAllowance allowance(sizeof(Tail));
   if (!allowance.granted()) return -EFBIG;
-  const std::string name = tail_name(id_);
+  const std::string name = file_.tail().name();
   const Fd file(create_data_file(directory, name));
   if (!file) return file.get();
   // Otherwise a full disk would show as SIGBUS.
@@ -85,6 +85,7 @@ long StreamWriter::append(Files files, const Record& record) {
 size_t StreamWriter::compress(std::byte* to) {
   const uint64_t start = monotonic_time();
   const bool has_time =
+      compresses_all_ ||
       time_compressing_ < kFreeCompressingTime + (start - first_flush_time_) / kTimePerCompressingTime;
   if (!has_time && 2 * bulk_ >= used_) return 0;
   const size_t size = ZSTD_compressCCtx(compressor_, to, used_ - 1, tail().bytes.data(), used_,
@@ -106,7 +107,7 @@ long StreamWriter::flush(int events) {
   const size_t packed_size = compress(packed);
   const Bytes stored = packed_size != 0 ? Bytes(packed, packed_size) : Bytes(tail().bytes.data(), used_);
   BlockHeader header{static_cast<uint32_t>(stored.size()), static_cast<uint32_t>(used_)};
-  header.checksum = header.checksum_of(stored, id_, offset_);
+  header.checksum = header.checksum_of(stored, file_.id, offset_);
   std::memcpy(work_.data(), &header, sizeof header);
   long error = write_fully(events, {work_.data(), sizeof header + packed_size}, offset_);
   if (error == 0 && packed_size == 0) error = write_fully(events, stored, offset_ + sizeof header);
@@ -123,7 +124,7 @@ long StreamWriter::seal(Files files) {
   if (tail_.size() == 0) return 0;
   if (const long error = flush(files.events); error < 0) return error;
   tail_ = {};
-  sys::call(SYS_unlinkat, files.directory, tail_name(id_).c_str(), 0);
+  sys::call(SYS_unlinkat, files.directory, file_.tail().name().c_str(), 0);
   return 0;
 }
 

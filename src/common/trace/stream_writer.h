@@ -17,9 +17,13 @@ class StreamWriter {
     int events;
   };
 
-  // Makes N.events.
-  static Result<Fd, long> create(int directory, StreamId id);
-  explicit StreamWriter(StreamId id) : id_(id) {}
+  static Result<Fd, long> create(int directory, StreamFile file);
+  explicit StreamWriter(StreamFile file) : file_(file) {}
+
+  // However long that takes.
+  void compress_all() { compresses_all_ = true; }
+  // Without the tail.
+  uint64_t size() const { return offset_; }
 
   // These return 0 or an errno.
   long append(Files files, const Record& record);
@@ -33,7 +37,8 @@ class StreamWriter {
 
   size_t compress(std::byte* to);
 
-  StreamId id_;
+  StreamFile file_;
+  bool compresses_all_ = false;
   uint64_t offset_ = sizeof(StreamHeader);
   uint64_t sequence_ = 0;
   Mapping tail_;

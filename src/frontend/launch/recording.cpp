@@ -59,6 +59,8 @@ std::vector<std::string> warnings_in(std::vector<run_shm::Note> notes) {
 Result<Recorded> record_into(trace::Directory& directory, const RecordOptions& options,
                              const RecordSession& session) {
   session->printed = {printed_file(STDOUT_FILENO), printed_file(STDERR_FILENO)};
+  session->shared_files = directory.shared_files();
+  session->keep_last = options.keep_last;
   session->has_chaos = options.chaos_seed.has_value();
   session->chaos_seed = options.chaos_seed.value_or(0);
   const auto service = Service::prepare({}, perf::ModelChoice::Host, options.portable_cpu);
@@ -122,6 +124,7 @@ Result<Recorded> record_command(const RecordOptions& options, const RecordSessio
   if (!directory) return directory.error();
   auto recorded = record_into(*directory, options, session);
   if (!recorded || !recorded->trace) directory->remove();
+  trace::Directory::prune_shared_files();
   return recorded;
 }
 

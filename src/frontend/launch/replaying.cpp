@@ -77,6 +77,7 @@ Result<Replay> Replay::open(const std::optional<std::string>& path) {
   if (const auto verified = directory->verify_stored_files(); !verified) return verified.error();
   auto session = SessionMemory<trace::ReplaySession>::create(trace::ReplaySession::kMemory);
   if (!session) return session.error();
+  (*session)->first_pid = static_cast<int>(directory->window().first_pid);
   return Replay(std::move(*directory), std::move(*session));
 }
 

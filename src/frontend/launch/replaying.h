@@ -20,6 +20,9 @@ class Replay {
   // Adds what a replay needs to the settings of a tool.
   run_shm::Settings complete(run_shm::Settings settings) const;
 
+  // Has `run` write the streams that are alive there, and go no further.
+  void stop_at(const trace::Cut& cut) { session_->cut = cut; }
+
   struct Outcome {
     // How the recorded command ended, if the trace says.
     std::optional<report::Ending> ending;

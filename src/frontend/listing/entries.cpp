@@ -118,7 +118,12 @@ Result<> for_each_entry(int directory, const std::function<Result<>(const Entry&
   const auto open_once = [&](trace::StreamId id) {
     return opened.insert(id).second ? add_source(sources, directory, id) : Result<>();
   };
-  Result<> fine = open_once(0);
+  const auto roots = trace::root_streams(directory);
+  if (!roots) return roots.error();
+  Result<> fine;
+  for (const trace::StreamId root : *roots) {
+    if (fine) fine = open_once(root);
+  }
   while (fine && !sources.empty()) {
     std::unique_ptr<Source> source = std::move(sources.extract(sources.begin()).mapped());
     const Entry& entry = source->entry;

@@ -109,6 +109,7 @@ std::string info_text(const trace::Directory& directory, const Survey& survey) {
   row("recorded", fmt::format("{} by skidless {}", time_text(manifest.started), manifest.recorder));
   row("cpu", manifest.portable_cpu ? "portable" : "host");
   if (manifest.chaos_seed) row("chaos seed", fmt::to_string(*manifest.chaos_seed));
+  if (!directory.window().is_from_start()) row("begins", "in mid-run, from snapshots");
   if (summary) row("ending", ending_text(summary->exit_status, summary->signal));
   if (!survey.why_it_ends_early.empty()) row("ends early", survey.why_it_ends_early);
   row("instructions", fmt::to_string(survey.instructions));
@@ -136,7 +137,9 @@ std::string info_json(const trace::Directory& directory, const Survey& survey) {
   for (const StreamFacts& stream : survey.streams) {
     streams.push_back({{"stream", stream.id},
                        {"parent", or_null(stream.parent)},
-                       {"begun_by", stream.is_forked ? "fork" : "exec"},
+                       {"begun_by", stream.is_forked                                      ? "fork"
+                                    : stream.parent || directory.window().is_from_start() ? "exec"
+                                                                                          : "snapshot"},
                        {"pid", stream.pid},
                        {"program", printable(stream.program)},
                        {"threads", stream.threads},
@@ -191,6 +194,48 @@ std::string entry_json(const Entry& entry) {
   if (entry.outcome == Entry::Outcome::Returned) json["result"] = entry.result;
   if (entry.end) json["ending"] = ending_json(entry.end->status, entry.end->signal);
   return json.dump();
+}
+
+std::string traces_text(const std::vector<std::string>& paths) {
+  constexpr auto kRow = "{:<20} {:<20} {:>11}  {:<18} {}\n";
+  std::string text = fmt::format(kRow, "trace", "recorded", "size", "ending", "command");
+  for (const std::string& path : paths) {
+    const std::string name = printable(path.substr(path.rfind('/') + 1));
+    const auto directory = trace::Directory::open(path);
+    if (!directory) {
+      text += fmt::format(kRow, name, "", "", "unreadable", printable(directory.error().cause));
+      continue;
+    }
+    const trace::Directory::Contents contents = directory->contents();
+    const std::optional<trace::Summary>& summary = directory->summary();
+    text += fmt::format(kRow, name, time_text(directory->manifest().started),
+                        size_text(contents.stream_bytes + contents.stored_bytes),
+                        summary ? ending_text(summary->exit_status, summary->signal) : "none yet",
+                        printable(fmt::to_string(fmt::join(directory->manifest().command, " "))));
+  }
+  return text;
+}
+
+std::string traces_json(const std::vector<std::string>& paths) {
+  Json traces = Json::array();
+  for (const std::string& path : paths) {
+    const auto directory = trace::Directory::open(path);
+    if (!directory) {
+      traces.push_back({{"trace", printable(path)},
+                        {"error", printable(directory.error().what)},
+                        {"cause", printable(directory.error().cause)}});
+      continue;
+    }
+    const trace::Directory::Contents contents = directory->contents();
+    const std::optional<trace::Summary>& summary = directory->summary();
+    traces.push_back({{"trace", printable(path)},
+                      {"command", directory->manifest().command},
+                      {"recorded", time_text(directory->manifest().started)},
+                      {"ending", summary ? ending_json(summary->exit_status, summary->signal) : Json()},
+                      {"event_bytes", contents.stream_bytes},
+                      {"file_bytes", contents.stored_bytes}});
+  }
+  return Json{{"format", kJsonFormat}, {"traces", traces}}.dump(2) + '\n';
 }
 
 std::string verified_text(const trace::Directory& directory, const Survey& survey) {

@@ -16,6 +16,10 @@ std::string entry_heading();
 std::string entry_text(const Entry& entry);
 std::string entry_json(const Entry& entry);
 
+// A row for each of these traces.
+std::string traces_text(const std::vector<std::string>& paths);
+std::string traces_json(const std::vector<std::string>& paths);
+
 std::string verified_text(const trace::Directory& directory, const Survey& survey);
 std::string verified_json(const trace::Directory& directory, const Survey& survey);
 std::string damage_json(const Error& error);

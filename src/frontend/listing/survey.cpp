@@ -63,6 +63,11 @@ class Surveyor {
 
   bool is_first_process_cut_short() const {
     std::optional<trace::StreamId> next = 0;
+    if (const trace::Window& window = directory_.window(); !window.is_from_start()) {
+      const auto first = std::ranges::find(survey_.streams, window.first_pid, &StreamFacts::pid);
+      if (first == survey_.streams.end()) return false;
+      next = first->id;
+    }
     for (const StreamFacts& facts : survey_.streams) {
       if (facts.id != next) continue;
       if (!facts.execed) return !facts.end;

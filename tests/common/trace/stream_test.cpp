@@ -23,8 +23,8 @@ class Stream : public testing::Test {
  protected:
   // Several blocks' worth, of which some compress and some do not.
   void write(size_t count, bool seals) {
-    const auto file = StreamWriter::create(directory.get(), 3);
-    StreamWriter writer(3);
+    const auto file = StreamWriter::create(directory.get(), {3});
+    StreamWriter writer(StreamFile{3});
     std::vector<std::byte> data;
     for (uint64_t sequence = 0; written.size() < count; sequence += random() % 1000) {
       data.resize(random() % 8 == 0 ? random() % kMaxBytes : random() % 100);

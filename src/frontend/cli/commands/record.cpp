@@ -1,12 +1,33 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include "base/number.h"
 #include "frontend/cli/options/hunt_options.h"
 #include "frontend/cli/options/recording_options.h"
 #include "frontend/cli/output.h"
 
 namespace skidless::cli {
 namespace {
+
+Result<trace::KeepLast> read_keep_last(std::string_view text) {
+  constexpr std::string_view kTimeUnits = "smhd";
+  constexpr std::array<uint64_t, 4> kSeconds{1, 60, 3600, 86400};
+  constexpr uint64_t kNanosecondsPerSecond = 1'000'000'000;
+  trace::KeepLast keep;
+  if (const size_t unit = text.empty() ? std::string_view::npos : kTimeUnits.find(text.back());
+      unit != std::string_view::npos) {
+    keep.nanoseconds = parse_number<uint16_t>(text.substr(0, text.size() - 1)).value_or(0) * kSeconds[unit] *
+                       kNanosecondsPerSecond;
+  } else if (text.ends_with('M') || text.ends_with('G')) {
+    keep.bytes = parse_size(text).value_or(0);
+  }
+  if (keep) return keep;
+  return Error{
+      .what = fmt::format("cannot use --keep-last '{}'", text),
+      .cause = "it is neither a duration nor a size",
+      .remedy =
+          "give a whole number from 1 to 65535, and then s, m, h or d for a duration, or M or G for a size"};
+}
 
 class Record : public Subcommand {
  public:
@@ -15,14 +36,18 @@ class Record : public Subcommand {
             .summary = "Run a command and write a trace of its whole process tree, for an exact replay",
             .options = {{"-o,--output", "DIR", "The new trace (default: under $XDG_DATA_HOME/skidless)",
                          &options_.path},
+                        {"--keep-last", "LIMIT", "Keep only the recent past, such as 30s, 5m, 2h or 500M",
+                         &keep_last_},
                         recording_.cpu_option(),
                         {"--chaos", "SEED", "Schedule the threads at random, to bring out races", &chaos_},
                         recording_.code_cache.size_option(),
                         recording_.code_cache.saving_option()},
             .command = &options_.command,
-            .examples = {{"Record a run, as the newest trace", "skidless record -- date"},
-                         {"Record into a directory that another machine can replay",
-                          "skidless record --cpu portable -o my-trace -- sh -c 'ls | sort'"}}};
+            .examples = {
+                {"Record a run, as the newest trace", "skidless record -- date"},
+                {"Keep at least the last minute of a long run", "skidless record --keep-last 1m -- date"},
+                {"Record into a directory that another machine can replay",
+                 "skidless record --cpu portable -o my-trace -- sh -c 'ls | sort'"}}};
   }
 
   Result<Ending> run() override {
@@ -46,6 +71,9 @@ class Record : public Subcommand {
  private:
   Result<> read_options() {
     if (const auto read = recording_.read_into(options_); !read) return read.error();
+    const auto keep = keep_last_ ? read_keep_last(*keep_last_) : trace::KeepLast{};
+    if (!keep) return keep.error();
+    options_.keep_last = *keep;
     if (!chaos_) return {};
     const auto seed = read_seed(*chaos_);
     if (!seed) return seed.error();
@@ -55,6 +83,7 @@ class Record : public Subcommand {
 
   launch::RecordOptions options_;
   std::optional<std::string> chaos_;
+  std::optional<std::string> keep_last_;
   RecordingOptions recording_;
 };
 

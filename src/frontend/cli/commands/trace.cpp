@@ -2,6 +2,7 @@
 
 #include "frontend/cli/output.h"
 #include "frontend/cli/subcommand.h"
+#include "frontend/launch/cutting.h"
 #include "frontend/launch/descriptors.h"
 #include "frontend/listing/formats.h"
 
@@ -15,30 +16,44 @@ Result<> print(std::string_view text) {
                .remedy = "send them somewhere else"};
 }
 
+Result<Ending> ending_after(const Result<>& done) { return done ? Result<Ending>(Ending{}) : done.error(); }
+
 class Trace : public Subcommand {
  public:
   Syntax syntax() override {
     return {
         .name = "trace",
-        .summary = "Look into a trace: a summary, its events, or a check of its files",
-        .options = {{"ACTION", "info|events|verify", "Sum it up, list its events, or check its files",
-                     &action_},
-                    {"DIR", "", "The trace (default: the newest)", &path_},
-                    {"--json", "", "Report as JSON", &json_}},
+        .summary = "Look into a trace, pack it into one file, cut it, or manage the default directory",
+        .options =
+            {{"ACTION", "info|events|verify|pack|cut|list|rm",
+              "Sum it up, list its events, check it, pack it, or drop its beginning; list or remove traces",
+              &action_},
+             {"DIR", "", "The trace (default: the newest). rm takes one or more.", &paths_},
+             {"-o,--output", "FILE", "For pack, the new file; for cut, the new trace", &output_},
+             {"--at", "POSITION", "For cut: where the new trace starts", &position_},
+             {"--json", "", "Report as JSON", &json_}},
         .examples = {{"Sum up the newest trace", "skidless trace info"},
                      {"List a trace's system calls and signals", "skidless trace events my-trace"},
-                     {"Check every byte of a trace that has been copied", "skidless trace verify my-trace"}}};
+                     {"Check every byte of a trace that has been copied", "skidless trace verify my-trace"},
+                     {"Make one file to send", "skidless trace pack my-trace -o bug.tar.zst"},
+                     {"Drop all before an event", "skidless trace cut my-trace --at 0:10 -o short"},
+                     {"Show the traces in the default directory", "skidless trace list"},
+                     {"Delete one", "skidless trace rm true-0"}}};
   }
 
   Result<Ending> run() override {
-    if (action_ == "verify") return verify();
-    if (action_ != "info" && action_ != "events") {
-      return Error{.what = "cannot read the command line",
-                   .cause = action_ ? fmt::format("there is no action '{}'", *action_) : "it names no action",
-                   .remedy = "use `skidless trace info`, `skidless trace events` or `skidless trace verify`"};
+    if (const std::string cause = misuse(); !cause.empty()) {
+      return Error{
+          .what = "cannot read the command line", .cause = cause, .remedy = "see `skidless trace --help`"};
     }
+    if (!paths_.empty()) path_ = paths_.front();
+    if (action_ == "verify") return verify();
+    if (action_ == "list") return list_traces();
+    if (action_ == "rm") return remove();
+    if (action_ == "cut") return cut();
     const auto directory = trace::Directory::open(path_);
     if (!directory) return directory.error();
+    if (output_) return ending_after(directory->pack(*output_));
     if (action_ == "events") return list_events(*directory);
     const auto survey = listing::take_survey(*directory);
     if (!survey) return survey.error();
@@ -46,6 +61,55 @@ class Trace : public Subcommand {
   }
 
  private:
+  // Empty if the command line suits the action.
+  std::string misuse() const {
+    if (!action_) return "it names no action";
+    const std::string& action = *action_;
+    const auto is_one_of = [&](std::initializer_list<std::string_view> actions) {
+      return std::ranges::count(actions, action) != 0;
+    };
+    if (!is_one_of({"info", "events", "verify", "pack", "cut", "list", "rm"}))
+      return fmt::format("there is no action '{}'", action);
+    if (const size_t most = action == "list" ? 0 : 1; action != "rm" && paths_.size() > most)
+      return fmt::format("'{}' is not expected here", paths_[most]);
+    if (action == "rm" && paths_.empty()) return "rm needs the name of a trace";
+    if (action == "pack" && !output_) return "pack needs -o FILE";
+    if (action == "cut" && !position_) return "cut needs --at POSITION";
+    if (position_ && action != "cut") return "--at is only for cut";
+    if (output_ && !is_one_of({"pack", "cut"})) return "-o is only for pack and cut";
+    return json_ && is_one_of({"pack", "cut", "rm"}) ? fmt::format("{} has no --json", action) : "";
+  }
+
+  Result<Ending> list_traces() const {
+    const auto paths = trace::Directory::list();
+    if (!paths) return paths.error();
+    return print_and_end((json_ ? listing::traces_json : listing::traces_text)(*paths));
+  }
+
+  Result<Ending> remove() const {
+    Result<> removed;
+    for (size_t i = 0; i < paths_.size() && removed; i++) removed = trace::Directory::remove_named(paths_[i]);
+    trace::Directory::prune_shared_files();
+    return ending_after(removed);
+  }
+
+  Result<Ending> cut() const {
+    const auto position = trace::Position::parse(position_.value_or(""));
+    if (!position) {
+      return Error{.what = fmt::format("cannot use --at '{}'", position_.value_or("")),
+                   .cause = "a position is STREAM:EVENT or STREAM:EVENT+N",
+                   .remedy = "take one from `skidless trace events`"};
+    }
+    auto replay = launch::Replay::open(path_);
+    if (!replay) return replay.error();
+    const auto made = launch::cut_trace(*replay, *position, output_);
+    if (!made) return made.error();
+    const std::optional<std::string>& path = *made;
+    if (!path) return Ending{kOwnErrorStatus};
+    if (!output_) std::fputs(fmt::format("skidless: the trace is in {}\n", printable(*path)).c_str(), stderr);
+    return Ending{};
+  }
+
   Result<std::string> verdict() const {
     const auto directory = trace::Directory::open(path_);
     if (!directory) return directory.error();
@@ -77,11 +141,14 @@ class Trace : public Subcommand {
     std::ignore = print(json_ && fine ? "\n]}\n" : "\n");
     std::fflush(stdout);
     if (fine) fine = print("");
-    return fine ? Result<Ending>(Ending{}) : fine.error();
+    return ending_after(fine);
   }
 
   std::optional<std::string> action_;
-  std::optional<std::string> path_;
+  std::vector<std::string> paths_;
+  std::optional<std::string> path_;  // the first of those
+  std::optional<std::string> output_;
+  std::optional<std::string> position_;
   bool json_ = false;
 };
 

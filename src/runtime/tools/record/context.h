@@ -23,6 +23,7 @@ struct Context final : guest::ToolData {
     std::optional<x86::Registers> registers;  // none for a new thread
     uint32_t vector_generation = 0;
     std::optional<uint8_t> instruction_length;  // if the runtime is to perform one
+    trace::Event begun;
   };
 
   struct Chaotic {
@@ -45,6 +46,8 @@ struct Context final : guest::ToolData {
   // From its first turn until it ends in one.
   bool is_alive = false;
   bool logs_stores = false;
+  // Its table of descriptors has the stream's file of an earlier epoch.
+  bool has_stale_stream = false;
 
   std::optional<OpenEvent> event;
   InsnCount at_last_event;

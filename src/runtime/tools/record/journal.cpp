@@ -4,44 +4,23 @@
 
 #include "base/text.h"
 #include "common/trace/file_store.h"
+#include "runtime/tools/snapshot/snapshot.h"
 
 namespace skidless::record {
-namespace {
 
 using guest::OwnFd;
 
-std::array<uint64_t, trace::kRegisterCount> numbered(const x86::Registers& registers) {
-  std::array<uint64_t, trace::kRegisterCount> values{};
-  std::ranges::copy(registers.general, values.begin());
-  values[trace::kFlagsIndex] = registers.flags;
-  values[trace::kFsIndex] = registers.fs_base;
-  values[trace::kGsIndex] = registers.gs_base;
-  values[trace::kPcIndex] = registers.pc.raw;
-  return values;
-}
-
-trace::ChangedRegisters changes(const std::optional<x86::Registers>& before, const x86::Registers& after) {
-  const auto old = numbered(before.value_or(after));
-  const auto now = numbered(after);
-  trace::ChangedRegisters changed;
-  for (size_t i = 0; i < now.size(); i++) {
-    if (!before || old[i] != now[i]) changed.set(i, now[i]);
-  }
-  return changed;
-}
-
-}  // namespace
-
-void Journal::open(guest::Thread& thread, trace::StreamId id) {
+void Journal::open(guest::Thread& thread, trace::StreamFile name) {
   writer_.reset();
   last_speaker_ = nullptr;
+  counted_size_ = 0;
+  file_ = name;
   if (has_failed()) return;
   guest::OwnFds& own_fds = *thread.own_fds;
   const int inherited = own_fds.get(OwnFd::TraceStream);
-  id_ = id;
-  auto file = trace::StreamWriter::create(own_fds.get(OwnFd::TraceDirectory), id);
+  auto file = trace::StreamWriter::create(own_fds.get(OwnFd::TraceDirectory), name);
   if (!file && file.error() == -EMFILE && sys::call(SYS_close, inherited) == 0)
-    file = trace::StreamWriter::create(own_fds.get(OwnFd::TraceDirectory), id);
+    file = trace::StreamWriter::create(own_fds.get(OwnFd::TraceDirectory), name);
   if (!file) return fail(file.error());
   if (file->get() == inherited) {
     sys::call(SYS_fcntl, file->release(), F_SETFD, 0);
@@ -49,7 +28,34 @@ void Journal::open(guest::Thread& thread, trace::StreamId id) {
     if (!own_fds.adopt(thread, OwnFd::TraceStream, file->get())) return fail(-EMFILE);
     file->release();
   }
-  writer_.emplace(id);
+  writer_.emplace(name);
+}
+
+void Journal::begin_snapshot(trace::Epoch epoch) {
+  seal();
+  open(*runner_->thread, {file_.id, epoch, trace::StreamFile::Kind::Snapshot});
+  // Whatever is added now is part of the snapshot's first event.
+  last_speaker_ = runner_;
+}
+
+void Journal::end_snapshot() {
+  seal();
+  open(*runner_->thread, {file_.id, file_.epoch});
+}
+
+void Journal::count_size() {
+  if (!writer_ || file_.kind != trace::StreamFile::Kind::Events || writer_->size() <= counted_size_) return;
+  const uint64_t size = align_up(writer_->size(), kPageSize);
+  run_.epoch_bytes += size - std::exchange(counted_size_, size);
+}
+
+void Journal::renew_stream() {
+  const auto [directory, stream] = files();
+  const LiftedLimit spare(RLIMIT_NOFILE);
+  const Fd renewed(sys::call(SYS_openat, directory, file_.name().c_str(), O_RDWR | O_NOFOLLOW));
+  const long error = renewed ? sys::call(SYS_dup3, renewed.get(), stream, 0) : renewed.get();
+  // If the file has left the window, so has the older one.
+  if (error < 0 && error != -ENOENT) fail(error);
 }
 
 trace::StreamWriter::Files Journal::files() const {
@@ -65,6 +71,7 @@ void Journal::fail(long error) {
 void Journal::seal() {
   if (!writer_ || has_failed()) return;
   if (const long error = writer_->seal(files()); error < 0) fail(error);
+  count_size();
 }
 
 long Journal::with_spare_descriptor(const auto& attempt) {
@@ -73,7 +80,7 @@ long Journal::with_spare_descriptor(const auto& attempt) {
   const auto [directory, stream] = files();
   sys::call(SYS_close, stream);
   error = attempt();
-  Fd reopened(sys::call(SYS_openat, directory, trace::events_name(id_).c_str(), O_RDWR | O_NOFOLLOW));
+  Fd reopened(sys::call(SYS_openat, directory, file_.name().c_str(), O_RDWR | O_NOFOLLOW));
   if (reopened.get() != stream) reopened = Fd(sys::call(SYS_fcntl, reopened.get(), F_DUPFD, stream));
   if (reopened.get() == stream) {
     reopened.release();
@@ -95,15 +102,27 @@ Result<trace::FileHash, long> Journal::store_file(int fd, uint64_t offset, uint6
   return hash;
 }
 
+Result<trace::FileHash, long> Journal::store_whole_file(int fd, const struct stat& status) {
+  const trace::SharedFiles& shared = run_.session.shared_files;
+  if (const auto hash = shared.take(directory(), status)) return *hash;
+  const auto stored = store_file(fd, 0, status.st_size);
+  if (stored) shared.offer(directory(), status, *stored, ++run_.last_unique);
+  return stored;
+}
+
 void Journal::append(const trace::Record& record) {
   if (!writer_ || has_failed()) return;
   if (const long error = with_spare_descriptor([&] { return writer_->append(files(), record); }); error < 0)
     fail(error);
+  if (!memory_map || file_.kind != trace::StreamFile::Kind::Events) return;
+  memory_map->follow(record);
+  count_size();
 }
 
 void Journal::set_runner(Context* runner) {
   runner_ = runner;
   observe_writes(runner != nullptr);
+  if (runner != nullptr && std::exchange(runner->has_stale_stream, false)) renew_stream();
 }
 
 void Journal::start_thread(uint32_t serial) {
@@ -118,8 +137,7 @@ void Journal::start_thread(uint32_t serial) {
                       static_cast<uint32_t>(thread.process->pid), serial, text_of(context.name)});
 }
 
-void Journal::append_event(trace::Event event) {
-  Context& context = *runner_;
+void Journal::append_event(Context& context, trace::Event event) {
   const engine::Cpu& cpu = context.thread->cpu;
   event.sequence = run_.session.sequence++;
   event.tid = context.thread->tid;
@@ -129,14 +147,14 @@ void Journal::append_event(trace::Event event) {
     event.pc = cpu.registers.pc;
     event.register_hash = trace::register_hash(cpu.registers.general, cpu.registers.fs_base);
   }
-  last_speaker_ = runner_;
+  last_speaker_ = &context;
   append(event);
 }
 
 void Journal::begin(trace::Event event, std::optional<uint8_t> instruction_length) {
   const engine::Cpu& cpu = runner_->thread->cpu;
-  append_event(event);
-  runner_->event = {cpu.registers, cpu.vectors.generation(), instruction_length};
+  append_event(*runner_, event);
+  runner_->event = {cpu.registers, cpu.vectors.generation(), instruction_length, event};
 }
 
 void Journal::finish() {
@@ -147,7 +165,7 @@ void Journal::finish() {
   const bool undone = before.instruction_length && cpu.retired() == context.at_last_event;
   // A replay moves past the instruction by itself.
   if (before.registers && !undone) before.registers->pc.raw += before.instruction_length.value_or(0);
-  const trace::Registers registers{undone, changes(before.registers, cpu.registers)};
+  const trace::Registers registers{undone, snapshot::changed_registers(before.registers, cpu.registers)};
   // For a call, that also says that it has returned.
   if (before.instruction_length || registers.changed.mask != 0) add(registers);
   if (!before.registers || before.vector_generation != cpu.vectors.generation()) {
@@ -162,12 +180,17 @@ void Journal::finish() {
 
 void Journal::pause() {
   if (!runner_->event && runner_->thread->cpu.retired() != runner_->after_last_event)
-    append_event({.cause = trace::Cause::Pause});
+    append_event(*runner_, {.cause = trace::Cause::Pause});
+}
+
+void Journal::catch_up_with(Context& context) {
+  if (!context.event && context.thread->cpu.retired() != context.at_last_event)
+    append_event(context, {.cause = trace::Cause::Pause});
 }
 
 void Journal::add(const trace::Record& effect) {
   pause();
-  if (last_speaker_ != runner_) append_event({.cause = trace::Cause::Resume});
+  if (last_speaker_ != runner_) append_event(*runner_, {.cause = trace::Cause::Resume});
   append(effect);
 }
 

@@ -4,17 +4,24 @@
 #include "runtime/engine/guest_memory.h"
 #include "runtime/tools/record/context.h"
 #include "runtime/tools/record/run_state.h"
+#include "runtime/tools/snapshot/memory_map.h"
 
 namespace skidless::record {
 
 // The stream of this address space. It writes for the thread whose turn it is.
 class Journal final : public engine::WriteObserver {
  public:
-  explicit Journal(RunState& run) : run_(run) {}
+  explicit Journal(RunState& run) : run_(run) {
+    if (run.session.keep_last) memory_map = std::make_unique<snapshot::MemoryMap>();
+  }
 
   // Leaves the stream before, which a fork has inherited, as it is.
-  void open(guest::Thread& thread, trace::StreamId id);
+  void open(guest::Thread& thread, trace::StreamFile name);
   void seal();
+  trace::Epoch epoch() const { return file_.epoch; }
+  // The records between the two are the snapshot, and those after them the epoch's segment.
+  void begin_snapshot(trace::Epoch epoch);
+  void end_snapshot();
   // Stops the whole recording.
   void fail(long error);
   bool has_failed() const { return run_.session.failure.load(std::memory_order_relaxed) != 0; }
@@ -32,6 +39,10 @@ class Journal final : public engine::WriteObserver {
   void finish();
   // Notes how far the runner has come, if it has run since its last event.
   void pause();
+  // The same for any thread, and also if just the instruction of its last event has retired.
+  void catch_up_with(Context& context);
+  // As it is, whoever's event it falls in.
+  void append(const trace::Record& record);
 
   void add(const trace::Record& effect);
   void add_ticket() { add(trace::Ticket{run_.tickets++}); }
@@ -39,6 +50,7 @@ class Journal final : public engine::WriteObserver {
   // What these bytes are now, if they are the guest's.
   void add_memory(GuestRange range);
   Result<trace::FileHash, long> store_file(int fd, uint64_t offset, uint64_t size);
+  Result<trace::FileHash, long> store_whole_file(int fd, const struct stat& status);
   // Room for one record's data.
   std::span<std::byte> buffer() { return buffer_; }
 
@@ -46,18 +58,23 @@ class Journal final : public engine::WriteObserver {
   // It hears of those writes, and of `add_memory`.
   void share_writes_with(engine::WriteObserver& observer) { sharer_ = &observer; }
 
+  // Only with --keep-last.
+  std::unique_ptr<snapshot::MemoryMap> memory_map;
+
  private:
   trace::StreamWriter::Files files() const;
   // Repeats `attempt` if it returns EMFILE, with the stream's own descriptor closed meanwhile.
   long with_spare_descriptor(const auto& attempt);
-  void append(const trace::Record& record);
-  void append_event(trace::Event event);
+  void append_event(Context& context, trace::Event event);
+  void count_size();
+  void renew_stream();
   bool is_guests(GuestAddr address) const;
 
   RunState& run_;
   engine::WriteObserver* sharer_ = nullptr;
   std::optional<trace::StreamWriter> writer_;
-  trace::StreamId id_ = 0;
+  trace::StreamFile file_;
+  uint64_t counted_size_ = 0;
   Context* runner_ = nullptr;
   const Context* last_speaker_ = nullptr;
   alignas(64) std::array<std::byte, trace::kMaxBytes> buffer_;

@@ -25,10 +25,5 @@ std::vector<GuestRange> holes_worth_a_piece(int fd, const struct stat& status, G
 
 // Whether the file is on a tmpfs. Reading one of its holes through a mapping would fill it.
 bool is_in_memory(int fd);
-// For a mapping of such a file, or of shared memory. It may miss any.
-std::vector<GuestRange> holes_in_memory(GuestRange range);
-
-// The parts of `range` that are not in `holes`, which are in order.
-std::vector<GuestRange> without(GuestRange range, const std::vector<GuestRange>& holes);
 
 }  // namespace skidless::record

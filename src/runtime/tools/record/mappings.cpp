@@ -13,6 +13,7 @@
 #include "runtime/guest/memory/partial_effects.h"
 #include "runtime/tools/record/mapped_files.h"
 #include "runtime/tools/record/syscalls.h"
+#include "runtime/tools/snapshot/holes.h"
 
 namespace skidless::record {
 namespace {
@@ -106,14 +107,15 @@ void MappingSyscall::store(trace::Map& map, Object& object, const struct stat& s
   // A debugger needs all of a program.
   const bool whole = size <= kAlwaysWhole || map.range.size() >= size / 4 || is_elf(fd);
   const uint64_t from = whole ? 0 : std::exchange(map.offset, 0);
-  const auto stored = journal_.store_file(fd, from, whole ? size : map.range.size());
+  const auto stored =
+      whole ? journal_.store_whole_file(fd, status) : journal_.store_file(fd, from, map.range.size());
   if (!stored) return journal_.fail(stored.error());
   map.file = *stored;
   if (whole) Objects(run, context_.key).note_stored(object, status, *stored);
 }
 
 void MappingSyscall::store_pieces(const trace::Map& map, const std::vector<GuestRange>& holes) {
-  for (const GuestRange range : without(map.range, holes)) {
+  for (const GuestRange range : snapshot::without(map.range, holes)) {
     const auto stored = journal_.store_file(static_cast<int>(call_.args[4]),
                                             map.offset + (range.start - map.range.start), range.size());
     if (!stored) return journal_.fail(stored.error());

@@ -6,6 +6,7 @@
 #include "common/abi/syscall_text.h"
 #include "runtime/guest/files.h"
 #include "runtime/guest/signals/faults_allowed.h"
+#include "runtime/tools/record/epochs.h"
 #include "runtime/tools/record/exit_writes.h"
 #include "runtime/tools/record/syscalls.h"
 
@@ -22,9 +23,9 @@ Context& context_of(const Thread& thread) { return static_cast<Context&>(*thread
 
 bool is_exec(long number) { return number == SYS_execve || number == SYS_execveat; }
 
-// The tool's exec state is the next image's stream, and then the descriptors that print.
+// The tool's exec state is the next image's stream and epoch, and then the descriptors that print.
 std::span<uint32_t> channels_in(guest::ToolExecState& tool_exec_state) {
-  return std::span(tool_exec_state).subspan(1);
+  return std::span(tool_exec_state).subspan(2);
 }
 
 trace::Performed performed_for(x86::TrapKind kind) {
@@ -83,7 +84,7 @@ void Recorder::image_started(Thread& thread, bool is_first) {
     recording_.run.session.first_pid = thread.process->pid;
   }
   context.descriptors->restore_channels(channels_in(thread.tool_exec_state));
-  recording_.journal.open(thread, thread.tool_exec_state[0]);
+  recording_.journal.open(thread, {thread.tool_exec_state[0], thread.tool_exec_state[1]});
   recording_.turns.start_afresh(context);
   recording_.journal.start_thread(0);
   recording_.turns.join_run(context);
@@ -124,6 +125,7 @@ void Recorder::begin_call(Context& context, uint8_t length) {
   }
   if (!is_exec(number)) return;
   thread.tool_exec_state[0] = ++recording_.run.last_stream;
+  thread.tool_exec_state[1] = recording_.journal.epoch();
   context.descriptors->save_channels(channels_in(thread.tool_exec_state));
 }
 
@@ -153,6 +155,7 @@ void Recorder::stop_handled(Thread& thread) {
   recording_.journal.finish();
   if (chaos_) chaos_->stop_handled(context_of(thread));
   recording_.turns.look(context_of(thread));
+  if (recording_.run.session.keep_last) follow_epochs(recording_, context_of(thread));
 }
 
 InsnCount Recorder::deadline(Thread& thread) {
@@ -196,6 +199,7 @@ std::unique_ptr<guest::ToolData> Recorder::child_planned(Thread& parent, const g
     return child;
   }
   recording_.deadlock_detector.add(1);
+  recording_.unborn_threads++;
   turns.threads++;
   if (!request.has(CLONE_THREAD)) turns.processes++;
   if (request.has(CLONE_VFORK)) turns.give_up(context);
@@ -226,6 +230,7 @@ void Recorder::child_made(Thread& parent, long result) {
   } else if (request.has(CLONE_VFORK) || sys::failed(result)) {
     if (!context.has_turn) turns.take(context);
     turns.threads--;
+    if (sys::failed(result)) recording_.unborn_threads--;
     recording_.deadlock_detector.add(-1);
     if (!request.has(CLONE_THREAD)) turns.processes--;
     if (!sys::failed(result)) recording_.journal.add(trace::Gone{static_cast<uint32_t>(result)});
@@ -242,12 +247,14 @@ void Recorder::thread_started(Thread& thread) {
   if (context.birth.has(CLONE_VM)) {
     recording_.turns.take_first(context);
     recording_.journal.start_thread(context.birth_number);
+    recording_.unborn_threads--;
   } else {
     if (context.birth.has(CLONE_FILES)) thread.own_fds->forget(OwnFd::TraceStream);
-    recording_.journal.open(thread, context.birth_number);
+    recording_.journal.open(thread, {context.birth_number, recording_.journal.epoch()});
     recording_.turns.start_afresh(context);
     recording_.journal.start_thread(0);
     recording_.prints.clear();
+    recording_.unborn_threads = 0;
     recording_.aio.start_afresh();
     recording_.urings.start_afresh();
     recording_.deadlock_detector.start_afresh();

@@ -20,6 +20,8 @@ struct Recording {
   Views views{run, journal};
   Turns turns{run, journal, views};
   DeadlockDetector deadlock_detector{run.session};
+  // Those of this address space that a Clone record has announced.
+  int unborn_threads = 0;
   Aio aio{*this};
   Urings urings{*this};
   // Those of threads that have given up their turn to print.

@@ -87,6 +87,12 @@ struct RunState {
   alignas(64) std::array<sync::RobustLock, 2> print_locks;
   sync::RobustLock objects_lock;
 
+  // See epochs.h.
+  sync::RobustLock epoch_lock;
+  std::atomic<trace::Epoch> epoch;
+  std::atomic<uint64_t> epoch_start;  // from the session's
+  std::atomic<uint64_t> epoch_bytes;
+
   // By a hash of the thread's id. See task_states.h.
   std::array<std::atomic<uint64_t>, 4096> awaiting_turn;
 

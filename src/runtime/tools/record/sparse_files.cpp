@@ -1,8 +1,6 @@
 // A sparse file can be far larger than any trace, so its holes are neither stored nor read.
 #include <linux/magic.h>
-#include <sys/mman.h>
 #include <sys/statfs.h>
-#include <sys/sysinfo.h>
 #include <unistd.h>
 
 #include "base/sys.h"
@@ -45,39 +43,6 @@ std::vector<GuestRange> holes_worth_a_piece(int fd, const struct stat& status, G
 bool is_in_memory(int fd) {
   struct statfs status {};
   return sys::call(SYS_fstatfs, fd, &status) == 0 && status.f_type == TMPFS_MAGIC;
-}
-
-// A page that is not resident is a hole, unless it is in swap, or a huge one that only others have touched.
-std::vector<GuestRange> holes_in_memory(GuestRange range) {
-  range = {range.start.page_up(), range.end.page_down()};
-  // This fails for hugetlbfs.
-  if (sys::call(SYS_madvise, range.start, kPageSize, MADV_COLD) != 0) return {};
-  std::vector<GuestRange> holes;
-  std::array<uint8_t, kPageSize> resident{};
-  for (GuestAddr at = range.start; at < range.end;) {
-    const uint64_t pages = std::min(resident.size(), (range.end - at) / kPageSize);
-    if (sys::call(SYS_mincore, at, pages * kPageSize, resident.data()) != 0) return {};
-    for (const uint8_t page : std::span(resident).first(pages)) {
-      at = at + kPageSize;
-      if ((page & 1) != 0) continue;
-      if (holes.empty() || holes.back().end != at - kPageSize) holes.push_back({at - kPageSize, at});
-      holes.back().end = at;
-    }
-  }
-  struct sysinfo system {};
-  if (sys::call(SYS_sysinfo, &system) != 0 || system.freeswap != system.totalswap) holes.clear();
-  return holes;
-}
-
-std::vector<GuestRange> without(GuestRange range, const std::vector<GuestRange>& holes) {
-  std::vector<GuestRange> parts;
-  for (const GuestRange hole : holes) {
-    if (!hole.overlaps(range)) continue;
-    if (range.start < hole.start) parts.push_back({range.start, hole.start});
-    range.start = hole.end;
-  }
-  if (!range.empty()) parts.push_back(range);
-  return parts;
 }
 
 }  // namespace skidless::record

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "runtime/tools/record/mapped_files.h"
+#include "runtime/tools/snapshot/holes.h"
 
 namespace skidless::record {
 namespace {
@@ -246,11 +247,11 @@ void Views::record_all_but_holes(const View& view, GuestRange range, int fd) {
     if (fd >= 0 && sys::call(SYS_fstat, fd, &status) == 0 && id_of(status) == view.hold->id) {
       holes = holes_in_file(fd, range, view.extent_of(range).start, kPageSize);
     } else if (view.is_in_memory) {
-      holes = holes_in_memory(range);
+      holes = snapshot::holes_in_memory(range);
     }
   }
   for (const GuestRange hole : holes) journal_.add(trace::Zero{hole});
-  for (const GuestRange data : without(range, holes)) record_all(view, data);
+  for (const GuestRange data : snapshot::without(range, holes)) record_all(view, data);
 }
 
 bool Views::record_differences(const View& view, GuestRange range) {
@@ -336,6 +337,17 @@ void Views::record_changes(const Part& part, int fd) {
     }
   }
   stamp_for_others(*part.object, changed);
+}
+
+std::vector<GuestRange> Views::watched_ranges() const {
+  std::vector<GuestRange> ranges;
+  ranges.reserve(watched_.size());
+  for (const Entry& entry : watched_) ranges.push_back(entry.range);
+  return ranges;
+}
+
+void Views::record_whole() {
+  for (const Entry& entry : watched_) record_all_but_holes(*entry.value, entry.range, -1);
 }
 
 void Views::record_rings() {

@@ -78,6 +78,9 @@ class Views final : public engine::StoreObserver, public engine::WriteObserver {
   // Around a call of our own that writes to a mapped file through `fd`.
   void remember(const Part& part);
   void record_changes(const Part& part, int fd);
+  // For a snapshot.
+  std::vector<GuestRange> watched_ranges() const;
+  void record_whole();
   // The runtime writes to these between any two instructions.
   void record_rings();
   // The process before has lost the run's turn, perhaps with stores that it had not told of.

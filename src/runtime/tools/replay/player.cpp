@@ -103,6 +103,7 @@ Result<Player::Progress> Player::approach(ReplayTask& task, const trace::Event& 
   cpu.retire(stop);
   if (event.cause == Cause::Syscall) cpu.slot().syscalls++;
   task.performed = stop;
+  task.open_call = event;
   return Progress::Applied;
 }
 
@@ -124,7 +125,7 @@ Result<Player::Progress> Player::advance(uint64_t max) {
     const auto task = task_set_.start(*start, reader_.id() == 0);
     if (!task) return task.error();
     task_ = *task;
-    event_ = {};
+    event_ = {.sequence = start->sequence};
   } else {
     event_ = std::get<trace::Event>(*next_);
     task_ = task_set_.switch_to(event_.tid);
@@ -134,6 +135,7 @@ Result<Player::Progress> Player::advance(uint64_t max) {
     if (!arrived || *arrived != Progress::Applied) return arrived;
   }
   events_applied_++;
+  sequence_ = event_.sequence;
   instructions_since_ = 0;
   if (const auto applied = apply_effects(); !applied) return applied.error();
   return Progress::Applied;
@@ -142,7 +144,8 @@ Result<Player::Progress> Player::advance(uint64_t max) {
 std::optional<Player::Upcoming> Player::upcoming() const {
   if (next_ == nullptr) return std::nullopt;
   const auto* event = std::get_if<trace::Event>(next_);
-  const auto found = event != nullptr ? task_set_.tasks().find(event->tid) : task_set_.tasks().end();
+  if (event == nullptr) return Upcoming{{.sequence = std::get<trace::Start>(*next_).sequence}};
+  const auto found = task_set_.tasks().find(event->tid);
   if (found == task_set_.tasks().end()) return Upcoming{};
   const ReplayTask& task = found->second;
   const InsnCount target = task.at_last_event + event->instructions;
@@ -158,6 +161,16 @@ Result<Player::Progress> Player::advance_short_of_event(uint64_t instructions) {
   // The trap flag's exception comes after the instruction.
   if (stop.reason == Stop::Reason::Deadline || task.thread->cpu.retired() == limit) return Progress::Ran;
   return divergence({reader_.id(), events_applied_}, event, task, stop);
+}
+
+Result<> Player::skip_to_end(const std::function<void(const trace::Record&)>& take) {
+  while (next_ != nullptr) {
+    take(*next_);
+    const auto record = reader_.next();
+    if (!record) return record.error();
+    next_ = *record;
+  }
+  return {};
 }
 
 Result<> Player::apply_effects() {
@@ -189,6 +202,7 @@ Result<> Player::apply(const trace::Text& /*text*/) { return {}; }
 Result<> Player::apply(const trace::Registers& registers) {
   guest::Thread& thread = *task_->thread;
   const trace::ChangedRegisters& changed = registers.changed;
+  task_->open_call.reset();
   if (registers.undone && task_->performed) {
     thread.cpu.unretire(*task_->performed);
     const bool was_counted = task_->performed->trap.kind == x86::TrapKind::Syscall &&

@@ -2,6 +2,8 @@
 // next event, checks that the thread is where the trace says, and applies the recorded effects.
 #pragma once
 
+#include <functional>
+
 #include "common/trace/position.h"
 #include "common/trace/stream_reader.h"
 #include "runtime/tools/replay/memory.h"
@@ -48,6 +50,10 @@ class Player {
   // Nothing at the end.
   std::optional<Upcoming> upcoming() const;
   trace::Position position() const;
+  // Of the last event that was applied.
+  uint64_t sequence() const { return sequence_; }
+  // Hands over the remaining records, and applies none.
+  Result<> skip_to_end(const std::function<void(const trace::Record&)>& take);
   const ReplayTaskSet& task_set() const { return task_set_; }
   ReplayTaskSet& task_set() { return task_set_; }
   Memory& memory() { return memory_; }
@@ -91,6 +97,7 @@ class Player {
   bool has_begun_ = false;
   uint64_t events_applied_ = 0;
   uint64_t instructions_since_ = 0;
+  uint64_t sequence_ = 0;
   // Of the event that is being applied:
   ReplayTask* task_ = nullptr;
   trace::Event event_;

@@ -52,6 +52,15 @@ void ReplayTaskSet::plan(ReplayTask& parent, const trace::Clone& clone) {
   plans_[key_of(clone)] = std::move(plan);
 }
 
+std::vector<trace::Clone> ReplayTaskSet::unborn_of(const guest::Process& process) const {
+  std::vector<trace::Clone> clones;
+  for (const auto& [serial, plan] : plans_) {
+    if (plan.process.get() == &process)
+      clones.push_back({plan.request.args.flags, plan.request.stack_top, serial});
+  }
+  return clones;
+}
+
 void ReplayTaskSet::keep_only_plan(const trace::Clone& clone) {
   std::erase_if(plans_, [&](const auto& entry) { return entry.first != key_of(clone); });
   // Their slots are the parent's.

@@ -15,6 +15,8 @@ struct ReplayTask {
   InsnCount at_last_event;
   // The last instruction that was performed for it. A later record can take that back.
   std::optional<engine::Stop> performed;
+  // Until its registers are applied.
+  std::optional<trace::Event> open_call;
   bool has_tried_exec = false;
 };
 
@@ -35,6 +37,8 @@ class ReplayTaskSet {
   // The tools plan a child. Its Start may never come.
   void plan(ReplayTask& parent, const trace::Clone& clone);
   void forget_plan(const trace::Clone& clone) { plans_.erase(key_of(clone)); }
+  // The plans for its threads and vfork children.
+  std::vector<trace::Clone> unborn_of(const guest::Process& process) const;
   // In a forked child, whose own Start follows.
   void keep_only_plan(const trace::Clone& clone);
   Result<ReplayTask*> start(const trace::Start& start, bool is_first);

@@ -9,7 +9,7 @@
 #include "base/fatal.h"
 #include "base/host_thread.h"
 #include "base/number.h"
-#include "runtime/tools/replay/player.h"
+#include "runtime/tools/replay/cut.h"
 #include "runtime/tools/replay/scheduler.h"
 
 namespace skidless::replay {
@@ -38,16 +38,21 @@ class WholeRun final : public Stage {
   Result<bool> fork(trace::StreamId child, Memory& memory) override;
   Result<> exec(trace::StreamId image) override;
   void thread_ended(const guest::Thread& thread, const trace::End& end) override;
+  void before_effect(const trace::Record& effect) override {
+    if (session_.cut) memory_map_.follow(effect);
+  }
 
   Result<> play(guest::Machine& machine);
   [[noreturn]] void fail(const Error& error);
 
  private:
+  Result<> start_other_roots(int directory);
   void note_if_cut_short(const ReplayTaskSet& task_set);
 
   ReplayScheduler& scheduler_;
   trace::ReplaySession& session_;
   Launch launch_;
+  snapshot::MemoryMap memory_map_;
 };
 
 void WholeRun::fail(const Error& error) {
@@ -134,8 +139,19 @@ void WholeRun::note_if_cut_short(const ReplayTaskSet& task_set) {
   if (lives && !has_left) session_.first_is_cut_short = true;
 }
 
+Result<> WholeRun::start_other_roots(int directory) {
+  const auto roots = trace::root_streams(directory);
+  if (!roots) return roots.error();
+  for (const trace::StreamId root : *roots) {
+    if (auto started = root != 0 ? exec(root) : Result<>(); !started) return started;
+  }
+  return {};
+}
+
 Result<> WholeRun::play(guest::Machine& machine) {
   const int directory = machine.shm.settings().tracing.directory_fd;
+  if (auto started = launch_.stream == 0 ? start_other_roots(directory) : Result<>(); !started)
+    return started;
   auto opened = trace::StreamReader::open(directory, launch_.stream);
   if (!opened) return opened.error();
   std::optional<trace::StreamReader>& reader = *opened;
@@ -149,6 +165,8 @@ Result<> WholeRun::play(guest::Machine& machine) {
     if (*progress == Player::Progress::Ended) break;
     if (session_.first_pid == 0 && !player.task_set().tasks().empty())
       session_.first_pid = player.task_set().tasks().begin()->second.thread->process->pid;
+    if (const std::optional<trace::Cut>& cut = session_.cut; cut && has_reached(*cut, player))
+      return write_cut(*cut, machine, player, memory_map_);
   }
   note_if_cut_short(player.task_set());
   return {};

@@ -2,7 +2,7 @@ skidless_test(record_test
   NEEDS skidless
   LINKS nlohmann_json::nlohmann_json common_trace
   SOURCES commands_test.cpp damage_test.cpp faithful_test.cpp real_programs_test.cpp servers_test.cpp
-    survival_test.cpp)
+    snapshots_test.cpp survival_test.cpp travel_test.cpp)
 
 set(check Python3::Interpreter "${PROJECT_SOURCE_DIR}/tests/guests/check.py" replay)
 set(replay "'$<TARGET_FILE:skidless>' replay {trace}")

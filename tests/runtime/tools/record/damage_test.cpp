@@ -62,8 +62,8 @@ class Damage : public RecordTest {
     auto opened = trace::StreamReader::open(from->data(), 0);
     std::optional<trace::StreamReader>& reader = *opened;
     fs::remove(trace + "/data/0.events");
-    const auto file = trace::StreamWriter::create(to->data(), 0);
-    trace::StreamWriter writer(0);
+    const auto file = trace::StreamWriter::create(to->data(), {0});
+    trace::StreamWriter writer(trace::StreamFile{0});
     std::vector<std::byte> buffer(trace::kMaxRecordSize);
     for (const Record* record = nullptr; reader && (record = *reader->next()) != nullptr;) {
       const std::span encoded(buffer.data(), trace::encode(*record, buffer.data()));

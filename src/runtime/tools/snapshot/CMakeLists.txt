@@ -1,0 +1,1 @@
+skidless_library(USES common/trace runtime/engine runtime/guest)
