@@ -24,7 +24,7 @@ endfunction()
 
 # Whoever takes the tarball may have no root, or a system without these libraries. Only glibc is left to the system.
 function(carry_libraries prefix)
-  file(GLOB programs "${prefix}/bin/*")
+  file(GLOB programs "${prefix}/bin/skidless")
   foreach(program IN LISTS programs)
     file(GET_RUNTIME_DEPENDENCIES EXECUTABLES "${program}" RESOLVED_DEPENDENCIES_VAR libraries
       PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|m|dl|rt|pthread)\\.so")

@@ -22,6 +22,7 @@ constexpr std::array<EventInfo, kEventCount> kEvents{{
      "Jumps, calls, returns, and conditional branches whose condition held."},
     {Event::Calls, "calls", {}, "call instructions, direct and indirect."},
     {Event::Returns, "returns", {}, "ret instructions."},
+    {Event::IndirectBranches, "indirect-branches", {}, "Jumps and calls through a register or memory."},
     {Event::Loads,
      "loads",
      {"L1-dcache-loads", "mem-loads", "dTLB-loads"},

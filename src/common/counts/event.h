@@ -19,6 +19,7 @@ enum class Event : uint8_t {
   TakenBranches,
   Calls,
   Returns,
+  IndirectBranches,
   Loads,
   Stores,
   Syscalls,

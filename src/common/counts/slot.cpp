@@ -50,7 +50,10 @@ uint64_t Slot::sum(Tally tally) const {
 }
 
 void Slot::round_work_down() {
+  Counts kept = fine_collected();
+  kept[Event::EstimatedCycles] -= kept[Event::EstimatedCycles] % kWorkPerCycle;
   tallies[static_cast<size_t>(Tally::Work)][1] -= sum(Tally::Work) % kWorkPerCycle;
+  set_collection(kept, is_paused());
 }
 
 Counts Slot::counts() const {
@@ -61,6 +64,7 @@ Counts Slot::counts() const {
   counts[Event::TakenBranches] = counts[Event::Branches] - sum(Tally::FallThrough);
   counts[Event::Calls] = sum(Tally::Call);
   counts[Event::Returns] = sum(Tally::Return);
+  counts[Event::IndirectBranches] = sum(Tally::Indirect);
   counts[Event::Loads] = sum(Tally::Load);
   counts[Event::Stores] = sum(Tally::Store);
   counts[Event::Syscalls] = syscalls;
@@ -69,6 +73,36 @@ Counts Slot::counts() const {
   counts.set(simulated);
   counts[Event::EstimatedCycles] += sum(Tally::Work) / kWorkPerCycle;
   return counts;
+}
+
+Counts Slot::fine_counts() const {
+  Counts fine = counts();
+  fine[Event::EstimatedCycles] = simulated[Event::EstimatedCycles] * kWorkPerCycle + sum(Tally::Work);
+  return fine;
+}
+
+Counts Slot::fine_collected() const {
+  Counts fine = fine_counts();
+  for (uint8_t index = 0; index < kEventCount; index++) {
+    const uint64_t word = collection[Event{index}];
+    fine[Event{index}] = (word & 1) != 0 ? word / 2 : fine[Event{index}] - word / 2;
+  }
+  return fine;
+}
+
+Counts Slot::collected() const {
+  Counts counts = fine_collected();
+  counts[Event::EstimatedCycles] /= kWorkPerCycle;
+  return counts;
+}
+
+void Slot::set_collection(const Counts& fine, bool is_paused) {
+  const Counts all = fine_counts();
+  for (uint8_t index = 0; index < kEventCount; index++) {
+    const Event event{index};
+    collection[event] = is_paused ? 2 * fine[event] + 1 : 2 * (all[event] - fine[event]);
+  }
+  block_increment = is_paused ? 0 : 1;
 }
 
 }  // namespace skidless::counts

@@ -45,6 +45,11 @@ struct alignas(1024) Slot {
   std::array<std::array<uint64_t, kStripes>, kTallies> tallies;
   SimulatedCounts simulated;
   std::array<uint64_t, kFloatingPointEventCount> floating_point;
+  // For each event, twice its collected count plus 1 while collection is paused, or else twice what was not
+  // collected. So each word is right by itself, whenever SIGKILL comes.
+  Counts collection;
+  // What a block adds to its counter, in a run that can pause.
+  uint64_t block_increment;
 
   int instruction_shift() const { return packed != 0 ? kCounterBits : 0; }
   // The fields of `counter`.
@@ -60,6 +65,13 @@ struct alignas(1024) Slot {
   void round_work_down();
   void set_name(std::string_view text);
   Counts counts() const;
+  // Without what has happened in pauses. Reports show these.
+  Counts collected() const;
+  // The same two, with the estimated cycles in units of work.
+  Counts fine_counts() const;
+  Counts fine_collected() const;
+  bool is_paused() const { return (collection[Event::Instructions] & 1) != 0; }
+  void set_collection(const Counts& fine, bool is_paused);
 
  private:
   static int64_t instructions_in(uint64_t field) {

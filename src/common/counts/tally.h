@@ -15,6 +15,7 @@ enum class Tally : uint8_t {
   Conditional,
   Call,
   Return,
+  Indirect,
   Load,
   Store,
   // A taken branch leaves no place to count on, so taken = all - fallen through.
@@ -32,6 +33,7 @@ constexpr TallySet tallies_for(EventSet events) {
   if (events.has(Event::ConditionalBranches)) tallies.add(Tally::Conditional);
   if (events.has(Event::Calls)) tallies.add(Tally::Call);
   if (events.has(Event::Returns)) tallies.add(Tally::Return);
+  if (events.has(Event::IndirectBranches)) tallies.add(Tally::Indirect);
   if (events.has(Event::TakenBranches)) tallies.add(Tally::FallThrough);
   if (events.has(Event::Loads)) tallies.add(Tally::Load);
   if (events.has(Event::Stores)) tallies.add(Tally::Store);

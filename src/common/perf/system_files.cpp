@@ -24,6 +24,7 @@ constexpr std::pair<std::string_view, Event> kNames[] = {
     {"taken-branches", Event::TakenBranches},
     {"calls", Event::Calls},
     {"returns", Event::Returns},
+    {"indirect-branches", Event::IndirectBranches},
     {"mem-loads", Event::Loads},
     {"mem-stores", Event::Stores},
     {"cache-references", Event::CacheReferences},

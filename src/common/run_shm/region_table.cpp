@@ -30,6 +30,10 @@ void RegionTable::leave(Index region, const counts::Counts& before, const counts
   cell.left++;
 }
 
+std::string RegionTable::name_of(Index region) const {
+  return region < kMaxRegions ? std::string(text_of(cells_[region].name)) : "";
+}
+
 std::vector<RegionCounts> RegionTable::read() const {
   std::map<std::string_view, RegionCounts> by_name;
   for (const Cell& cell : std::span(cells_).first(std::min(cells_taken_.load(), kMaxRegions))) {

@@ -29,6 +29,7 @@ class RegionTable {
   void enter(Index region) { cells_[region].entered++; }
   // With the thread's counts at the start and now.
   void leave(Index region, const counts::Counts& before, const counts::Counts& after);
+  std::string name_of(Index region) const;
   // By name.
   std::vector<RegionCounts> read() const;
 

@@ -203,7 +203,7 @@ Result<std::vector<ThreadCounts>> RunShm::read_threads(int fd) const {
   for (const counts::Slot& slot : std::span(reinterpret_cast<const counts::Slot*>(mapping->data()), taken)) {
     if (slot.state == counts::Slot::State::Unused) continue;
     threads.push_back(
-        {slot.pid, slot.tid, slot.process, std::string(text_of(slot.name)), slot.state, slot.counts()});
+        {slot.pid, slot.tid, slot.process, std::string(text_of(slot.name)), slot.state, slot.collected()});
   }
   return threads;
 }

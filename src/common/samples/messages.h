@@ -79,6 +79,65 @@ struct Counted {
   static auto fields(auto& r) { return std::tie(r.addresses, r.counts); }
 };
 
+// A thread numbers the arcs of its exact call graph as it finds them.
+using ArcId = uint32_t;
+inline constexpr ArcId kNoArc = UINT32_MAX;
+inline constexpr size_t kMaxRowsInMessage = 512;
+
+struct ArcFound {
+  ArcId id = 0;
+  GuestAddr site;  // 0 if the function was entered by no call or jump, as a signal's handler is
+  GuestAddr callee;
+  // The indices of the regions that the thread was in. Elsewhere, the same call is another arc.
+  std::vector<uint32_t> regions;
+
+  static auto fields(auto& r) { return std::tie(r.id, r.site, r.callee, r.regions); }
+};
+
+struct ArcsCounted {
+  ArcId first = 0;
+  std::vector<uint64_t> calls;
+  // For each arc, one for each event: what happened in those of its calls that were not recursive.
+  std::vector<uint64_t> counts;
+
+  static auto fields(auto& r) { return std::tie(r.first, r.calls, r.counts); }
+};
+
+// Nodes of a thread's tree of functions. The root is 0, and a node comes after its parent.
+struct ContextsCounted {
+  struct Context {
+    uint32_t parent;
+    ArcId function;  // any arc that leads there, or kNoArc for all that the tree had no room for
+  };
+
+  uint32_t first = 0;
+  std::vector<Context> contexts;
+  std::vector<uint64_t> counts;
+
+  static auto fields(auto& r) { return std::tie(r.first, r.contexts, r.counts); }
+};
+
+// Asks for the entries of the scope's functions in this part of a file's mapping. See QueueWriter::ask.
+struct EntriesWanted {
+  uint32_t queue = 0;
+  GuestRange range;
+
+  static auto fields(auto& r) { return std::tie(r.queue, r.range); }
+};
+
+// Callgrind's client request: the thread's counts so far are a part by themselves.
+struct Dumped {
+  std::string reason;
+
+  static auto fields(auto& r) { return std::tie(r.reason); }
+};
+
+struct Loaded {
+  std::string arguments;  // each with a NUL behind it
+
+  static auto fields(auto& r) { return std::tie(r.arguments); }
+};
+
 struct Ended {
   perf::TaskId parent;
 };
@@ -87,7 +146,9 @@ struct ImageEnded {};
 
 struct Message {
   Sender sender;
-  std::variant<Started, Named, Mapped, Sampled, Counted, Ended, ImageEnded> body;
+  std::variant<Started, Named, Mapped, Sampled, Counted, ArcFound, ArcsCounted, ContextsCounted,
+               EntriesWanted, Dumped, Loaded, Ended, ImageEnded>
+      body;
 
   static auto fields(auto& r) { return std::tie(r.sender, r.body); }
 };

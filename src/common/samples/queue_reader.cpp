@@ -43,6 +43,16 @@ void QueueReader::wake_reader() const {
   sys::call(SYS_futex, &header().wake_futex, FUTEX_WAKE, 1);
 }
 
+void QueueReader::answer(uint32_t queue, std::span<const GuestAddr> addresses) const {
+  if (queue >= queues_.size()) return;
+  auto& head = *reinterpret_cast<QueueHead*>(queues_[queue].memory);
+  addresses = addresses.first(std::min(addresses.size(), kLongestAnswer));
+  std::ranges::copy(addresses, head.answer.begin());
+  head.answer_size = static_cast<uint32_t>(addresses.size());
+  head.answers++;
+  sys::call(SYS_futex, &head.answers, FUTEX_WAKE, 1);
+}
+
 void QueueReader::close() const { header().closed = true; }
 
 void QueueReader::map_new_queues() {

@@ -19,6 +19,8 @@ class QueueReader {
   void wake_reader() const;
   // Hands over every whole message that was sent before this call, in the order of their sending.
   void read(const std::function<void(const Message&)>& take);
+  // Gives at most kLongestAnswer of them.
+  void answer(uint32_t queue, std::span<const GuestAddr> addresses) const;
   // From now on, writers drop what they have to say.
   void close() const;
 

@@ -32,6 +32,16 @@ void QueueWriter::send(const Message& message) {
   write(encoded_);
 }
 
+std::span<const GuestAddr> QueueWriter::ask(const Message& question) {
+  const uint32_t seen = head().answers;
+  send(question);
+  while (head().answers == seen) {
+    if (header_->closed) return {};
+    wait_for_reader(head().answers, seen);
+  }
+  return std::span(head().answer).first(std::min<size_t>(head().answer_size, kLongestAnswer));
+}
+
 void QueueWriter::wake_reader() const {
   if (header_->wake_futex.exchange(1) == 0) sys::call(SYS_futex, &header_->wake_futex, FUTEX_WAKE, 1);
 }
@@ -43,7 +53,8 @@ void QueueWriter::write(std::span<const std::byte> bytes) const {
     const uint32_t read = head().read.load(std::memory_order_acquire);
     const uint32_t used = written - read;
     if (used >= size) {
-      wait_for_reader(read);
+      head().writer_waits = true;
+      wait_for_reader(head().read, read);
       continue;
     }
     const uint32_t at = written & (size - 1);
@@ -57,11 +68,10 @@ void QueueWriter::write(std::span<const std::byte> bytes) const {
 
 // The reader holds a lock on the run's shared memory, which goes however it ends. A pid would not do, since
 // this process may be in another namespace.
-void QueueWriter::wait_for_reader(uint32_t read) const {
+void QueueWriter::wait_for_reader(const std::atomic<uint32_t>& word, uint32_t seen) const {
   constexpr timespec kPatience{.tv_nsec = 200'000'000};
-  head().writer_waits = true;
   wake_reader();
-  if (sys::call(SYS_futex, &head().read, FUTEX_WAIT, read, &kPatience) != -ETIMEDOUT) return;
+  if (sys::call(SYS_futex, &word, FUTEX_WAIT, seen, &kPatience) != -ETIMEDOUT) return;
   flock lock{.l_type = F_WRLCK};
   if (sys::call(SYS_fcntl, shm_fd_(), F_GETLK, &lock) == 0 && lock.l_type == F_UNLCK) header_->closed = true;
 }

@@ -17,6 +17,8 @@ class QueueWriter {
 
   // Waits for room, so nothing is lost, unless the reader has gone.
   void send(const Message& message);
+  // Sends it, and waits for QueueReader::answer. That is empty if the reader has gone.
+  std::span<const GuestAddr> ask(const Message& question);
   // Has the reader look now.
   void wake_reader() const;
 
@@ -26,7 +28,7 @@ class QueueWriter {
 
   QueueHead& head() const { return *reinterpret_cast<QueueHead*>(queue_.data()); }
   void write(std::span<const std::byte> bytes) const;
-  void wait_for_reader(uint32_t read) const;
+  void wait_for_reader(const std::atomic<uint32_t>& word, uint32_t seen) const;
 
   SharedHeader* header_;
   Mapping queue_;

@@ -23,12 +23,19 @@ struct SharedHeader {
   alignas(64) std::atomic<uint64_t> messages;
 };
 
+inline constexpr size_t kLongestAnswer = 480;
+
 // The first page of a queue. Its ring follows.
 struct QueueHead {
   alignas(64) std::atomic<uint32_t> written;
   alignas(64) std::atomic<uint32_t> read;
   std::atomic<bool> writer_waits;
+  // The one way back. The reader raises `answers` once it has written the rest.
+  std::atomic<uint32_t> answers;
+  uint32_t answer_size;
+  std::array<GuestAddr, kLongestAnswer> answer;
 };
+static_assert(sizeof(SharedHeader) <= kPageSize && sizeof(QueueHead) <= kPageSize);
 
 struct MessageHead {
   uint64_t number;
@@ -47,7 +54,7 @@ constexpr uint32_t ring_size_for(const Settings& settings) {
 }
 
 // Behind the queues, the profiler keeps what a thread takes across an exec. There is a place for every pid.
-inline constexpr uint64_t kExecStateSize = 1024;
+inline constexpr uint64_t kExecStateSize = 2048;
 inline constexpr uint64_t kExecStateCount = 1 << 22;
 
 constexpr uint64_t exec_state_offset(uint32_t ring_size, uint64_t place) {

@@ -16,7 +16,11 @@ int main(int argc, char** argv) {
   launch::act_as_init_if_first();
 
   const auto subcommands = cli::all_subcommands();
-  const std::vector<std::string> arguments(argv + std::min(argc, 1), argv + argc);
+  std::vector<std::string> arguments(argv + std::min(argc, 1), argv + argc);
+  // A harness takes one path for Valgrind, so it gets a link of such a name.
+  if (argc > 0 && std::string_view(argv[0]).ends_with("valgrind") &&
+      arguments != std::vector<std::string>{"--version"})
+    arguments.insert(arguments.begin(), "valgrind");
   const auto ending = cli::run_command_line(arguments, subcommands);
   if (!ending) skidless::exit_with(ending.error());
   if (ending->signal == 0) return ending->exit_status;

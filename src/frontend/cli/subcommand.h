@@ -67,6 +67,7 @@ std::unique_ptr<Subcommand> make_run();
 std::unique_ptr<Subcommand> make_serve();
 std::unique_ptr<Subcommand> make_stat();
 std::unique_ptr<Subcommand> make_trace();
+std::unique_ptr<Subcommand> make_valgrind();
 
 // In the order of the help.
 std::vector<std::unique_ptr<Subcommand>> all_subcommands();

@@ -2,7 +2,6 @@
 
 #include <sys/mman.h>
 
-#include "frontend/profile/profile.h"
 #include "frontend/profile/unwind.h"
 
 namespace skidless::profile {
@@ -13,13 +12,17 @@ constexpr size_t kEndedImagesKept = 64;
 
 }  // namespace
 
-Collector::Collector(const samples::Settings& settings, std::vector<std::string> debug_directories)
+Collector::Collector(const samples::Settings& settings, std::vector<std::string> debug_directories,
+                     bool keeps_parts)
     : settings_(settings),
       modules_(std::move(debug_directories)),
       unknown_(modules_.label("[unknown]")),
-      tree_(settings.event_count) {}
+      tree_(settings.event_count),
+      contexts_(settings.event_count),
+      keeps_parts_(keeps_parts) {}
 
 void Collector::take(const samples::Message& message) {
+  if (keeps_parts_) parts_.take(message);
   std::visit([&](const auto& body) { add(message.sender, body); }, message.body);
 }
 
@@ -36,6 +39,7 @@ void Collector::add(const samples::Sender& sender, const samples::Mapped& mapped
 
 void Collector::add(const samples::Sender& sender, const samples::Ended& /*ended*/) {
   images_[sender.image].threads.erase(sender.task.tid);
+  images_[sender.image].calls.erase(sender.task.tid);
 }
 
 void Collector::add(const samples::Sender& sender, const samples::ImageEnded& /*ended*/) {
@@ -83,10 +87,17 @@ void Collector::add(const samples::Sender& sender, const samples::Sampled& sampl
     tree_.count(node, member) += sample.values[member].totals.count;
 }
 
+NodeId Collector::root_of(const samples::Sender& sender) {
+  if (!keeps_parts_) return images_[sender.image].threads[sender.task.tid].root;
+  Parts::Part& part = parts_.of(sender);
+  if (part.root == kRoot) part.root = tree_.child(kRoot, {modules_.thread(""), tree_.nodes().size()});
+  return part.root;
+}
+
 void Collector::add(const samples::Sender& sender, const samples::Counted& counted) {
   if (counted.counts.size() != counted.addresses.size() * settings_.event_count) return;
   Image& image = images_[sender.image];
-  const NodeId root = image.threads[sender.task.tid].root;
+  const NodeId root = root_of(sender);
   auto count = counted.counts.begin();
   for (const GuestAddr address : counted.addresses) {
     const NodeId node = tree_.child(root, locate(image, address));
@@ -94,13 +105,64 @@ void Collector::add(const samples::Sender& sender, const samples::Counted& count
   }
 }
 
+void Collector::add(const samples::Sender& sender, const samples::ArcFound& found) {
+  Image& image = images_[sender.image];
+  std::vector<Arc>& known = image.calls[sender.task.tid].arcs;
+  if (found.id > known.size()) return;
+  const NodeId places = tree_.child(kRoot, {modules_.thread("")});
+  const NodeId site = found.site.raw != 0 ? tree_.child(places, locate(image, found.site)) : kRoot;
+  known.resize(found.id);
+  known.push_back({kRoot, site, tree_.child(places, locate(image, found.callee)), found.regions});
+}
+
+void Collector::add(const samples::Sender& sender, const samples::ArcsCounted& counted) {
+  const std::vector<Arc>& known = images_[sender.image].calls[sender.task.tid].arcs;
+  if (counted.counts.size() != counted.calls.size() * settings_.event_count ||
+      counted.first + counted.calls.size() > known.size())
+    return;
+  auto count = counted.counts.begin();
+  for (size_t row = 0; row < counted.calls.size(); row++) {
+    ArcCounts more{counted.calls[row]};
+    for (const samples::SampledEvent& sampled : settings_.events()) more.inclusive[sampled.event] = *count++;
+    if (more.calls == 0 && more.inclusive == counts::Counts{}) continue;
+    Arc arc = known[counted.first + row];
+    arc.thread = root_of(sender);
+    arcs_[arc] += more;
+  }
+}
+
+void Collector::add(const samples::Sender& sender, const samples::ContextsCounted& counted) {
+  Image& image = images_[sender.image];
+  auto& [arcs, nodes] = image.calls[sender.task.tid];
+  if (counted.first == 1)
+    nodes = {contexts_.child(kRoot, {tree_.nodes()[image.threads[sender.task.tid].root].module})};
+  if (counted.first != nodes.size() ||
+      counted.counts.size() != counted.contexts.size() * settings_.event_count)
+    return;
+  auto count = counted.counts.begin();
+  for (const auto& [parent, function] : counted.contexts) {
+    if (parent >= nodes.size()) return;
+    const CallTree::Node callee = function < arcs.size()
+                                      ? tree_.nodes()[arcs[function].callee]
+                                      : CallTree::Node{.module = modules_.label(kDeeperCalls)};
+    nodes.push_back(contexts_.child(nodes[parent], {callee.module, callee.offset}));
+    for (size_t event = 0; event < settings_.event_count; event++)
+      contexts_.count(nodes.back(), event) += *count++;
+  }
+}
+
 void Collector::account_for(const counts::Counts& total) {
+  add_unattributed(tree_, total);
+  if (settings_.keeps_contexts) add_unattributed(contexts_, total);
+}
+
+void Collector::add_unattributed(CallTree& tree, const counts::Counts& total) {
   for (size_t event = 0; event < settings_.event_count; event++) {
     uint64_t attributed = 0;
-    for (NodeId node = kRoot; node < tree_.nodes().size(); node++) attributed += tree_.count(node, event);
+    for (NodeId node = kRoot; node < tree.nodes().size(); node++) attributed += tree.count(node, event);
     const uint64_t all = total[settings_.events()[event].event];
     if (all > attributed)
-      tree_.count(tree_.child(kRoot, {modules_.label(kUnattributed)}), event) = all - attributed;
+      tree.count(tree.child(kRoot, {modules_.label(kUnattributed)}), event) = all - attributed;
   }
 }
 

@@ -130,6 +130,7 @@ std::string element_of(const Profile& profile, const Box& box, uint64_t total, s
 }  // namespace
 
 std::string flame_graph(const Profile& profile) {
+  if (profile.by_stack) return flame_graph(*profile.by_stack);
   const FunctionTree tree(profile, 0);
   const std::vector<Box> boxes = boxes_of(profile, tree);
   const size_t rows = std::ranges::max(boxes, {}, &Box::depth).depth + 1;

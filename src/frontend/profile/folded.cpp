@@ -18,6 +18,7 @@ std::string frame_text(const Function& function) {
 }  // namespace
 
 std::string folded_stacks(const Profile& profile) {
+  if (profile.by_stack) return folded_stacks(*profile.by_stack);
   // Two functions can have one name.
   std::map<std::string, uint64_t> counts;
   std::string stack;

@@ -3,6 +3,7 @@
 
 #include <string>
 
+#include "frontend/profile/modules.h"
 #include "frontend/profile/profile.h"
 #include "frontend/report/stat_report.h"
 
@@ -15,9 +16,14 @@ std::string table(const Profile& profile);
 std::string folded_stacks(const Profile& profile);
 std::string flame_graph(const Profile& profile);
 
+// See callgrind.h for more ways.
 std::string callgrind(const Profile& profile);
 
-// Each function's own counts, with the code that is inlined in it, for `skidless stat`.
-std::vector<report::FunctionCounts> counts_by_function(const Profile& profile);
+// Of each function that the profile's arcs lead to.
+std::map<FunctionId, ArcCounts> inclusive_counts(const Profile& profile);
+
+// Gives the report each function's counts, with the code that is inlined in it, and the calls.
+void add_functions(const Profile& profile, const Modules& modules, const run_shm::RegionTable& regions,
+                   report::StatReport& report);
 
 }  // namespace skidless::profile

@@ -24,7 +24,8 @@ class PerfExport {
   void add(const samples::Sampled& sampled);
   void add(const samples::Counted& counted);
   void add(const samples::Ended& ended);
-  void add(const samples::ImageEnded& /*ended*/) {}
+  // perf.data has no place for the rest, such as exact calls.
+  void add(const auto& /*other*/) {}
   void add_sample(size_t event);
   const std::string& path_for_perf(const std::string& name, const std::string& copy);
 

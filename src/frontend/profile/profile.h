@@ -1,6 +1,8 @@
 // A finished profile: the call tree, with names for its addresses.
 #pragma once
 
+#include <map>
+#include <memory>
 #include <span>
 #include <string>
 #include <vector>
@@ -16,6 +18,8 @@ using FileId = uint32_t;
 inline constexpr FileId kNoFile = 0;
 // Stands for what a killed or unfinished process has run since it last sent its exact counts.
 inline constexpr std::string_view kUnattributed = "[unattributed]";
+// Stands for the callees that a thread's tree of stacks had no room for.
+inline constexpr std::string_view kDeeperCalls = "[deeper calls]";
 
 struct Function {
   enum class Kind : uint8_t { Code, Inlined, Thread };
@@ -54,6 +58,30 @@ struct ProfiledEvent {
   uint64_t total = 0;  // of the whole run, sampled or not
 };
 
+// An arc of an exact call graph. Its ends are nodes of the profile's tree, which have no counts.
+struct Arc {
+  NodeId thread;  // the node above its counts
+  NodeId site;    // kRoot if nothing called the function
+  NodeId callee;
+  std::vector<uint32_t> regions;  // that the thread was in, as in the run's table
+
+  auto operator<=>(const Arc&) const = default;
+};
+
+struct ArcCounts {
+  uint64_t calls = 0;
+  // Without the calls that were made while the thread was in the callee already.
+  counts::Counts inclusive;
+
+  ArcCounts& operator+=(const ArcCounts& other) {
+    calls += other.calls;
+    inclusive += other.inclusive;
+    return *this;
+  }
+};
+
+using Arcs = std::map<Arc, ArcCounts>;
+
 struct Profile {
   std::string command;  // printable
   std::vector<ProfiledEvent> events;
@@ -61,6 +89,17 @@ struct Profile {
   bool has_stacks = false;
   const CallTree& tree;
   Names names;
+  // An exact profile's tree has no stacks. It may have these instead.
+  const Arcs* arcs = nullptr;
+  std::shared_ptr<const Profile> by_stack;  // of whole functions
+
+  FunctionId function_at(NodeId node) const { return names.frames_of(node).front().function; }
+  // Of an arc within one function, as between two parts of hand-written code, it counts only the calls.
+  ArcCounts counts_of(const Arcs::value_type& arc) const {
+    const auto& [ends, counts] = arc;
+    return ends.site != kRoot && function_at(ends.site) == function_at(ends.callee) ? ArcCounts{counts.calls}
+                                                                                    : counts;
+  }
 };
 
 }  // namespace skidless::profile

@@ -12,6 +12,7 @@ void ProfileSession::prepare(const ProfileRequest& request, run_shm::Settings& s
   for (const counts::NamedEvent& named : request.events) settings.events.add(named.event);
   settings.profile_memory_size = samples::memory_size_for(request.settings);
   settings.counts_blocks = request.settings.exact;
+  settings.counts_regions |= request.settings.scope.has_regions();
 }
 
 Result<std::unique_ptr<ProfileSession>> ProfileSession::open(const ProfileRequest& request,
@@ -44,8 +45,29 @@ void ProfileSession::read() {
   reader_.read([this](const samples::Message& message) {
     if (export_) export_->take(message);
     collector_.take(message);
+    if (const auto* wanted = std::get_if<samples::EntriesWanted>(&message.body))
+      answer(message.sender.image, *wanted);
   });
   if (export_) export_->file().flush();
+}
+
+void ProfileSession::answer(samples::ImageId image, const samples::EntriesWanted& wanted) {
+  const Location start = collector_.locate(image, wanted.range.start);
+  std::vector<GuestAddr> entries;
+  for (const uint64_t offset : functions_.entries_in(collector_.modules(), start.module)) {
+    if (offset - start.offset < wanted.range.size())
+      entries.push_back(wanted.range.start + (offset - start.offset));
+  }
+  reader_.answer(wanted.queue, entries);
+}
+
+void ProfileSession::add_notes(report::StatReport& run) const {
+  if (!request_.settings.scope.can_pause() || run.threads.empty()) return;
+  const std::vector<run_shm::Note> notes = functions_.notes();
+  run.notes.insert(run.notes.end(), notes.begin(), notes.end());
+  if (notes.empty() && run.total()[counts::Event::Instructions] == 0)
+    run.notes.push_back({run_shm::NoteKind::Uncounted, "anything",
+                         "no thread entered the scope; a call that is inlined does not"});
 }
 
 void ProfileSession::stop() {
@@ -70,6 +92,12 @@ Profile ProfileSession::profile(const report::StatReport& run, Detail detail) {
   for (size_t index = 0; const counts::NamedEvent& named : request_.events)
     profile.events.push_back(
         {named, collector_.samples_of(settings.reads_group ? 0 : index++), total[named.event]});
+  if (settings.counts_calls) profile.arcs = &collector_.arcs();
+  if (settings.keeps_contexts) {
+    profile.by_stack = std::make_shared<Profile>(
+        Profile{profile.command, profile.events, true, true, collector_.contexts(),
+                name_addresses(collector_.contexts(), collector_.modules(), Detail::Functions)});
+  }
   return profile;
 }
 
@@ -82,6 +110,13 @@ std::vector<std::string> ProfileSession::caveats(const Profile& profile) const {
     lines.push_back(fmt::format("{}: what processes ran that were killed by SIGKILL, or are still running",
                                 kUnattributed));
   }
+  if (profile.by_stack &&
+      std::ranges::count(profile.by_stack->names.functions, kDeeperCalls, &Function::name) != 0)
+    lines.push_back(fmt::format("{}: a thread had more stacks than its flame graph can hold", kDeeperCalls));
+  if (profile.arcs != nullptr &&
+      std::ranges::count(profile.names.functions, "runtime.newstack", &Function::name) != 0)
+    lines.emplace_back(
+        "too low: the inclusive counts of Go's functions end where a stack moves; samples have whole stacks");
   if (reader_.has_lost_messages())
     lines.emplace_back(
         "incomplete: samples were lost, since their shared memory was overwritten or could not be mapped");

@@ -7,6 +7,7 @@
 #include "common/counts/event_list.h"
 #include "common/samples/queue_reader.h"
 #include "frontend/profile/collector.h"
+#include "frontend/profile/function_search.h"
 #include "frontend/profile/naming.h"
 #include "frontend/profile/perf_export.h"
 #include "frontend/report/stat_report.h"
@@ -17,6 +18,9 @@ struct ProfileRequest {
   std::vector<counts::NamedEvent> events;
   samples::Settings settings;
   std::vector<std::string> debug_directories;
+  // For the settings' scope.
+  std::vector<std::string> function_patterns;
+  bool keeps_parts = false;
 };
 
 // The front end's half of a profile. While the program runs, a thread takes in what the runtime sends.
@@ -38,19 +42,26 @@ class ProfileSession : NonCopyable {
   // What the reader of that profile should know.
   std::vector<std::string> caveats(const Profile& profile) const;
 
+  // Says if the run has missed its scope.
+  void add_notes(report::StatReport& run) const;
+
+  const Parts& parts() const { return collector_.parts(); }
   const Modules& modules() { return collector_.modules(); }
 
  private:
   ProfileSession(const ProfileRequest& request, samples::QueueReader reader)
       : request_(request),
         reader_(std::move(reader)),
-        collector_(request.settings, request.debug_directories) {}
+        collector_(request.settings, request.debug_directories, request.keeps_parts),
+        functions_(request.function_patterns, !request.settings.scope.functions_toggle) {}
 
   void read();
+  void answer(samples::ImageId image, const samples::EntriesWanted& wanted);
 
   ProfileRequest request_;
   samples::QueueReader reader_;
   Collector collector_;
+  FunctionSearch functions_;
   std::optional<PerfExport> export_;
   std::atomic<bool> stopping_ = false;
   std::thread thread_;

@@ -19,10 +19,11 @@ struct Row {
   const Function* function = nullptr;
   uint64_t self = 0;
   uint64_t total = 0;
+  uint64_t calls = 0;
   size_t open_calls = 0;
 };
 
-std::vector<Row> all_rows(const Profile& profile, const FunctionTree& tree) {
+std::vector<Row> all_rows(const Profile& profile, const FunctionTree& tree, size_t event) {
   std::vector<Row> rows(profile.names.functions.size());
   tree.walk(
       [&](const FunctionTree::Node& node) {
@@ -33,6 +34,12 @@ std::vector<Row> all_rows(const Profile& profile, const FunctionTree& tree) {
         if (row.open_calls++ == 0) row.total += node.total;
       },
       [&](const FunctionTree::Node& node) { rows[node.function].open_calls--; });
+  for (const auto& [id, exact] : inclusive_counts(profile)) {
+    rows[id].function = &profile.names.functions[id];
+    // A function that runs on into the next one ends up in that one's.
+    rows[id].total = std::max(rows[id].total, exact.inclusive[profile.events[event].named.event]);
+    rows[id].calls = exact.calls;
+  }
   std::erase_if(
       rows, [](const Row& row) { return row.total == 0 || row.function->kind == Function::Kind::Thread; });
   return rows;
@@ -71,7 +78,7 @@ std::string heading(const Profile& profile, const ProfiledEvent& event) {
 
 std::string rows_of(const Profile& profile, size_t event) {
   const FunctionTree tree(profile, event);
-  std::vector<Row> rows = all_rows(profile, tree);
+  std::vector<Row> rows = all_rows(profile, tree, event);
   if (rows.empty()) return "";
   keep_hottest(rows, profile.has_stacks);
   constexpr size_t kWidestAligned = 48;

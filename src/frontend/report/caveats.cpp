@@ -69,6 +69,7 @@ std::vector<std::string> caveats(const StatReport& report) {
 std::string remarks(const StatReport& report, std::span<const std::string> more) {
   std::string text;
   if (report.ending.signal != 0) text += fmt::format(" ended by {}\n", describe_signal(report.ending.signal));
+  if (!report.scope.empty()) text += fmt::format(" counted with {}\n", printable(report.scope));
   for (const std::string& caveat : caveats(report)) text += fmt::format(" {}\n", caveat);
   for (const std::string& caveat : more) text += fmt::format(" {}\n", caveat);
   return text.empty() ? text : text + "\n";

@@ -70,6 +70,20 @@ Json breakdown(const std::vector<Task>& tasks, Unit unit, const StatReport& repo
   return list;
 }
 
+Json calls_in(const std::string& scope, const StatReport& report) {
+  Json list = Json::array();
+  const auto found = report.calls.find(scope);
+  for (const Call& call : found != report.calls.end() ? std::span(found->second) : std::span<const Call>()) {
+    list.push_back({{"caller", call.caller ? Json(*call.caller) : Json()},
+                    {"callee", call.callee},
+                    {"file", call.file},
+                    {"line", call.line},
+                    {"calls", call.calls},
+                    {"inclusive", counts_of(call.inclusive, report)}});
+  }
+  return list;
+}
+
 Json regions_of(const StatReport& report) {
   Json list = Json::array();
   for (const run_shm::RegionCounts& region : report.regions) {
@@ -77,6 +91,7 @@ Json regions_of(const StatReport& report) {
                     {"entries", region.entries},
                     {"unfinished", region.unfinished},
                     {"counts", counts_of(region.counts, report)}});
+    if (!report.calls.empty()) list.back()["calls"] = calls_in(region.name, report);
   }
   return list;
 }
@@ -87,6 +102,9 @@ Json functions_of(const std::vector<FunctionCounts>& functions, const StatReport
     list.push_back({{"name", function.name},
                     {"object", function.object},
                     {"counts", counts_of(function.counts, report)}});
+    if (report.calls.empty()) continue;
+    list.back()["inclusive"] = counts_of(function.inclusive, report);
+    list.back()["calls"] = function.calls;
   }
   return list;
 }
@@ -118,9 +136,11 @@ std::string stat_json(const StatReport& report) {
       {"system_seconds", seconds(report.times.system)},
   };
   if (report.geometry) json["model"] = geometry_of(*report.geometry);
+  if (!report.scope.empty()) json["scope"] = report.scope;
   if (report.per_process) json["processes"] = breakdown(report.processes(), Unit::Process, report);
   if (report.per_thread) json["threads"] = breakdown(report.threads, Unit::Thread, report);
   if (report.functions) json["functions"] = functions_of(*report.functions, report);
+  if (!report.calls.empty()) json["calls"] = calls_in("", report);
   return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <chrono>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -38,6 +39,19 @@ struct FunctionCounts {
   std::string name;
   std::string object;  // the path of its executable or library, if it has one
   counts::Counts counts;
+  // With the report's calls.
+  counts::Counts inclusive;
+  uint64_t calls = 0;
+};
+
+// All calls of one function from one line. Both ends are indices of the report's functions.
+struct Call {
+  std::optional<size_t> caller;  // none if the thread started in the callee, or a signal led there
+  size_t callee = 0;
+  std::string file;
+  uint32_t line = 0;
+  uint64_t calls = 0;
+  counts::Counts inclusive;
 };
 
 struct StatReport {
@@ -53,6 +67,9 @@ struct StatReport {
   // With --by-function: the most of the first event first.
   std::optional<std::vector<FunctionCounts>> functions;
   std::optional<counts::Geometry> geometry;  // if an event needs the models
+  // With those, in JSON: for each region, and under "" for the whole run.
+  std::map<std::string, std::vector<Call>> calls;
+  std::string scope;  // the options that have narrowed the counts, if any
   run_shm::Hermetic hermetic;
   std::vector<std::string> environment_names;  // of a hermetic run
 

@@ -48,6 +48,24 @@ std::optional<uint64_t> Binary::address_of(uint64_t offset) const {
   return std::nullopt;
 }
 
+// An indirect function's symbol is its resolver's.
+std::vector<std::pair<uint64_t, std::string_view>> Binary::entries() const {
+  std::vector<std::pair<uint64_t, std::string_view>> entries;
+  for (int index = dwfl_module_getsymtab(module_); --index > 0;) {
+    GElf_Sym symbol;
+    GElf_Addr start = 0;
+    const char* name = dwfl_module_getsym_info(module_, index, &symbol, &start, nullptr, nullptr, nullptr);
+    if (name == nullptr || *name == 0 || symbol.st_shndx == SHN_UNDEF ||
+        (GELF_ST_TYPE(symbol.st_info) != STT_FUNC && GELF_ST_TYPE(symbol.st_info) != STT_NOTYPE))
+      continue;
+    for (const GElf_Phdr& segment : segments_) {
+      if ((segment.p_flags & PF_X) != 0 && start - segment.p_vaddr < segment.p_filesz)
+        entries.emplace_back(start - segment.p_vaddr + segment.p_offset, name);
+    }
+  }
+  return entries;
+}
+
 std::vector<uint8_t> Binary::build_id() const {
   const unsigned char* bytes = nullptr;
   GElf_Addr address = 0;

@@ -30,6 +30,9 @@ class Binary : NonCopyable {
   std::optional<uint64_t> address_of(uint64_t offset) const;
   std::vector<uint8_t> build_id() const;
 
+  // The offset in the file and the mangled name of each function's symbol, aliases too.
+  std::vector<std::pair<uint64_t, std::string_view>> entries() const;
+
   const FunctionTable& functions();
   SourceIndex& sources();
   UnwindTable& unwinding();

@@ -266,11 +266,15 @@ std::optional<Stop> Cpu::run_once(InsnCount deadline, uint64_t max_weight, Arriv
   // From here on, a handler spends this budget.
   if (interrupted_ != 0) return std::nullopt;
   slot().state.store(counts::Slot::State::Running, std::memory_order_relaxed);
+  for (const Trace& trace : traces_) {
+    if (trace.reader != nullptr) trace.reader->entering(slot());
+  }
   if (check) slot().add(place.ahead);
   enter(*code, place);
   const bool faulted = faulted_at_.raw != 0;
   auto stop = faulted ? after_fault() : after_exit(deadline, arrival);
-  if (models_) run_models(retired() - before, stop);
+  entered_at_ = before;
+  if (models_) run_models(stop);
   sampler_.ran(retired() - before);
   if (!faulted && !stop) sample(start, kind, retired() - before, budget);
   arrival.strides_are_over = is_step(kind) && (kind != EntryKind::Stride || arrival.strides_are_over);
@@ -338,8 +342,15 @@ void Cpu::read_traces(bool faulted) {
   }
 }
 
-void Cpu::run_models(uint64_t ran, std::optional<Stop>& stop) {
-  models_->finish(ran, registers, vectors);
+void Cpu::run_models_through(uint64_t instructions, GuestAddr pc) {
+  if (instructions == retired() - entered_at_) return models_->finish(instructions, registers, vectors);
+  models_->simulate_through(instructions, pc);
+}
+
+// The readers come first, since they may want to run the models in pieces.
+void Cpu::run_models(std::optional<Stop>& stop) {
+  read_traces(stop && stop->reason == Stop::Reason::Fault);
+  models_->finish(retired() - entered_at_, registers, vectors);
   report_misses();
   const bool is_trap = stop && stop->reason == Stop::Reason::Trap;
   if (models_->has_closed_a_gate() || (is_trap && models_->may_reach_a_hold(stop->trap, registers.pc)))

@@ -79,6 +79,10 @@ class Cpu : NonCopyable {
     trace_of(instrumentation).reader = reader;
   }
 
+  // For a reader that wants the simulated counts as they were when the thread had run so many instructions of
+  // its trace. The last of them is at `pc`.
+  void run_models_through(uint64_t instructions, GuestAddr pc);
+
   // Makes run_until return soon, and at once until take_interrupt. Any thread may call it.
   void interrupt() { interrupted_ = 1; }
   bool take_interrupt() {
@@ -130,7 +134,7 @@ class Cpu : NonCopyable {
   uint64_t start_models();
   uint64_t start_traces();
   void read_traces(bool faulted);
-  void run_models(uint64_t ran, std::optional<Stop>& stop);
+  void run_models(std::optional<Stop>& stop);
   void report_misses();
   bool hold_short_of_simulated(counts::Event event, uint64_t count, uint64_t distance);
   InsnCount within_holds(InsnCount deadline) const;
@@ -176,6 +180,7 @@ class Cpu : NonCopyable {
   std::pair<InsnCount, GuestAddr> held_at_;
   counts::Geometry geometry_;
   std::unique_ptr<ThreadModels> models_;  // once the code logs for them
+  InsnCount entered_at_;
   BranchSampler sampler_;
   std::optional<GuestAddr> code_to_protect_;
   // Left by take_fault.

@@ -224,6 +224,13 @@ bool is_marker(const Decoded& decoded) {
          (displacement == kWith(kBeginMarker) || displacement == kWith(kEndMarker));
 }
 
+// xchg %rbx, %rbx
+bool may_be_client_request(const Decoded& decoded) {
+  const auto& raw = decoded.raw;
+  return decoded.length == 3 && raw.rex.W != 0 && (raw.rex.R | raw.rex.B) == 0 && raw.modrm.mod == 3 &&
+         raw.modrm.reg == 3 && raw.modrm.rm == 3;
+}
+
 std::optional<TrapKind> trap_kind(const Decoded& decoded, const DecodeOptions& options) {
   const auto outside = [&](TrapKind kind) {
     return options.trap_outside_results ? std::optional(kind) : std::nullopt;
@@ -252,6 +259,9 @@ std::optional<TrapKind> trap_kind(const Decoded& decoded, const DecodeOptions& o
     case ZYDIS_MNEMONIC_UIRET: return TrapKind::FarBranch;
     case ZYDIS_MNEMONIC_NOP:
       return options.trap_markers && is_marker(decoded) ? std::optional(TrapKind::Marker) : std::nullopt;
+    case ZYDIS_MNEMONIC_XCHG:
+      return options.trap_client_requests && may_be_client_request(decoded) ? std::optional(TrapKind::Marker)
+                                                                            : std::nullopt;
     case ZYDIS_MNEMONIC_CPUID: return TrapKind::Cpuid;
     case ZYDIS_MNEMONIC_RDTSC: return outside(TrapKind::Rdtsc);
     case ZYDIS_MNEMONIC_RDTSCP: return outside(TrapKind::Rdtscp);
@@ -292,6 +302,7 @@ std::optional<TrapKind> trap_kind(const Decoded& decoded, const DecodeOptions& o
 uint8_t trap_operand(const Decoded& decoded, const Extensions& extended) {
   switch (decoded.mnemonic) {
     case ZYDIS_MNEMONIC_NOP: return static_cast<uint8_t>(decoded.raw.disp.value >> 16);
+    case ZYDIS_MNEMONIC_XCHG: return kClientRequestMarker;
     case ZYDIS_MNEMONIC_INT1: return exception::kDebug;
     case ZYDIS_MNEMONIC_INT3: return exception::kBreakpoint;
     case ZYDIS_MNEMONIC_INT: return static_cast<uint8_t>(decoded.raw.imm[0].value.u);
@@ -335,6 +346,7 @@ counts::Charge charge_of(const Decoded& decoded, Flow flow, const OperandUse& us
   count(Tally::Conditional, flow == Flow::Branch || flow == Flow::CountedBranch);
   count(Tally::Call, flow == Flow::Call || flow == Flow::IndirectCall);
   count(Tally::Return, flow == Flow::Return);
+  count(Tally::Indirect, flow == Flow::IndirectJump || flow == Flow::IndirectCall);
   count(Tally::Load, use.loads);
   count(Tally::Store, use.stores);
   if (wanted.has(Tally::Cycle)) {

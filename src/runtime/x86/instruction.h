@@ -57,13 +57,14 @@ enum class TrapKind : uint8_t {
   Fxsave,
   Xsave,
   Xrstor,  // Cpu performs it, and never stops for it
-  Marker,  // a nop of skidless.h
+  Marker,  // a nop of skidless.h or of valgrind.h
   Pause,
 };
 
 // The operands of a Marker.
 inline constexpr uint8_t kBeginMarker = 'B';
 inline constexpr uint8_t kEndMarker = 'E';
+inline constexpr uint8_t kClientRequestMarker = 'V';
 
 struct Trap {
   TrapKind kind = TrapKind::Syscall;
@@ -130,6 +131,7 @@ struct DecodeOptions {
   // See portability.h and portable_state.h.
   bool portable_cpu = false;
   bool trap_markers = false;
+  bool trap_client_requests = false;
   // Where threads take turns, one that spins should make way.
   bool trap_pause = false;
   counts::Event pace = counts::Event::Instructions;  // `tallies` has what it needs

@@ -24,11 +24,11 @@ TEST_F(Exact, CountsEachInstructionAsSingleSteppingDoes) {
 
 TEST_F(Exact, AgreesWithSamplingEveryEvent) {
   const std::string winding = build("winding.S", "-nostdlib -static");
-  for (const char* event :
-       {"cycles", "branches", "conditional-branches", "calls", "returns", "loads", "stores", "syscalls",
-        "cache-misses", "L1-dcache-store-misses", "iTLB-load-misses", "branch-misses"}) {
+  for (const char* event : {"cycles", "branches", "conditional-branches", "calls", "returns",
+                            "indirect-branches", "loads", "stores", "syscalls", "cache-misses",
+                            "L1-dcache-store-misses", "iTLB-load-misses", "branch-misses"}) {
     const Stacks sampled = stacks_of({"-e", event, "-c", "1", "--call-graph", "none"}, {winding});
-    EXPECT_EQ(stacks_of({"-e", event, "--exact"}, {winding}), sampled) << event;
+    EXPECT_EQ(stacks_of({"-e", event, "--exact", "--call-graph", "none"}, {winding}), sampled) << event;
     EXPECT_EQ(total_of(sampled), stat(event, {winding})) << event;
   }
 }
@@ -57,7 +57,7 @@ TEST_F(Exact, AddsUpToTheTotalOfStatAcrossExec) {
   EXPECT_EQ(total_of(stacks), stat("instructions", command));
   EXPECT_EQ(count_in(stacks, "[unattributed]"), 0U);
   EXPECT_GT(count_in(stacks, "env"), 0U);
-  EXPECT_GT(count_in(stacks, "split;busy"), 0U);
+  EXPECT_GT(count_in(stacks, "main;often;busy"), 0U);
 }
 
 TEST_F(Exact, ThreadsInOneLoopLoseNothingToEachOther) {

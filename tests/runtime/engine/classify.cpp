@@ -156,6 +156,7 @@ Classified classify(std::span<const uint8_t> bytes, const Registers& before) {
   count(Event::ConditionalBranches, conditional.has_value());
   count(Event::Calls, calls);
   count(Event::Returns, returns);
+  count(Event::IndirectBranches, (calls || jumps) && f.opcode == 0xff);
   const auto does = [&](Access wanted) {
     return std::ranges::any_of(std::array{named_access(f), implied_access(f)},
                                [&](Access access) { return access == wanted || access == Access::Both; });

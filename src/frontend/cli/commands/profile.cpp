@@ -8,6 +8,7 @@
 #include "frontend/cli/options/model_option.h"
 #include "frontend/cli/options/profile_options.h"
 #include "frontend/cli/options/profile_outputs.h"
+#include "frontend/cli/options/scope_options.h"
 #include "frontend/launch/launch.h"
 #include "frontend/launch/path_search.h"
 #include "frontend/launch/replaying.h"
@@ -39,6 +40,7 @@ class Profile : public Subcommand {
     syntax.options.push_back(model_.option());
     syntax.options.push_back(code_cache_.size_option());
     syntax.options.push_back(code_cache_.saving_option());
+    scope_.add_to(syntax);
     hermetic_.add_to(syntax);
     syntax.examples = {
         {"Show the hottest functions, and write perf.data", "skidless profile -- ls -l"},
@@ -49,8 +51,11 @@ class Profile : public Subcommand {
   }
 
   Result<Ending> run() override {
-    const auto request = options_.request();
+    auto request = options_.request();
     if (!request) return request.error();
+    request->settings.keeps_contexts = request->settings.counts_calls && outputs_.shows_stacks();
+    if (const auto usable = scope_.apply_to(*request); !usable) return usable.error();
+    run_.scope = scope_.description();
     const auto code_cache = code_cache_.settings();
     if (!code_cache) return code_cache.error();
     run_shm::Settings settings{.code_cache = *code_cache};
@@ -121,6 +126,7 @@ class Profile : public Subcommand {
     perf_data.finish(session.modules(), own_command_line());
     if (!ran) return ran.error();
     run_.notes = shm.read_notes();
+    session.add_notes(run_);
     // The runtime could not start the program, and has said why.
     if (run_.threads.empty() && run_.notes.empty()) return run_.ending;
 
@@ -151,6 +157,7 @@ class Profile : public Subcommand {
 
   ProfileOptions options_;
   ProfileOutputs outputs_;
+  ScopeOptions scope_;
   ModelOption model_;
   CodeCacheOption code_cache_;
   HermeticOptions hermetic_;

@@ -5,6 +5,7 @@
 #include "frontend/cli/options/hermetic_options.h"
 #include "frontend/cli/options/model_option.h"
 #include "frontend/cli/options/profile_options.h"
+#include "frontend/cli/options/scope_options.h"
 #include "frontend/cli/output.h"
 #include "frontend/cli/subcommand.h"
 #include "frontend/launch/launch.h"
@@ -37,6 +38,7 @@ class Stat : public Subcommand {
                     code_cache_.size_option(),
                     code_cache_.saving_option()},
         .command = &report_.command};
+    scope_.add_to(syntax);
     hermetic_.add_to(syntax);
     syntax.options.push_back(
         {"--verify", "", "With --hermetic: run twice, and fail if the counts differ", &verify_});
@@ -89,6 +91,7 @@ class Stat : public Subcommand {
     if (const auto usable = model_.apply_to(settings); !usable) return usable.error();
     if (counts::needs_models(settings.events)) report_.geometry = settings.geometry;
     if (const auto usable = read_by_function(); !usable) return usable.error();
+    if (const auto usable = read_scope(); !usable) return usable.error();
     if (const auto prepared = read_hermetic(settings); !prepared) return prepared.error();
     return settings;
   }
@@ -103,7 +106,21 @@ class Stat : public Subcommand {
     auto request = request_exact_counts(report_.events, "--by-function");
     if (!request) return request.error();
     function_request_ = std::move(*request);
+    // Only the JSON has a place for them.
+    function_request_->settings.counts_calls &= json_;
     return {};
+  }
+
+  // The profiler follows it, even if it has no event to profile.
+  Result<> read_scope() {
+    report_.scope = scope_.description();
+    if (report_.scope.empty()) return {};
+    if (verify_) {
+      return Error{.what = fmt::format("cannot use --verify with {}", printable(report_.scope)),
+                   .cause = "it compares whole runs",
+                   .remedy = "verify the command in a run of its own"};
+    }
+    return scope_.apply_to(function_request_ ? *function_request_ : function_request_.emplace());
   }
 
   Result<> read_hermetic(run_shm::Settings& settings) {
@@ -159,8 +176,11 @@ class Stat : public Subcommand {
     report_.threads = std::move(*threads);
     report_.notes = shm->read_notes();
     report_.regions = shm->regions().read();
-    if (session)
-      report_.functions = profile::counts_by_function(session->profile(report_, profile::Detail::Functions));
+    if (session) session->add_notes(report_);
+    if (by_function_) {
+      profile::add_functions(session->profile(report_, profile::Detail::Functions), session->modules(),
+                             shm->regions(), report_);
+    }
     return {};
   }
 
@@ -175,6 +195,7 @@ class Stat : public Subcommand {
   bool by_function_ = false;
   std::optional<profile::ProfileRequest> function_request_;
   std::optional<std::string> separator_;
+  ScopeOptions scope_;
   ModelOption model_;
   CodeCacheOption code_cache_;
   HermeticOptions hermetic_;

@@ -24,6 +24,7 @@ uint64_t default_period(Event event) {
     case Event::Cycles:
     case Event::EstimatedCycles: return 1'500'000;
     case Event::Calls:
+    case Event::IndirectBranches:
     case Event::Returns: return 20'000;
     case Event::Syscalls: return 1;
     default: return counts::is_simulated(event) ? 2'000 : 200'000;
@@ -98,6 +99,7 @@ Result<profile::ProfileRequest> request_exact_counts(std::vector<counts::NamedEv
   }
   profile::ProfileRequest request = request_for(std::move(events));
   request.settings.exact = true;
+  request.settings.counts_calls = true;
   return request;
 }
 
@@ -110,7 +112,8 @@ std::vector<Option> ProfileOptions::options() {
            "How to find stacks (default: lbr); dwarf,BYTES sets the size of the copy", &call_graph_},
           {"-g", "", "Accepted as in perf: stacks are on by default", &default_call_graph_},
           {"-b,--branch-any", "", "Add the last 32 taken branches to each sample", &branches_},
-          {"--exact", "", "Count every function's and line's events instead of sampling", &exact_},
+          {"--exact", "", "Count every function's and line's events, and every call, instead of sampling",
+           &exact_},
           {"--debug-dir", "DIR", "Look for separate debug files here, as well as in /usr/lib/debug",
            &debug_directories_}};
 }
@@ -124,14 +127,15 @@ Result<profile::ProfileRequest> ProfileOptions::request() const {
   if (!directories) return directories.error();
   auto request =
       exact_ ? request_exact_counts(std::move(*events), "--exact") : request_samples(std::move(*events));
-  if (request) request->debug_directories = std::move(*directories);
+  if (!request) return request;
+  request->debug_directories = std::move(*directories);
+  request->settings.counts_calls &= call_graph_ != "none";
   return request;
 }
 
 Result<> ProfileOptions::check_exact() const {
-  const bool wants_stacks = default_call_graph_ || call_graph_.value_or("none") != "none";
-  if (!exact_ || !(period_ || branches_ || wants_stacks)) return {};
-  return Error{.what = "cannot use --exact with -c, -b, -g or --call-graph",
+  if (!exact_ || !(period_ || branches_ || call_graph_.value_or("none") != "none")) return {};
+  return Error{.what = "cannot use --exact with -c, -b or a method of --call-graph",
                .cause = "those say how to take samples, and --exact takes none",
                .remedy = "leave --exact out, or the others"};
 }

@@ -193,6 +193,7 @@ void CodeCache::require(const DecodeOptions& needs) {
   options.trap_outside_results |= needs.trap_outside_results;
   options.trap_rdpmc |= needs.trap_rdpmc;
   options.trap_markers |= needs.trap_markers;
+  options.trap_client_requests |= needs.trap_client_requests;
   options.trap_pause |= needs.trap_pause;
   if (options != options_) start_afresh(options);
 }

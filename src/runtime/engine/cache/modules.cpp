@@ -24,9 +24,9 @@ uint32_t capacity_for(GuestRange guest) {
 // Naming every member makes a new one a compile error here.
 uint64_t context_of(const DecodeOptions& options, uint64_t instrumentation_key) {
   const auto& [tallies, amd, trap_outside_results, trap_rdpmc, trap_system_state, portable_cpu, trap_markers,
-               trap_pause, pace] = options;
-  const std::array flags{amd,          trap_outside_results, trap_rdpmc, trap_system_state,
-                         portable_cpu, trap_markers,         trap_pause};
+               trap_client_requests, trap_pause, pace] = options;
+  const std::array flags{amd,          trap_outside_results, trap_rdpmc,           trap_system_state,
+                         portable_cpu, trap_markers,         trap_client_requests, trap_pause};
   const std::array<uint64_t, 6> facts{
       hash_of(saved_code::build_id()),          ZydisGetVersion(),           tallies.bits,
       hash_of(std::as_bytes(std::span(flags))), static_cast<uint64_t>(pace), instrumentation_key};

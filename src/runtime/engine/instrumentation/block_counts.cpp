@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/fatal.h"
+#include "runtime/engine/cpu.h"
 
 namespace skidless::engine {
 namespace {
@@ -40,14 +41,24 @@ void insert_in_order(std::vector<Executed>& list, const Executed& executed) {
   }
 }
 
+void add_increment(Emitter& out, ThreadWord counter) {
+  out.hold(Holder::Temporary);
+  out.spill(Reg::Rdx);
+  out.hot().mov(Reg::Rdx, ThreadWord{offsetof(counts::Slot, block_increment)});
+  out.hot().mov(kCounterReg, counter);
+  out.hot().lea(kCounterReg, {kCounterReg, 0, Reg::Rdx});
+  out.hot().mov(counter, kCounterReg);
+  out.restore(Reg::Rdx);
+}
+
 }  // namespace
 
 Cost Cost::of(const counts::Charge& charge, bool is_system_call) {
   Cost cost{.tallies = is_system_call ? kSystemCall : uint8_t{0},
             .cycles = static_cast<uint8_t>(charge[Tally::Cycle]),
             .work = static_cast<uint8_t>(charge[Tally::Work])};
-  for (const Tally tally :
-       {Tally::Branch, Tally::Conditional, Tally::Call, Tally::Return, Tally::Load, Tally::Store}) {
+  for (const Tally tally : {Tally::Branch, Tally::Conditional, Tally::Call, Tally::Return, Tally::Indirect,
+                            Tally::Load, Tally::Store}) {
     if (charge[tally] != 0) cost.tallies |= bit(tally);
   }
   return cost;
@@ -61,6 +72,7 @@ uint64_t Cost::operator[](Event event) const {
     case Event::ConditionalBranches: return any(bit(Tally::Conditional));
     case Event::Calls: return any(bit(Tally::Call));
     case Event::Returns: return any(bit(Tally::Return));
+    case Event::IndirectBranches: return any(bit(Tally::Indirect));
     case Event::Loads: return any(bit(Tally::Load));
     case Event::Stores: return any(bit(Tally::Store));
     case Event::Syscalls: return any(kSystemCall);
@@ -69,8 +81,11 @@ uint64_t Cost::operator[](Event event) const {
   }
 }
 
-BlockCounts::BlockCounts(counts::EventSet events)
-    : Instrumentation({.name = "block counts", .counts_blocks = true}) {
+BlockCounts::BlockCounts(counts::EventSet events, bool can_pause)
+    : Instrumentation({.name = can_pause ? "block counts that pause" : "block counts",
+                       .reads_registers = can_pause,
+                       .counts_blocks = true}),
+      can_pause_(can_pause) {
   events.for_each([&](Event event) { kept_misses_.bits |= counts::parts_of(event).bits; });
 }
 
@@ -89,7 +104,8 @@ void BlockCounts::Thread::correct(const Executed& executed) {
 // It goes with the charge, so a place's `ahead` says how far this is ahead too.
 void BlockCounts::emit_charge(const Site& site, const Charged& charged, bool flags_are_dead) {
   if (charged.block.empty()) return;
-  site.out.add_to(site.out.new_counter(), 1, flags_are_dead);
+  const ThreadWord counter = site.out.new_counter();
+  can_pause_ ? add_increment(site.out, counter) : site.out.add_to(counter, 1, flags_are_dead);
   for (const Instruction& each : charged.block) {
     const Note note{static_cast<uint16_t>(each.pc - site.out.start()), &each == &charged.block.back(),
                     Cost::of(each.charge)};
@@ -113,6 +129,7 @@ void BlockCounts::slot_changed(const Cpu& thread, const run_shm::MappedSlot* slo
 }
 
 void BlockCounts::left_early(const Cpu& thread, const CountedCode& code, GuestAddr pc, int ahead) {
+  if (thread.slot().is_paused()) return;
   const std::span<const Note> all = notes_of(code);
   const auto at = std::ranges::partition_point(
       all, [&](const Note& each) { return code.start + each.guest_offset < pc; });
@@ -123,10 +140,11 @@ void BlockCounts::left_early(const Cpu& thread, const CountedCode& code, GuestAd
 
 void BlockCounts::retired_by_runtime(const Cpu& thread, GuestAddr pc, const counts::Charge& charge,
                                      bool is_syscall, int times) {
-  threads_.at(&thread).correct({pc, Cost::of(charge, is_syscall), times});
+  if (!thread.slot().is_paused()) threads_.at(&thread).correct({pc, Cost::of(charge, is_syscall), times});
 }
 
 void BlockCounts::missed(const Cpu& thread, std::span<const models::Miss> misses) {
+  if (thread.slot().is_paused()) return;
   auto& sums = threads_.at(&thread).misses;
   for (const auto& [pc, event, amount] : misses) {
     if (!kept_misses_.has(event)) continue;

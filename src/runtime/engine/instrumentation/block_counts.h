@@ -44,8 +44,8 @@ using SlotFilter = std::function<bool(const counts::Slot&)>;
 // It must be in the cache before the first thread, and each slot needs room for its counters.
 class BlockCounts final : public Instrumentation {
  public:
-  // It keeps the misses that these events need.
-  explicit BlockCounts(counts::EventSet events = {});
+  // It keeps the misses that these events need. With `can_pause`, it counts nothing while a slot is paused.
+  explicit BlockCounts(counts::EventSet events = {}, bool can_pause = false);
 
   // What some threads have run in `range` since they were last asked, with each instruction listed once. They
   // must not be running there, and the caller holds the cache's lock.
@@ -79,6 +79,7 @@ class BlockCounts final : public Instrumentation {
     std::vector<models::Miss> take_misses(GuestRange range);
   };
 
+  bool can_pause_;
   counts::EventSet kept_misses_;
   std::unordered_map<const Cpu*, Thread> threads_;
 };

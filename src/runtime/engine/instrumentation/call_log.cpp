@@ -68,6 +68,11 @@ Instrumentation& call_log() {
   return log;
 }
 
+Instrumentation& second_call_log() {
+  static constinit CallLog log;
+  return log;
+}
+
 // A call is live if the stack pointer has stayed below where it was. Going backward, few entries
 // raise the highest value seen, so the loop's one branch is well predicted.
 void CallObserver::find_live_calls(std::span<uint64_t> trace, GuestAddr sp) {

@@ -8,7 +8,9 @@
 
 namespace skidless::engine {
 
+// A log has one reader in each thread, so there are two.
 Instrumentation& call_log();
+Instrumentation& second_call_log();
 
 // Hears only of the calls that had not returned when the thread stopped or changed stacks.
 class CallObserver : public TraceReader {

@@ -94,7 +94,8 @@ void DebugChecks::emit_before(const Site& site, const Instruction& instruction) 
       if (operand.reads) add_tests(operand, read_);
     }
   }
-  if (code.contains(instruction.pc) || !std::ranges::all_of(tests, can_be_emitted)) {
+  if (code.contains(instruction.pc) || (stops_at_stack_loads && instruction.loads_stack_pointer) ||
+      !std::ranges::all_of(tests, can_be_emitted)) {
     out.hot().bytes({kJmp});
     return out.displacement_to_stub(out.add_exit(exit_here(out)));
   }

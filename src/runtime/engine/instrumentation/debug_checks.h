@@ -16,6 +16,8 @@ class DebugChecks final : public Instrumentation {
   // The addresses of instructions. Whoever changes them must invalidate those that differ.
   std::set<GuestAddr> code;
 
+  bool stops_at_stack_loads = false;
+
   // Returns whether that changes the translations. Then add this to the cache again.
   bool watch(std::vector<GuestRange> written, std::vector<GuestRange> read);
   void emit_before(const Site& site, const Instruction& instruction) override;

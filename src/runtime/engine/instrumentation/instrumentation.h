@@ -54,6 +54,8 @@ struct CountedCode {
 // One thread's end of an instrumentation: see Cpu::set_reader.
 class TraceReader {
  public:
+  // The thread is about to run translated code, with these counts.
+  virtual void entering(const counts::Slot& /*slot*/) {}
   // `trace` is what the thread has logged since it entered the cache, and `registers` are those with which it
   // left. If it `faulted`, the instruction at their pc may have logged, but has not retired.
   virtual void read(std::span<uint64_t> trace, const Registers& registers, bool faulted) = 0;

@@ -90,10 +90,17 @@ void ThreadModels::simulate_up_to(models::Run* last, uint64_t offset) {
   next_access_ += part.accesses;
 }
 
+void ThreadModels::simulate_through(uint64_t retired, GuestAddr pc) {
+  models::Run* last = next_run_;
+  uint64_t done = instructions_done_;
+  while (done + last->instructions <= retired) done += last++->instructions;
+  simulate_up_to(last, done < retired ? pc.raw + 1 - last->start : 0);
+}
+
 // The thread may have left at the start of the last run, in its middle or behind it. Only the count says
 // which, since a run can branch into itself.
 void ThreadModels::finish(uint64_t retired, const Registers& registers, const VectorState& vectors) {
-  auto* const end = static_cast<models::Run*>(words_->run_cursor);
+  auto* const end = static_cast<models::Run*>(std::exchange(words_->run_cursor, runs()));
   if (end == runs()) return;
   models::Run* const last = end - 1;
   simulate_up_to(last, 0);

@@ -26,6 +26,8 @@ class ThreadModels : NonCopyable {
   // Before translated code is entered, and after it has retired so many instructions.
   void start(ModelWords& words, const Registers& registers, std::span<const Hold> holds);
   void finish(uint64_t retired, const Registers& registers, const VectorState& vectors);
+  // Before `finish`, for fewer instructions, of which the last is at `pc`.
+  void simulate_through(uint64_t retired, GuestAddr pc);
   // Whether the thread has left because the instruction at its pc may reach a hold.
   bool has_closed_a_gate() const { return has_closed_a_gate_; }
   bool may_reach_a_hold(const Trap& trap, GuestAddr pc) const;

@@ -62,6 +62,11 @@ void CallStack::drop_frames_below(GuestAddr sp) {
   sp_ = sp;
 }
 
+void CallStack::keep(size_t frames) {
+  current_.frames.resize(frames);
+  current_.frames_read = std::min(current_.frames_read, frames);
+}
+
 void CallStack::unwound_to(GuestAddr sp) {
   if (sp > current_.top && !return_to_known_stack(sp)) current_.top = sp + kSlack;
   drop_frames_below(sp);
@@ -110,6 +115,7 @@ bool CallStack::return_to_known_stack(GuestAddr sp) {
 void CallStack::switch_to(Stack stack) {
   if (current_.top.raw != 0) suspended_.insert_or_assign(sp_, std::move(current_));
   current_ = std::move(stack);
+  switches_++;
 }
 
 void CallStack::interrupt(const x86::Registers& registers) {

@@ -12,6 +12,14 @@ namespace skidless::profile {
 
 class CallStack final : public engine::CallObserver {
  public:
+  struct Frame {
+    GuestAddr slot;
+    GuestAddr return_address;  // 0 if the slot turns out to hold none
+    // Only a CallGraph knows these.
+    GuestAddr site;
+    GuestAddr callee;
+  };
+
   void unwound_to(GuestAddr sp) override;
   void called(GuestAddr return_slot) override { current_.frames.push_back({return_slot}); }
   void stack_loaded(GuestAddr from, GuestAddr to, uint32_t ebp) override;
@@ -24,11 +32,14 @@ class CallStack final : public engine::CallObserver {
   // Appends the return addresses, the innermost first.
   void append_callers(const x86::Registers& registers, std::vector<GuestAddr>& chain);
 
+  // Those of the stack that the thread is on, the outermost first.
+  std::span<const Frame> frames() const { return current_.frames; }
+  void push(const Frame& frame) { current_.frames.push_back(frame); }
+  void keep(size_t frames);
+  // How often it has gone to another stack.
+  uint64_t switches() const { return switches_; }
+
  private:
-  struct Frame {
-    GuestAddr slot;
-    GuestAddr return_address;  // 0 if the slot turns out to hold none
-  };
   struct Stack {
     std::vector<Frame> frames;
     size_t frames_read = 0;
@@ -47,6 +58,7 @@ class CallStack final : public engine::CallObserver {
 
   Stack current_;
   GuestAddr sp_;
+  uint64_t switches_ = 0;
   std::map<GuestAddr, Stack> suspended_;  // by where the stack pointer left them
   std::vector<GuestAddr> entering_handler_from_;
 };

@@ -3,6 +3,8 @@
 #include "base/clock.h"
 #include "base/fatal.h"
 #include "common/samples/queue_writer.h"
+#include "runtime/engine/guest_memory.h"
+#include "runtime/tools/profile/client_request.h"
 #include "runtime/tools/profile/sampler.h"
 
 namespace skidless::profile {
@@ -17,9 +19,15 @@ struct Profiled final : guest::ToolData {
   std::array<char, 16> name{};  // as last sent
   std::optional<samples::QueueWriter> queue;
   std::optional<Sampler> sampler;
-  // What the sampler starts with.
+  std::optional<CallCounter> call_counter;
+  std::optional<Collection> collection;
+  bool is_entering_region = false;
+  // What CALLGRIND_ZERO_STATS goes back to. The slot may have another thread's counts, or another program's.
+  counts::Counts kept;
+  // What those start with.
   Progress progress;
   CallStack calls;
+  Collection::State scope;
 
   void send(Message& message, perf::TaskId from) {
     message.sender = {image, from, monotonic_time()};
@@ -105,7 +113,9 @@ Result<> Profiler::install(guest::Machine& machine, int shm_fd) {
   machine.catches_fatal_signals |= settings.exact;
   engine::CodeCache& cache = machine.space.cache();
   if (settings.exact) cache.add(profiler->blocks_);
+  if (settings.counts_calls) cache.add(profiler->call_counting_.emplace(machine.shm.settings().events).log);
   if (settings.call_graph == samples::CallGraph::Calls) cache.add(engine::call_log());
+  if (settings.scope.can_pause()) profiler->scoping_.emplace(settings.scope, machine);
   if (settings.last_branches) cache.add(engine::branch_log());
   return {};
 }
@@ -127,8 +137,15 @@ void Profiler::open_queue(Thread& thread) {
 }
 
 void Profiler::start_sampling(Thread& thread) {
-  if (header().settings.exact) return;
   Profiled& state = state_of(thread);
+  if (call_counting_) {
+    state.call_counter.emplace(header().settings, *call_counting_, thread, std::move(state.calls),
+                               [&state](auto body) { state.send(std::move(body), state.task); });
+  }
+  if (scoping_) state.collection.emplace(*scoping_, thread, std::move(state.scope));
+  counts::Slot& slot = thread.cpu.slot();
+  slot.set_collection(state.kept = slot.fine_collected(), false);
+  if (header().settings.exact || header().settings.event_count == 0) return;
   const auto send = [&state, &thread](Message& sample) {
     if (state.name != thread.cpu.slot().name) state.send_name(thread.cpu.slot().name, false);
     state.send(sample, state.task);
@@ -141,6 +158,8 @@ std::unique_ptr<guest::ToolData> Profiler::child_planned(Thread& parent, const g
   auto child = std::make_unique<Profiled>();
   child->image = request.has(CLONE_THREAD) ? own.image : header().images++;
   child->parent = own.task;
+  if (own.call_counter && request.stack_top == 0) child->calls = own.call_counter->calls();
+  if (own.collection && request.stack_top == 0) child->scope = own.collection->state();
   if (!own.sampler) return child;
   child->progress.random = own.sampler->draw_seed();
   if (request.stack_top == 0) child->calls = own.sampler->calls();
@@ -191,6 +210,10 @@ void Profiler::image_loaded(Thread& thread) {
   Profiled& state = state_of(thread);
   for (samples::Mapped& mapped : code_.name_vdso(thread.machine.image.vdso))
     state.send(std::move(mapped), state.task);
+  const GuestRange place = thread.machine.image.arguments;
+  std::string arguments(place.size(), '\0');
+  if (engine::read_guest(place.start, arguments.data(), arguments.size()))
+    state.send(samples::Loaded{std::move(arguments)}, state.task);
 }
 
 void Profiler::thread_ending(Thread& thread, bool whole_process) {
@@ -204,9 +227,27 @@ void Profiler::thread_ending(Thread& thread, bool whole_process) {
 
 void Profiler::settle(Thread& thread, bool whole_process) {
   if (auto& sampler = state_of(thread).sampler) return sampler->catch_up();
+  if (!header().settings.exact) return;
   const counts::Slot& own = thread.cpu.slot();
   send_counts(thread, kEverywhere,
               [&](const counts::Slot& slot) { return whole_process ? slot.pid == own.pid : &slot == &own; });
+  if (call_counting_) send_calls(thread, whole_process);
+}
+
+void Profiler::send_calls(Thread& thread, bool whole_process) {
+  Profiled& own = state_of(thread);
+  std::vector<Thread*> threads;
+  std::unique_lock lock(thread.machine.mutex);
+  for (const auto& [key, other] : thread.machine.threads()) {
+    if (whole_process ? other->process == thread.process : key == &thread) threads.push_back(other.get());
+  }
+  lock.unlock();
+  for (Thread* each : threads) {
+    if (index_ >= each->tool_data.size() || !each->tool_data[index_] || !state_of(*each).call_counter)
+      continue;
+    Profiled& state = state_of(*each);
+    state.call_counter->flush([&](auto body) { own.send(std::move(body), state.task); });
+  }
 }
 
 void Profiler::send_counts(Thread& thread, GuestRange range, const engine::SlotFilter& whose) {
@@ -227,34 +268,122 @@ void Profiler::send_counts(Thread& thread, GuestRange range, const engine::SlotF
 
 void Profiler::mapping_changed(Thread& thread, const guest::MappingChange& change) {
   Profiled& state = state_of(thread);
+  if (call_counting_)
+    call_counting_->mapping_changed(thread.machine.space.cache(), change, code_.would_replace_code(change));
   if (code_.would_replace_code(change)) {
     if (state.sampler) {
       state.sampler->catch_up();
-    } else {
+    } else if (header().settings.exact) {
       send_counts(thread, change.range, [](const counts::Slot& /*any*/) { return true; });
+      has_sent_unloaded_code_ = true;
     }
+    if (scoping_ && change.kind != guest::MappingChange::Kind::Protected) scoping_->forget(change.range);
   }
   for (samples::Mapped& mapped : code_.apply(change)) {
     const bool is_file = mapped.version.size != 0;
+    const GuestRange range = mapped.file.range;
     state.send(std::move(mapped), state.task);
     // The front end opens it now, since a build may soon remove it.
-    if (is_file && state.queue) state.queue->wake_reader();
+    if (!is_file || !state.queue) continue;
+    header().settings.scope.has_functions ? ask_for_entries(thread, range) : state.queue->wake_reader();
+  }
+}
+
+void Profiler::ask_for_entries(Thread& thread, GuestRange range) {
+  Profiled& state = state_of(thread);
+  while (true) {
+    const std::span<const GuestAddr> entries =
+        state.queue->ask({{state.image, state.task}, samples::EntriesWanted{thread.cpu.slot_index(), range}});
+    scoping_->add_entries(entries);
+    if (entries.size() < samples::kLongestAnswer) return;
+    range.start = entries.back() + 1;
+  }
+}
+
+void Profiler::follow_collection(Thread& thread) {
+  Profiled& state = state_of(thread);
+  counts::Slot& slot = thread.cpu.slot();
+  const bool is_paused = !state.collection->is_on();
+  if (is_paused == slot.is_paused()) return;
+  if (state.sampler) state.sampler->set_paused(is_paused);
+  slot.set_collection(slot.fine_collected(), is_paused);
+}
+
+void Profiler::zero_counts(Thread& thread) {
+  Profiled& state = state_of(thread);
+  if (state.sampler)
+    return thread.machine.refuse("CALLGRIND_ZERO_STATS", "samples cannot be taken back; try --exact");
+  if (has_sent_unloaded_code_) {
+    thread.machine.shm.add_note(run_shm::NoteKind::Warning, "CALLGRIND_ZERO_STATS",
+                                "the functions of libraries that were unloaded before it keep their counts");
+  }
+  counts::Slot& own = thread.cpu.slot();
+  if (header().settings.exact) {
+    const std::lock_guard lock(thread.machine.space.cache());
+    blocks_.take(thread.machine.space.cache(), kEverywhere,
+                 [&](const counts::Slot& slot) { return &slot == &own; });
+  }
+  if (state.call_counter) state.call_counter->flush([](const auto& /*dropped*/) {});
+  own.set_collection(state.kept, own.is_paused());
+  if (state.call_counter) state.call_counter->restart();
+}
+
+void Profiler::heed_request(Thread& thread) {
+  Profiled& state = state_of(thread);
+  const ClientRequest request = client_request_at(thread.cpu.registers);
+  using enum ClientRequest::Kind;
+  switch (request.kind) {
+    case Other: return;
+    case AskForValgrind:
+      if (header().settings.scope.claims_to_be_valgrind) thread.cpu.registers[x86::Reg::Rdx] = 1;
+      return;
+    case Start:
+    case Stop: return scoping_->set_instrumented(request.kind == Start);
+    case Toggle: return state.collection->toggle();
+    case Zero: return zero_counts(thread);
+    case Dump:
+      settle(thread, false);
+      state.kept = thread.cpu.slot().fine_collected();
+      has_sent_unloaded_code_ = false;
+      return state.send(samples::Dumped{request.reason}, state.task);
   }
 }
 
 void Profiler::signal_due(Thread& thread, siginfo_t& /*info*/) {
+  if (auto& counter = state_of(thread).call_counter) counter->interrupt();
+  if (auto& collection = state_of(thread).collection) collection->interrupt();
   auto& sampler = state_of(thread).sampler;
   if (sampler && header().settings.call_graph == samples::CallGraph::Calls)
     sampler->calls().interrupt(thread.cpu.registers);
 }
 
 void Profiler::stopped(Thread& thread, const engine::Stop& stop) {
-  if (auto& sampler = state_of(thread).sampler) sampler->stopped(stop);
+  Profiled& state = state_of(thread);
+  if (state.sampler) state.sampler->stopped(stop);
+  if (state.collection) state.collection->stopped(stop);
+  if (stop.reason != engine::Stop::Reason::Trap || stop.trap.kind != x86::TrapKind::Marker) return;
+  // No marker is inside what it starts or ends. What starts waits until the thread is about to run.
+  state.is_entering_region = stop.trap.operand == x86::kBeginMarker;
+  if (stop.trap.operand == x86::kClientRequestMarker) heed_request(thread);
+  if (stop.trap.operand == x86::kEndMarker && state.call_counter) state.call_counter->regions_changed();
+  if (state.collection && !state.collection->is_on()) follow_collection(thread);
+}
+
+void Profiler::stop_handled(Thread& thread) {
+  Profiled& state = state_of(thread);
+  if (std::exchange(state.is_entering_region, false) && state.call_counter)
+    state.call_counter->regions_changed();
 }
 
 InsnCount Profiler::deadline(Thread& thread) {
-  auto& sampler = state_of(thread).sampler;
-  return sampler ? sampler->deadline() : InsnCount::never();
+  Profiled& state = state_of(thread);
+  if (state.call_counter) state.call_counter->resume();
+  InsnCount deadline = InsnCount::never();
+  if (state.collection) {
+    deadline = state.collection->resume();
+    follow_collection(thread);
+  }
+  return state.sampler ? std::min(deadline, state.sampler->deadline()) : deadline;
 }
 
 }  // namespace skidless::profile

@@ -7,7 +7,9 @@
 #include "common/samples/queues.h"
 #include "runtime/engine/instrumentation/block_counts.h"
 #include "runtime/guest/machine.h"
+#include "runtime/tools/profile/call_counter.h"
 #include "runtime/tools/profile/code_map.h"
+#include "runtime/tools/profile/collection.h"
 
 namespace skidless::profile {
 
@@ -28,6 +30,7 @@ class Profiler final : public guest::Tool {
   void mapping_changed(guest::Thread& thread, const guest::MappingChange& change) override;
   void signal_due(guest::Thread& thread, siginfo_t& info) override;
   void stopped(guest::Thread& thread, const engine::Stop& stop) override;
+  void stop_handled(guest::Thread& thread) override;
   InsnCount deadline(guest::Thread& thread) override;
 
  private:
@@ -35,7 +38,7 @@ class Profiler final : public guest::Tool {
       : header_(std::move(shared)),
         index_(index),
         code_(header().settings.call_graph == samples::CallGraph::Dwarf),
-        blocks_(events) {}
+        blocks_(events, header().settings.scope.can_pause()) {}
 
   samples::SharedHeader& header() const { return *reinterpret_cast<samples::SharedHeader*>(header_.data()); }
   Profiled& state_of(const guest::Thread& thread) const;
@@ -43,12 +46,20 @@ class Profiler final : public guest::Tool {
   void start_sampling(guest::Thread& thread);
   // Sends all that the thread, or its whole process, has to tell.
   void settle(guest::Thread& thread, bool whole_process);
+  void follow_collection(guest::Thread& thread);
+  void heed_request(guest::Thread& thread);
+  void zero_counts(guest::Thread& thread);
+  void ask_for_entries(guest::Thread& thread, GuestRange range);
+  void send_calls(guest::Thread& thread, bool whole_process);
   void send_counts(guest::Thread& thread, GuestRange range, const engine::SlotFilter& whose);
 
   Mapping header_;
   size_t index_;  // among the machine's tools
   CodeMap code_;
   engine::BlockCounts blocks_;
+  std::optional<CallCounting> call_counting_;
+  std::optional<Scoping> scoping_;
+  bool has_sent_unloaded_code_ = false;
 };
 
 }  // namespace skidless::profile

@@ -8,7 +8,6 @@ namespace skidless::profile {
 namespace {
 
 using counts::Event;
-using samples::CallGraph;
 
 constexpr pmu::BranchFilter kAllBranches{.kinds = {UINT32_MAX}};
 
@@ -78,6 +77,14 @@ void Sampler::catch_up() {
   plan_ = pmu_.plan();
 }
 
+void Sampler::set_paused(bool is_paused) {
+  catch_up();
+  for (pmu::Counter& counter : std::span(counters_).first(settings_.event_count))
+    is_paused ? pmu_.disable(counter) : pmu_.enable(counter);
+  pmu_.schedule();
+  plan_ = pmu_.plan();
+}
+
 counts::Counts Sampler::watched_counts() const {
   if (plan_.watches_other_events()) return cpu_.slot().counts();
   counts::Counts now;
@@ -92,7 +99,7 @@ pmu::Plan::Step Sampler::next_step() {
 }
 
 InsnCount Sampler::deadline() {
-  if (settings_.call_graph == CallGraph::Calls) calls_.resume_at({cpu_.registers[x86::Reg::Rsp]});
+  if (settings_.call_graph == samples::CallGraph::Calls) calls_.resume_at({cpu_.registers[x86::Reg::Rsp]});
   pmu::Plan::Step step = next_step();
   if (step.instructions == 0) {
     catch_up();
@@ -120,7 +127,7 @@ void Sampler::stopped(const engine::Stop& stop) {
 void Sampler::remember_state() {
   registers_ = cpu_.registers;
   has_read_stack_ = false;
-  if (settings_.call_graph != CallGraph::Calls) return;
+  if (settings_.call_graph != samples::CallGraph::Calls) return;
   sample().callchain.assign(1, registers_.pc);
   calls_.append_callers(registers_, sample().callchain);
 }
@@ -128,9 +135,9 @@ void Sampler::remember_state() {
 void Sampler::read_stack() {
   if (std::exchange(has_read_stack_, true)) return;
   perf::Sample& sample = this->sample();
-  if (settings_.call_graph == CallGraph::FramePointers)
+  if (settings_.call_graph == samples::CallGraph::FramePointers)
     sample.callchain = guest::follow_frame_pointers(registers_, perf::kMaxStack);
-  if (settings_.call_graph == CallGraph::Dwarf) {
+  if (settings_.call_graph == samples::CallGraph::Dwarf) {
     sample.registers = guest::in_perf_order(registers_);
     sample.stack.resize(settings_.stack_copy_size);
     sample.stack.resize(

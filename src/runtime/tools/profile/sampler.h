@@ -42,6 +42,9 @@ class Sampler final : pmu::Listener, engine::BranchObserver, NonCopyable {
   // Takes the samples that are due.
   void catch_up();
 
+  // A period goes on after a pause.
+  void set_paused(bool is_paused);
+
   Progress progress();
   uint64_t draw_seed() { return progress_.draw(); }
   CallStack& calls() { return calls_; }

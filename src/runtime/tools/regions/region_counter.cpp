@@ -70,6 +70,18 @@ void RegionCounter::install(guest::Machine& machine) {
   machine.space.cache().require({.trap_markers = true});
 }
 
+std::vector<uint32_t> RegionCounter::regions_of(const Thread& thread) {
+  std::vector<uint32_t> regions;
+  for (const auto& data : thread.tool_data) {
+    const auto* open = dynamic_cast<const OpenRegions*>(data.get());
+    if (open == nullptr) continue;
+    for (const Entered& entered : open->stack) {
+      if (entered.region) regions.push_back(*entered.region);
+    }
+  }
+  return regions;
+}
+
 // A forked child may run into the ends of its parent's regions.
 std::unique_ptr<guest::ToolData> RegionCounter::child_planned(Thread& parent,
                                                               const guest::CloneRequest& request) {
@@ -81,7 +93,9 @@ std::unique_ptr<guest::ToolData> RegionCounter::child_planned(Thread& parent,
 }
 
 void RegionCounter::stopped(Thread& thread, const engine::Stop& stop) {
-  if (stop.reason != engine::Stop::Reason::Trap || stop.trap.kind != x86::TrapKind::Marker) return;
+  if (stop.reason != engine::Stop::Reason::Trap || stop.trap.kind != x86::TrapKind::Marker ||
+      stop.trap.operand == x86::kClientRequestMarker)
+    return;
   std::unique_ptr<guest::ToolData>& data = thread.tool_data[index_];
   if (!data) data = std::make_unique<OpenRegions>();
   auto& open = static_cast<OpenRegions&>(*data);

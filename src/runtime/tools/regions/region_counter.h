@@ -9,6 +9,8 @@ class RegionCounter final : public guest::Tool {
  public:
   // Adds one to the machine, for good.
   static void install(guest::Machine& machine);
+  // The indices of those whose counts the thread is adding to. None if the machine has no such tool.
+  static std::vector<uint32_t> regions_of(const guest::Thread& thread);
 
   std::unique_ptr<guest::ToolData> child_planned(guest::Thread& parent,
                                                  const guest::CloneRequest& request) override;

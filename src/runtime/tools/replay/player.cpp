@@ -56,7 +56,12 @@ trace::Position Player::position() const { return {reader_.id(), events_applied_
 Stop Player::run(ReplayTask& task, InsnCount limit) {
   guest::Thread& thread = *task.thread;
   const InsnCount before = thread.cpu.retired();
-  const Stop stop = guest::run_to_stop(thread, limit);
+  Stop stop = guest::run_to_stop(thread, limit);
+  // To the recorder it was a nop.
+  if (stop.reason == Stop::Reason::Trap && stop.trap.kind == x86::TrapKind::Marker) {
+    thread.cpu.retire(std::exchange(stop, {.reason = Stop::Reason::Deadline}));
+    for (guest::Tool* tool : machine_.tools_unwinding()) tool->stop_handled(thread);
+  }
   instructions_since_ += thread.cpu.retired() - before;
   if (stop.reason != Stop::Reason::Interrupted) return stop;
   // Someone has sent the replay a signal that we catch for faults.

@@ -1,0 +1,1 @@
+skidless_library(COLD USES frontend/profile frontend/report)
