@@ -1,1 +1,1 @@
-skidless_library(COLD USES frontend/report LINKS nlohmann_json::nlohmann_json)
+skidless_library(COLD USES frontend/profile frontend/report LINKS nlohmann_json::nlohmann_json)

@@ -3,48 +3,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
+
+#include "frontend/compare/attribution.h"
 
 namespace skidless::compare {
 namespace {
-
-using Functions = std::map<FunctionName, EventCounts>;
-
-struct Pair {
-  const EventCounts* before = nullptr;
-  const EventCounts* after = nullptr;
-};
-
-// The two builds of a program often have different file names, so a function that is only in one file
-// of the old run, and only in another of the new, is the same.
-std::map<FunctionName, Pair> pair_up(const Functions& before, const Functions& after) {
-  std::map<FunctionName, Pair> pairs;
-  for (const auto& [function, counts] : before) pairs[function].before = &counts;
-  for (const auto& [function, counts] : after) pairs[function].after = &counts;
-  std::map<std::string_view, std::array<std::vector<FunctionName>, 2>> lonely;
-  for (const Functions* side : {&before, &after}) {
-    for (const auto& [function, counts] : *side) {
-      if (!(side == &before ? after : before).contains(function))
-        lonely[function.name][side == &before ? 0 : 1].push_back(function);
-    }
-  }
-  for (const auto& [name, sides] : lonely) {
-    if (sides[0].size() == 1 && sides[1].size() == 1)
-      pairs[sides[1][0]].before = pairs.extract(sides[0][0]).mapped().before;
-  }
-  return pairs;
-}
-
-std::vector<Change> changed_functions(const std::map<FunctionName, Pair>& pairs, const std::string& event) {
-  std::vector<Change> changes;
-  const auto count = [&](const EventCounts* counts) { return counts != nullptr ? counts->at(event) : 0; };
-  for (const auto& [function, pair] : pairs) {
-    const Change change{event, function.name, function.object, count(pair.before), count(pair.after)};
-    if (change.size() != 0) changes.push_back(change);
-  }
-  std::ranges::stable_sort(changes, std::greater(), &Change::size);
-  return changes;
-}
 
 std::vector<std::string> common_events(const SavedReport& before, const SavedReport& after) {
   std::vector<std::string> events;
@@ -55,92 +18,126 @@ std::vector<std::string> common_events(const SavedReport& before, const SavedRep
   return events;
 }
 
-void warn_of_one(const SavedReport& report, const SavedReport& other, std::vector<std::string>& warnings) {
-  const auto warn = [&](std::string_view what) {
-    warnings.push_back(fmt::format("'{}' {}", report.path, what));
+Change judged(Change change, Threshold threshold) {
+  change.is_past_threshold = threshold.is_passed_by(change.before, change.after);
+  return change;
+}
+
+// A harness that runs for a fixed time enters a slower region less often.
+void judge_regions(const SavedReport& before, const SavedReport& after, Comparison& result) {
+  for (const auto& [name, was] : before.regions) {
+    const auto found = after.regions.find(name);
+    if (found == after.regions.end()) continue;
+    const SavedRegion& is = found->second;
+    const bool per_entry = was.entries != is.entries && was.entries != 0 && is.entries != 0;
+    for (const Change& total : result.totals) {
+      result.regions.push_back(judged({total.event,
+                                       name,
+                                       "",
+                                       {was.counts.at(total.event), per_entry ? was.entries : 1},
+                                       {is.counts.at(total.event), per_entry ? is.entries : 1}},
+                                      result.threshold));
+    }
+  }
+}
+
+// By pair.
+std::vector<Change> own_changes(const FunctionPairs& pairs, Both<const std::vector<SavedFunction>*> functions,
+                                const std::string& event) {
+  std::vector<Change> changes;
+  changes.reserve(pairs.names.size());
+  for (const FunctionName& function : pairs.names) changes.push_back({event, function.name, function.object});
+  for (size_t side = 0; side < functions.size(); side++) {
+    for (size_t index = 0; const SavedFunction& function : *functions[side]) {
+      Change& change = changes[pairs.pair_of[side][index++]];
+      (side == 0 ? change.before : change.after).count += function.counts.at(event);
+    }
+  }
+  return changes;
+}
+
+// Of each scope: the first event that is past the threshold, or else has changed, and those that have changed
+// more than twice as much.
+void choose_telling(std::vector<Attribution>& attributions) {
+  std::map<std::string, const Change*> leads;
+  for (const Attribution& attribution : attributions) {
+    const Change*& lead = leads[attribution.whole.name];
+    if (lead == nullptr || (attribution.whole.is_past_threshold && !lead->is_past_threshold))
+      lead = &attribution.whole;
+  }
+  for (Attribution& attribution : attributions) {
+    const Change& whole = attribution.whole;
+    const Change* lead = leads[whole.name];
+    attribution.is_telling = &whole == lead || (whole.is_past_threshold == lead->is_past_threshold &&
+                                                std::abs(whole.share()) > 2 * std::abs(lead->share()));
+  }
+}
+
+void compare_functions(const SavedReport& before, const SavedReport& after, Comparison& result) {
+  if (!before.functions || !after.functions) return;
+  result.has_functions = true;
+  const FunctionPairs pairs(*before.functions, *after.functions);
+  const auto add = [&](const Change& whole, Both<const std::vector<SavedCall>*> calls,
+                       const std::vector<Change>& own) {
+    if (whole.size() != 0 && !calls[0]->empty() && !calls[1]->empty())
+      result.attributions.push_back({whole, attribute(whole, pairs, calls, own)});
   };
-  if (report.hermetic_settings.empty())
-    warn("was taken without --hermetic, so its counts depend on the machine and the moment");
-  if (!report.succeeded) warn("is of a command that failed");
-  if (!report.is_whole) warn("has incomplete or approximate counts");
-  if (!report.functions && other.functions)
-    warn("was taken without --by-function, so no function can be named");
-  for (const auto& [event, count] : report.counts) {
-    if (!other.counts.contains(event))
-      warn(fmt::format("alone has the event {}, which is not compared", event));
+  for (const Change& total : result.totals) {
+    std::vector<Change> own = own_changes(pairs, {&*before.functions, &*after.functions}, total.event);
+    add(total, {&before.calls, &after.calls}, own);
+    std::erase_if(own, [](const Change& change) { return change.size() == 0; });
+    std::ranges::sort(own, {}, [](const Change& change) {
+      return std::tuple(-change.size(), std::string_view(change.name), std::string_view(change.object));
+    });
+    std::ranges::move(own, std::back_inserter(result.functions));
   }
-  for (const auto& [region, counts] : report.regions) {
-    if (!other.regions.contains(region))
-      warn(fmt::format("alone has the region '{}', which is not compared", region));
-  }
-}
-
-void warn_of_settings(std::string_view kind, const std::map<std::string, std::string>& before,
-                      const std::map<std::string, std::string>& after, std::vector<std::string>& warnings) {
-  if (before.empty() || after.empty()) return;
-  std::map<std::string, std::array<std::string, 2>> settings;
-  for (const auto& [key, value] : before) settings[key] = {value, "none"};
-  for (const auto& [key, value] : after)
-    settings.try_emplace(key, std::array<std::string, 2>{"none"}).first->second[1] = value;
-  for (const auto& [key, values] : settings) {
-    if (values[0] != values[1])
-      warnings.push_back(
-          fmt::format("the {} settings differ in {}: {} and {}", kind, key, values[0], values[1]));
-  }
-}
-
-std::vector<std::string> warnings_for(const SavedReport& before, const SavedReport& after) {
-  std::vector<std::string> warnings;
-  if (before.counting_rules != after.counting_rules) {
-    warnings.push_back(
-        fmt::format("the counting rules differ: {} and {}; take both with one version of skidless",
-                    before.counting_rules, after.counting_rules));
-  }
-  if (before.command != after.command)
-    warnings.push_back(fmt::format("the commands differ: {} and {}", before.command, after.command));
-  warn_of_settings("hermetic", before.hermetic_settings, after.hermetic_settings, warnings);
-  warn_of_settings("model", before.model_settings, after.model_settings, warnings);
-  warn_of_one(before, after, warnings);
-  warn_of_one(after, before, warnings);
-  return warnings;
+  for (const Change& region : result.regions)
+    add(region, {&before.regions.at(region.name).calls, &after.regions.at(region.name).calls}, {});
+  choose_telling(result.attributions);
 }
 
 }  // namespace
 
 Result<Comparison> Comparison::of(const SavedReport& before, const SavedReport& after, Threshold threshold) {
+  const auto refusal = [&](std::string cause, std::string remedy) {
+    return Error{fmt::format("cannot compare '{}' with '{}'", before.path, after.path), std::move(cause),
+                 std::move(remedy)};
+  };
+  if (before.writer != after.writer)
+    return refusal(fmt::format("{} wrote one, and {} the other", before.writer, after.writer),
+                   "take both in the same way");
   const std::vector<std::string> events = common_events(before, after);
-  if (events.empty()) {
-    return Error{.what = fmt::format("cannot compare '{}' with '{}'", before.path, after.path),
-                 .cause = "they have no event in common",
-                 .remedy = "take both with the same -e"};
-  }
+  if (events.empty() && !before.counts.empty())
+    return refusal("they have no event in common", "take both with the same -e");
+
   Comparison result{before.path, after.path, threshold};
-  result.has_functions = before.functions && after.functions;
+  result.warnings = warnings_for(before, after);
   for (const std::string& event : events) {
     if (after.modelled.contains(event)) result.modelled.insert(event);
+    result.totals.push_back(
+        judged({event, "", "", {before.counts.at(event)}, {after.counts.at(event)}}, threshold));
   }
-  result.warnings = warnings_for(before, after);
-  const auto judge = [&](const std::string& name, const EventCounts& was, const EventCounts& is,
-                         std::vector<Change>& changes) {
-    for (const std::string& event : events)
-      changes.push_back({event, name, "", was.at(event), is.at(event),
-                         threshold.is_passed_by(was.at(event), is.at(event))});
-  };
-  judge("", before.counts, after.counts, result.totals);
-  for (const auto& [name, counts] : before.regions) {
-    if (const auto later = after.regions.find(name); later != after.regions.end())
-      judge(name, counts, later->second, result.regions);
+  judge_regions(before, after, result);
+  for (const auto& [name, time] : before.benchmarks) {
+    if (const auto later = after.benchmarks.find(name); later != after.benchmarks.end())
+      result.benchmarks.push_back(judged({kNanoseconds, name, "", time, later->second}, threshold));
   }
-  if (!result.has_functions) return result;
-  const auto pairs = pair_up(*before.functions, *after.functions);
-  for (const std::string& event : events)
-    std::ranges::move(changed_functions(pairs, event), std::back_inserter(result.functions));
+  compare_functions(before, after, result);
   return result;
 }
 
 bool Comparison::is_past_threshold() const {
-  return std::ranges::any_of(totals, &Change::is_past_threshold) ||
-         std::ranges::any_of(regions, &Change::is_past_threshold);
+  return std::ranges::any_of(std::array{&totals, &regions, &benchmarks}, [](const auto* changes) {
+    return std::ranges::any_of(*changes, &Change::is_past_threshold);
+  });
+}
+
+std::vector<std::string> Comparison::obstacles() const {
+  std::vector<std::string> texts;
+  for (const Warning& warning : warnings) {
+    if (warning.rules_out_verdict) texts.push_back(warning.text);
+  }
+  return texts;
 }
 
 }  // namespace skidless::compare

@@ -1,10 +1,10 @@
 #include "frontend/compare/saved_report.h"
 
 #include <fmt/core.h>
-#include <nlohmann/json.hpp>
 
 #include <cmath>
 
+#include "frontend/compare/readers.h"
 #include "frontend/report/stat_formats.h"
 
 namespace skidless::compare {
@@ -12,85 +12,28 @@ namespace {
 
 using nlohmann::json;
 
-constexpr const char* kWriteAgain = "write it with `skidless stat --json -o FILE`";
-// A report has 4 levels. Copying or printing a value recurses.
+constexpr const char* kWriteAgain =
+    "write it with `skidless stat --json -o FILE`, Google Benchmark or pytest-benchmark";
+// A report has 6 levels. Copying or printing a value recurses.
 constexpr int kMaxDepth = 64;
 
-// Thrown by what reads a part of the report.
-struct Malformed {
-  std::string cause;
-};
-
-// Null if it is missing.
-const json& member(const json& object, const char* key) {
-  static const json missing;
-  const auto found = object.find(key);
-  return found != object.end() ? *found : missing;
-}
-
-// Programs that rewrite JSON may spell 1000000 as 1e6 or 1000000.0, which is exact up to 2^53.
-uint64_t count_in(const json& value, std::string_view what) {
-  if (value.is_number_unsigned()) return value;
-  const double number = value.is_number_float() ? value.get<double>() : -1;
-  if (number >= 0 && number < 0x1p53 && number == std::floor(number)) return static_cast<uint64_t>(number);
-  throw Malformed{fmt::format("{} is {}, not a whole number from 0 to 2^64", what,
-                              value.is_null() ? "missing" : value.dump(-1, ' ', true).substr(0, 40))};
-}
-
-EventCounts counts_in(const json& owner, std::string_view whose) {
-  const json& object = member(owner, "counts");
-  if (!object.is_object() || object.empty()) throw Malformed{fmt::format("{} has no \"counts\"", whose)};
-  EventCounts counts;
-  for (const auto& [event, value] : object.items())
-    counts[event] = count_in(value, fmt::format("the count of {} in {}", event, whose));
-  return counts;
-}
-
-// Calls `take` with each entry's name, the entry, and its counts.
-template <typename Take>
-void for_each_named(const json& root, const char* key, const EventCounts& events, Take take) {
-  const json& list = member(root, key);
-  if (!list.is_array() && !list.is_null()) throw Malformed{fmt::format("\"{}\" is not a list", key)};
-  for (const json& entry : list) {
-    const json& name = member(entry, "name");
-    if (!name.is_string()) throw Malformed{fmt::format("one of the {} has no name", key)};
-    const std::string whose = fmt::format("'{}'", name.get<std::string>());
-    const EventCounts counts = counts_in(entry, whose);
-    for (const auto& [event, total] : events) {
-      if (!counts.contains(event)) throw Malformed{fmt::format("{} has no count of {}", whose, event)};
+// Both harnesses write NaN and Infinity, which JSON lacks, in statistics that we do not read.
+std::string with_null_for_non_numbers(std::string_view text) {
+  std::string result;
+  bool is_in_string = false;
+  for (size_t at = 0; at < text.size(); at++) {
+    if (text[at] == '"') is_in_string = !is_in_string;
+    if (text[at] == '\\' && at + 1 < text.size()) result += text[at++];
+    const size_t start = at + (text[at] == '-' ? 1 : 0);
+    const std::string_view word = text.substr(start).starts_with("NaN") ? "NaN" : "Infinity";
+    if (!is_in_string && text.substr(start).starts_with(word)) {
+      result += "null";
+      at = start + word.size() - 1;
+    } else {
+      result += text[at];
     }
-    take(name.get<std::string>(), entry, counts);
   }
-}
-
-void add(EventCounts& sum, const EventCounts& more) {
-  for (const auto& [event, count] : more) sum[event] += count;
-}
-
-SavedReport report_in(const json& root) {
-  SavedReport report{.counting_rules = count_in(member(root, "counting_rules"), "\"counting_rules\""),
-                     .command = member(root, "command").dump(),
-                     .succeeded = member(root, "exit_status") == 0,
-                     .is_whole = member(root, "complete") != false && member(root, "approximate") != true,
-                     .counts = counts_in(root, "the report")};
-  for (const auto& [key, value] : member(root, "hermetic").items())
-    report.hermetic_settings[key] = value.dump();
-  for (const auto& [key, value] : member(root, "model").items()) report.model_settings[key] = value.dump();
-  for (const json& event : member(root, "modelled")) {
-    if (event.is_string()) report.modelled.insert(event);
-  }
-  for_each_named(root, "regions", report.counts,
-                 [&](const std::string& name, const json& /*entry*/, const EventCounts& counts) {
-                   add(report.regions[name], counts);
-                 });
-  if (root.contains("functions")) report.functions.emplace();
-  for_each_named(root, "functions", report.counts,
-                 [&](const std::string& name, const json& entry, const EventCounts& counts) {
-                   const json& object = member(entry, "object");
-                   const std::string path = object.is_string() ? object.get<std::string>() : "";
-                   add((*report.functions)[{name, path.substr(path.rfind('/') + 1)}], counts);
-                 });
-  return report;
+  return result;
 }
 
 std::string describe(const json::parse_error& error, std::string_view text) {
@@ -114,15 +57,18 @@ Result<SavedReport> parse(const std::string& text) {
     return Error{"", "it is empty", kWriteAgain};
   try {
     const json root = json::parse(text);
-    if (!root.is_object() || !root.contains("format_version") || nests_too_deep(root))
-      throw Malformed{"it is JSON, but no report of skidless stat"};
+    const auto has = [&](const char* key) { return root.contains(key) && !nests_too_deep(root); };
+    if (has("benchmarks") && has("context")) return read_google_benchmark(root);
+    if (has("benchmarks") && has("machine_info")) return read_pytest_benchmark(root);
+    if (!has("format_version"))
+      throw Malformed{"it is JSON, but no report of skidless stat, Google Benchmark or pytest-benchmark"};
     if (const uint64_t version = count_in(root["format_version"], "\"format_version\"");
         version > report::kStatFormatVersion) {
       return Error{.cause = fmt::format("it has format {}, which is newer than this skidless's {}", version,
                                         report::kStatFormatVersion),
                    .remedy = "compare with the skidless that wrote it"};
     }
-    return report_in(root);
+    return read_stat_report(root);
   } catch (const json::parse_error& error) {
     return Error{"", describe(error, text), kWriteAgain};
   } catch (const json::out_of_range&) {
@@ -134,9 +80,35 @@ Result<SavedReport> parse(const std::string& text) {
 
 }  // namespace
 
+const json& member(const json& object, const char* key) {
+  static const json missing;
+  const auto found = object.find(key);
+  return found != object.end() ? *found : missing;
+}
+
+const json& list_in(const json& object, const char* key) {
+  const json& list = member(object, key);
+  if (!list.is_array() && !list.is_null()) throw Malformed{fmt::format("\"{}\" is not a list", key)};
+  return list;
+}
+
+std::string text_in(const json& object, const char* key) {
+  const json& value = member(object, key);
+  return value.is_string() ? value.get<std::string>() : "";
+}
+
+// Programs that rewrite JSON may spell 1000000 as 1e6 or 1000000.0, which is exact up to 2^53.
+uint64_t count_in(const json& value, std::string_view what) {
+  if (value.is_number_unsigned()) return value;
+  const double number = value.is_number_float() ? value.get<double>() : -1;
+  if (number >= 0 && number < 0x1p53 && number == std::floor(number)) return static_cast<uint64_t>(number);
+  throw Malformed{fmt::format("{} is {}, not a whole number from 0 to 2^64", what,
+                              value.is_null() ? "missing" : value.dump(-1, ' ', true).substr(0, 40))};
+}
+
 Result<SavedReport> SavedReport::read(const std::string& path) {
   const auto text = read_text_file(path);
-  auto report = text ? parse(*text) : text.error();
+  auto report = text ? parse(with_null_for_non_numbers(*text)) : text.error();
   if (!report)
     return Error{fmt::format("cannot read the report '{}'", path), report.error().cause,
                  report.error().remedy};

@@ -55,9 +55,13 @@ Result<Threshold> Threshold::parse(std::string_view text) {
   return threshold;
 }
 
-bool Threshold::is_passed_by(uint64_t before, uint64_t after) const {
+bool Threshold::is_passed_by(Amount before, Amount after) const {
   __extension__ using Wide = unsigned __int128;
-  return after > before && Wide{after - before} * 100 * kBillion > Wide{before} * billionths_of_percent_;
+  Wide was = Wide{before.count} * after.per;
+  Wide is = Wide{after.count} * before.per;
+  // Only means get here, and they keep 19 digits.
+  for (; (was | is) > UINT64_MAX; is /= 2) was /= 2;
+  return is > was && (is - was) * 100 * kBillion > was * billionths_of_percent_;
 }
 
 std::string Threshold::text() const {

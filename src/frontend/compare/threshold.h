@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <string>
 
-#include "base/result.h"
+#include "frontend/compare/saved_report.h"
 
 namespace skidless::compare {
 
@@ -13,7 +13,7 @@ class Threshold {
   // Takes "0.5%", "0,5%" and "0.5 %".
   static Result<Threshold> parse(std::string_view text);
 
-  bool is_passed_by(uint64_t before, uint64_t after) const;
+  bool is_passed_by(Amount before, Amount after) const;
   double percent() const { return static_cast<double>(billionths_of_percent_) / 1e9; }
   std::string text() const;
 

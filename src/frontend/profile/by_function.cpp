@@ -1,12 +1,17 @@
 #include <algorithm>
 #include <numeric>
 #include <tuple>
+#include <utility>
 
 #include "frontend/profile/formats.h"
 #include "frontend/profile/naming.h"
+#include "frontend/profile/walk.h"
 
 namespace skidless::profile {
 namespace {
+
+// More stacks would make the file large, and show in no flame graph.
+constexpr size_t kMaxStacks = 10'000;
 
 // In the order of the profile's functions.
 std::vector<report::FunctionCounts> counts_by_function(const Profile& profile) {
@@ -59,6 +64,55 @@ void add_calls(const Profile& profile, const Modules& modules, const run_shm::Re
   }
 }
 
+// Adds up all threads. Its modules are the report's functions.
+CallTree inclusive_stacks(const Profile& profile, const std::vector<report::FunctionCounts>& functions) {
+  std::map<std::pair<std::string_view, std::string_view>, ModuleId> index_of;
+  for (ModuleId index = 0; index < functions.size(); index++)
+    index_of.try_emplace({functions[index].name, functions[index].object}, index);
+  CallTree merged(profile.events.size());
+  std::vector<NodeId> merged_into(profile.tree.nodes().size(), kRoot);
+  for (NodeId id = kRoot + 1; id < merged_into.size(); id++) {
+    const Function& function = profile.names.functions[profile.function_at(id)];
+    const auto found = index_of.find({function.name, function.object});
+    NodeId& node = merged_into[id] = merged_into[profile.tree.nodes()[id].parent];
+    if (function.kind == Function::Kind::Code && found != index_of.end())
+      node = merged.child(node, {found->second});
+    for (size_t event = 0; event < profile.events.size(); event++)
+      merged.count(node, event) += profile.tree.count(id, event);
+  }
+  for (auto id = static_cast<NodeId>(merged.nodes().size() - 1); id != kRoot; id--) {
+    for (size_t event = 0; event < profile.events.size(); event++)
+      merged.count(merged.nodes()[id].parent, event) += merged.count(id, event);
+  }
+  return merged;
+}
+
+// Their order does not depend on which thread's counts came first.
+std::vector<report::Stack> largest_stacks(const Profile& profile,
+                                          const std::vector<report::FunctionCounts>& functions) {
+  const CallTree tree = inclusive_stacks(profile, functions);
+  std::vector<uint64_t> sizes(std::max(tree.nodes().size(), kMaxStacks + 1));
+  for (NodeId id = kRoot + 1; id < tree.nodes().size(); id++) sizes[id] = tree.count(id, 0);
+  std::ranges::nth_element(sizes, sizes.begin() + kMaxStacks, std::greater());
+  std::vector<std::vector<NodeId>> children(tree.nodes().size());
+  for (NodeId id = kRoot + 1; id < tree.nodes().size(); id++) {
+    if (tree.count(id, 0) > sizes[kMaxStacks]) children[tree.nodes()[id].parent].push_back(id);
+  }
+  for (std::vector<NodeId>& some : children)
+    std::ranges::sort(some, {}, [&](NodeId id) { return tree.nodes()[id].module; });
+
+  std::vector<report::Stack> stacks;
+  std::optional<size_t> parent;
+  walk([&](NodeId id) -> auto& { return children[id]; },
+       [&](NodeId id) {
+         stacks.push_back({std::exchange(parent, stacks.size()), tree.nodes()[id].module});
+         for (size_t event = 0; event < profile.events.size(); event++)
+           stacks.back().inclusive[profile.events[event].named.event] = tree.count(id, event);
+       },
+       [&](NodeId /*id*/) { parent = stacks[parent.value_or(0)].parent; });
+  return stacks;
+}
+
 }  // namespace
 
 std::map<FunctionId, ArcCounts> inclusive_counts(const Profile& profile) {
@@ -94,6 +148,7 @@ void add_functions(const Profile& profile, const Modules& modules, const run_shm
     report.functions->push_back(std::move(functions[id]));
   }
   if (profile.arcs != nullptr) add_calls(profile, modules, regions, index_of, report);
+  if (profile.by_stack) report.stacks = largest_stacks(*profile.by_stack, *report.functions);
 }
 
 }  // namespace skidless::profile

@@ -1,5 +1,7 @@
 // The picture is whole without its script, which is how a README shows it. Names reach the script only
 // as the text of elements.
+#include "frontend/profile/flame_graph.h"
+
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -36,12 +38,9 @@ text { font: 12px monospace; fill: #1b1b1b; }
 input { box-sizing: border-box; width: 100%; font: 12px monospace; }
 )";
 
-struct Box {
-  const Function* function;  // null for the whole
-  uint64_t start;
-  uint64_t count;
-  size_t depth;
-};
+double part_of(uint64_t count, uint64_t total) {
+  return total == 0 ? 0 : static_cast<double>(count) / static_cast<double>(total);
+}
 
 // `text` is printable.
 std::string escaped(std::string_view text) {
@@ -79,15 +78,31 @@ std::string colour_of(const Function* function) {
   return fmt::format("hsl({},{}%,{}%)", hue + (hash >> 24) % 42, hue == 8 ? 90 : 50, 62 + (hash >> 16) % 12);
 }
 
-std::vector<Box> boxes_of(const Profile& profile, const FunctionTree& tree) {
-  std::vector<Box> boxes{{nullptr, 0, tree.total(), 0}};
+std::string details_of(const Profile& profile, const Function* function, uint64_t count, uint64_t total) {
+  std::string text = fmt::format("{} {}, {:.2f}%", report::with_commas(count),
+                                 counts::info(profile.events[0].named.event).name, 100 * part_of(count, total));
+  if (function == nullptr) return text;
+  if (function->file != kNoFile)
+    text += fmt::format("\n{}:{}", printable(profile.names.files[function->file]), function->line);
+  if (!function->object.empty())
+    text += fmt::format("\n{}in {}", function->kind == Function::Kind::Inlined ? "inlined " : "",
+                        printable(function->object));
+  return text;
+}
+
+std::vector<FlameBox> boxes_of(const Profile& profile, const FunctionTree& tree) {
+  std::vector<FlameBox> boxes;
   uint64_t at = 0;
   size_t depth = 0;
+  const auto add = [&](const Function* function, uint64_t count) {
+    boxes.push_back({function != nullptr ? function->name : "all",
+                     details_of(profile, function, count, tree.total()), colour_of(function), at, count, depth});
+  };
+  add(nullptr, tree.total());
   tree.walk(
       [&](const FunctionTree::Node& node) {
         depth++;
-        if (node.total >= tree.total() / kNarrowestPart)
-          boxes.push_back({&profile.names.functions[node.function], at, node.total, depth});
+        if (node.total >= tree.total() / kNarrowestPart) add(&profile.names.functions[node.function], node.total);
       },
       [&](const FunctionTree::Node& node) {
         depth--;
@@ -96,50 +111,35 @@ std::vector<Box> boxes_of(const Profile& profile, const FunctionTree& tree) {
   return boxes;
 }
 
-// The name has the first line to itself.
-std::string tooltip(const Profile& profile, const Box& box, const std::string& name, double share) {
-  std::string text = fmt::format("{}\n{} {}, {:.2f}%", name, report::with_commas(box.count),
-                                 counts::info(profile.events[0].named.event).name, 100 * share);
-  if (const Function* function = box.function) {
-    if (function->file != kNoFile)
-      text += fmt::format("\n{}:{}", printable(profile.names.files[function->file]), function->line);
-    if (!function->object.empty())
-      text += fmt::format("\n{}in {}", function->kind == Function::Kind::Inlined ? "inlined " : "",
-                          printable(function->object));
-  }
-  return text;
-}
-
-std::string element_of(const Profile& profile, const Box& box, uint64_t total, size_t rows) {
-  const auto share = [&](uint64_t count) {
-    return total == 0 ? 0 : static_cast<double>(count) / static_cast<double>(total);
-  };
-  const double x = kMargin + share(box.start) * (kWidth - 2 * kMargin);
-  const double width = share(box.count) * (kWidth - 2 * kMargin);
+// In the tooltip, the name has the first line to itself.
+std::string element_of(const FlameBox& box, uint64_t total, size_t rows) {
+  const double x = kMargin + part_of(box.start, total) * (kWidth - 2 * kMargin);
+  const double width = part_of(box.count, total) * (kWidth - 2 * kMargin);
   const size_t y = kTop + (rows - 1 - box.depth) * kRowHeight;
-  const std::string name = box.function != nullptr ? printable(box.function->name) : "all";
+  const std::string name = printable(box.name);
   return fmt::format(R"(<g data-start="{}" data-count="{}" data-depth="{}"><title>{}</title>)"
                      R"(<rect x="{:.2f}" y="{}" width="{:.2f}" height="{}" rx="1" fill="{}"/>)"
                      R"(<text x="{:.2f}" y="{}">{}</text></g>)"
                      "\n",
-                     box.start, box.count, box.depth, escaped(tooltip(profile, box, name, share(box.count))),
-                     x, y, width, kRowHeight - 1, colour_of(box.function), x + 3, y + 12,
-                     escaped(fitted(name, width)));
+                     box.start, box.count, box.depth, escaped(name + "\n" + box.details), x, y, width,
+                     kRowHeight - 1, box.colour, x + 3, y + 12, escaped(fitted(name, width)));
 }
 
 }  // namespace
 
 std::string flame_graph(const Profile& profile) {
   if (profile.by_stack) return flame_graph(*profile.by_stack);
-  const FunctionTree tree(profile, 0);
-  const std::vector<Box> boxes = boxes_of(profile, tree);
-  const size_t rows = std::ranges::max(boxes, {}, &Box::depth).depth + 1;
-  const size_t height = kTop + rows * kRowHeight + kBottom;
   const counts::EventInfo& event = counts::info(profile.events[0].named.event);
   const std::string heading =
       fmt::format("{}{} of {}", event.modelled ? "modelled " : "", event.name, profile.command);
+  return draw_flame_graph(heading, boxes_of(profile, FunctionTree(profile, 0)));
+}
+
+std::string draw_flame_graph(const std::string& heading, std::span<const FlameBox> boxes) {
+  const size_t rows = std::ranges::max(boxes, {}, &FlameBox::depth).depth + 1;
+  const size_t height = kTop + rows * kRowHeight + kBottom;
   std::string frames;
-  for (const Box& box : boxes) frames += element_of(profile, box, tree.total(), rows);
+  for (const FlameBox& box : boxes) frames += element_of(box, boxes.front().count, rows);
   return fmt::format(R"svg(<?xml version="1.0" encoding="UTF-8"?>
 <svg xmlns="http://www.w3.org/2000/svg" width="{0}" height="{1}" viewBox="0 0 {0} {1}" data-format-version="1">
 <style>{2}</style>

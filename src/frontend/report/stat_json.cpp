@@ -84,6 +84,16 @@ Json calls_in(const std::string& scope, const StatReport& report) {
   return list;
 }
 
+Json stacks_of(const StatReport& report) {
+  Json list = Json::array();
+  for (const Stack& stack : report.stacks) {
+    list.push_back({{"parent", stack.parent ? Json(*stack.parent) : Json()},
+                    {"function", stack.function},
+                    {"inclusive", counts_of(stack.inclusive, report)}});
+  }
+  return list;
+}
+
 Json regions_of(const StatReport& report) {
   Json list = Json::array();
   for (const run_shm::RegionCounts& region : report.regions) {
@@ -141,6 +151,7 @@ std::string stat_json(const StatReport& report) {
   if (report.per_thread) json["threads"] = breakdown(report.threads, Unit::Thread, report);
   if (report.functions) json["functions"] = functions_of(*report.functions, report);
   if (!report.calls.empty()) json["calls"] = calls_in("", report);
+  if (!report.stacks.empty()) json["stacks"] = stacks_of(report);
   return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 

@@ -54,6 +54,13 @@ struct Call {
   counts::Counts inclusive;
 };
 
+// All calls of a function that have the same callers.
+struct Stack {
+  std::optional<size_t> parent;  // an earlier stack
+  size_t function = 0;
+  counts::Counts inclusive;
+};
+
 struct StatReport {
   std::vector<std::string> command;
   std::vector<counts::NamedEvent> events;
@@ -69,6 +76,7 @@ struct StatReport {
   std::optional<counts::Geometry> geometry;  // if an event needs the models
   // With those, in JSON: for each region, and under "" for the whole run.
   std::map<std::string, std::vector<Call>> calls;
+  std::vector<Stack> stacks;  // the largest ones
   std::string scope;  // the options that have narrowed the counts, if any
   run_shm::Hermetic hermetic;
   std::vector<std::string> environment_names;  // of a hermetic run

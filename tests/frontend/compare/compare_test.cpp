@@ -128,11 +128,67 @@ TEST_F(Compare, WarnsOfDifferentSettings) {
   EXPECT_THAT(warnings_with({{"complete", false}}), HasSubstr("incomplete"));
 }
 
+TEST_F(Compare, RunsThatCannotBeComparedAreNeverWithinTheThreshold) {
+  json before = report_with(1000);
+  before["regions"] = {named("parse", 5)};
+  json unfinished = before["regions"];
+  unfinished[0]["unfinished"] = 1;
+  for (const json& patch : std::vector<json>{{{"exit_status", nullptr}, {"signal", 11}},
+                                             {{"exit_status", 1}},
+                                             {{"complete", false}},
+                                             {{"hermetic", nullptr}},
+                                             {{"hermetic", {{"seed", 1}}}},
+                                             {{"counting_rules", 2}},
+                                             {{"scope", "--only-function 'f'"}},
+                                             {{"regions", json::array()}},
+                                             {{"regions", unfinished}}}) {
+    json after = before;
+    after["counts"]["instructions"] = 500;
+    after.merge_patch(patch);
+    const Outcome outcome = compare(before, after);
+    EXPECT_EQ(outcome.exit_status, 0) << patch;
+    EXPECT_THAT(outcome.out, HasSubstr("The runs cannot be compared:\n  ")) << patch;
+    EXPECT_THAT(outcome.out, Not(HasSubstr("Within")));
+    const Outcome strict = compare_files({"--strict", "--json"});
+    EXPECT_EQ(strict.exit_status, 1) << patch;
+    EXPECT_EQ(json::parse(strict.out).at("comparable"), false);
+  }
+  EXPECT_EQ(compare(report_with(1000), before, {"--strict"}).exit_status, 0) << "a new region is no fault";
+}
+
+TEST_F(Compare, AMeanJustAtTheThresholdIsWithinIt) {
+  const auto with_region = [](uint64_t instructions, uint64_t entries) {
+    json report = report_with(1);
+    report["regions"] = {named("step", instructions)};
+    report["regions"][0]["entries"] = entries;
+    return report;
+  };
+  EXPECT_EQ(compare(with_region(1000, 3), with_region(2002, 6), {"--threshold", "0.1%"}).exit_status, 0);
+  EXPECT_EQ(compare(with_region(1000, 3), with_region(2003, 6), {"--threshold", "0.1%"}).exit_status, 1);
+  EXPECT_EQ(compare(with_region(UINT64_MAX, 1 << 30), with_region(UINT64_MAX, 1 << 29), {"--threshold", "99%"}).exit_status, 1);
+}
+
+TEST_F(Compare, ReadsGoogleBenchmarksUnitsAndAggregates) {
+  const auto file_with = [](const std::string& rows) {
+    return R"({"context": {"host_name": "skidless"}, "benchmarks": [)" + rows + "]}";
+  };
+  dir.write("old.json", file_with(R"({"name": "NaN", "real_time": 1.0, "time_unit": "us"},
+                                     {"name": "NaN", "real_time": 3.0, "time_unit": "us"})"));
+  dir.write("new.json", file_with(R"(
+      {"run_name": "NaN", "run_type": "aggregate", "aggregate_name": "mean", "real_time": 2100, "time_unit": "ns"},
+      {"run_name": "NaN", "run_type": "aggregate", "aggregate_name": "cv", "real_time": 0, "bytes": -NaN})"));
+  EXPECT_THAT(compare_files().out, HasSubstr("2,000.00  2,100.00  +100.00  +5.000%  NaN  <- past"));
+  dir.write("new.json", file_with(R"({"name": "NaN", "error_occurred": true, "real_time": 0, "time_unit": "ns"})"));
+  EXPECT_THAT(compare_files().out, HasSubstr("has an error in the benchmark 'NaN'"));
+  expect_refused(file_with(""), "skidless stat wrote one, and Google Benchmark the other");
+  expect_refused(file_with(R"({"name": "a", "real_time": NaN, "time_unit": "ns"})"), "'a' has no time");
+}
+
 TEST_F(Compare, AFileThatHasBeenThroughWindowsComparesTheSame) {
   json after = report_with(2'000'000);
   after["regions"] = {named("größe 😀", 7)};
   json before = after;
-  before["counts"]["instructions"] = 1;
+  before["counts"]["instructions"] = before["regions"][0]["counts"]["instructions"] = 1;
   const Outcome expected = compare(before, after);
   ASSERT_THAT(expected.out, HasSubstr("größe 😀"));
   for (const char* saved :
@@ -173,6 +229,7 @@ TEST_F(Compare, ABadFileIsNamedWithItsFault) {
     expect_refused(patched({{"counts", {{"instructions", count}}}}), "not a whole number");
   expect_refused(patched({{"functions", {{{"name", "f"}, {"counts", {{"calls", 1}}}}}}}),
                  "'f' has no count of instructions");
+  expect_refused(patched({{"functions", {named("f", 1)}}, {"calls", {{{"callee", 1}}}}}), "names nothing");
   expect_refused(patched({{"counts", {{"instructions", nullptr}, {"calls", 1}}}}), "no event in common");
   EXPECT_THAT(run(skidless({"compare", "/dev/zero", "/dev/zero"})).err, HasSubstr("too large"));
   EXPECT_THAT(run(skidless({"compare", dir.path(), dir.path()})).err, HasSubstr("Is a directory"));

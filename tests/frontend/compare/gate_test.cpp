@@ -99,5 +99,63 @@ TEST_F(GitLabGate, InAMergedResultsPipeline) {
   EXPECT_EQ(job("slow-merged", "faster-base").exit_status, 1);
 }
 
+// The block of the page that has this text.
+std::vector<std::string> recipe_with(const std::string& text) {
+  const std::string page = read_file(source_path("docs/guide/ci.md"));
+  std::istringstream block(page.substr(page.rfind("```\n", page.find(text)) + 4));
+  std::vector<std::string> lines;
+  for (std::string line; std::getline(block, line) && line != "```";) lines.push_back(line);
+  return lines;
+}
+
+// The recipes' lines count the old code, count the new, and judge.
+class HarnessGate : public Gate {
+ protected:
+  void SetUp() override {}
+
+  // `change` runs between the first two lines.
+  Outcome job(const std::string& text, const std::string& change) const {
+    const std::vector<std::string> lines = recipe_with(text);
+    const bool has_old = std::filesystem::exists(dir / "old.json");
+    return in_directory(".", fmt::format("{}\n{}\n{} || true\n{}", has_old ? "" : lines.at(0), change, lines.at(1), lines.at(2)));
+  }
+};
+
+TEST_F(HarnessGate, WithGoogleBenchmark) {
+  dir.write("bench.cpp", R"(#include <benchmark/benchmark.h>
+#include <fstream>
+static long steps() { long n = 0; std::ifstream("steps") >> n; return n; }
+static void loop(benchmark::State& state, long n) {
+  if (n == 0) state.SkipWithError("no steps");
+  for (auto _ : state) for (long i = 0; i < n; i++) benchmark::ClobberMemory();
+}
+BENCHMARK_CAPTURE(loop, changed, steps());
+BENCHMARK_CAPTURE(loop, same, 500);
+BENCHMARK_MAIN();)");
+  ASSERT_EQ(in_directory(".", "g++ -O1 bench.cpp -lbenchmark -o bench; echo 1000 > steps").exit_status, 0);
+  const Outcome same = job("--benchmark_out", "");
+  EXPECT_EQ(same.exit_status, 0) << same;
+  EXPECT_THAT(same.err, testing::Not(HasSubstr("skidless: warning")));
+  const Outcome slow = job("--benchmark_out", "echo 1370 > steps");
+  EXPECT_EQ(slow.exit_status, 1);
+  EXPECT_THAT(slow.out, testing::ContainsRegex(R"(\+3(6\.[89]|7\.0)[0-9]*%  loop/changed  <- past)"));
+  EXPECT_THAT(slow.out, HasSubstr("and 1 unchanged"));
+  const Outcome broken = job("--benchmark_out", "echo 0 > steps");
+  EXPECT_EQ(broken.exit_status, 1);
+  EXPECT_THAT(broken.out, HasSubstr("cannot be compared"));
+}
+
+TEST_F(HarnessGate, WithPytestBenchmark) {
+  dir.write("test_sum.py", "def test_sum(benchmark):\n  benchmark(sum, range(int(open('steps').read())))\n");
+  dir.write("steps", "10000");
+  const Outcome slow = job("--benchmark-json", "echo 20000 > steps");
+  EXPECT_EQ(slow.exit_status, 1) << slow;
+  EXPECT_THAT(slow.err, testing::Not(HasSubstr("skidless: warning")));
+  EXPECT_THAT(slow.out, testing::ContainsRegex(R"(\+(99|10.)\.[0-9]*%  test_sum.py::test_sum  <- past)"));
+  const Outcome broken = job("--benchmark-json", "echo none > steps");
+  EXPECT_EQ(broken.exit_status, 1) << broken;
+  EXPECT_THAT(broken.out, HasSubstr("cannot be compared"));
+}
+
 }  // namespace
 }  // namespace skidless::test

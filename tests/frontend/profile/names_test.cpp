@@ -10,7 +10,7 @@ namespace {
 class Names : public ProfileTest {
  protected:
   // Each mode has its own way from an address to a file.
-  const std::vector<Argv> both_modes{{"-c", "1009"}, {"--exact"}};
+  const std::vector<Argv> both_modes{{"-c", "1009"}, {"--exact", "--call-graph", "none"}};
 };
 
 TEST_F(Names, TheTableHasSelfInclusiveFileAndLine) {
@@ -59,7 +59,7 @@ TEST_F(Names, ComeFromADebugFileByBuildIdOrByLink) {
 TEST_F(Names, APltEntryIsNamedAfterItsFunction) {
   const std::string program = dir.compile(
       "calls", "int getpid(void); int main(void) { for (int i = 0; i < 77; i++) getpid(); }", "-Wl,-z,now");
-  EXPECT_EQ(count_in(stacks_of({"--exact", "-e", "branches"}, {program}), "getpid@plt"), 77U);
+  EXPECT_EQ(count_in(stacks_of({"--exact", "--call-graph", "none", "-e", "branches"}, {program}), "getpid@plt"), 77U);
 }
 
 TEST_F(Names, GeneratedCodeIsNamedByItsPerfMap) {

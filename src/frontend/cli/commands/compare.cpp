@@ -7,22 +7,24 @@
 namespace skidless::cli {
 namespace {
 
-constexpr int kPastThresholdStatus = 1;
+constexpr int kFailedStatus = 1;
 
 class Compare : public Subcommand {
  public:
   Syntax syntax() override {
     return {
         .name = "compare",
-        .summary = "Show what has changed between two reports of stat --json, and fail if a count has grown",
-        .options = {{"OLD", "FILE", "The report to compare with", &old_path_},
+        .summary = "Show what has changed between two reports, and where, and fail if a count has grown",
+        .options = {{"OLD", "FILE", "The report to compare with: JSON of stat, Google Benchmark or pytest-benchmark", &old_path_},
                     {"NEW", "FILE", "The report to judge", &new_path_},
                     {"--threshold", "PERCENT", "How much a count may grow, such as 0.5% (default: 0%)",
                      &threshold_},
+                    {"--strict", "", "Fail too if the runs cannot be compared, as when one has crashed", &strict_},
+                    {"--flamegraph", "FILE", "Write a differential flame graph (SVG)", &flame_graph_path_},
                     {"--markdown", "", "Write Markdown", &markdown_},
                     {"--json", "", "Write JSON", &json_}},
         .examples = {{"Fail if a count has grown by more than half a percent",
-                      "skidless compare old.json new.json --threshold 0.5%"},
+                      "skidless compare old.json new.json --threshold 0.5% --strict"},
                      {"Write the changes as a comment for a pull request",
                       "skidless compare old.json new.json --markdown"}}};
   }
@@ -30,12 +32,13 @@ class Compare : public Subcommand {
   Result<Ending> run() override {
     const auto comparison = compare_files();
     if (!comparison) return comparison.error();
-    for (const std::string& warning : comparison->warnings)
-      std::fputs(fmt::format("skidless: warning: {}\n", printable(warning)).c_str(), stderr);
+    for (const compare::Warning& warning : comparison->warnings)
+      std::fputs(fmt::format("skidless: warning: {}\n", printable(warning.text)).c_str(), stderr);
     const auto format = markdown_ ? compare::as_markdown : compare::as_text;
     if (const auto printed = print_and_end((json_ ? compare::as_json : format)(*comparison)); !printed)
       return printed.error();
-    return Ending{comparison->is_past_threshold() ? kPastThresholdStatus : 0};
+    const bool has_failed = comparison->is_past_threshold() || (strict_ && !comparison->obstacles().empty());
+    return Ending{has_failed ? kFailedStatus : 0};
   }
 
  private:
@@ -56,12 +59,21 @@ class Compare : public Subcommand {
     if (!before) return before.error();
     const auto after = compare::SavedReport::read(*new_path_);
     if (!after) return after.error();
-    return compare::Comparison::of(*before, *after, *threshold);
+    auto comparison = compare::Comparison::of(*before, *after, *threshold);
+    if (!comparison || !flame_graph_path_) return comparison;
+    const auto picture = compare::as_flame_graph(*comparison, *before, *after);
+    if (!picture) return picture.error();
+    auto output = Output::file(*flame_graph_path_);
+    if (!output) return output.error();
+    if (const auto written = output->write(*picture); !written) return written.error();
+    return comparison;
   }
 
   std::optional<std::string> old_path_;
   std::optional<std::string> new_path_;
   std::optional<std::string> threshold_;
+  std::optional<std::string> flame_graph_path_;
+  bool strict_ = false;
   bool markdown_ = false;
   bool json_ = false;
 };

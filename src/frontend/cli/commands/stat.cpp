@@ -108,6 +108,7 @@ class Stat : public Subcommand {
     function_request_ = std::move(*request);
     // Only the JSON has a place for them.
     function_request_->settings.counts_calls &= json_;
+    function_request_->settings.keeps_contexts = function_request_->settings.counts_calls;
     return {};
   }
 

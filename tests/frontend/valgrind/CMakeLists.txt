@@ -1,0 +1,3 @@
+skidless_test(valgrind_test
+  NEEDS skidless
+  SOURCES valgrind_test.cpp)
