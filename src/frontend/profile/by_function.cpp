@@ -48,7 +48,7 @@ void add_calls(const Profile& profile, const Modules& modules, const run_shm::Re
     const Arc& arc = entry.first;
     const Frame at = arc.site != kRoot ? lines.frames_of(site_of(arc)).front() : Frame{};
     const auto caller =
-        arc.site != kRoot ? std::optional(index_of[profile.function_at(arc.site)]) : std::nullopt;
+        arc.site != kRoot && arc.caller != kRoot ? std::optional(index_of[profile.function_at(arc.caller)]) : std::nullopt;
     std::vector<std::string> scopes{""};
     for (const uint32_t region : arc.regions) scopes.push_back(regions.name_of(region));
     for (const std::string& scope : scopes)
@@ -132,7 +132,7 @@ void add_functions(const Profile& profile, const Modules& modules, const run_shm
   const Arcs none;
   for (const auto& [arc, counts] : profile.arcs != nullptr ? *profile.arcs : none) {
     is_listed[profile.function_at(arc.callee)] = true;
-    if (arc.site != kRoot) is_listed[profile.function_at(arc.site)] = true;
+    if (arc.caller != kRoot) is_listed[profile.function_at(arc.caller)] = true;
   }
   std::vector<FunctionId> order(functions.size());
   std::iota(order.begin(), order.end(), 0);

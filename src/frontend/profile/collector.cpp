@@ -110,9 +110,12 @@ void Collector::add(const samples::Sender& sender, const samples::ArcFound& foun
   std::vector<Arc>& known = image.calls[sender.task.tid].arcs;
   if (found.id > known.size()) return;
   const NodeId places = tree_.child(kRoot, {modules_.thread("")});
-  const NodeId site = found.site.raw != 0 ? tree_.child(places, locate(image, found.site)) : kRoot;
+  const auto place_of = [&](GuestAddr address) {
+    return address.raw != 0 ? tree_.child(places, locate(image, address)) : kRoot;
+  };
   known.resize(found.id);
-  known.push_back({kRoot, site, tree_.child(places, locate(image, found.callee)), found.regions});
+  known.push_back({kRoot, place_of(found.site), place_of(found.caller),
+ tree_.child(places, locate(image, found.callee)), found.regions});
 }
 
 void Collector::add(const samples::Sender& sender, const samples::ArcsCounted& counted) {

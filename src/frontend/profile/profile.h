@@ -62,6 +62,7 @@ struct ProfiledEvent {
 struct Arc {
   NodeId thread;  // the node above its counts
   NodeId site;    // kRoot if nothing called the function
+  NodeId caller;  // the entry of the site's function
   NodeId callee;
   std::vector<uint32_t> regions;  // that the thread was in, as in the run's table
 

@@ -60,13 +60,13 @@ TEST_F(Causes, AnAccidentalCopyIsChargedToItsLine) {
   for (const json& region : {json(), json("scan")}) {
     const std::vector<json> causes = causes_in(region);
     ASSERT_FALSE(causes.empty());
-    EXPECT_THAT(causes[0].at("caller"), HasSubstr("scan("));
+    EXPECT_THAT(causes[0].at("caller").dump(), HasSubstr("scan("));
     EXPECT_EQ(causes[0].at("line"), 9);
     EXPECT_EQ(causes[0].at("old_calls"), 0);
     EXPECT_EQ(causes[0].at("new_calls"), 1000);
   }
   const std::string text = compare({"--flamegraph", "changes.svg"}).out;
-  EXPECT_THAT(text, HasSubstr("operator new(unsigned long) (bench.cpp:9, 0 -> 1,000 calls)"));
+  EXPECT_THAT(text, HasSubstr("_M_create(unsigned long&, unsigned long) (bench.cpp:9, 0 -> 1,000 calls)"));
   EXPECT_THAT(text, HasSubstr("and 2 unchanged"));
   EXPECT_THAT(text, Not(HasSubstr("idle")));
   EXPECT_LT(std::ranges::count(text, '\n'), 40);

@@ -146,7 +146,8 @@ BENCHMARK_MAIN();)");
 }
 
 TEST_F(HarnessGate, WithPytestBenchmark) {
-  dir.write("test_sum.py", "def test_sum(benchmark):\n  benchmark(sum, range(int(open('steps').read())))\n");
+  dir.write("test_sum.py", R"(def test_len(benchmark): benchmark(len, "")
+def test_sum(benchmark): benchmark(sum, range(int(open("steps").read()))))");
   dir.write("steps", "10000");
   const Outcome slow = job("--benchmark-json", "echo 20000 > steps");
   EXPECT_EQ(slow.exit_status, 1) << slow;

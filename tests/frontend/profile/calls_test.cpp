@@ -67,7 +67,7 @@ TEST_F(Calls, AreCountedByHand) {
   EXPECT_EQ(stacks[""], report["counts"]["instructions"]);
   EXPECT_EQ(stacks[";middle;leaf"], 24U);
   EXPECT_EQ(stacks[";leaf"], 12U);
-  EXPECT_EQ(stacks[";down;down;down;down;down"], 3U);
+  EXPECT_EQ(stacks[";down"], 19U);
 }
 
 TEST_F(Calls, AreInTheCallgrindFile) {

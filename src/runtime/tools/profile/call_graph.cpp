@@ -16,8 +16,8 @@ CallGraph::CallGraph(const samples::Settings& settings, CallStack calls, Send se
   if (settings.keeps_contexts) contexts_.emplace(events_);
 }
 
-// The front end hears of it at once, while it knows what code lies there.
-samples::ArcId CallGraph::arc_of(GuestAddr site, GuestAddr callee) {
+// The front end hears of it at once, while it knows what code lies there. The caller has `depth` frames.
+samples::ArcId CallGraph::arc_of(GuestAddr site, GuestAddr callee, size_t depth) {
   const auto [arc, is_new] =
       arc_ids_.try_emplace({site, callee, scope_->second}, static_cast<samples::ArcId>(arcs_.size()));
   if (!is_new) return arc->second;
@@ -26,7 +26,8 @@ samples::ArcId CallGraph::arc_of(GuestAddr site, GuestAddr callee) {
   if (is_first) functions_.push_back({arc->second});
   arcs_.push_back({function->second});
   inclusive_.resize(inclusive_.size() + events_);
-  send_(samples::ArcFound{arc->second, site, callee, scope_->first});
+  const GuestAddr caller = depth != 0 ? calls_.frames()[depth - 1].callee : site;
+  send_(samples::ArcFound{arc->second, site, caller, callee, scope_->first});
   return arc->second;
 }
 
@@ -52,12 +53,12 @@ void CallGraph::follow_stack() {
   if (switches_seen_ == calls_.switches()) return close_down_to(calls_.frames().size());
   switches_seen_ = calls_.switches();
   close_down_to(0);
-  for (const CallStack::Frame& frame : calls_.frames()) open(arc_of(frame.site, frame.callee));
+  for (const CallStack::Frame& frame : calls_.frames()) open(arc_of(frame.site, frame.callee, open_.size()));
 }
 
 void CallGraph::enter(GuestAddr slot, const Pending& from, GuestAddr callee) {
   if (from.binds_lazily) resolver_ = callee;
-  const samples::ArcId arc = arc_of(from.site, callee);
+  const samples::ArcId arc = arc_of(from.site, callee, calls_.frames().size());
   arcs_[arc].calls += from.site.raw != 0 && is_collecting ? 1 : 0;
   calls_.push({.slot = slot, .site = from.site, .callee = callee});
   open(arc);
@@ -76,7 +77,9 @@ void CallGraph::change_function(GuestAddr function) {
   }
   for (size_t depth = frames.size(); depth > 0 && frames[depth - 1].slot == slot; depth--) {
     if (frames[depth - 1].callee != function) continue;
-    if (pending_.is_call && is_collecting) arcs_[arc_of(pending_.site, function)].calls++;
+    // What nothing has called is the rest of a longjmp, or of an unwinder.
+    if (pending_.is_call && is_collecting && frames.back().site.raw != 0)
+      arcs_[arc_of(pending_.site, function, frames.size())].calls++;
     calls_.keep(depth);
     return close_down_to(depth);
   }

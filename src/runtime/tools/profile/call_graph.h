@@ -82,7 +82,7 @@ class CallGraph : NonCopyable {
     size_t operator()(const Key& key) const { return key.site.raw * 31 + key.callee.raw + key.scope; }
   };
 
-  samples::ArcId arc_of(GuestAddr site, GuestAddr callee);
+  samples::ArcId arc_of(GuestAddr site, GuestAddr callee, size_t depth);
   void change_function(GuestAddr function);
   void enter(GuestAddr slot, const Pending& from, GuestAddr callee);
   void open(samples::ArcId id);

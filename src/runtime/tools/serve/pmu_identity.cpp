@@ -29,6 +29,18 @@ class PmuFiles final : public guest::OverlayLayer {
   }
 };
 
+void store(const x86::CpuidResult& result, x86::Registers& registers) {
+  registers[x86::Reg::Rax] = result.eax;
+  registers[x86::Reg::Rbx] = result.ebx;
+  registers[x86::Reg::Rcx] = result.ecx;
+  registers[x86::Reg::Rdx] = result.edx;
+}
+
+// Version 3, with 8 counters of 48 bits, 3 fixed ones, and the first 7 architectural events. Without this leaf,
+// libpfm does not know LLC_REFERENCES, and PAPI lacks the presets that need it.
+constexpr uint32_t kArchitecturalPmuLeaf = 0xa;
+constexpr x86::CpuidResult kArchitecturalPmu{0x07'30'08'03, 0, 0, 48 << 5 | 3};
+
 }  // namespace
 
 void show_pmu_files(guest::Machine& machine) { machine.overlay_layers.push_back(new PmuFiles); }
@@ -37,6 +49,10 @@ bool show_cpu_model(x86::Registers& registers) {
   using x86::Reg;
   const perf::ServiceSettings& settings = shared_root().settings;
   const auto leaf = static_cast<uint32_t>(registers[Reg::Rax]);
+  if (leaf == kArchitecturalPmuLeaf && settings.shown.vendor != perf::Vendor::Amd) {
+    store(kArchitecturalPmu, registers);
+    return true;
+  }
   if (settings.shown == settings.host || leaf > 1) return false;
   x86::CpuidResult result = x86::guest_cpuid(leaf, 0);
   if (leaf == 1) {
@@ -46,10 +62,7 @@ bool show_cpu_model(x86::Registers& registers) {
   } else {
     result = {result.eax, signature_INTEL_ebx, signature_INTEL_ecx, signature_INTEL_edx};
   }
-  registers[Reg::Rax] = result.eax;
-  registers[Reg::Rbx] = result.ebx;
-  registers[Reg::Rcx] = result.ecx;
-  registers[Reg::Rdx] = result.edx;
+  store(result, registers);
   return true;
 }
 

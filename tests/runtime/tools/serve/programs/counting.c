@@ -32,7 +32,7 @@ CASE(time_stands_still_in_sleep) {
 }
 
 CASE(refusals) {
-  FAILS(try_open(EVENT(PERF_TYPE_HARDWARE, PERF_COUNT_HW_CACHE_MISSES), 0, -1), ENOENT);
+  FAILS(try_open(EVENT(PERF_TYPE_HARDWARE, PERF_COUNT_HW_BUS_CYCLES), 0, -1), ENOENT);
   FAILS(try_open(EVENT(PERF_TYPE_RAW, 0x77ee), 0, -1), ENOENT);
   FAILS(try_open(INSTRUCTIONS(.exclude_user = 1), 0, -1), ENOENT);
   FAILS(try_open(INSTRUCTIONS(.config1 = 30), 0, -1), EOPNOTSUPP);

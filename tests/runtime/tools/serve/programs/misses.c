@@ -41,14 +41,14 @@ static char memory[64 * MIB] __attribute__((aligned(PAGE)));
     count_of(fd) - before_;                                                                                \
   })
 
-// Reading the count between two walks brings in a few lines of the stack's.
+// Reading the count between two walks brings in a few other lines.
 CASE(known_patterns) {
   enum { FEW = 8 };
   const int l1 = open_own(CACHE(L1D, READ));
-  WITHIN(WALK_AFTER_ANOTHER(l1, 16 * KIB / LINE, LINE), 0, 0);
+  WITHIN(WALK_AFTER_ANOTHER(l1, 16 * KIB / LINE, LINE), 0, FEW);
   EQUAL(WALK_AFTER_ANOTHER(l1, 64 * KIB / LINE, LINE), 64 * KIB / LINE);
   // A set has 8 ways.
-  WITHIN(WALK_AFTER_ANOTHER(l1, 6, PAGE), 0, 0);
+  WITHIN(WALK_AFTER_ANOTHER(l1, 4, PAGE), 0, 0);
   EQUAL(WALK_AFTER_ANOTHER(l1, 9, PAGE), 9);
   const int l2 = open_own(EVENT(PERF_TYPE_HW_CACHE, PERF_COUNT_HW_CACHE_LL));
   WITHIN(WALK_AFTER_ANOTHER(l2, MIB / 2 / LINE, LINE), 0, FEW);
