@@ -145,6 +145,13 @@ class Attributor {
     return step.calls.before.count != 0 && step.calls.share() / step.change.share() >= kExplainedByCalls;
   }
 
+  static void drop_start_up(std::vector<Step>& chain) {
+    const auto main = std::ranges::find(chain, "main", [](const Step& step) { return step.change.name; });
+    if (main == chain.end()) return;
+    main->line = 0;
+    chain.erase(chain.begin(), main);
+  }
+
   void add(Branch branch, size_t depth) {
     std::vector<Step> chain;
     std::vector<Branch> below;
@@ -155,6 +162,7 @@ class Attributor {
         below = branches_of(*branch.callee, branch.step.change.size());
       if (below.size() != 1 || !below.front().callee) break;
     }
+    if (depth == 0) drop_start_up(chain);
     chain.back().is_cause = below.empty();
     const size_t folded = chain.size() - std::min(chain.size(), kCallersShown + 1);
     chain[folded].folded = folded;
