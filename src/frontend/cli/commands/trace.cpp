@@ -16,7 +16,7 @@ Result<> print(std::string_view text) {
                .remedy = "send them somewhere else"};
 }
 
-Result<Ending> ending_after(const Result<>& done) { return done ? Result<Ending>(Ending{}) : done.error(); }
+Result<Ending> success_or(const Result<>& done) { return done ? Result<Ending>(Ending{}) : done.error(); }
 
 class Trace : public Subcommand {
  public:
@@ -53,7 +53,7 @@ class Trace : public Subcommand {
     if (action_ == "cut") return cut();
     const auto directory = trace::Directory::open(path_);
     if (!directory) return directory.error();
-    if (output_) return ending_after(directory->pack(*output_));
+    if (output_) return success_or(directory->pack(*output_));
     if (action_ == "events") return list_events(*directory);
     const auto survey = listing::take_survey(*directory);
     if (!survey) return survey.error();
@@ -90,7 +90,7 @@ class Trace : public Subcommand {
     Result<> removed;
     for (size_t i = 0; i < paths_.size() && removed; i++) removed = trace::Directory::remove_named(paths_[i]);
     trace::Directory::prune_shared_files();
-    return ending_after(removed);
+    return success_or(removed);
   }
 
   Result<Ending> cut() const {
@@ -141,7 +141,7 @@ class Trace : public Subcommand {
     std::ignore = print(json_ && fine ? "\n]}\n" : "\n");
     std::fflush(stdout);
     if (fine) fine = print("");
-    return ending_after(fine);
+    return success_or(fine);
   }
 
   std::optional<std::string> action_;
