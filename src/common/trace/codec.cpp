@@ -38,7 +38,8 @@ struct Encoder {
   bool leaf(GuestRange range) { return leaf(range.start) && leaf(range.size()); }
   bool leaf(Bytes bytes) {
     leaf(bytes.size());
-    out = std::ranges::copy(bytes, out).out;
+    // std::ranges::copy would go byte by byte.
+    out = std::copy_n(bytes.data(), bytes.size(), out);
     return true;
   }
   bool leaf(std::string_view text) { return leaf(std::as_bytes(std::span(text))); }

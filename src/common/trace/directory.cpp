@@ -227,9 +227,9 @@ Result<> Directory::check_sizes() const {
   if (!summary_) return {};
   const std::map<std::string, uint64_t> sizes = data_sizes();
   for (const auto& [name, size] : summary_->sizes) {
-    // A daemon has gone on to later epochs.
+    // A daemon may have gone on to later epochs. Reading a stream shows which stored files it needs.
     const auto file = StreamFile::parse(name);
-    if (file && file->epoch < window_.first) continue;
+    if (file ? file->epoch < window_.first : !window_.is_from_start() && !sizes.contains(name)) continue;
     const auto found = sizes.find(name);
     if (found == sizes.end()) return damaged(name, "it is missing");
     if (found->second < size)

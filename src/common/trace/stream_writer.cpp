@@ -4,20 +4,28 @@
 #include <zstd.h>
 
 #include <cstring>
+#include <ctime>
 
-#include "base/clock.h"
 #include "common/trace/codec.h"
 
 namespace skidless::trace {
 namespace {
 
 constexpr int kLevel = 1;
-constexpr int kHastyLevel = -20;
-constexpr size_t kMinBulk = 2 * kKiB;
-// Compression gets this share of the time. Beyond it, events still shrink in haste, and input does not.
+constexpr int kHastyLevel = -7;
+// After a block that haste could not halve.
+constexpr int kBlocksToSpare = 7;
+// Compression gets this share of the process's time. Beyond it, only what shrinks well in haste is
+// compressed.
 constexpr uint64_t kTimePerCompressingTime = 50;
 constexpr uint64_t kFreeCompressingTime = 2'000'000;
 constexpr size_t kOutputSize = sizeof(BlockHeader) + kBlockSize;
+
+uint64_t cpu_time(clockid_t clock) {
+  timespec time{};
+  sys::call(SYS_clock_gettime, clock, &time);
+  return time.tv_sec * 1'000'000'000 + time.tv_nsec;
+}
 
 }  // namespace
 
@@ -75,7 +83,6 @@ long StreamWriter::append(Files files, const Record& record) {
   }
   const Bytes encoded(start, end);
   used_ += encoded.size();
-  if (encoded.size() >= kMinBulk) bulk_ += encoded.size();
   tail_hash_ = chain(tail_hash_, encoded);
   tail().committed.store(uint64_t{tail_hash_} << 32 | used_, std::memory_order_release);
   return 0;
@@ -83,15 +90,20 @@ long StreamWriter::append(Files files, const Record& record) {
 
 // Returns 0 if the block is to be stored as it is.
 size_t StreamWriter::compress(std::byte* to) {
-  const uint64_t start = monotonic_time();
   const bool has_time =
       compresses_all_ ||
-      time_compressing_ < kFreeCompressingTime + (start - first_flush_time_) / kTimePerCompressingTime;
-  if (!has_time && 2 * bulk_ >= used_) return 0;
-  const size_t size = ZSTD_compressCCtx(compressor_, to, used_ - 1, tail().bytes.data(), used_,
-                                        has_time ? kLevel : kHastyLevel);
-  time_compressing_ += monotonic_time() - start;
-  return ZSTD_isError(size) != 0 ? 0 : size;
+      time_compressing_ < kFreeCompressingTime + cpu_time(CLOCK_PROCESS_CPUTIME_ID) / kTimePerCompressingTime;
+  if (!has_time && blocks_to_spare_ > 0) {
+    blocks_to_spare_--;
+    return 0;
+  }
+  const uint64_t start = cpu_time(CLOCK_THREAD_CPUTIME_ID);
+  const size_t result = ZSTD_compressCCtx(compressor_, to, used_ - 1, tail().bytes.data(), used_,
+                                          has_time ? kLevel : kHastyLevel);
+  time_compressing_ += cpu_time(CLOCK_THREAD_CPUTIME_ID) - start;
+  const size_t size = ZSTD_isError(result) != 0 ? 0 : result;
+  if (!has_time && (size == 0 || 2 * size > used_)) blocks_to_spare_ = kBlocksToSpare;
+  return size;
 }
 
 long StreamWriter::flush(int events) {
@@ -101,7 +113,6 @@ long StreamWriter::flush(int events) {
     if (!work) return -ENOMEM;
     work_ = std::move(*work);
     compressor_ = ZSTD_initStaticCCtx(work_.data() + kOutputSize, work_.size() - kOutputSize);
-    first_flush_time_ = monotonic_time();
   }
   std::byte* packed = work_.data() + sizeof(BlockHeader);
   const size_t packed_size = compress(packed);
@@ -114,7 +125,7 @@ long StreamWriter::flush(int events) {
   if (error < 0) return error;
 
   offset_ += sizeof header + stored.size();
-  used_ = bulk_ = tail_hash_ = 0;
+  used_ = tail_hash_ = 0;
   tail().committed = 0;
   tail().offset = offset_;
   return 0;

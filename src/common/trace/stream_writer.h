@@ -43,11 +43,10 @@ class StreamWriter {
   uint64_t sequence_ = 0;
   Mapping tail_;
   size_t used_ = 0;
-  size_t bulk_ = 0;  // of `used_`, the large pieces of data
   uint32_t tail_hash_ = 0;
   Mapping work_;
   ZSTD_CCtx_s* compressor_ = nullptr;
-  uint64_t first_flush_time_ = 0;
+  int blocks_to_spare_ = 0;
   uint64_t time_compressing_ = 0;
 };
 

@@ -337,8 +337,14 @@ constexpr Family kFamilies[] = {
 }  // namespace
 
 const Family* family_of(long number) {
-  const Family* found = std::ranges::find(kFamilies, number, &Family::number);
-  return found == std::end(kFamilies) ? nullptr : found;
+  // One more than the index. Each call asks several times.
+  static constexpr auto kPlaces = [] {
+    std::array<uint8_t, SYS_seccomp + 1> places{};
+    for (size_t i = 0; i < std::size(kFamilies); i++) places.at(kFamilies[i].number) = i + 1;
+    return places;
+  }();
+  const size_t place = static_cast<size_t>(number) < kPlaces.size() ? kPlaces[number] : 0;
+  return place != 0 ? &kFamilies[place - 1] : nullptr;
 }
 
 }  // namespace skidless::abi

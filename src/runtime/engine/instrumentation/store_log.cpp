@@ -3,6 +3,7 @@
 #include "runtime/engine/instrumentation/store_log.h"
 
 #include <Zydis/Decoder.h>
+#include <emmintrin.h>
 
 #include <bit>
 
@@ -43,6 +44,52 @@ bool is_on_stack(const MemoryOperand& operand) {
          operand.segment == MemoryOperand::Segment::None && operand.reach == MemoryOperand::Reach::Fixed;
 }
 
+bool is_global(const MemoryOperand& operand) {
+  return operand.is_constant() && operand.reach == MemoryOperand::Reach::Fixed &&
+         operand.range({}).clipped_to(kUnlogged) == operand.range({});
+}
+
+// Passes over entries that cannot concern a window, four at a time. It compares bits 16 to 47 of their
+// addresses.
+class Sieve {
+ public:
+  explicit Sieve(GuestRange window) {
+    const uint64_t low = (std::max(window.start.raw, kMargin) - kMargin) >> kShift;
+    const uint64_t high = (window.end.raw + kMargin) >> kShift;
+    // SSE2 compares with signs.
+    bias_ = _mm_set1_epi32(static_cast<int>(low + INT32_MIN));
+    limit_ = _mm_set1_epi32(static_cast<int>(high - low + 1 + INT32_MIN));
+  }
+
+  // The first from `at` on that may, or one of the last three.
+  size_t next(std::span<const uint64_t> trace, size_t at) const {
+    for (; at + 4 <= trace.size(); at += 4) {
+      const auto two = [&](size_t first) {
+        return _mm_castsi128_ps(
+            _mm_srli_epi64(_mm_loadu_si128(reinterpret_cast<const __m128i*>(&trace[first])), kShift));
+      };
+      const __m128i addresses =
+          _mm_castps_si128(_mm_shuffle_ps(two(at), two(at + 2), _MM_SHUFFLE(2, 0, 2, 0)));
+      const __m128i tags = _mm_castps_si128(_mm_shuffle_ps(two(at), two(at + 2), _MM_SHUFFLE(3, 1, 3, 1)));
+      const __m128i special = _mm_set1_epi32(kSpecial);
+      const __m128i has_more = _mm_andnot_si128(_mm_cmpeq_epi32(tags, _mm_set1_epi32(tag_of(Special::Stack))),
+                                                _mm_cmpeq_epi32(_mm_and_si128(tags, special), special));
+      const __m128i is_near = _mm_cmplt_epi32(_mm_sub_epi32(addresses, bias_), limit_);
+      if (const unsigned found = _mm_movemask_ps(_mm_castsi128_ps(_mm_or_si128(has_more, is_near)));
+          found != 0)
+        return at + std::countr_zero(found);
+    }
+    return at;
+  }
+
+ private:
+  static constexpr int kShift = 16;
+  static constexpr uint64_t kMargin = kTagReach + kLongestPlainStore;
+
+  __m128i bias_;
+  __m128i limit_;
+};
+
 class StoreLog final : public Instrumentation {
  public:
   constexpr StoreLog()
@@ -68,6 +115,7 @@ class StoreLog final : public Instrumentation {
     if (decoded.mnemonic == ZYDIS_MNEMONIC_ENTER) return;
     for (const MemoryOperand& operand : memory_operands(decoded, operands, instruction.pc)) {
       if (!operand.writes || operand.is_hint || is_on_stack(operand)) continue;
+      if (is_global(operand)) continue;
       const bool is_bit =
           operand.reach == MemoryOperand::Reach::Unknown && decoded.meta.category == ZYDIS_CATEGORY_BITBYTE;
       emit_store(site, operand, is_bit ? general_of(operands[1].reg.value) : Reg::None);
@@ -189,7 +237,8 @@ void StoreObserver::read(std::span<uint64_t> trace, const Registers& registers, 
   if (window_.empty()) return;
   const GuestAddr lowest = window_.start - kLongestPlainStore;
   const uint64_t reach = window_.end - lowest;
-  for (size_t i = 0; i < trace.size(); i++) {
+  const Sieve sieve(window_);
+  for (size_t i = 0; (i = sieve.next(trace, i)) < trace.size(); i++) {
     const uint64_t word = trace[i];
     const uint64_t size_shift = word >> kStoreTagShift & kSpecial;
     const int64_t displacement = static_cast<int64_t>(word) >> (kStoreTagShift + kSizeBits);

@@ -1,11 +1,14 @@
 // Logs where the guest stores, but for its stack. The observer hears of at least every byte that has changed.
 #pragma once
 
+#include "runtime/engine/cache/layout.h"
 #include "runtime/engine/instrumentation/instrumentation.h"
 
 namespace skidless::engine {
 
 Instrumentation& store_log();
+// Nor are stores to constant addresses in here, where the globals of programs and libraries lie.
+inline constexpr GuestRange kUnlogged = layout::kNear;
 
 class StoreObserver : public TraceReader {
  public:

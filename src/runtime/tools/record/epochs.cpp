@@ -1,5 +1,7 @@
 #include "runtime/tools/record/epochs.h"
 
+#include <set>
+
 #include "base/clock.h"
 #include "base/text.h"
 #include "common/trace/window.h"
@@ -16,6 +18,25 @@ bool is_epoch_over(const RunState& run) {
   return monotonic_time() >= run.session.start_time + run.epoch_start + keep.nanoseconds;
 }
 
+void remove_unneeded_files(RunState& run, int directory, const trace::Window& window) {
+  if (run.has_lost_a_file_use) return;
+  std::set<trace::FileHash> needed;
+  for (FileUse& use : run.file_uses()) {
+    if (!use.is_taken) continue;
+    // Whoever maps it will name it in a snapshot.
+    if (const Object* object = find_object(run, use.object); object != nullptr && object->mappers != 0)
+      use.last_needed = window.last;
+    if (use.last_needed >= window.first) needed.insert(use.stored);
+  }
+  for (FileUse& use : run.file_uses()) {
+    if (!use.is_taken || use.last_needed >= window.first) continue;
+    if (Object* object = find_object(run, use.object)) object->is_stored = false;
+    if (!needed.contains(use.stored))
+      sys::call(SYS_unlinkat, directory, trace::stored_name(use.stored).c_str(), 0);
+    use.is_taken = false;
+  }
+}
+
 void begin_epoch(RunState& run, Journal& journal) {
   const sync::RobustLockGuard guard(run.epoch_lock, journal.runner().key);
   if (!is_epoch_over(run)) return;
@@ -26,6 +47,7 @@ void begin_epoch(RunState& run, Journal& journal) {
   run.epoch_bytes = 0;
   run.epoch_start = monotonic_time() - run.session.start_time;
   trace::remove_epochs_before(journal.directory(), window.first);
+  remove_unneeded_files(run, journal.directory(), window);
 }
 
 // None while a thread has yet to start.
@@ -68,6 +90,22 @@ void take_snapshot(Recording& recording, Context& runner, std::span<Context* con
 }
 
 }  // namespace
+
+void FileUses::note(FileId object, const trace::FileHash& stored) {
+  constexpr size_t kPlaces = 32;
+  if (!lock_) return;
+  const std::span<FileUse> all = run_.file_uses();
+  const std::span<FileUse> places =
+      all.subspan((stored.low + object.inode * kPlaces) % (all.size() - kPlaces), kPlaces);
+  FileUse& use = *std::ranges::min_element(places, {}, [&](const FileUse& each) {
+    return !each.is_taken ? 1 : each.stored == stored && each.object == object ? 0 : 2;
+  });
+  if (use.is_taken && (use.stored != stored || use.object != object)) {
+    run_.has_lost_a_file_use = true;
+  } else {
+    use = {stored, object, run_.epoch, true};
+  }
+}
 
 void follow_epochs(Recording& recording, Context& context) {
   RunState& run = recording.run;

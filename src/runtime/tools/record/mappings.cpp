@@ -11,6 +11,7 @@
 #include "common/abi/syscalls.h"
 #include "runtime/guest/files.h"
 #include "runtime/guest/memory/partial_effects.h"
+#include "runtime/tools/record/epochs.h"
 #include "runtime/tools/record/mapped_files.h"
 #include "runtime/tools/record/syscalls.h"
 #include "runtime/tools/snapshot/holes.h"
@@ -74,7 +75,7 @@ class MappingSyscall {
   void map_for_uring(FileId file);
   void add_file(trace::Map map, const struct stat& status);
   void store(trace::Map& map, Object& object, const struct stat& status);
-  void store_pieces(const trace::Map& map, const std::vector<GuestRange>& holes);
+  void store_pieces(const trace::Map& map, FileId id, const std::vector<GuestRange>& holes);
 
   Recording& recording_;
   Journal& journal_;
@@ -98,9 +99,10 @@ void MappingSyscall::add_live_view(const Views::Addition& view, uint32_t protect
 
 void MappingSyscall::store(trace::Map& map, Object& object, const struct stat& status) {
   RunState& run = recording_.run;
+  FileUses uses(run, context_.key);
   if (const auto stored = Objects(run, context_.key).stored_copy(object, status)) {
     map.file = *stored;
-    return;
+    return uses.note(object.id, *stored);
   }
   const auto fd = static_cast<int>(call_.args[4]);
   const auto size = static_cast<uint64_t>(status.st_size);
@@ -111,14 +113,17 @@ void MappingSyscall::store(trace::Map& map, Object& object, const struct stat& s
       whole ? journal_.store_whole_file(fd, status) : journal_.store_file(fd, from, map.range.size());
   if (!stored) return journal_.fail(stored.error());
   map.file = *stored;
+  uses.note(object.id, *stored);
   if (whole) Objects(run, context_.key).note_stored(object, status, *stored);
 }
 
-void MappingSyscall::store_pieces(const trace::Map& map, const std::vector<GuestRange>& holes) {
+void MappingSyscall::store_pieces(const trace::Map& map, FileId id, const std::vector<GuestRange>& holes) {
+  FileUses uses(recording_.run, context_.key);
   for (const GuestRange range : snapshot::without(map.range, holes)) {
     const auto stored = journal_.store_file(static_cast<int>(call_.args[4]),
                                             map.offset + (range.start - map.range.start), range.size());
     if (!stored) return journal_.fail(stored.error());
+    uses.note(id, *stored);
     journal_.add(trace::Map{.range = range,
                             .protection = map.protection,
                             .backing = trace::Backing::File,
@@ -154,7 +159,7 @@ void MappingSyscall::add_file(trace::Map map, const struct stat& status) {
     store(map, object, status);
   }
   journal_.add(map);
-  if (is_stored && in_pieces) store_pieces(map, holes);
+  if (is_stored && in_pieces) store_pieces(map, object.id, holes);
 }
 
 void MappingSyscall::map_for_uring(FileId file) {

@@ -15,8 +15,14 @@ Result<RunState*> RunState::attach(int fd) {
   return reinterpret_cast<RunState*>(mapping->data());
 }
 
+std::span<FileUse> RunState::file_uses() {
+  return {reinterpret_cast<FileUse*>(this + 1), (session.memory_size - sizeof *this) / 8 / sizeof(FileUse)};
+}
+
 std::span<Object> RunState::objects() {
-  return {reinterpret_cast<Object*>(this + 1), (session.memory_size - sizeof *this) / sizeof(Object)};
+  const std::span<FileUse> uses = file_uses();
+  return {reinterpret_cast<Object*>(uses.data() + uses.size()),
+          (session.memory_size - sizeof *this - uses.size_bytes()) / sizeof(Object)};
 }
 
 }  // namespace skidless::record

@@ -45,6 +45,14 @@ struct Object {
   trace::FileHash stored;
 };
 
+// Under --keep-last: that a stored file holds bytes of an object. See epochs.h.
+struct FileUse {
+  trace::FileHash stored;
+  FileId object;
+  trace::Epoch last_needed;
+  bool is_taken;
+};
+
 // Whether an address space is running, and which news of the objects it has acted on.
 struct alignas(64) Presence {
   static constexpr uint32_t kIdle = UINT32_MAX;
@@ -63,6 +71,8 @@ struct NotedWrite {
 struct RunState {
   static Result<RunState*> attach(int fd);
 
+  // They divide the memory behind this structure.
+  std::span<FileUse> file_uses();
   std::span<Object> objects();
 
   trace::RecordSession session;
@@ -92,6 +102,7 @@ struct RunState {
   std::atomic<trace::Epoch> epoch;
   std::atomic<uint64_t> epoch_start;  // from the session's
   std::atomic<uint64_t> epoch_bytes;
+  bool has_lost_a_file_use;
 
   // By a hash of the thread's id. See task_states.h.
   std::array<std::atomic<uint64_t>, 4096> awaiting_turn;

@@ -56,6 +56,8 @@ Object& Views::add(const Addition& addition) {
       holds_[addition.id] = held;
     }
     if (addition.makes_live) table.make_live(*held->object, false);
+    if (addition.is_shared && addition.range.overlaps(engine::kUnlogged))
+      held->object->tracking = Object::Tracking::Opaque;
     auto compared = Object::Tracking::Compared;
     if (watched_size_ + addition.range.size() > kCheapToCompare && addition.id.device != kRingDevice &&
         run_.session.stamps_size != 0)

@@ -16,16 +16,6 @@ namespace {
 using trace::Backing;
 using Piece = MemoryMap::Piece;
 
-std::array<uint64_t, trace::kRegisterCount> numbered(const x86::Registers& registers) {
-  std::array<uint64_t, trace::kRegisterCount> values{};
-  std::ranges::copy(registers.general, values.begin());
-  values[trace::kFlagsIndex] = registers.flags;
-  values[trace::kFsIndex] = registers.fs_base;
-  values[trace::kGsIndex] = registers.gs_base;
-  values[trace::kPcIndex] = registers.pc.raw;
-  return values;
-}
-
 // How far down from the end of `room` all is mapped.
 GuestAddr bottom_of_stack(GuestRange room) {
   GuestAddr bottom = room.end;
@@ -170,12 +160,16 @@ void write(guest::Machine& machine, Source source, const Sink& sink) {
 
 trace::ChangedRegisters changed_registers(const std::optional<x86::Registers>& before,
                                           const x86::Registers& after) {
-  const auto old = numbered(before.value_or(after));
-  const auto now = numbered(after);
   trace::ChangedRegisters changed;
-  for (size_t i = 0; i < now.size(); i++) {
-    if (!before || old[i] != now[i]) changed.set(i, now[i]);
-  }
+  const x86::Registers& old = before ? *before : after;
+  const auto compare = [&](size_t index, uint64_t was, uint64_t now) {
+    if (!before || was != now) changed.set(index, now);
+  };
+  for (size_t i = 0; i < after.general.size(); i++) compare(i, old.general[i], after.general[i]);
+  compare(trace::kFlagsIndex, old.flags, after.flags);
+  compare(trace::kFsIndex, old.fs_base, after.fs_base);
+  compare(trace::kGsIndex, old.gs_base, after.gs_base);
+  compare(trace::kPcIndex, old.pc.raw, after.pc.raw);
   return changed;
 }
 

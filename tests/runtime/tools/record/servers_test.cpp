@@ -41,18 +41,24 @@ TEST_F(RealServers, PostgresServesFourClientsAndABackendCanBeDebugged) {
   EXPECT_THAT(debugged.out, HasSubstr("select sum(n) from t")) << debugged.err;
 }
 
-TEST_F(RealServers, RedisServesItsBenchmarkAndSavesInAChild) {
+TEST_F(RealServers, RedisKeepsItsRecentPastAndSavesInAChild) {
   const Outcome served = serve(R"sh(
       "$@" redis-server --port 0 --unixsocket socket --save '' >log &
       until redis-cli -s socket ping >/dev/null 2>&1; do kill -0 $!; sleep 0.05; done
       redis-benchmark -s socket -n 2000 -t incr >/dev/null
+      for i in 1 2 3; do head -c 1000000 /dev/urandom | redis-cli -s socket -x set large >/dev/null; done
       redis-cli -s socket get counter:__rand_int__
       redis-cli -s socket bgsave >/dev/null
       until grep -q 'saving terminated' log; do kill -0 $!; sleep 0.05; done
       kill $!
-      wait $!)sh");
+      wait $!)sh",
+                               {"--keep-last", "1M"});
   EXPECT_EQ(served, (Outcome{0, 0, "2000\n", ""}));
-  EXPECT_EQ(replay(), (Outcome{0, 0, read_file(dir / "log"), ""}));
+  const Outcome replayed = replay();
+  EXPECT_EQ(replayed.exit_status, 0) << replayed.err;
+  EXPECT_THAT(replayed.out,
+              testing::AllOf(HasSubstr("DB saved on disk"), testing::Not(HasSubstr("is starting"))));
+  EXPECT_THAT(read_file(dir / "log"), testing::EndsWith(replayed.out));
 }
 
 }  // namespace

@@ -53,6 +53,12 @@ TEST_F(Snapshots, KeepLastFollowsAProgramThatGivesUpRoot) {
   expect_bounded_crash("server_without_root");
 }
 
+TEST_F(Snapshots, KeepLastDropsFilesThatAreNoLongerMapped) {
+  const Outcome recorded = record({compile("long_run"), "mapping_new_files"}, {"--keep-last", "1M"});
+  EXPECT_THAT(expect_ending_of(recorded, trace), HasSubstr("lap 199"));
+  EXPECT_LT(info().at("files"), 60);
+}
+
 TEST_F(Snapshots, KeepLastKeepsAtLeastItsDuration) {
   const Outcome recorded =
       record(shell("echo old; sleep 1.1; echo kept; sleep 1.1; echo new"), {"--keep-last", "1s"});

@@ -63,6 +63,19 @@ static void server_without_root(void) {
   server();
 }
 
+static void mapping_new_files(void) {
+  unsigned long *first = NULL;
+  for (int lap = 0; lap < 200; lap++) {
+    FILE *file = tmpfile();
+    in_data = in_data * 31 + digest_of_input(lap);
+    CHECK(write(fileno(file), &in_data, 8) == 8);
+    unsigned long *view = map(PAGE, PROT_READ, MAP_PRIVATE, fileno(file));
+    if (first == NULL) first = view;
+    printf("lap %d: %lx %lx\n", lap, *view, *first);
+    if (view != first) CHECK(munmap(view, PAGE) == 0);
+  }
+}
+
 static void for_ever(void) {
   for (long lap = 0;; lap++) printf("lap %ld: %lx\n", lap, in_data = in_data * 31 + digest_of_input(lap));
 }
@@ -71,6 +84,7 @@ int main(int argc, char **argv) {
   setvbuf(stdout, NULL, _IOLBF, 0);
   CASE(server);
   CASE(server_without_root);
+  CASE(mapping_new_files);
   CASE(for_ever);
   return 2;
 }
