@@ -110,6 +110,10 @@ Result<trace::FileHash, long> Journal::store_whole_file(int fd, const struct sta
   return stored;
 }
 
+long Journal::write_window(const trace::Window& window) {
+  return with_spare_descriptor([&] { return trace::write_window(directory(), window); });
+}
+
 void Journal::append(const trace::Record& record) {
   if (!writer_ || has_failed()) return;
   if (const long error = with_spare_descriptor([&] { return writer_->append(files(), record); }); error < 0)

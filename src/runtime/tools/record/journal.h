@@ -1,6 +1,7 @@
 #pragma once
 
 #include "common/trace/stream_writer.h"
+#include "common/trace/window.h"
 #include "runtime/engine/guest_memory.h"
 #include "runtime/tools/record/context.h"
 #include "runtime/tools/record/run_state.h"
@@ -51,6 +52,8 @@ class Journal final : public engine::WriteObserver {
   void add_memory(GuestRange range);
   Result<trace::FileHash, long> store_file(int fd, uint64_t offset, uint64_t size);
   Result<trace::FileHash, long> store_whole_file(int fd, const struct stat& status);
+  // Returns 0 or an errno.
+  long write_window(const trace::Window& window);
   // Room for one record's data.
   std::span<std::byte> buffer() { return buffer_; }
 
