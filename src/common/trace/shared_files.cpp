@@ -11,8 +11,8 @@ namespace skidless::trace {
 namespace {
 
 constexpr uint64_t kMinSharedSize = 64 * kKiB;
-// A file's times move in ticks, so they may not show a change to one that has only just changed.
-constexpr time_t kSettlingSeconds = 2;
+// A file's times show no further store through a mapping until the kernel has written the page back.
+constexpr time_t kSettlingSeconds = 120;
 // A copy has this time until somebody writes to it.
 constexpr timespec kUntouched{.tv_sec = 86400};
 

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "common/trace/file_store.h"
+#include "runtime/tools/record/mapped_files.h"
 #include "runtime/tools/snapshot/snapshot.h"
 
 namespace skidless::record {
@@ -103,6 +104,8 @@ Result<trace::FileHash, long> Journal::store_file(int fd, uint64_t offset, uint6
 }
 
 Result<trace::FileHash, long> Journal::store_whole_file(int fd, const struct stat& status) {
+  // There, a store through a mapping leaves the file's times as they are.
+  if (is_in_memory(fd)) return store_file(fd, 0, status.st_size);
   const trace::SharedFiles& shared = run_.session.shared_files;
   if (const auto hash = shared.take(directory(), status)) return *hash;
   const auto stored = store_file(fd, 0, status.st_size);

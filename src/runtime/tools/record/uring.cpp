@@ -17,6 +17,8 @@ constexpr uint32_t kRecordableSetup =
     IORING_SETUP_IOPOLL | IORING_SETUP_CQSIZE | IORING_SETUP_CLAMP | IORING_SETUP_ATTACH_WQ |
     IORING_SETUP_R_DISABLED | IORING_SETUP_SUBMIT_ALL | IORING_SETUP_COOP_TASKRUN |
     IORING_SETUP_TASKRUN_FLAG | IORING_SETUP_SINGLE_ISSUER | IORING_SETUP_DEFER_TASKRUN | kSetupNoSqArray;
+// The guest always finds the polling thread asleep, and so enters the ring with each batch.
+constexpr uint32_t kPolling = IORING_SETUP_SQPOLL | IORING_SETUP_SQ_AFF;
 constexpr uint32_t kRecordableFeatures = (IORING_FEAT_RSRC_TAGS - 1) | IORING_FEAT_LINKED_FILE;
 
 }  // namespace
@@ -63,8 +65,9 @@ class Urings::Ring {
   }
   bool is_mapped() const { return !sq_.empty() || !cq_.empty(); }
   long mapped(int fd, uint64_t offset, GuestRange range);
-  // Until the kernel's ring holds that many.
-  void copy_requests(uint32_t count);
+  bool is_polled() const { return (params_.flags & IORING_SETUP_SQPOLL) != 0; }
+  // Until the kernel's ring holds that many, or all. Returns how many that is.
+  uint32_t copy_requests(uint32_t count);
   void synchronize();
 
   std::unique_ptr<UringRequests> requests;
@@ -100,8 +103,8 @@ long Urings::Ring::mapped(int fd, uint64_t offset, GuestRange range) {
   return 0;
 }
 
-void Urings::Ring::copy_requests(uint32_t count) {
-  if (!is_mapped() || sqes_.empty()) return;
+uint32_t Urings::Ring::copy_requests(uint32_t count) {
+  if (!is_mapped() || sqes_.empty()) return 0;
   const io_sqring_offsets& offsets = params_.sq_off;
   const bool has_array = (params_.flags & kSetupNoSqArray) == 0;
   const uint32_t head = word(offsets.head);
@@ -117,6 +120,7 @@ void Urings::Ring::copy_requests(uint32_t count) {
     const auto entry = engine::read_guest<io_uring_sqe>(sqes_.start + index * sizeof(io_uring_sqe));
     entries_.at<io_uring_sqe>(slot * sizeof(io_uring_sqe)) = requests->start(entry.value_or(io_uring_sqe{}));
   }
+  return count;
 }
 
 // A completion keeps its place in the kernel's ring until the guest has consumed its copy. So the kernel
@@ -135,8 +139,9 @@ void Urings::Ring::synchronize() {
   }
   show(cq() + offsets.tail, shown_tail_);
   show(cq() + offsets.overflow, word(offsets.overflow));
-  for (const uint32_t offset : {params_.sq_off.head, params_.sq_off.flags, params_.sq_off.dropped})
+  for (const uint32_t offset : {params_.sq_off.head, params_.sq_off.dropped})
     show(sq() + offset, word(offset));
+  show(sq() + params_.sq_off.flags, word(params_.sq_off.flags) | (is_polled() ? IORING_SQ_NEED_WAKEUP : 0));
   word(offsets.flags) = guests_word(cq() + offsets.flags);
   if (const uint32_t head = guests_word(cq() + offsets.head); shown_tail_ - head <= params_.cq_entries)
     word(offsets.head) = head;
@@ -149,13 +154,15 @@ long Urings::set_up(Context& context, const Syscall& call) {
   guest::Machine& machine = context.thread->machine;
   auto params = engine::read_guest<io_uring_params>({call.args[1]});
   if (!params) return -EFAULT;
-  if (const uint32_t flags = params->flags & ~kRecordableSetup; flags != 0) {
-    machine.refuse((flags & IORING_SETUP_SQPOLL) != 0 ? "io_uring flag IORING_SETUP_SQPOLL"
-                                                      : fmt::format("io_uring setup flags {:#x}", flags),
-                   "the recorder copies entries of the usual size, at io_uring_enter");
+  if (const uint32_t flags = params->flags & ~(kRecordableSetup | kPolling); flags != 0) {
+    machine.refuse(fmt::format("io_uring setup flags {:#x}", flags),
+                   "the recorder copies only rings of the usual form");
     return -EINVAL;
   }
+  const uint32_t asked = params->flags;
+  if ((asked & IORING_SETUP_SQPOLL) != 0) params->flags = (asked & ~kPolling) | IORING_SETUP_SUBMIT_ALL;
   Fd ring(sys::call(SYS_io_uring_setup, call.args[0], &*params));
+  params->flags = asked;
   if (!ring) return ring.get();
   params->features &= kRecordableFeatures;
   if (!engine::write_guest({call.args[1]}, *params)) return -EFAULT;
@@ -179,11 +186,13 @@ long Urings::perform(Context& context, const Syscall& call) {
     return -EOPNOTSUPP;
   }
   if (call.number == SYS_io_uring_register) return found->second->requests->perform_register(call);
-  found->second->copy_requests(call.args[1]);
+  const bool is_polled = found->second->is_polled();
+  const uint32_t count = found->second->copy_requests(is_polled ? UINT32_MAX : call.args[1]);
   Syscall entered = call;
+  if (is_polled) entered.args[1] = count;
   const bool waits = (call.args[3] & IORING_ENTER_GETEVENTS) != 0 && static_cast<uint32_t>(call.args[2]) != 0;
   perform_described(recording_, context, entered, waits);
-  return entered.result;
+  return is_polled && entered.result >= 0 ? static_cast<uint32_t>(call.args[1]) : entered.result;
 }
 
 bool Urings::stands_in_for(FileId file, uint64_t offset) const {

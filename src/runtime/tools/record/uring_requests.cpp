@@ -65,6 +65,8 @@ std::string name_of_operation(uint8_t operation) {
     case IORING_OP_OPENAT2: return "IORING_OP_OPENAT2";
     case IORING_OP_SPLICE: return "IORING_OP_SPLICE";
     case IORING_OP_PROVIDE_BUFFERS: return "IORING_OP_PROVIDE_BUFFERS";
+    case IORING_OP_REMOVE_BUFFERS: return "IORING_OP_REMOVE_BUFFERS";
+    case IORING_OP_FILES_UPDATE: return "IORING_OP_FILES_UPDATE";
     case IORING_OP_MSG_RING: return "IORING_OP_MSG_RING";
     case IORING_OP_URING_CMD: return "IORING_OP_URING_CMD";
     case IORING_OP_SEND_ZC: return "IORING_OP_SEND_ZC";

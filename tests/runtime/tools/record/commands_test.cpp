@@ -65,8 +65,7 @@ TEST_F(Commands, WhatStaysOutOfIoUringIsRefusedByName) {
   const Outcome recorded = record({compile("behind_the_back"), "ring_refusals"});
   if (recorded.exit_status == 77) GTEST_SKIP() << "the kernel forbids io_uring";
   EXPECT_EQ(recorded.out, "ok\n") << recorded.err;
-  for (const char* name :
-       {"IORING_SETUP_SQPOLL", "IORING_OP_MADVISE", "IOSQE_BUFFER_SELECT", "a mapped file"})
+  for (const char* name : {"setup flags 0x400", "IORING_OP_MADVISE", "IOSQE_BUFFER_SELECT", "a mapped file"})
     EXPECT_THAT(recorded.err, HasSubstr(name));
   EXPECT_EQ(replay().out, recorded.out);
 }
@@ -127,6 +126,23 @@ TEST_F(Commands, AStoredTraceOfFormat1Replays) {
   EXPECT_EQ(run(skidless({"trace", "verify", stored})).exit_status, 0);
   const Outcome replayed = run(skidless({"replay", stored}));
   EXPECT_EQ(replayed, (Outcome{7, 0, read_file(stored + ".out"), "to stderr\n"}));
+}
+
+// It was recorded with --keep-last, has two epochs, and is packed.
+TEST_F(Commands, AStoredTraceOfFormat2Replays) {
+  const std::string stored = source_path("tests/runtime/tools/record/stored/format-2");
+  EXPECT_EQ(run(skidless({"trace", "verify", stored + ".tar.zst"})).exit_status, 0);
+  const Outcome replayed = run(skidless({"replay", stored + ".tar.zst"}));
+  EXPECT_EQ(replayed, (Outcome{7, 0, read_file(stored + ".out"), "to stderr\n"}));
+}
+
+TEST_F(Commands, StoredTracesCanBeDebugged) {
+  for (const std::string name : {"format-1", "format-2.tar.zst"}) {
+    const Outcome debugged =
+        run(skidless({"debug", source_path("tests/runtime/tools/record/stored/" + name), "--at", "end", "--",
+                      "-batch", "-ex", "reverse-stepi", "-ex", "stepi", "-ex", "p $rdi"}));
+    EXPECT_THAT(debugged.out, HasSubstr("$1 = 7")) << name << debugged.err;
+  }
 }
 
 }  // namespace

@@ -24,22 +24,21 @@ TEST_P(Cases, Replay) {
 
 INSTANTIATE_TEST_SUITE_P(
     Recorded, Cases,
-    testing::Values(Case{"memory", "written_by_another"}, Case{"memory", "rewritten_between_mappings"},
-                    Case{"memory", "large_and_shared_for_a_while"}, Case{"memory", "segment"},
-                    Case{"memory", "moved"}, Case{"memory", "advised"}, Case{"memory", "string_past_the_end"},
-                    Case{"memory", "stopped_sharer"}, Case{"memory", "killed_sharer"},
-                    Case{"sharing", "every_store"}, Case{"sharing", "stack_in_shared_memory"},
-                    Case{"sharing", "hole_punched"}, Case{"sharing", "values_that_return"},
-                    Case{"sharing", "killed_in_its_turn"}, Case{"sharing", "file_changed_by_calls"},
-                    Case{"behind_the_back", "pi_handed_over"}, Case{"behind_the_back", "pi_owner_dies"},
-                    Case{"behind_the_back", "aio_across_threads"},
-                    Case{"behind_the_back", "patch_another_process"},
-                    Case{"behind_the_back", "ring_linked_copy"}, Case{"behind_the_back", "ring_sockets"},
-                    Case{"behind_the_back", "ring_wakes_an_eventfd"},
-                    Case{"behind_the_back", "ring_overflows"}, Case{"threads", "race_under_a_timer"},
-                    Case{"threads", "watch_a_blocked_read"}, Case{"threads", "exit_while_printing"},
-                    Case{"threads", "printing_processes"}, Case{"threads", "first_thread_leaves"},
-                    Case{"threads", "single_stepping"}),
+    testing::Values(
+        Case{"memory", "written_by_another"}, Case{"memory", "rewritten_between_mappings"},
+        Case{"memory", "large_and_shared_for_a_while"}, Case{"memory", "segment"}, Case{"memory", "moved"},
+        Case{"memory", "advised"}, Case{"memory", "string_past_the_end"}, Case{"memory", "stopped_sharer"},
+        Case{"memory", "killed_sharer"}, Case{"sharing", "every_store"},
+        Case{"sharing", "stack_in_shared_memory"}, Case{"sharing", "hole_punched"},
+        Case{"sharing", "values_that_return"}, Case{"sharing", "killed_in_its_turn"},
+        Case{"sharing", "file_changed_by_calls"}, Case{"behind_the_back", "pi_handed_over"},
+        Case{"behind_the_back", "pi_owner_dies"}, Case{"behind_the_back", "aio_across_threads"},
+        Case{"behind_the_back", "patch_another_process"}, Case{"behind_the_back", "ring_linked_copy"},
+        Case{"behind_the_back", "ring_sockets"}, Case{"behind_the_back", "ring_wakes_an_eventfd"},
+        Case{"behind_the_back", "ring_overflows"}, Case{"behind_the_back", "ring_polled_by_the_kernel"},
+        Case{"threads", "race_under_a_timer"}, Case{"threads", "watch_a_blocked_read"},
+        Case{"threads", "exit_while_printing"}, Case{"threads", "printing_processes"},
+        Case{"threads", "first_thread_leaves"}, Case{"threads", "single_stepping"}),
     [](const auto& each) { return each.param.second; });
 
 using Replay = RecordTest;

@@ -238,10 +238,21 @@ static void ring_overflows(void) {
   for (int i = 0; i < 20; i++) CHECK(results[i] == 8 && printf("%lx\n", words[i]) > 2);
 }
 
+static void ring_polled_by_the_kernel(void) {
+  params.flags = IORING_SETUP_SQPOLL;
+  make_ring(2);
+  long word = 0;
+  ASK(1, READ, .fd = open("/dev/urandom", O_RDONLY), .addr = (long)&word, .len = 8);
+  while (WORD(cq_off.tail) == 0) {
+    if (WORD(sq_off.flags) & IORING_SQ_NEED_WAKEUP) syscall(SYS_io_uring_enter, ring, 0, 0, IORING_ENTER_SQ_WAKEUP, NULL, 0);
+  }
+  CHECK(word != 0 && printf("%lx\n", word) > 0);
+}
+
 // Only in a recording.
 static void ring_refusals(void) {
   make_ring(4);
-  CHECK(syscall(SYS_io_uring_setup, 4, &(struct io_uring_params){.flags = IORING_SETUP_SQPOLL}) == -1);
+  CHECK(syscall(SYS_io_uring_setup, 4, &(struct io_uring_params){.flags = IORING_SETUP_SQE128}) == -1);
   int fd = fileno(tmpfile());
   ASK(1, MADVISE, .addr = (long)map(PAGE, PROT_READ, MAP_SHARED, fd), .len = PAGE);
   consume(1);
@@ -262,6 +273,7 @@ int main(int argc, char **argv) {
   CASE(ring_sockets);
   CASE(ring_wakes_an_eventfd);
   CASE(ring_overflows);
+  CASE(ring_polled_by_the_kernel);
   CASE(ring_refusals);
   return 2;
 }
