@@ -21,6 +21,12 @@ class KnownLines {
   }
   // At the end of the turn.
   void read_own_writes();
+  // Another process has just had the line, and most that are known have left the CPU's caches.
+  void prefetch(GuestAddr line) const {
+    __builtin_prefetch(reinterpret_cast<const void*>(line.raw));
+    __builtin_prefetch(&tags_[slot_of(line)]);
+    __builtin_prefetch(&lines_[slot_of(line)]);
+  }
   // Records how whole lines differ from what is known. Returns false if they cannot be read.
   bool record(GuestRange lines, Journal& journal);
 

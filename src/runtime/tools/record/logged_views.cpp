@@ -54,6 +54,7 @@ void Views::record_stamped(const Entry& entry) {
   stamps_.find_changes(view.object(), view.extent_of(entry.range), seen_.stamp, changes_);
   // The replay's other views of the object would change what this one has.
   const bool can_know = view.is_shared && view.hold.use_count() == 1;
+  for (const Extent change : changes_) known_.prefetch(view.range_of(change).start);
   for (const Extent change : changes_) {
     const GuestRange lines = view.range_of(change).clipped_to(entry.range);
     if (!can_know || lines.size() >= trace::kMaxBytes || !known_.record(lines, journal_))
