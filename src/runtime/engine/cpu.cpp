@@ -55,6 +55,8 @@ Stop stop_for(const Fault& fault) { return {.reason = Stop::Reason::Fault, .faul
 
 }  // namespace
 
+constinit std::atomic<uint32_t> skidless_interrupts_all = 0;
+
 Cpu::Cpu(CodeCache& cache, const HostCpu& host, run_shm::MappedSlot slot)
     : vectors(host), cache_(cache), presence_(cache), vector_mask_(host.xsave_mask) {
   replace_slot(std::move(slot));
@@ -132,7 +134,7 @@ Stop Cpu::run(InsnCount deadline, bool all_the_way) {
 Stop Cpu::run_while_present(InsnCount deadline, bool all_the_way) {
   // A caller who asks again from so near wants to get there.
   const bool may_stop_short = !all_the_way && deadline - retired() > kMaxBetweenChecks;
-  heeds_checks_ = cache_.instrumentation().any(&Instrumentation::Traits::checks) && deadline - retired() > 1;
+  heeds_checks_ = cache_.instrumentation().any(&Instrumentation::Traits::checks) && (deadline - retired() > 1 || heeds_every_check);
   Arrival arrival;
   while (true) {
     if (std::exchange(trace_trap_due_, false)) {
@@ -140,7 +142,7 @@ Stop Cpu::run_while_present(InsnCount deadline, bool all_the_way) {
           {.signal = SIGTRAP, .code = TRAP_TRACE, .address = registers.pc, .vector = exception::kDebug});
     }
     if (retired() >= deadline) return {.reason = Stop::Reason::Deadline};
-    if (interrupted_ != 0) return {.reason = Stop::Reason::Interrupted};
+    if (interrupted_ != 0 || skidless_interrupts_all != 0) return {.reason = Stop::Reason::Interrupted};
     const uint64_t max_weight = weight_allowed();
     const InsnCount limit = within_holds(deadline);
     if (max_weight == 0 || limit == retired() ||
@@ -532,6 +534,11 @@ void Cpu::unretire(const Stop& stop) {
   slot().add(-stop.trap_charge);
   registers.pc = registers.pc - stop.trap.length;
   count_at_pc(stop.trap_charge, is_system_call(stop.trap), -1);
+}
+
+void Cpu::show_owner(const void* owner) {
+  scratch().owner = owner;
+  asm volatile("wrgsbase %0" : : "r"(slot_.slot));
 }
 
 std::optional<Cpu::Displaced> Cpu::displaced_by_direct_syscall(HostAddr host_pc) const {

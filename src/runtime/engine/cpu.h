@@ -47,6 +47,9 @@ struct Stop {
 // An instruction that the runtime has performed, or else its exception.
 using Performed = Result<std::monostate, Fault>;
 
+// Interrupts every thread of the address space for as long as it is set. Another process can set it.
+extern "C" [[gnu::visibility("hidden")]] std::atomic<uint32_t> skidless_interrupts_all;
+
 class Cpu : NonCopyable {
  public:
   Cpu(CodeCache& cache, const HostCpu& host, run_shm::MappedSlot slot);
@@ -90,6 +93,8 @@ class Cpu : NonCopyable {
   }
   bool running() const { return presence_.present(); }
 
+  // Lets a tracer find `owner` from the calling host thread's GS.
+  void show_owner(const void* owner);
   // For a tracer that has stopped the host thread at `host_pc`. If that is in a direct call, `registers` is
   // out of date, and the real ones are the guest's but for these.
   struct Displaced {
@@ -111,6 +116,8 @@ class Cpu : NonCopyable {
   VectorState vectors;
   // For a cache that has no instrumentation and no pace.
   DirectPolicy direct_syscalls;
+  // Even a run of one instruction stops for a debug check.
+  bool heeds_every_check = false;
 
  private:
   // Where to go on, and which exit led there.

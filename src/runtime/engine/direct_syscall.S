@@ -105,6 +105,7 @@ SYMBOL(skidless_direct_syscall_done)
     movzbl (%rcx), %eax
     mov FIELD(DIRECT_INTERRUPTED), %rcx
     or (%rcx), %eax
+    or skidless_interrupts_all(%rip), %eax
     mov FIELD(DIRECT_FLUSHES), %rcx
     mov (%rcx), %rcx
     xor FIELD(DIRECT_SEEN), %rcx

@@ -1,5 +1,5 @@
 // The words that translated code and switch.S keep for a thread. GS points at the thread's
-// counts::Slot, and these lie a page before it. Nothing here outlives one stay in the code cache.
+// counts::Slot, and these lie a page before it. Only the last outlives a stay in the code cache.
 #pragma once
 
 // clang-format off
@@ -95,7 +95,10 @@ struct Scratch {
   ModelWords models;
   DirectSyscalls direct;
   std::array<uint64_t*, kMaxInstrumentations> trace_cursors;
+  const void* owner;  // see Cpu::show_owner
 };
+
+static_assert(sizeof(Scratch) <= sizeof(counts::Slot));
 
 static_assert(offsetof(Scratch, guest_r11) == SCRATCH_GUEST_R11 - SCRATCH_BASE);
 static_assert(offsetof(Scratch, exit) == SCRATCH_EXIT - SCRATCH_BASE);

@@ -4,6 +4,7 @@
 #include "runtime/engine/guest_memory.h"
 #include "runtime/guest/lifetime.h"
 #include "runtime/guest/machine.h"
+#include "runtime/guest/ptrace/tracee.h"
 #include "runtime/guest/signals/settings.h"
 
 namespace skidless::guest {
@@ -67,6 +68,8 @@ Thread& add_child(Thread& parent, const CloneRequest& request, run_shm::MappedSl
   child.signals.mask = parent.signals.mask;
   if (request.has(CLONE_VFORK)) child.signals.stack = parent.signals.stack;
   child.rdtsc_faults = parent.rdtsc_faults;
+  child.cpuid_faults = parent.cpuid_faults;
+  child.tracee.stop = parent.tracee.stop;
   child.seccomp = parent.seccomp.load();
   // So that it looks whether the process was parked before it joined.
   child.cpu.interrupt();
@@ -155,6 +158,7 @@ void begin_child(Thread& child, const CloneRequest& request) {
   if (request.stack_top != 0) registers[Reg::Rsp] = request.stack_top;
   if (request.has(CLONE_SETTLS)) registers.fs_base = request.args.tls;
   const auto name = child.cpu.slot().name;
+  begin_tracee(child);
   open_slot(child, name.data());
   hold_liveness_lock(child);
   for (Tool* tool : child.machine.tools) tool->thread_started(child);

@@ -3,7 +3,10 @@
 #include "runtime/engine/instruction_refusal.h"
 #include "runtime/guest/lifetime.h"
 #include "runtime/guest/machine.h"
+#include "runtime/guest/memory/outside_writes.h"
 #include "runtime/guest/outside_results.h"
+#include "runtime/guest/ptrace/debug_registers.h"
+#include "runtime/guest/ptrace/tracee.h"
 #include "runtime/guest/signals/delivery.h"
 #include "runtime/guest/syscalls/dispatch.h"
 
@@ -13,10 +16,20 @@ namespace {
 using engine::Stop;
 using x86::Reg;
 
+// A tracer may use an instruction of the vDSO for calls of its own.
+bool is_call_of_vdso(const Thread& thread, long number) {
+  return thread.machine.image.vdso.contains(thread.cpu.registers.pc) &&
+         (number == SYS_clock_gettime || number == SYS_gettimeofday || number == SYS_time ||
+          number == SYS_getcpu || number == SYS_clock_getres);
+}
+
 // The instruction and the call are charged first, since the call may never return.
-void enter_kernel(Thread& thread, const Stop& stop, const Syscall& call, const Entrance& entrance) {
+void enter_kernel(Thread& thread, const Stop& stop, const Entrance& entrance) {
   engine::Cpu& cpu = thread.cpu;
   x86::Registers& registers = cpu.registers;
+  TraceStop& traced = thread.tracee.stop;
+  Syscall call = syscall_in(registers, registers[Reg::Rax], entrance);
+  if (is_call_of_vdso(thread, call.number)) call.origin = Syscall::Origin::Vdso;
   const uint64_t rcx = registers[Reg::Rcx];
   const uint64_t r11 = registers[Reg::R11];
   const uint64_t counted = call.origin == Syscall::Origin::Vdso ? 0 : 1;
@@ -26,7 +39,12 @@ void enter_kernel(Thread& thread, const Stop& stop, const Syscall& call, const E
     registers[Reg::Rcx] = registers.pc.raw;
     registers[Reg::R11] = registers.flags;
   }
+  traced.syscall = registers[Reg::Rax];
+  traced.is_i386 = entrance.is_i386;
+  if (thread.tracee.is_traced() && (counted != 0 || traced.controls.steps()))
+    return perform_traced_syscall(thread, call, entrance);
   const std::optional<long> result = dispatch(thread, call, entrance);
+  if (!result || result == kNotStarted || result == kRestart || counted == 0) traced.syscall = UINT64_MAX;
   if (result == kNotStarted) {
     cpu.unretire(stop);
     cpu.slot().syscalls -= counted;
@@ -37,26 +55,13 @@ void enter_kernel(Thread& thread, const Stop& stop, const Syscall& call, const E
   } else if (result) {
     registers[Reg::Rax] = static_cast<uint64_t>(*result);
   }
-}
-
-void perform_syscall(Thread& thread, const Stop& stop) {
-  const x86::Registers& r = thread.cpu.registers;
-  const Syscall call{
-      static_cast<int32_t>(r[Reg::Rax]),
-      {r[Reg::Rdi], r[Reg::Rsi], r[Reg::Rdx], r[Reg::R10], r[Reg::R8], r[Reg::R9]},
-      thread.machine.image.vdso.contains(r.pc) ? Syscall::Origin::Vdso : Syscall::Origin::Guest};
-  enter_kernel(thread, stop, call, {});
+  if (!thread.exit_status) finish_syscall(thread);
 }
 
 void perform_interrupt(Thread& thread, const Stop& stop) {
   const x86::Registers& r = thread.cpu.registers;
   const uint64_t vector = stop.trap.operand;
-  if (vector > x86::exception::kOverflow) {
-    Syscall call{static_cast<int32_t>(r[Reg::Rax]),
-                 {r[Reg::Rbx], r[Reg::Rcx], r[Reg::Rdx], r[Reg::Rsi], r[Reg::Rdi], r[Reg::Rbp]}};
-    for (uint64_t& argument : call.args) argument &= UINT32_MAX;
-    return enter_kernel(thread, stop, call, {.is_i386 = true});
-  }
+  if (vector > x86::exception::kOverflow) return enter_kernel(thread, stop, {.is_i386 = true});
   thread.cpu.retire(stop);
   x86::Fault fault{
       .signal = vector == x86::exception::kOverflow ? SIGSEGV : SIGTRAP, .code = SI_KERNEL, .vector = vector};
@@ -69,7 +74,7 @@ void perform_interrupt(Thread& thread, const Stop& stop) {
 
 void perform_trap(Thread& thread, const Stop& stop) {
   switch (stop.trap.kind) {
-    case x86::TrapKind::Syscall: return perform_syscall(thread, stop);
+    case x86::TrapKind::Syscall: return enter_kernel(thread, stop, {});
     case x86::TrapKind::Interrupt: return perform_interrupt(thread, stop);
     case x86::TrapKind::Marker: return thread.cpu.retire(stop);
     case x86::TrapKind::FarBranch:
@@ -101,6 +106,16 @@ void warn_of_instruction_from_host(Machine& machine, const Stop& stop) {
                        "the portable CPU lacks it, so the program runs only on hosts that have it");
 }
 
+Stop run_past_debug_checks(Thread& thread) {
+  DebugRegisters& debug = thread.tracee.stop.debug;
+  thread.cpu.heeds_every_check = debug.any_is_enabled();
+  const Stop stop = run_to_stop(thread, InsnCount::never());
+  if (stop.reason == Stop::Reason::DebugCheck && thread.machine.debug_checks) return step_past_debug_check(thread);
+  if (stop.reason == Stop::Reason::Fault && stop.fault.vector == x86::exception::kDebug)
+    debug.status = DebugRegisters::kStepped;
+  return stop;
+}
+
 }  // namespace
 
 Stop run_to_stop(Thread& thread, InsnCount limit) {
@@ -116,10 +131,16 @@ Stop run_to_stop(Thread& thread, InsnCount limit) {
   return stop;
 }
 
+void finish_syscall(Thread& thread) {
+  if (thread.tracee.is_involved()) return_to_guest(thread);
+  thread.tracee.stop.syscall = UINT64_MAX;
+}
+
 void advance(Thread& thread) {
   Machine& machine = thread.machine;
-  if (machine.makes_direct_syscalls) thread.cpu.direct_syscalls = direct_policy(thread);
-  const Stop stop = run_to_stop(thread, InsnCount::never());
+  if (machine.makes_direct_syscalls)
+    thread.cpu.direct_syscalls = thread.tracee.is_traced() ? engine::DirectPolicy{} : direct_policy(thread);
+  const Stop stop = run_past_debug_checks(thread);
   warn_of_instruction_from_host(machine, stop);
   switch (stop.reason) {
     case Stop::Reason::Deadline:
@@ -128,7 +149,9 @@ void advance(Thread& thread) {
     case Stop::Reason::Fault: raise_fault(thread, stop.fault); break;
     case Stop::Reason::Interrupted:
       wait_while_parked(thread);
-      if (thread.signals.holding != 0) deliver_held_signal(thread);
+      heed_announced_writes(thread);
+      if (thread.tracee.is_involved()) return_to_guest(thread);
+      if (thread.signals.holds_signal()) deliver_held_signal(thread);
       break;
   }
   if (thread.exit_status) return;

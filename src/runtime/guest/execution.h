@@ -13,6 +13,9 @@ engine::Stop run_to_stop(Thread& thread, InsnCount limit);
 // For a live run: also does what the thread needs. It has ended once it has an exit status.
 void advance(Thread& thread);
 
+// A tracer that has attached during the thread's system call gets its stop there.
+void finish_syscall(Thread& thread);
+
 Result<Thread*> add_first_thread(Machine& machine, const Handoff& handoff);
 
 // The driver has made the calling host thread catch signals for `thread`.

@@ -6,8 +6,8 @@
 #include <ctime>
 
 #include "runtime/engine/guest_memory.h"
+#include "runtime/guest/machine.h"
 #include "runtime/guest/syscalls/handlers.h"
-#include "runtime/guest/thread.h"
 
 namespace skidless::guest {
 
@@ -67,7 +67,7 @@ void cancel_between(ucontext_t& context, const std::byte* check, const std::byte
 }  // namespace
 
 void HostKernel::perform(Thread& thread, Syscall& call) {
-  if (call.number == SYS_ptrace) {
+  if (call.number == SYS_ptrace && !thread.machine.serves_ptrace) {
     call.result = perform_ptrace(thread, call);
     return;
   }
@@ -78,6 +78,17 @@ void HostKernel::perform(Thread& thread, Syscall& call) {
   }
   const auto result = call.origin == Syscall::Origin::Vdso ? without_syscall(call) : std::nullopt;
   call.result = result ? *result : sys::invoke(call.number, call.args);
+}
+
+std::optional<uint64_t> HostKernel::direct_call_in(const ucontext_t& context) {
+  const greg_t* saved = context.uc_mcontext.gregs;
+  if (sys::word(saved[REG_RIP]) != sys::word(engine::skidless_direct_syscall_done) || saved[REG_RAX] == kNotStarted || saved[REG_RAX] == kRestart)
+    return {};
+  return *reinterpret_cast<const uint64_t*>(saved[REG_RSP]);
+}
+
+bool HostKernel::is_end_of_guests_call(HostAddr pc) {
+  return pc.raw == sys::word(skidless_guarded_syscall_done) || pc.raw == sys::word(engine::skidless_direct_syscall_done);
 }
 
 void HostKernel::cancel_call(ucontext_t& context) {

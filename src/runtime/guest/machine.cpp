@@ -1,5 +1,7 @@
 #include "runtime/guest/machine.h"
 
+#include "runtime/guest/ptrace/debug_registers.h"
+
 namespace skidless::guest {
 namespace {
 
@@ -27,7 +29,10 @@ Machine::Machine(run_shm::RunShm& the_shm, const x86::HostCpu& cpu, Kernel& host
              .portable_cpu = shm.settings().portable_cpu},
             cache_size(shm.settings()), saved_translations(shm), shm),
       kernel(&host_kernel),
-      driver(thread_driver) {}
+      driver(thread_driver),
+      serves_ptrace(!shm.settings().hermetic.is_on && shm.settings().tracing.mode == run_shm::Tracing::Mode::Off) {}
+
+Machine::~Machine() = default;
 
 Thread& Machine::add_thread(run_shm::MappedSlot slot) {
   auto thread = std::make_unique<Thread>(*this, std::move(slot));

@@ -16,6 +16,7 @@
 namespace skidless::guest {
 
 class OverlayLayer;
+struct DebugRegisterChecks;
 
 // Where the loader has put things.
 struct Image {
@@ -38,6 +39,7 @@ struct Backwards {
 class Machine {
  public:
   Machine(run_shm::RunShm& the_shm, const x86::HostCpu& cpu, Kernel& host_kernel, Driver& thread_driver);
+  ~Machine();
 
   // The caller holds the lock for these.
   Thread& add_thread(run_shm::MappedSlot slot);
@@ -69,6 +71,10 @@ class Machine {
   bool makes_direct_syscalls = false;
   // For a run whose processes must be able to tell which of them are alive.
   bool has_shared_locks = false;
+  // For a run in which the kernel schedules the threads, and routes their signals.
+  const bool serves_ptrace;
+  // Once a thread has had a debug register enabled.
+  std::unique_ptr<DebugRegisterChecks> debug_checks;
   // Guards the list of threads, and what they share.
   Mutex mutex;
 

@@ -103,6 +103,7 @@ engine::Performed supply_outside_result(Thread& thread, const x86::Trap& trap) {
   if (!cpu_has(thread.machine, trap.kind)) return x86::invalid_opcode_at(thread.cpu.registers.pc);
   if (thread.rdtsc_faults && (trap.kind == TrapKind::Rdtsc || trap.kind == TrapKind::Rdtscp))
     return x86::kGeneralProtectionFault;
+  if (thread.cpuid_faults && trap.kind == TrapKind::Cpuid) return x86::kGeneralProtectionFault;
   for (Tool* tool : thread.machine.tools) {
     if (tool->supply_result(thread, trap)) return {};
   }

@@ -62,6 +62,7 @@ void ParallelDriver::run(Host& host) {
   const int status = *thread.exit_status;
   // A vfork parent is waiting to clean up.
   if (host.request.has(CLONE_VFORK)) sys::call(SYS_exit, status);
+  thread.cpu.show_owner(nullptr);
   host.driver->forget(host);
   own_memory::add_to_usage(-static_cast<int64_t>(align_up(sizeof host, kPageSize)));
   skidless_unmap_and_exit(&host, sizeof host, status);
@@ -92,6 +93,7 @@ long ParallelDriver::spawn(guest::Thread& child, const guest::CloneRequest& requ
     Host& own = *static_cast<Host*>(pointer);
     guest::catch_signals_for(*own.thread, own.signal_stack);
     guest::begin_child(*own.thread, own.request);
+    guest::finish_syscall(*own.thread);
     run(own);
   };
   clone_args args{};

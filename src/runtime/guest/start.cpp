@@ -50,7 +50,9 @@ Result<Thread*> add_first_thread(Machine& machine, const Handoff& handoff) {
 
 Result<> start_image(Thread& thread, Handoff handoff, const uint64_t* host_auxv) {
   OwnFds& own_fds = *thread.own_fds;
-  adopt_signal_settings(thread);
+  thread.tracee.controls() = handoff.inheritance.trace_controls;
+  thread.cpu.show_owner(&thread);
+  adopt_signal_settings(thread, handoff.inheritance.signal_mask);
   std::vector<std::string> script_arguments;
   if (handoff.is_first) {
     adopt_limits(thread);

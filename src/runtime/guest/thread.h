@@ -13,6 +13,7 @@
 #include "runtime/guest/kernel.h"
 #include "runtime/guest/limits.h"
 #include "runtime/guest/liveness_lock.h"
+#include "runtime/guest/ptrace/tracee_state.h"
 #include "runtime/guest/signals/state.h"
 #include "runtime/guest/syscalls/own_fds.h"
 #include "runtime/guest/tool.h"
@@ -60,7 +61,9 @@ struct Thread : NonCopyable {
 
   int tid = 0;
   SignalState signals;
+  Tracee tracee;
   bool rdtsc_faults = false;  // PR_SET_TSC
+  bool cpuid_faults = false;  // ARCH_SET_CPUID
   bool has_tried_rseq = false;
   std::atomic<const SeccompFilter*> seccomp = nullptr;
   // A vfork child's exec leaves the parent's heap behind, so what it needs is freed with the thread.

@@ -7,6 +7,7 @@
 #include "runtime/guest/execution.h"
 #include "runtime/guest/host_kernel.h"
 #include "runtime/guest/parallel_driver.h"
+#include "runtime/guest/ptrace/tracee.h"
 #include "runtime/main/startup.h"
 #include "runtime/tools/hermetic/hermetic_tool.h"
 #include "runtime/tools/inspect/inspector.h"
@@ -35,10 +36,14 @@ void report_failures_in(run_shm::RunShm& shm) {
 }
 
 void start(guest::Thread& thread, void* argument) {
-  or_exit(guest::start_image(thread, std::move(*static_cast<guest::Handoff*>(argument)), startup::auxv()));
+  auto& handoff = *static_cast<guest::Handoff*>(argument);
+  const bool was_traced = handoff.inheritance.trace_controls.is_traced;
+  const int former_tid = handoff.inheritance.former_tid;
+  or_exit(guest::start_image(thread, std::move(handoff), startup::auxv()));
   // Otherwise /proc still reads the command line from there.
   if (thread.machine.image.known_to_kernel) startup::release_kernel_stack();
   report_failures_in(thread.machine.shm);
+  if (was_traced) guest::finish_traced_exec(thread, former_tid);
 }
 
 void install_tools(guest::Machine& machine, int shm_fd) {

@@ -41,11 +41,11 @@ bool shares_memory_with_another_process(Thread& thread) {
 }
 
 // The kernel ends the other threads wherever they are, so they are stopped first.
-long replace_image(Thread& thread, const Syscall& call) {
+long replace_image(Thread& thread, const Syscall& call, bool keeps_runtime) {
   if (!shares_memory_with_another_process(thread)) thread.machine.space.cache().save(layout::kEverywhere);
   park_threads(thread, *thread.process);
   for (Tool* tool : thread.machine.tools_unwinding()) tool->image_ending(thread);
-  const long result = expose_signal_settings(thread) ? thread.perform(call) : kNotStarted;
+  const long result = expose_signal_settings(thread, keeps_runtime) ? thread.perform(call) : kNotStarted;
   catch_faults(thread);
   release_threads(*thread.process);
   return result;
@@ -57,6 +57,9 @@ Inheritance inheritance_of(Thread& thread, const ProgramPath& where, int program
   inheritance.tool_exec_state = thread.tool_exec_state;
   inheritance.limits = thread.process->limits;
   inheritance.rdtsc_faults = thread.rdtsc_faults;
+  if (thread.machine.serves_ptrace) inheritance.signal_mask = thread.signals.mask;
+  inheritance.trace_controls = thread.tracee.controls();
+  inheritance.former_tid = thread.tid;
   const std::string path = where.path.empty() ? path_of(thread, program_fd) : where.path;
   base_name(path).copy(inheritance.name.data(), inheritance.name.size() - 1);
   return inheritance;
@@ -120,7 +123,7 @@ long exec_runtime(Thread& thread, const ExecRequest& request, PendingExec& exec,
   return replace_image(
       thread, {SYS_execveat,
                {sys::word(thread.own_fds->get(OwnFd::Runtime)), sys::word(""),
-                sys::word(exec.arguments.data()), sys::word(exec.environment.data()), AT_EMPTY_PATH}});
+                sys::word(exec.arguments.data()), sys::word(exec.environment.data()), AT_EMPTY_PATH}}, true);
 }
 
 // Returns the program's file apart, since a vfork parent must not close it: see Thread::exec.
@@ -165,7 +168,7 @@ long exec_natively(Thread& thread, const ProgramPath& where, const Program& prog
   // A filter from outside the run may allow execve alone.
   const bool plain = where.directory == AT_FDCWD && where.flags == 0;
   const long error =
-      replace_image(thread, plain ? Syscall{SYS_execve, {at[1], at[2], at[3]}} : Syscall{SYS_execveat, at});
+      replace_image(thread, plain ? Syscall{SYS_execve, {at[1], at[2], at[3]}} : Syscall{SYS_execveat, at}, false);
   thread.own_fds->set_close_on_exec(thread, false);
   shm.retract_note(note);
   return error;

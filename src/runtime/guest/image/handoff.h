@@ -14,6 +14,7 @@
 
 #include "common/cpuid/cpuid.h"
 #include "runtime/guest/limits.h"
+#include "runtime/guest/ptrace/tracee_state.h"
 #include "runtime/guest/syscalls/own_fds.h"
 
 namespace skidless::guest {
@@ -31,6 +32,9 @@ struct Inheritance {
   ToolExecState tool_exec_state{};
   Limits limits;
   bool rdtsc_faults = false;
+  std::optional<abi::SigSet> signal_mask;  // unless the kernel has it
+  TraceControls trace_controls;
+  int former_tid = 0;
 };
 
 struct Handoff {

@@ -24,5 +24,7 @@ void fill_stack(Thread& thread, const Handoff& handoff, const ProgramFacts& fact
 // functions are replaced: the real ones loop while the kernel updates the clock, and no count would
 // repeat. If the host has none, neither has the guest.
 void map_vdso(Thread& thread);
+// Where that is, for other processes to read.
+extern GuestAddr guests_vdso;
 
 }  // namespace skidless::guest

@@ -57,6 +57,8 @@ void redirect(std::byte* image, uint64_t functions, uint64_t size) {
 
 }  // namespace
 
+constinit GuestAddr guests_vdso;
+
 void map_vdso(Thread& thread) {
   const auto* host = reinterpret_cast<const Elf64_Ehdr*>(getauxval(AT_SYSINFO_EHDR));
   if (host == nullptr || host->e_shnum == 0) return;
@@ -75,6 +77,7 @@ void map_vdso(Thread& thread) {
   redirect(image, functions, functions + added);
   const GuestRange range = GuestRange::sized({sys::word(address)}, size);
   thread.machine.image.vdso = range;
+  guests_vdso = range.start;
   space.protect(thread,
                 {SYS_mprotect, {range.start.raw, size, PROT_READ | PROT_EXEC}, Syscall::Origin::Runtime});
 }

@@ -379,8 +379,7 @@ long AddressSpace::lock_all(Thread& thread, int flags) {
 void AddressSpace::distrust_all_code() {
   code_protection_.give_up();
   const Lock lock(changing_);
-  areas_.distrust_all_code();
-  cache_.invalidate(layout::kEverywhere);
+  if (!areas_.distrust_all_code()) cache_.invalidate(layout::kEverywhere);
 }
 
 void AddressSpace::lock() {

@@ -67,8 +67,8 @@ class Areas final : public engine::CodeSource {
   // A free place, or 0. `near` asks for one within reach of the code cache.
   GuestAddr place(uint64_t size, uint64_t alignment, bool near);
   GuestAddr place_within(GuestRange window, uint64_t size, uint64_t alignment);
-  // From now on, any code may change without a mapping call.
-  void distrust_all_code() { all_code_may_change_ = true; }
+  // From now on, any code may change without a mapping call. Returns whether that was so already.
+  bool distrust_all_code() { return all_code_may_change_.exchange(true); }
 
   // For CodeProtection: code in these cannot change, though its area is writable.
   void set_write_protected(GuestRange range, bool is_on);

@@ -55,7 +55,7 @@ std::optional<MappedFile> file_mapped_at(std::string_view text, GuestAddr addres
   return std::nullopt;
 }
 
-std::string guest_maps(std::string_view text, Areas& areas, GuestRange stack, GuestRange vdso) {
+std::string guest_maps(std::string_view text, GuestAddr vdso, const std::function<GuestRange(GuestRange)>& guests_part) {
   std::string result;
   bool shown = false;
   while (!text.empty()) {
@@ -65,14 +65,12 @@ std::string guest_maps(std::string_view text, Areas& areas, GuestRange stack, Gu
       if (shown) result.append(line) += '\n';
       continue;
     }
-    const std::vector<Areas::Entry> own = areas.within(heading->range);
-    shown = !own.empty();
+    const GuestRange range = guests_part(heading->range);
+    shown = !range.empty();
     if (!shown) continue;
-    // The kernel may have merged one of the runtime's with it.
-    const GuestRange range{own.front().range.start, own.back().range.end};
     std::string entry = fmt::format("{:08x}-{:08x}{}", range.start.raw, range.end.raw, heading->rest);
-    if (line.ends_with(' ') && (range.end == stack.end || range.start == vdso.start)) {
-      entry = fmt::format("{:{}}{}", entry, kNameColumn, range.end == stack.end ? "[stack]" : "[vdso]");
+    if (line.ends_with(' ') && (range.end == layout::kStackTop || range.start == vdso)) {
+      entry = fmt::format("{:{}}{}", entry, kNameColumn, range.end == layout::kStackTop ? "[stack]" : "[vdso]");
     }
     result.append(entry) += '\n';
   }

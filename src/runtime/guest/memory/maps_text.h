@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -8,8 +9,8 @@
 
 namespace skidless::guest {
 
-// The kernel's /proc/self/maps or smaps, less the runtime's own mappings.
-std::string guest_maps(std::string_view text, Areas& areas, GuestRange stack, GuestRange vdso);
+// The kernel's /proc/PID/maps or smaps, with only the guest's part of each mapping, which may be empty.
+std::string guest_maps(std::string_view text, GuestAddr vdso, const std::function<GuestRange(GuestRange)>& guests_part);
 
 struct MappedFile {
   uint64_t offset = 0;  // of the address that was asked for

@@ -6,27 +6,21 @@
 #include "runtime/engine/guest_memory.h"
 #include "runtime/guest/host_kernel.h"
 #include "runtime/guest/machine.h"
+#include "runtime/guest/ptrace/tracee.h"
+#include "runtime/guest/ptrace/tracer.h"
 
 namespace skidless::guest {
 
 extern "C" {
 void skidless_signal_entry();
 void skidless_signal_return();
-void skidless_catch_signal(int signal, siginfo_t* info, ucontext_t* context);
+// Returns whether the handler must return without rt_sigreturn, which would spoil restart_syscall.
+bool skidless_catch_signal(int signal, siginfo_t* info, ucontext_t* context);
 // All host threads have the same.
 [[gnu::visibility("hidden")]] uint64_t skidless_runtime_fs = 0;
 }
 
 namespace {
-
-bool is_exception(const siginfo_t& info, const ucontext_t& context) {
-  if (!kFaultSignals.has(info.si_signo) || info.si_code <= 0) return false;
-  if (info.si_signo == SIGTRAP && info.si_code == abi::kTrapPerf) return false;
-  if (info.si_signo == SIGBUS && info.si_code == BUS_MCEERR_AO) return false;
-  // A thread can queue any siginfo to itself. That arrives as a system call returns.
-  const greg_t* saved = context.uc_mcontext.gregs;
-  return saved[REG_RCX] != saved[REG_RIP];
-}
 
 [[noreturn]] void crash(const Thread& thread, const siginfo_t& info, const ucontext_t& context) {
   std::array<char, 200> text{};
@@ -42,26 +36,50 @@ void block_on_return(ucontext_t& context, abi::SigSet signals) {
   context.uc_sigmask.__val[0] |= signals.bits;
 }
 
+void interrupt_for_signal(Thread& thread, ucontext_t& context) {
+  block_on_return(context, abi::SigSet::all().without(kFaultSignals));
+  thread.cpu.interrupt_from_handler(context);
+  HostKernel::cancel_call(context);
+}
+
 }  // namespace
 
-void skidless_catch_signal(int signal, siginfo_t* info, ucontext_t* context) {
+bool is_exception(const siginfo_t& info, uint64_t rip, uint64_t rcx) {
+  if (!kFaultSignals.has(info.si_signo) || info.si_code <= 0 || Notice::in(info)) return false;
+  if (info.si_signo == SIGTRAP && info.si_code == abi::kTrapPerf) return false;
+  if (info.si_signo == SIGBUS && info.si_code == BUS_MCEERR_AO) return false;
+  // A thread can queue any siginfo to itself. That arrives as a system call returns.
+  return rcx != rip;
+}
+
+bool skidless_catch_signal(int signal, siginfo_t* info, ucontext_t* context) {
   Thread& thread = **static_cast<Thread**>(context->uc_stack.ss_sp);
-  if (is_exception(*info, *context)) {
-    if (thread.cpu.take_fault(*info, *context)) return;
+  const greg_t* saved = context->uc_mcontext.gregs;
+  const bool is_at_stop = sys::word(saved[REG_RIP]) == sys::word(skidless_ptrace_stopped);
+  if (is_at_stop && signal == SIGTRAP && info->si_code == SI_KERNEL) {
+    thread.tracee.has_trapped_alone = true;
+    return false;
+  }
+  if (!is_at_stop && is_exception(*info, saved[REG_RIP], saved[REG_RCX])) {
+    if (thread.cpu.take_fault(*info, *context)) return false;
     crash(thread, *info, *context);
   }
+  if (take_forwarded_stop(*info)) return false;
+  if (take_notice(thread, *info, *context)) {
+    interrupt_for_signal(thread, *context);
+    return true;
+  }
   SignalState& state = thread.signals;
-  if (kFaultSignals.has(signal) && (state.holding != 0 || state.blocked().has(signal))) {
+  if (kFaultSignals.has(signal) && (state.holds_signal() || state.blocked().has(signal))) {
     // Someone has sent a signal that we leave open for faults. It can wait in the kernel after all.
     block_on_return(*context, abi::SigSet::of({signal}));
     sys::call(SYS_rt_tgsigqueueinfo, sys::call(SYS_getpid), sys::call(SYS_gettid), signal, info);
-    return;
+    return false;
   }
   state.held = *info;
-  state.holding = 1;
-  block_on_return(*context, abi::SigSet::all().without(kFaultSignals));
-  thread.cpu.interrupt_from_handler(*context);
-  HostKernel::cancel_call(*context);
+  state.holding |= SignalState::kHoldsSignal;
+  interrupt_for_signal(thread, *context);
+  return false;
 }
 
 void hand_signals_to(Thread& thread, std::span<std::byte, kSignalStackSize> stack) {

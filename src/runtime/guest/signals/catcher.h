@@ -18,6 +18,9 @@ void catch_signals_for(Thread& thread, std::span<std::byte, kSignalStackSize> st
 // For a host thread that runs several: from now on they are `thread`'s.
 void hand_signals_to(Thread& thread, std::span<std::byte, kSignalStackSize> stack);
 
+// Whether an instruction has raised it, given the registers that it has found.
+bool is_exception(const siginfo_t& info, uint64_t rip, uint64_t rcx);
+
 // Whether the signal's default action ends the process, and the runtime performs that itself.
 bool is_caught_to_die(const Thread& thread, int signal);
 

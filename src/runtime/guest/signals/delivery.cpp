@@ -2,6 +2,7 @@
 
 #include "runtime/guest/lifetime.h"
 #include "runtime/guest/machine.h"
+#include "runtime/guest/ptrace/tracee.h"
 #include "runtime/guest/signals/catcher.h"
 #include "runtime/guest/signals/settings.h"
 
@@ -10,10 +11,6 @@ namespace {
 
 using abi::Sigaction;
 using abi::SigSet;
-
-void queue_to_self(Thread& thread, const siginfo_t& info) {
-  thread.syscall(SYS_rt_tgsigqueueinfo, thread.process->pid, thread.tid, info.si_signo, &info);
-}
 
 siginfo_t kernel_segv() {
   siginfo_t info{};
@@ -35,6 +32,18 @@ void raise_exception(int signal) {
   }
 }
 
+bool enter_handler_now(Thread& thread, const siginfo_t& info) {
+  const Sigaction action = action_for(thread, info.si_signo);
+  if (!action.has_handler() || thread.signals.blocked().has(info.si_signo)) die_by_signal(thread, info);
+  return enter_handler(thread, info, action);
+}
+
+}  // namespace
+
+void queue_to_self(Thread& thread, const siginfo_t& info) {
+  thread.syscall(SYS_rt_tgsigqueueinfo, thread.process->pid, thread.tid, info.si_signo, &info);
+}
+
 bool enter_handler(Thread& thread, siginfo_t info, Sigaction action) {
   for (Tool* tool : thread.machine.tools) tool->signal_due(thread, info);
   if ((action.flags & SA_RESETHAND) != 0) {
@@ -51,18 +60,10 @@ bool enter_handler(Thread& thread, siginfo_t info, Sigaction action) {
   return true;
 }
 
-bool enter_handler_now(Thread& thread, const siginfo_t& info) {
-  const Sigaction action = action_for(thread, info.si_signo);
-  if (!action.has_handler() || thread.signals.blocked().has(info.si_signo)) die_by_signal(thread, info);
-  return enter_handler(thread, info, action);
-}
-
-// The kernel's answer to a frame that it cannot write.
 void raise_for_bad_frame(Thread& thread, int signal) {
+  if (signal != SIGSEGV && thread.tracee.is_traced()) return force_traced_signal(thread, kernel_segv());
   if (signal == SIGSEGV || !enter_handler_now(thread, kernel_segv())) die_by_signal(thread, kernel_segv());
 }
-
-}  // namespace
 
 void deliver_held_signal(Thread& thread) {
   SignalState& state = thread.signals;
@@ -81,7 +82,7 @@ void deliver_held_signal(Thread& thread) {
     raise_for_bad_frame(thread, signal);
   }
   state.waiting_mask.reset();
-  state.holding = 0;
+  state.holding &= ~SignalState::kHoldsSignal;
   mirror_mask(thread);
 }
 
@@ -103,6 +104,7 @@ void deliver_fault(Thread& thread, const x86::Fault& fault) {
 }
 
 void force_signal(Thread& thread, const siginfo_t& info) {
+  if (thread.tracee.is_traced()) return force_traced_signal(thread, info);
   if (!enter_handler_now(thread, info)) raise_for_bad_frame(thread, info.si_signo);
   mirror_mask(thread);
 }
@@ -114,7 +116,7 @@ void die_by_signal(Thread& thread, const siginfo_t& info) {
   const SigSet others = SigSet::all().without(SigSet::of({info.si_signo}));
   thread.syscall(SYS_rt_sigaction, info.si_signo, &fatal, nullptr, sizeof(SigSet));
   thread.syscall(SYS_rt_sigprocmask, SIG_SETMASK, &others, nullptr, sizeof(SigSet));
-  queue_to_self(thread, info);
+  queue_to_self(thread, Notice{Notice::Kind::Injected}.put_in(info));
   // The first process of a pid namespace cannot signal itself to death, but it does die of a fault.
   raise_exception(info.si_signo);
   thread.syscall(SYS_exit_group, 128 + info.si_signo);

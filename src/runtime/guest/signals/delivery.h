@@ -14,6 +14,11 @@ void deliver_fault(Thread& thread, const x86::Fault& fault);
 void force_signal(Thread& thread, const siginfo_t& info);
 [[noreturn]] void die_by_signal(Thread& thread, const siginfo_t& info);
 
+void queue_to_self(Thread& thread, const siginfo_t& info);
+// False if the frame cannot be written. The second is the kernel's answer to that.
+bool enter_handler(Thread& thread, siginfo_t info, abi::Sigaction action);
+void raise_for_bad_frame(Thread& thread, int signal);
+
 // Returns kNotStarted, or else 0 with all registers set.
 long sys_sigreturn(Thread& thread);
 

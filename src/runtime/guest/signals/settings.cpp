@@ -2,6 +2,7 @@
 
 #include "runtime/engine/guest_memory.h"
 #include "runtime/guest/machine.h"
+#include "runtime/guest/ptrace/tracee.h"
 #include "runtime/guest/signals/catcher.h"
 
 namespace skidless::guest {
@@ -20,8 +21,9 @@ long set_host_action(Thread& thread, int signal, const Sigaction* action, Sigact
 
 }  // namespace
 
-void adopt_signal_settings(Thread& thread) {
-  thread.syscall(SYS_rt_sigprocmask, SIG_BLOCK, nullptr, &thread.signals.mask, sizeof(SigSet));
+void adopt_signal_settings(Thread& thread, std::optional<SigSet> mask) {
+  if (!mask) thread.syscall(SYS_rt_sigprocmask, SIG_BLOCK, nullptr, &mask.emplace(), sizeof(SigSet));
+  thread.signals.mask = *mask;
   for (const int signal : kFaultSignalList) {
     const Sigaction catcher = host_action(thread, signal, {});
     set_host_action(thread, signal, &catcher, &(*thread.actions)[signal].emplace());
@@ -40,8 +42,12 @@ void catch_fatal_signals(Thread& thread) {
   }
 }
 
-bool expose_signal_settings(Thread& thread) {
-  if (!set_host_mask(thread, thread.signals.mask)) return false;
+bool expose_signal_settings(Thread& thread, bool keeps_runtime) {
+  if (thread.machine.serves_ptrace) {
+    if (!block_all_signals(thread)) return false;
+    give_notices_to_kernel(thread, keeps_runtime);
+  }
+  if (!(thread.machine.serves_ptrace && keeps_runtime) && !set_host_mask(thread, thread.signals.mask)) return false;
   for (const int signal : kFaultSignalList) {
     const Sigaction action = action_for(thread, signal);
     if (action.handler == Sigaction::kIgnore) set_host_action(thread, signal, &action, nullptr);
@@ -134,7 +140,7 @@ long wait_with_mask(Thread& thread, const Syscall& call, GuestAddr mask) {
   const long result = thread.perform(call);
   // Otherwise the kernel has put the old mask back before it let a signal in.
   const bool ended_by_signal = state.holding != 0 && result != kNotStarted &&
-                               (result == -EINTR || state.mask.has(state.held.si_signo));
+                               (result == -EINTR || (state.holds_signal() && state.mask.has(state.held.si_signo)));
   if (!ended_by_signal) state.waiting_mask.reset();
   return result;
 }

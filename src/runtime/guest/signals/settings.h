@@ -6,11 +6,12 @@
 namespace skidless::guest {
 
 // Takes over the mask and the fault signals' actions that an image has inherited.
-void adopt_signal_settings(Thread& thread);
+void adopt_signal_settings(Thread& thread, std::optional<abi::SigSet> mask);
 // Makes the kernel's actions follow Machine::catches_fatal_signals.
 void catch_fatal_signals(Thread& thread);
-// Gives the kernel the guest's own, for an exec to inherit. False if the thread holds a signal.
-bool expose_signal_settings(Thread& thread);
+// Gives the kernel the guest's own, for an exec to inherit. False if the thread holds a signal. A runtime that
+// serves ptrace starts with all blocked, since a notice would kill it before it has its handler.
+bool expose_signal_settings(Thread& thread, bool keeps_runtime);
 // Undoes that.
 void catch_faults(Thread& thread);
 

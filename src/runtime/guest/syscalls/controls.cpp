@@ -31,6 +31,8 @@ long refuse(Thread& thread, std::string_view what, std::string_view reason, int 
 
 constexpr std::string_view kNotPortable = "the portable CPU has none";
 
+constexpr std::string_view kNotServed = "a hermetic run and a recording do not serve that";
+
 bool is_portable(const Thread& thread) { return thread.machine.shm.settings().portable_cpu; }
 
 long set_segment_base(uint64_t& base, uint64_t value) {
@@ -80,7 +82,7 @@ long read_registers(Thread& thread, const Syscall& call) {
     return entry.first->cpu.slot().shown_tid == static_cast<int>(call.args[1]);
   });
   if (tracee == machine.threads().end()) {
-    return refuse(thread, "ptrace of another process's registers", "they would be the translator's", EIO);
+    return refuse(thread, "ptrace of another process's registers", kNotServed, EIO);
   }
   const long result = thread.perform(call);
   const bool is_set = call.args[0] == PTRACE_GETREGSET;
@@ -114,7 +116,8 @@ long sys_arch_prctl(Thread& thread, const Syscall& call) {
     case ARCH_SET_GS: return set_segment_base(registers.gs_base, call.args[1]);
     case ARCH_GET_FS: return engine::write_guest({call.args[1]}, registers.fs_base) ? 0 : -EFAULT;
     case ARCH_GET_GS: return engine::write_guest({call.args[1]}, registers.gs_base) ? 0 : -EFAULT;
-    case ARCH_SET_CPUID: return refuse(thread, "CPUID faulting", "the runtime performs cpuid itself", ENODEV);
+    case ARCH_GET_CPUID: return thread.cpuid_faults ? 0 : 1;
+    case ARCH_SET_CPUID: thread.cpuid_faults = call.args[1] == 0; return 0;
     case kArchEnableShadowStack: return refuse_shadow_stack(thread, EOPNOTSUPP);
     case kArchGetMaxTagBits: return engine::write_guest({call.args[1]}, uint64_t{0}) ? 0 : -EFAULT;
     case kArchEnableTaggedAddresses: return refuse(thread, "tagged addresses", "CPUID hides LAM", ENODEV);
@@ -140,6 +143,9 @@ long sys_prctl(Thread& thread, const Syscall& call) {
       if (result == 0) thread.syscall(SYS_prctl, PR_GET_NAME, thread.cpu.slot().name.data());
       return result;
     }
+    case PR_SET_DUMPABLE:
+      if (call.args[1] != 0 || !thread.tracee.is_traced()) return thread.perform(call);
+      return refuse(thread, "making a traced process undumpable", "its tracer could no longer reach the runtime", EPERM);
     case PR_GET_TSC:
       return engine::write_guest({call.args[1]}, thread.rdtsc_faults ? PR_TSC_SIGSEGV : PR_TSC_ENABLE)
                  ? 0
@@ -192,8 +198,7 @@ long sys_ptrace(Thread& thread, const Syscall& call) {
     case PTRACE_ARCH_PRCTL:
     case PTRACE_GETFPREGS:
     case PTRACE_SETFPREGS:
-      return refuse(thread, "ptrace of segment bases or vector registers", "they would be the translator's",
-                    EIO);
+      return refuse(thread, "ptrace of segment bases or vector registers", kNotServed, EIO);
     case PTRACE_PEEKUSER:
     case PTRACE_POKEUSER:
     case PTRACE_POKETEXT:
@@ -205,7 +210,7 @@ long sys_ptrace(Thread& thread, const Syscall& call) {
     case PTRACE_SYSEMU:
     case PTRACE_SYSEMU_SINGLESTEP:
       return refuse(thread, "ptrace stepping, breakpoints or system call stops",
-                    "they would act on the translator", EIO);
+                    kNotServed, EIO);
     default: return thread.perform(call);
   }
 }

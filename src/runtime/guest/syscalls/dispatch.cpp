@@ -9,6 +9,7 @@
 #include "runtime/guest/lifetime.h"
 #include "runtime/guest/machine.h"
 #include "runtime/guest/overlay/path_syscalls.h"
+#include "runtime/guest/ptrace/tracer.h"
 #include "runtime/guest/signals/delivery.h"
 #include "runtime/guest/signals/settings.h"
 #include "runtime/guest/syscalls/arguments.h"
@@ -69,7 +70,9 @@ long emulate_or_perform(Thread& thread, const Syscall& call) {
     case SYS_prctl: return sys_prctl(thread, call);
     case SYS_pkey_alloc: return sys_pkey_alloc(thread, call);
     case SYS_personality: return sys_personality(thread, call);
-    case SYS_ptrace: return sys_ptrace(thread, call);
+    case SYS_ptrace: return thread.machine.serves_ptrace ? serve_ptrace(thread, call) : sys_ptrace(thread, call);
+    case SYS_wait4:
+    case SYS_waitid: return sys_wait(thread, call);
     case SYS_seccomp: return sys_seccomp(thread, call);
     case SYS_rseq: return sys_rseq(thread, call);
     case abi::kSysMapShadowStack: return refuse_shadow_stack(thread, ENOSYS);
@@ -81,6 +84,16 @@ long emulate_or_perform(Thread& thread, const Syscall& call) {
 
 }  // namespace
 
+Syscall syscall_in(const x86::Registers& registers, uint64_t number, const Entrance& entrance) {
+  using enum x86::Reg;
+  const x86::Registers& r = registers;
+  Syscall call{static_cast<int32_t>(number), {r[Rdi], r[Rsi], r[Rdx], r[R10], r[R8], r[R9]}};
+  if (!entrance.is_i386) return call;
+  call.args = {r[Rbx], r[Rcx], r[Rdx], r[Rsi], r[Rdi], r[Rbp]};
+  for (uint64_t& argument : call.args) argument &= UINT32_MAX;
+  return call;
+}
+
 std::optional<long> dispatch(Thread& thread, Syscall call, const Entrance& entrance) {
   if (call.origin == Syscall::Origin::Vdso) {
     pin_written_code(thread, call);
@@ -88,6 +101,10 @@ std::optional<long> dispatch(Thread& thread, Syscall call, const Entrance& entra
   }
   if (const SeccompVerdict verdict = apply_seccomp(thread, call, entrance.is_i386); !verdict.allowed)
     return verdict.result;
+  return dispatch_allowed(thread, call, entrance);
+}
+
+std::optional<long> dispatch_allowed(Thread& thread, Syscall call, const Entrance& entrance) {
   if (entrance.is_i386) {
     const auto number = abi::from_i386(call.number);
     if (!number) {

@@ -14,6 +14,10 @@ struct Entrance {
 
 // Performs or emulates one system call. There is no result if the call has set %rax itself.
 std::optional<long> dispatch(Thread& thread, Syscall call, const Entrance& entrance);
+// The same, for one that the thread's seccomp filters have allowed.
+std::optional<long> dispatch_allowed(Thread& thread, Syscall call, const Entrance& entrance);
+
+Syscall syscall_in(const x86::Registers& registers, uint64_t number, const Entrance& entrance);
 
 // The calls that translated code may make by itself: common ones that dispatch.cpp would only pass on.
 engine::DirectPolicy direct_policy(const Thread& thread);

@@ -1,6 +1,7 @@
 #include "runtime/guest/syscalls/proc_files.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
+#include <sys/uio.h>
 
 #include "base/number.h"
 #include "base/text.h"
@@ -8,7 +9,10 @@
 #include "runtime/guest/files.h"
 #include "runtime/guest/machine.h"
 #include "runtime/guest/memory/maps_text.h"
+#include "runtime/guest/image/loader.h"
+#include "runtime/guest/memory/outside_writes.h"
 #include "runtime/guest/overlay/cpu_info.h"
+#include "runtime/guest/ptrace/stopped_thread.h"
 #include "runtime/guest/overlay/resolver.h"
 #include "runtime/guest/syscalls/handlers.h"
 
@@ -27,8 +31,56 @@ overlay::Text own_maps(Thread& thread) {
   return {[&thread](int fd) {
     Machine& machine = thread.machine;
     const std::string text = machine.space.with_own_protections([&] { return read_to_end(thread, fd); });
-    return guest_maps(text, machine.space.areas(), machine.image.stack, machine.image.vdso);
+    return guest_maps(text, machine.image.vdso.start, [&](GuestRange range) {
+      // The kernel may have merged one of the runtime's with it.
+      const std::vector<Areas::Entry> own = machine.space.areas().within(range);
+      return own.empty() ? GuestRange{} : GuestRange{own.front().range.start, own.back().range.end};
+    });
   }};
+}
+
+overlay::Text maps_of(Thread& thread, int pid) {
+  return {[&thread, pid](int fd) {
+    GuestAddr vdso;
+    const iovec here{&vdso, sizeof vdso};
+    const iovec there{&guests_vdso, sizeof vdso};
+    sys::call(SYS_process_vm_readv, pid, &here, 1, &there, 1, 0);
+    return guest_maps(read_to_end(thread, fd), vdso, [](GuestRange range) {
+      return layout::is_runtimes(range.start) || range.start >= layout::kUserEnd ? GuestRange{} : range;
+    });
+  }};
+}
+
+// A tracer reads the signal masks of a stopped tracee there.
+overlay::Text status_of(Thread& thread, int tid) {
+  return {[&thread, tid](int fd) -> std::optional<std::string> {
+    const auto tracee = StoppedThread::reported(tid);
+    if (!tracee) return {};
+    std::string text = read_to_end(thread, fd);
+    const auto edit = [&](std::string_view key, abi::SigSet removed, abi::SigSet added) {
+      constexpr size_t kDigits = 16;
+      const size_t at = text.find(key);
+      if (at == std::string::npos || text.size() < at + key.size() + kDigits) return;
+      char* digits = &text[at + key.size()];
+      abi::SigSet set;
+      std::from_chars(digits, digits + kDigits, set.bits, 16);
+      fmt::format_to_n(digits, kDigits, "{:016x}", (set.without(removed) | added).bits);
+    };
+    edit("\nSigBlk:\t", abi::SigSet::all(), tracee->stop.blocked);
+    edit("\nSigIgn:\t", {}, tracee->stop.ignored);
+    edit("\nSigCgt:\t", tracee->stop.caught_for_runtime, {});
+    return text;
+  }};
+}
+
+VirtualFile look_up_other_process(Thread& thread, std::string_view entry, int id) {
+  const bool serves_ptrace = thread.machine.serves_ptrace;
+  if (entry == "mem" && !serves_ptrace) return overlay::Watched{[&thread] { note_write_to_other_process(thread); }};
+  if (!serves_ptrace) return {};
+  if (entry == "status" && StoppedThread::reported(id)) return status_of(thread, id);
+  if ((entry != "mem" && entry != "maps" && entry != "smaps") || !runs_runtime(thread, id)) return {};
+  if (entry == "mem") return overlay::Watched{[id] { announce_writes_to(id, true); }};
+  return maps_of(thread, id);
 }
 
 overlay::Text own_limits(Thread& thread) {
@@ -48,17 +100,6 @@ overlay::Text cpu_info(Thread& thread) {
   }};
 }
 
-// After Landlock, a process may be running a copy in memory.
-bool runs_runtime(Thread& thread, int pid) {
-  const std::string link = fmt::format("/proc/{}/exe", pid);
-  std::array<char, 64> name{};
-  sys::call(SYS_readlink, link.c_str(), name.data(), name.size() - 1);
-  struct stat target {};
-  return std::string_view(name.data()).starts_with("/memfd:skidless-runtime ") ||
-         (sys::call(SYS_stat, link.c_str(), &target) == 0 &&
-          is_same_file(thread, thread.own_fds->get(OwnFd::Runtime), target));
-}
-
 // Every process of the run keeps its program under the same descriptor, unless it has asked for that number.
 VirtualFile exe_link(Thread& thread, const SystemPath& path) {
   if (!path.is_own && !runs_runtime(thread, path.pid)) return {};
@@ -74,13 +115,22 @@ bool is_entry_of_own_fd(const Thread& thread, std::string_view entry) {
 
 }  // namespace
 
+// After Landlock, a process may be running a copy in memory.
+bool runs_runtime(Thread& thread, int pid) {
+  const std::string link = fmt::format("/proc/{}/exe", pid);
+  std::array<char, 64> name{};
+  sys::call(SYS_readlink, link.c_str(), name.data(), name.size() - 1);
+  struct stat target {};
+  return std::string_view(name.data()).starts_with("/memfd:skidless-runtime ") ||
+         (sys::call(SYS_stat, link.c_str(), &target) == 0 &&
+          is_same_file(thread, thread.own_fds->get(OwnFd::Runtime), target));
+}
+
 VirtualFile look_up_proc_file(Thread& thread, const SystemPath& path) {
   if (path.name == "/proc/cpuinfo") return cpu_info(thread);
   const std::string_view entry = path.task_entry();
   if (entry == "exe") return exe_link(thread, path);
-  if (!path.is_own && entry == "mem")
-    return overlay::Watched{[&thread] { note_write_to_other_process(thread); }};
-  if (!path.is_own) return {};
+  if (!path.is_own) return look_up_other_process(thread, entry, path.tid != 0 ? path.tid : path.pid);
   if (is_entry_of_own_fd(thread, entry)) return overlay::Hidden{};
   if (entry == "maps" || entry == "smaps") return own_maps(thread);
   if (entry == "limits") return own_limits(thread);
@@ -122,7 +172,7 @@ std::string edit_limits(std::string_view text, const std::function<rlimit(int re
 
 bool is_proc_file_name(std::string_view name) {
   constexpr std::string_view kNames[] = {"cpuinfo", "exe",     "maps",    "smaps", "mem",
-                                         "limits",  "cmdline", "environ", "auxv"};
+                                         "limits",  "cmdline", "environ", "auxv", "status"};
   return std::ranges::find(kNames, name) != std::end(kNames) || parse_number<int>(name);
 }
 

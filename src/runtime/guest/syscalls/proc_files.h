@@ -14,6 +14,9 @@ VirtualFile look_up_proc_file(Thread& thread, const SystemPath& path);
 // Whether that may answer for a file with this last component.
 bool is_proc_file_name(std::string_view name);
 
+// Whether the process or thread is one of a run's.
+bool runs_runtime(Thread& thread, int pid);
+
 // The text of /proc/PID/limits, with each limit as `edit` returns it.
 std::string edit_limits(std::string_view text, const std::function<rlimit(int resource, rlimit)>& edit);
 

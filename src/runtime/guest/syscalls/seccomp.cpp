@@ -143,7 +143,7 @@ SeccompVerdict apply_seccomp(Thread& thread, const Syscall& call, bool is_i386) 
     case SECCOMP_RET_LOG: return {};
     case SECCOMP_RET_ERRNO:
       return {false, -static_cast<long>(std::min(verdict & SECCOMP_RET_DATA, kLargestErrno))};
-    case SECCOMP_RET_TRACE:
+    case SECCOMP_RET_TRACE: return {false, -ENOSYS, verdict & SECCOMP_RET_DATA};
     case SECCOMP_RET_USER_NOTIF: return {false, -ENOSYS};
     case SECCOMP_RET_TRAP: force_signal(thread, describe(SIGSYS, data, verdict)); return {false};
     case SECCOMP_RET_KILL_THREAD: return kill_thread(thread, describe(SIGSYS, data, verdict));

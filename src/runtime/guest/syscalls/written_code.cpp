@@ -7,6 +7,7 @@
 #include "common/abi/table/row.h"
 #include "runtime/engine/guest_memory.h"
 #include "runtime/guest/machine.h"
+#include "runtime/guest/ptrace/stopped_thread.h"
 #include "runtime/guest/syscalls/handlers.h"
 
 namespace skidless::guest {
@@ -40,9 +41,14 @@ bool changes_mappings(const Syscall& call) {
          call.number == SYS_pkey_mprotect || call.number == SYS_mremap || call.number == SYS_madvise;
 }
 
-bool writes_to_other_process(const Syscall& call) {
-  if (call.number == SYS_ptrace) return call.args[0] == PTRACE_POKETEXT || call.args[0] == PTRACE_POKEDATA;
-  return call.number == SYS_process_vm_writev && static_cast<int>(call.args[0]) != sys::call(SYS_getpid);
+// A tracee that we serve protects no code.
+bool writes_to_other_process(const Thread& thread, const Syscall& call) {
+  const bool serves_ptrace = thread.machine.serves_ptrace;
+  if (call.number == SYS_ptrace)
+    return !serves_ptrace && (call.args[0] == PTRACE_POKETEXT || call.args[0] == PTRACE_POKEDATA);
+  const auto pid = static_cast<int>(call.args[0]);
+  return call.number == SYS_process_vm_writev && pid != sys::call(SYS_getpid) &&
+         !(serves_ptrace && StoppedThread::reported(pid));
 }
 
 }  // namespace
@@ -56,7 +62,7 @@ void note_write_to_other_process(Thread& thread) {
 
 void pin_written_code(Thread& thread, Syscall call) {
   CodeProtection& protection = thread.machine.space.code_protection();
-  if (writes_to_other_process(call)) note_write_to_other_process(thread);
+  if (writes_to_other_process(thread, call)) note_write_to_other_process(thread);
   // After these, the kernel writes with no further syscall.
   if (call.number == SYS_io_uring_setup || call.number == SYS_userfaultfd) return protection.give_up();
   if (!protection.is_active() || changes_mappings(call)) return;
