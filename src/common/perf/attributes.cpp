@@ -134,6 +134,10 @@ bool is_dummy(const perf_event_attr& attr) {
   return attr.type == PERF_TYPE_SOFTWARE && attr.config == PERF_COUNT_SW_DUMMY;
 }
 
+bool is_context_switches(const perf_event_attr& attr) {
+  return attr.type == PERF_TYPE_SOFTWARE && attr.config == PERF_COUNT_SW_CONTEXT_SWITCHES;
+}
+
 bool is_clock(const perf_event_attr& attr) {
   return attr.type == PERF_TYPE_SOFTWARE &&
          (attr.config == PERF_COUNT_SW_CPU_CLOCK || attr.config == PERF_COUNT_SW_TASK_CLOCK);
@@ -158,6 +162,7 @@ Result<pmu::CounterSpec, Refusal> counter_for(const perf_event_attr& attr, int c
     // A clock counts all of the time, and the modes only choose its samples.
     if (is_clock(attr) && attr.sample_period != 0 && attr.exclude_user) return kNotUserMode;
     spec.source = is_clock(attr) ? Source::CpuTime : Source::Nothing;
+    if (is_context_switches(attr)) spec.source = Source::Waits;
   }
   if (const auto refusal = missing_feature(attr)) return *refusal;
   spec.period = first_period(spec, attr);
@@ -166,6 +171,7 @@ Result<pmu::CounterSpec, Refusal> counter_for(const perf_event_attr& attr, int c
 
 uint64_t first_period(const pmu::CounterSpec& spec, const perf_event_attr& attr) {
   if (attr.sample_period == 0) return 0;
+  if (spec.source == Source::Waits) return attr.sample_period;
   if (spec.source != Source::Hardware) {
     return attr.freq ? kSecond / attr.sample_freq
                      : std::max<uint64_t>(attr.sample_period, kShortestClockPeriod);

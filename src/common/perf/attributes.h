@@ -24,8 +24,9 @@ std::optional<Refusal> check_attributes(const perf_event_attr& attr);
 
 bool is_dummy(const perf_event_attr& attr);
 bool is_clock(const perf_event_attr& attr);
+bool is_context_switches(const perf_event_attr& attr);
 
-// For a hardware event, a dummy or a clock.
+// For a hardware event, a dummy, a clock or context switches.
 Result<pmu::CounterSpec, Refusal> counter_for(const perf_event_attr& attr, int cpu, const CpuModel& cpu_model,
                                               pmu::Bug bug);
 

@@ -129,6 +129,7 @@ Totals Pmu::project(const Counter& counter, const Reading& now) const {
   const CounterSpec& spec = counter.spec;
   const bool frozen = interrupt_at_ && options_.freeze == Freeze::OnOverflow && !spec.no_freeze;
   if (spec.source == Source::CpuTime) totals.count += cpu_time;
+  if (spec.source == Source::Waits) totals.count += growth(seen_.waits, now.waits);
   if (spec.source == Source::Hardware && !frozen)
     totals.count += events_between(spec, seen_.counts, now.counts);
   return totals;
@@ -144,6 +145,7 @@ void Pmu::count(const Reading& now) {
     seen_.counts[Event{index}] = std::max(seen_.counts[Event{index}], now.counts[Event{index}]);
   }
   seen_.cpu_time = std::max(seen_.cpu_time, now.cpu_time);
+  seen_.waits = std::max(seen_.waits, now.waits);
   pinned_need_placing_ |= std::exchange(seen_.cpu, now.cpu) != now.cpu;
 }
 
@@ -154,7 +156,7 @@ void Pmu::request_interrupt(Counter& counter) {
 
 void Pmu::overflow(Counter& counter, Listener& listener) {
   counter.left += static_cast<int64_t>(counter.spec.period);
-  if (counter.spec.source == Source::CpuTime) return listener.interrupt(counter, 1);
+  if (counter.spec.source != Source::Hardware) return listener.interrupt(counter, 1);
   if (counter.spec.precise) {
     listener.write_pebs_record(counter);
     if (++counter.pebs_records >= options_.pebs_threshold) request_interrupt(counter);
@@ -256,7 +258,7 @@ Plan Pmu::plan() const {
   if (interrupt_at_) plan.stop_at(Event::Instructions, *interrupt_at_);
   if (turn_ends_at_) plan.stop_at(Event::Instructions, *turn_ends_at_);
   for_each([&](const Counter& counter) {
-    if (!counter.active || !samples(counter)) return;
+    if (!counter.active || !samples(counter) || counter.spec.source == Source::Waits) return;
     const auto distance = static_cast<uint64_t>(std::max<int64_t>(events_until_action(counter), 1));
     const CounterSpec& spec = counter.spec;
     if (spec.source == Source::CpuTime) {

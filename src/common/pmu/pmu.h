@@ -18,6 +18,7 @@ struct Reading {
   counts::Counts counts;
   uint64_t cpu_time = 0;  // nanoseconds
   int cpu = 0;
+  uint64_t waits = 0;
 };
 
 class Listener {

@@ -1,11 +1,9 @@
 // A system call of a traced thread, with the kernel's stops in the kernel's order.
 #include <sys/ptrace.h>
 
-#include "base/non_copyable.h"
-#include "common/abi/table/row.h"
-#include "runtime/engine/guest_memory.h"
 #include "runtime/guest/machine.h"
 #include "runtime/guest/ptrace/tracee.h"
+#include "runtime/guest/ptrace/wake_timer.h"
 #include "runtime/guest/signals/delivery.h"
 #include "runtime/guest/signals/settings.h"
 #include "runtime/guest/syscalls/arguments.h"
@@ -16,27 +14,6 @@ namespace {
 
 constexpr long kFirstPatienceNs = 50'000;
 constexpr long kLongestPatienceNs = 100'000'000;
-
-// Sends the thread a notice that ends a wait.
-class WakeTimer : NonCopyable {
- public:
-  WakeTimer(const Thread& thread, long nanoseconds) {
-    sigevent event{.sigev_value = {.sival_ptr = this}, .sigev_signo = SIGBUS, .sigev_notify = SIGEV_THREAD_ID};
-    event._sigev_un._tid = thread.tid;
-    is_armed_ = sys::call(SYS_timer_create, CLOCK_MONOTONIC, &event, &id_) == 0;
-    const itimerspec once{.it_value = {.tv_nsec = nanoseconds}};
-    if (is_armed_) sys::call(SYS_timer_settime, id_, 0, &once, nullptr);
-  }
-  ~WakeTimer() {
-    if (is_armed_) sys::call(SYS_timer_delete, id_);
-  }
-
-  bool is_armed() const { return is_armed_; }
-
- private:
-  int id_ = 0;
-  bool is_armed_ = false;
-};
 
 int event_code(int event) { return event << 8 | SIGTRAP; }
 
@@ -52,13 +29,6 @@ void stop_at_syscall(Thread& thread, TraceStop::Kind kind) {
 
 bool is_clone(long number) {
   return number == SYS_clone || number == SYS_clone3 || number == SYS_fork || number == SYS_vfork;
-}
-
-bool may_wait(const Syscall& call) {
-  const abi::Description description(call.number, call.args);
-  const abi::Row* row = description.family() != nullptr ? description.command() : description.call();
-  return row == nullptr || row->waiting.blocking != abi::Blocking::Never ||
-         description.call()->waiting.blocking != abi::Blocking::Never;
 }
 
 // The kernel sets such a call's mask before it looks for signals, so it gets them back. It has them blocked.
@@ -93,7 +63,7 @@ std::optional<long> attempt_traced_call(Thread& thread, const Syscall& call, con
   if (mask_argument(call).address.raw != 0)
     return leave_signals_to_mask(thread) ? dispatch_allowed(thread, call, entrance) : kRestartNoHand;
   if (!may_wait(call)) return dispatch_allowed(thread, call, entrance);
-  const WakeTimer timer(thread, patience);
+  const WakeTimer timer(thread.tid, patience);
   return timer.is_armed() ? dispatch_allowed(thread, call, entrance) : kRestartSys;
 }
 

@@ -65,6 +65,13 @@ uint8_t pid_arguments(const Syscall& call) {
 }
 
 // The signal comes behind whom it is for.
+bool may_wait(const Syscall& call) {
+  const abi::Description description(call.number, call.args);
+  const abi::Row* row = description.family() != nullptr ? description.command() : description.call();
+  return row == nullptr || row->waiting.blocking != abi::Blocking::Never ||
+         description.call()->waiting.blocking != abi::Blocking::Never;
+}
+
 int signal_sent_by(const Syscall& call) {
   const std::span<const Arg> args = arguments_of(call.number);
   const auto signal = std::ranges::find(args, Type::Signal, &Arg::type);

@@ -35,6 +35,8 @@ std::optional<OpenRequest> open_request(const Syscall& call);
 // Bit i is set if argument i is the id of a process, a thread or a group.
 uint8_t pid_arguments(const Syscall& call);
 
+bool may_wait(const Syscall& call);
+
 // 0 for a syscall that sends none.
 int signal_sent_by(const Syscall& call);
 bool sends_stop_signal(const Syscall& call);

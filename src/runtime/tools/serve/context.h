@@ -55,6 +55,8 @@ class Context final : public guest::ToolData, public engine::BranchObserver {
   int cpu = -1;
   bool has_counters = true;  // as far as it has looked
   bool has_per_cpu_events = false;
+  bool counts_waits = false;
+  uint64_t waits = 0;
   bool suspects_a_death = false;
   std::vector<pmu::BranchStack> branch_stacks;
   // Kept, so that a read allocates nothing.

@@ -1,4 +1,6 @@
 #include "runtime/engine/guest_memory.h"
+#include "runtime/guest/ptrace/wake_timer.h"
+#include "runtime/guest/syscalls/arguments.h"
 #include "runtime/sync/stop_guard.h"
 #include "runtime/tools/serve/syscalls.h"
 
@@ -58,6 +60,18 @@ long serve_guests_syscall(const Caller& caller, const Syscall& call) {
   return caller.forward(call);
 }
 
+// A model of a context switch: the call has not ended by then.
+long serve_and_count_wait(const Caller& caller, const Syscall& call) {
+  constexpr long kShortestWaitNs = 100'000;
+  std::optional<guest::WakeTimer> timer(std::in_place, caller.thread.tid, kShortestWaitNs);
+  const long result = serve_guests_syscall(caller, call);
+  timer.reset();
+  if (result != -EINTR) return result;
+  caller.context.waits++;
+  LockedCaller(caller).catch_up(true);
+  return result;
+}
+
 }  // namespace
 
 long serve(const Caller& caller, Syscall call) {
@@ -69,7 +83,9 @@ long serve(const Caller& caller, Syscall call) {
   }
   if (call.origin != Syscall::Origin::Guest && call.number != SYS_close_range) return caller.forward(call);
   if (const auto change = guest::descriptor_change(call)) return change_descriptors(caller, call, change);
-  return serve_guests_syscall(caller, call);
+  const bool is_watched = caller.context.counts_waits && caller.thread.tracee.is_traced() && guest::may_wait(call) &&
+                          !(call.number == SYS_ioctl && caller.is_served(call.args[0]));
+  return is_watched ? serve_and_count_wait(caller, call) : serve_guests_syscall(caller, call);
 }
 
 }  // namespace skidless::serve

@@ -139,6 +139,13 @@ bool is_ours_to_serve(const perf_event_attr& attr, const Event* leader) {
                                   kernel_has_no_events_for_us());
 }
 
+// That is how rr hears that a call which it has not stopped for blocks. The kernel would also count the
+// runtime's own stops, and needs a privilege.
+bool is_signal_of_waits(const LockedCaller& locked, const perf_event_attr& attr, const Task& target) {
+  return perf::is_context_switches(attr) && attr.sample_period != 0 && !attr.freq && !attr.inherit &&
+         &target == &locked.own && locked.thread.tracee.is_traced();
+}
+
 long open_ours(LockedCaller& locked, const Request& request, Task& target, Event* group) {
   const perf::ServiceSettings& settings = shared_root().settings;
   if (const auto refusal = perf::check_attributes(request.attr)) return refuse(locked, *refusal);
@@ -236,7 +243,7 @@ long sys_open_event(const Caller& caller, const Syscall& call) {
   Event* group = locked.event_at(static_cast<uint64_t>(request.group_fd));
   if (target == nullptr)
     return group != nullptr && !group->is_kernels ? -EINVAL : open_outside_the_run(locked, call, request);
-  if (is_ours_to_serve(request.attr, request.joins_group() ? group : nullptr))
+  if (is_ours_to_serve(request.attr, request.joins_group() ? group : nullptr) || is_signal_of_waits(locked, request.attr, *target))
     return open_ours(locked, request, *target, group);
   return open_kernels(locked, call, request, *target, group);
 }

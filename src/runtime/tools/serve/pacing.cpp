@@ -66,7 +66,9 @@ void synchronize(const Caller& caller) {
     context.has_counters = !own.pmu().empty();
     locked.catch_up(false);
     own.edit_pmu().schedule();
-    own.for_each_counter([](const Counter& counter) {
+    context.counts_waits = false;
+    own.for_each_counter([&](const Counter& counter) {
+      context.counts_waits |= counter.active && counter.spec.source == pmu::CounterSpec::Source::Waits;
       if (&counter == counter.event->first) update_page(*counter.event, false);
     });
     context.plan = own.pmu().plan();

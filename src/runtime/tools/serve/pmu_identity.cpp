@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/sys.h"
+#include "base/text.h"
 #include "common/cpuid/cpuid.h"
 #include "common/perf/system_files.h"
 #include "runtime/guest/overlay/layer.h"
@@ -17,7 +18,11 @@ class PmuFiles final : public guest::OverlayLayer {
  public:
   virtual ~PmuFiles() = default;
 
-  guest::VirtualFile look_up(guest::Thread& /*thread*/, const guest::SystemPath& path) override {
+  guest::VirtualFile look_up(guest::Thread& thread, const guest::SystemPath& path) override {
+    // rr asks for this level only for its event of context switches, which we serve. perf would take it as leave
+    // to profile the kernel.
+    if (path.name == "/proc/sys/kernel/perf_event_paranoid" && text_of(thread.cpu.slot().name) == "rr")
+      return guest::overlay::Text{[](int /*fd*/) { return "1\n"; }};
     const auto relative = perf::virtual_file_for(path.name);
     if (!relative || shared_root().settings.directory[0] == '\0') return {};
     std::string virtual_file = fmt::format("{}/{}", shared_root().settings.directory.data(), *relative);
