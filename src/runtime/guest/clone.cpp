@@ -53,6 +53,7 @@ std::shared_ptr<Process> new_process(const Thread& first, const Process& parent)
   auto process = std::make_shared<Process>();
   process->first_slot = first.cpu.slot_index();
   process->limits = parent.limits;
+  process->may_dump_core = parent.may_dump_core;
   return process;
 }
 
@@ -105,6 +106,7 @@ void become_forked_child(Thread& thread) {
   auto slot = take_slot(machine.shm, thread.own_fds->get(OwnFd::RunShm));
   if (!slot) exit_with(slot.error());
   machine.space.stop_locking();
+  machine.rseq_cpus = std::make_unique<RseqCpus>();
   thread.cpu.replace_slot(std::move(*slot));
   thread.process = new_process(thread, *thread.process);
 }
@@ -118,6 +120,7 @@ long fork(Thread& thread, const CloneRequest& request, AllToolData tool_data) {
   {
     const Lock threads(machine.mutex);
     const std::lock_guard memory(machine.space);
+    const Lock cpus(machine.rseq_cpus->mutex);
     result = machine.driver.fork(thread, request);
   }
   if (result != 0) return result;

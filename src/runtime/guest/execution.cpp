@@ -106,14 +106,21 @@ void warn_of_instruction_from_host(Machine& machine, const Stop& stop) {
                        "the portable CPU lacks it, so the program runs only on hosts that have it");
 }
 
-Stop run_past_debug_checks(Thread& thread) {
+Stop run_past_debug_checks(Thread& thread, InsnCount limit) {
   DebugRegisters& debug = thread.tracee.stop.debug;
   thread.cpu.heeds_every_check = debug.any_is_enabled();
-  const Stop stop = run_to_stop(thread, InsnCount::never());
+  const Stop stop = run_to_stop(thread, limit);
   if (stop.reason == Stop::Reason::DebugCheck && thread.machine.debug_checks) return step_past_debug_check(thread);
   if (stop.reason == Stop::Reason::Fault && stop.fault.vector == x86::exception::kDebug)
     debug.status = DebugRegisters::kStepped;
   return stop;
+}
+
+Stop run_in_turn(Thread& thread) {
+  if (thread.rseq.area.raw == 0) return run_past_debug_checks(thread, InsnCount::never());
+  const RseqTurn turn(thread);
+  if (!turn.deadline) return {.reason = Stop::Reason::Fault, .fault = x86::kGeneralProtectionFault};
+  return run_past_debug_checks(thread, *turn.deadline);
 }
 
 }  // namespace
@@ -139,8 +146,8 @@ void finish_syscall(Thread& thread) {
 void advance(Thread& thread) {
   Machine& machine = thread.machine;
   if (machine.makes_direct_syscalls)
-    thread.cpu.direct_syscalls = thread.tracee.is_traced() ? engine::DirectPolicy{} : direct_policy(thread);
-  const Stop stop = run_past_debug_checks(thread);
+    thread.cpu.direct_syscalls = thread.tracee.is_traced() || thread.rseq.area.raw != 0 ? engine::DirectPolicy{} : direct_policy(thread);
+  const Stop stop = run_in_turn(thread);
   warn_of_instruction_from_host(machine, stop);
   switch (stop.reason) {
     case Stop::Reason::Deadline:

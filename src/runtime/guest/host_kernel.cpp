@@ -67,7 +67,7 @@ void cancel_between(ucontext_t& context, const std::byte* check, const std::byte
 }  // namespace
 
 void HostKernel::perform(Thread& thread, Syscall& call) {
-  if (call.number == SYS_ptrace && !thread.machine.serves_ptrace) {
+  if (call.number == SYS_ptrace && !thread.machine.is_scheduled_by_kernel) {
     call.result = perform_ptrace(thread, call);
     return;
   }

@@ -6,6 +6,7 @@
 #include <climits>
 #include <ctime>
 
+#include "runtime/guest/core_dump.h"
 #include "runtime/guest/machine.h"
 #include "runtime/guest/signals/faults_allowed.h"
 #include "runtime/guest/signals/settings.h"
@@ -30,9 +31,11 @@ bool others_are_running(Thread& thread, const Process& process) {
   });
 }
 
-void wait_until_released(Process& process) {
-  while (const int parker = process.parked_by)
+void wait_until_released(Thread& thread, Process& process) {
+  while (const int parker = process.parked_by) {
+    if (thread.process->dump != Process::Dump::None) wait_for_dump(thread);
     sys::call(SYS_futex, &process.parked_by, FUTEX_WAIT_PRIVATE, parker, nullptr);
+  }
 }
 
 void close_slot(Thread& thread) {
@@ -117,8 +120,9 @@ void prepare_process_end(Thread& thread) {
 }
 
 void park_threads(Thread& thread, Process& process) {
+  if (process.parked_by == thread.tid) return;
   for (int none = 0; !process.parked_by.compare_exchange_strong(none, thread.tid); none = 0) {
-    wait_until_released(process);
+    wait_until_released(thread, process);
   }
   {
     const Lock lock(thread.machine.mutex);
@@ -136,6 +140,6 @@ void release_threads(Process& process) {
   sys::call(SYS_futex, &process.parked_by, FUTEX_WAKE_PRIVATE, INT_MAX);
 }
 
-void wait_while_parked(Thread& thread) { wait_until_released(*thread.process); }
+void wait_while_parked(Thread& thread) { wait_until_released(thread, *thread.process); }
 
 }  // namespace skidless::guest

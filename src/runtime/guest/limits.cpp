@@ -4,6 +4,7 @@
 
 #include "base/own_memory.h"
 #include "runtime/engine/guest_memory.h"
+#include "runtime/guest/core_dump.h"
 #include "runtime/guest/machine.h"
 
 namespace skidless::guest {
@@ -83,7 +84,9 @@ long limit_syscall(Thread& thread, const Syscall& call) {
   const auto resource = static_cast<int>(args[has_pid ? 1 : 0]);
   if (Limits::index_of(resource) == Limits::kResources.size() ||
       (has_pid && !names_own_process(thread, static_cast<int>(args[0])))) {
-    return thread.perform(call);
+    const long result = thread.perform(call);
+    if (resource == RLIMIT_CORE) follow_core_limit(thread);
+    return result;
   }
   const auto unless_null = [](uint64_t word) {
     return word != 0 ? std::optional(GuestAddr{word}) : std::nullopt;

@@ -71,8 +71,9 @@ class Machine {
   bool makes_direct_syscalls = false;
   // For a run whose processes must be able to tell which of them are alive.
   bool has_shared_locks = false;
-  // For a run in which the kernel schedules the threads, and routes their signals.
-  const bool serves_ptrace;
+  // Neither hermetic nor recorded. Only such a run serves ptrace and rseq.
+  const bool is_scheduled_by_kernel;
+  std::unique_ptr<RseqCpus> rseq_cpus = std::make_unique<RseqCpus>();
   // Once a thread has had a debug register enabled.
   std::unique_ptr<DebugRegisterChecks> debug_checks;
   // Guards the list of threads, and what they share.

@@ -2,6 +2,7 @@
 #include <sys/prctl.h>
 
 #include "base/fatal.h"
+#include "runtime/guest/core_dump.h"
 #include "runtime/guest/execution.h"
 #include "runtime/guest/image/exec.h"
 #include "runtime/guest/image/loader.h"
@@ -70,6 +71,7 @@ Result<> start_image(Thread& thread, Handoff handoff, const uint64_t* host_auxv)
   open_slot(thread, handoff.inheritance.name.data());
 
   catch_fatal_signals(thread);
+  follow_core_limit(thread);
 
   thread.tool_exec_state = handoff.inheritance.tool_exec_state;
   thread.tool_data.resize(thread.machine.tools.size());

@@ -14,6 +14,7 @@
 #include "runtime/guest/limits.h"
 #include "runtime/guest/liveness_lock.h"
 #include "runtime/guest/ptrace/tracee_state.h"
+#include "runtime/guest/rseq.h"
 #include "runtime/guest/signals/state.h"
 #include "runtime/guest/syscalls/own_fds.h"
 #include "runtime/guest/tool.h"
@@ -32,6 +33,11 @@ struct Process {
   std::atomic<int> parked_by = 0;
   GuardedLivenessLock liveness_lock;
   Limits limits;
+
+  enum class Dump : int { None, Gathering, Loading };
+  bool may_dump_core = false;
+  std::atomic<Dump> dump{};
+  std::atomic<int> threads_to_load = 0;
 };
 
 struct Ending {
@@ -64,7 +70,8 @@ struct Thread : NonCopyable {
   Tracee tracee;
   bool rdtsc_faults = false;  // PR_SET_TSC
   bool cpuid_faults = false;  // ARCH_SET_CPUID
-  bool has_tried_rseq = false;
+  RseqState rseq;
+  std::atomic<Process::Dump> dump{};
   std::atomic<const SeccompFilter*> seccomp = nullptr;
   // A vfork child's exec leaves the parent's heap behind, so what it needs is freed with the thread.
   std::unique_ptr<PendingExec> exec;

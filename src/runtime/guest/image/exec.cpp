@@ -57,7 +57,7 @@ Inheritance inheritance_of(Thread& thread, const ProgramPath& where, int program
   inheritance.tool_exec_state = thread.tool_exec_state;
   inheritance.limits = thread.process->limits;
   inheritance.rdtsc_faults = thread.rdtsc_faults;
-  if (thread.machine.serves_ptrace) inheritance.signal_mask = thread.signals.mask;
+  if (thread.machine.is_scheduled_by_kernel) inheritance.signal_mask = thread.signals.mask;
   inheritance.trace_controls = thread.tracee.controls();
   inheritance.former_tid = thread.tid;
   const std::string path = where.path.empty() ? path_of(thread, program_fd) : where.path;

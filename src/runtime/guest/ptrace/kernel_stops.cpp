@@ -46,7 +46,7 @@ class KernelStop {
 
   Examined examine() {
     if (real_ptrace(PTRACE_GETREGS, tid_, 0, &host_) != 0) return {Outcome::NotOurs, code_};
-    if (!layout::is_runtimes({host_.rip}) || code_ == (SIGTRAP | 0x80)) return {Outcome::ForGuest, code_};
+    if (!layout::is_runtimes({host_.rip}) || code_ == (SIGTRAP | 0x80)) return outside_runtime();
     switch (code_ >> 8) {
       case 0: return at_signal();
       case PTRACE_EVENT_STOP: return at_event_stop();
@@ -69,6 +69,15 @@ class KernelStop {
   Examined resume(int signal, Outcome outcome) const {
     sys::call(SYS_ptrace, PTRACE_CONT, tid_, 0, signal);
     return {outcome};
+  }
+
+  // The program runs natively, or is about to dump its core.
+  Examined outside_runtime() const {
+    siginfo_t info{};
+    real_ptrace(PTRACE_GETSIGINFO, tid_, 0, &info);
+    const auto notice = Notice::in(info);
+    return notice && notice->kind == Notice::Kind::Injected ? resume(code_, Outcome::ResumedToStop)
+                                                            : Examined{Outcome::ForGuest, code_};
   }
 
   // A vfork's parent cannot stop later, nor a thread that dies. Both have the guest's registers at hand.
@@ -265,7 +274,7 @@ long wait_for_info(Thread& thread, Syscall call) {
 }  // namespace
 
 long sys_wait(Thread& thread, const Syscall& call) {
-  if (!thread.machine.serves_ptrace) return thread.perform(call);
+  if (!thread.machine.is_scheduled_by_kernel) return thread.perform(call);
   return call.number == SYS_wait4 ? wait_for_status(thread, call) : wait_for_info(thread, call);
 }
 

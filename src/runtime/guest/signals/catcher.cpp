@@ -4,6 +4,7 @@
 
 #include "base/fatal.h"
 #include "runtime/engine/guest_memory.h"
+#include "runtime/guest/core_dump.h"
 #include "runtime/guest/host_kernel.h"
 #include "runtime/guest/machine.h"
 #include "runtime/guest/ptrace/tracee.h"
@@ -97,8 +98,9 @@ bool is_caught_to_die(const Thread& thread, int signal) {
   constexpr auto kSpared =
       abi::SigSet::of({SIGCHLD, SIGCONT, SIGURG, SIGWINCH, SIGTSTP, SIGTTIN, SIGTTOU}) | abi::kUnblockable;
   // The kernel spares the first process of a pid namespace.
-  return kFaultSignals.has(signal) ||
-         (thread.machine.catches_fatal_signals && !kSpared.has(signal) && thread.process->pid != 1);
+  const bool is_wanted =
+      thread.machine.catches_fatal_signals || (thread.process->may_dump_core && kCoreSignals.has(signal));
+  return kFaultSignals.has(signal) || (is_wanted && !kSpared.has(signal) && thread.process->pid != 1);
 }
 
 abi::Sigaction host_action(const Thread& thread, int signal, const abi::Sigaction& action) {

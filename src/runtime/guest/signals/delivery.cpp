@@ -1,5 +1,6 @@
 #include "runtime/guest/signals/delivery.h"
 
+#include "runtime/guest/core_dump.h"
 #include "runtime/guest/lifetime.h"
 #include "runtime/guest/machine.h"
 #include "runtime/guest/ptrace/tracee.h"
@@ -52,7 +53,7 @@ bool enter_handler(Thread& thread, siginfo_t info, Sigaction action) {
     Sigaction old;
     exchange_action(thread, info.si_signo, &reset, old);
   }
-  if (!push_frame(thread, info, action)) return false;
+  if (!abort_critical_section(thread) || !push_frame(thread, info, action)) return false;
   SignalState& state = thread.signals;
   state.mask = state.blocked() | action.mask;
   if ((action.flags & SA_NODEFER) == 0) state.mask = state.mask | SigSet::of({info.si_signo});
@@ -111,12 +112,17 @@ void force_signal(Thread& thread, const siginfo_t& info) {
 
 void die_by_signal(Thread& thread, const siginfo_t& info) {
   thread.ending = {.signal = info.si_signo};
+  // The first process of a pid namespace would go on.
+  const bool dumps = thread.process->may_dump_core && kCoreSignals.has(info.si_signo) && thread.process->pid != 1;
+  if (dumps) gather_threads_for_dump(thread);
   prepare_process_end(thread);
   const Sigaction fatal;
   const SigSet others = SigSet::all().without(SigSet::of({info.si_signo}));
   thread.syscall(SYS_rt_sigaction, info.si_signo, &fatal, nullptr, sizeof(SigSet));
+  const siginfo_t marked = Notice{Notice::Kind::Injected}.put_in(info);
+  if (dumps) dump_core(thread, marked);
   thread.syscall(SYS_rt_sigprocmask, SIG_SETMASK, &others, nullptr, sizeof(SigSet));
-  queue_to_self(thread, Notice{Notice::Kind::Injected}.put_in(info));
+  queue_to_self(thread, marked);
   // The first process of a pid namespace cannot signal itself to death, but it does die of a fault.
   raise_exception(info.si_signo);
   thread.syscall(SYS_exit_group, 128 + info.si_signo);

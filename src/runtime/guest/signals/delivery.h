@@ -25,6 +25,9 @@ long sys_sigreturn(Thread& thread);
 // Builds a frame and points the registers at the handler. False if the frame cannot be written.
 bool push_frame(Thread& thread, const siginfo_t& info, const abi::Sigaction& action);
 
+// What a real rt_sigreturn needs to load the guest's registers. It points to `vectors`, which it takes.
+abi::Ucontext take_context(Thread& thread, x86::VectorState::Frame& vectors);
+
 // The frame that rt_sigreturn finds.
 std::optional<abi::Ucontext> read_frame(const Thread& thread);
 // Takes the registers and the alternate stack from it. False if it is damaged.

@@ -134,6 +134,13 @@ bool push_frame(Thread& thread, const siginfo_t& info, const abi::Sigaction& act
   return true;
 }
 
+abi::Ucontext take_context(Thread& thread, VectorState::Frame& vectors) {
+  take_vectors(thread, vectors);
+  // With AMX's tiles it fills `bytes`, and the kernel then loads only x87 and SSE.
+  if (vectors.size < vectors.bytes.size()) x86::put(vectors.bytes, vectors.size, XsaveDescription::kEndMagic);
+  return context_of(thread, {sys::word(vectors.bytes.data())});
+}
+
 std::optional<abi::Ucontext> read_frame(const Thread& thread) {
   return engine::read_guest<abi::Ucontext>({thread.cpu.registers[Reg::Rsp]});
 }

@@ -1,6 +1,7 @@
 #include "runtime/guest/signals/settings.h"
 
 #include "runtime/engine/guest_memory.h"
+#include "runtime/guest/core_dump.h"
 #include "runtime/guest/machine.h"
 #include "runtime/guest/ptrace/tracee.h"
 #include "runtime/guest/signals/catcher.h"
@@ -32,8 +33,10 @@ void adopt_signal_settings(Thread& thread, std::optional<SigSet> mask) {
 }
 
 void catch_fatal_signals(Thread& thread) {
-  if (!thread.machine.catches_fatal_signals) return;
+  const bool catches_all = thread.machine.catches_fatal_signals;
+  if (!catches_all && !thread.process->may_dump_core) return;
   for (int signal = 1; signal <= abi::kLastSignal; signal++) {
+    if (!catches_all && !kCoreSignals.has(signal)) continue;
     if (kFaultSignals.has(signal) || abi::kUnblockable.has(signal)) continue;
     const Sigaction action = action_for(thread, signal);
     if (action.handler != Sigaction::kDefault) continue;
@@ -43,11 +46,11 @@ void catch_fatal_signals(Thread& thread) {
 }
 
 bool expose_signal_settings(Thread& thread, bool keeps_runtime) {
-  if (thread.machine.serves_ptrace) {
+  if (thread.machine.is_scheduled_by_kernel) {
     if (!block_all_signals(thread)) return false;
     give_notices_to_kernel(thread, keeps_runtime);
   }
-  if (!(thread.machine.serves_ptrace && keeps_runtime) && !set_host_mask(thread, thread.signals.mask)) return false;
+  if (!(thread.machine.is_scheduled_by_kernel && keeps_runtime) && !set_host_mask(thread, thread.signals.mask)) return false;
   for (const int signal : kFaultSignalList) {
     const Sigaction action = action_for(thread, signal);
     if (action.handler == Sigaction::kIgnore) set_host_action(thread, signal, &action, nullptr);

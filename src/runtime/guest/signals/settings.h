@@ -7,7 +7,7 @@ namespace skidless::guest {
 
 // Takes over the mask and the fault signals' actions that an image has inherited.
 void adopt_signal_settings(Thread& thread, std::optional<abi::SigSet> mask);
-// Makes the kernel's actions follow Machine::catches_fatal_signals.
+// Makes the kernel's actions follow Machine::catches_fatal_signals and Process::may_dump_core.
 void catch_fatal_signals(Thread& thread);
 // Gives the kernel the guest's own, for an exec to inherit. False if the thread holds a signal. A runtime that
 // serves ptrace starts with all blocked, since a notice would kill it before it has its handler.

@@ -170,15 +170,6 @@ long sys_pkey_alloc(Thread& thread, const Syscall& call) {
                              : thread.perform(call);
 }
 
-// glibc offers an area in each thread's control block, and does without. That is not worth a line in every
-// report.
-long sys_rseq(Thread& thread, const Syscall& call) {
-  const bool is_near_thread_pointer = call.args[0] - thread.cpu.registers.fs_base + kPageSize < 2 * kPageSize;
-  if (!std::exchange(thread.has_tried_rseq, true) && is_near_thread_pointer) return -ENOSYS;
-  return refuse(thread, "rseq", "the kernel would look for critical sections at the cache's addresses",
-                ENOSYS);
-}
-
 long refuse_shadow_stack(Thread& thread, int error) {
   return refuse(thread, "a shadow stack", "it would hold the cache's addresses", error);
 }

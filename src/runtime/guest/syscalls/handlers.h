@@ -16,7 +16,6 @@ void make_rdtsc_fault(Thread& thread);
 long sys_arch_prctl(Thread& thread, const Syscall& call);
 long sys_prctl(Thread& thread, const Syscall& call);
 long sys_pkey_alloc(Thread& thread, const Syscall& call);
-long sys_rseq(Thread& thread, const Syscall& call);
 long refuse_shadow_stack(Thread& thread, int error);
 long sys_personality(Thread& thread, const Syscall& call);
 long sys_ptrace(Thread& thread, const Syscall& call);

@@ -43,12 +43,12 @@ bool changes_mappings(const Syscall& call) {
 
 // A tracee that we serve protects no code.
 bool writes_to_other_process(const Thread& thread, const Syscall& call) {
-  const bool serves_ptrace = thread.machine.serves_ptrace;
+  const bool is_scheduled_by_kernel = thread.machine.is_scheduled_by_kernel;
   if (call.number == SYS_ptrace)
-    return !serves_ptrace && (call.args[0] == PTRACE_POKETEXT || call.args[0] == PTRACE_POKEDATA);
+    return !is_scheduled_by_kernel && (call.args[0] == PTRACE_POKETEXT || call.args[0] == PTRACE_POKEDATA);
   const auto pid = static_cast<int>(call.args[0]);
   return call.number == SYS_process_vm_writev && pid != sys::call(SYS_getpid) &&
-         !(serves_ptrace && StoppedThread::reported(pid));
+         !(is_scheduled_by_kernel && StoppedThread::reported(pid));
 }
 
 }  // namespace
