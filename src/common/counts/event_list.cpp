@@ -73,15 +73,54 @@ std::optional<Error> check_modifiers(std::string_view modifiers, std::string_vie
   return std::nullopt;
 }
 
+constexpr std::string_view kAskPerf = "count it with `perf stat`";
+constexpr std::string_view kSeeList = "choose one that `skidless list` shows";
+
+std::optional<Error> lacking_event(std::string_view spelling) {
+  const std::string name = lower_case(spelling);
+  const auto lack = [&](std::string_view cause, std::string_view remedy) {
+    return Error{.what = fmt::format("cannot count '{}'", spelling),
+                 .cause = fmt::format("it is an event of perf's that skidless lacks: {}", cause),
+                 .remedy = std::string(remedy)};
+  };
+  const auto starts_as = [&](std::initializer_list<std::string_view> starts) {
+    return std::ranges::any_of(starts, [&](std::string_view start) { return name.starts_with(start); });
+  };
+  const std::string_view bare = std::string_view(name).substr(0, name.find(':'));
+  if (starts_as({"cpu-clock", "task-clock", "duration_time", "user_time", "system_time"}))
+    return lack("it is a time, and no count",
+                "`stat` prints the times anyway, and `skidless profile -e cpu-clock` samples by time, with "
+                "no other event");
+  if (bare == "cs" || starts_as({"page-faults", "faults", "minor-faults", "major-faults", "alignment-faults",
+                                 "emulation-faults", "context-switches", "cgroup-switches", "cpu-migrations",
+                                 "migrations", "bpf-output", "dummy", "mem:"}))
+    return lack("only the kernel sees it", kAskPerf);
+  if (starts_as(
+          {"bus-cycles", "ref-cycles", "stalled-cycles-", "idle-cycles-", "topdown-", "slots", "node-"}) ||
+      name.find("-prefetch") != std::string::npos || name.find("-speculative-") != std::string::npos)
+    return lack("no model has that part of a CPU", kSeeList);
+  if (bare.find_first_of("/.") != std::string_view::npos ||
+      (bare.size() > 1 && bare[0] == 'r' &&
+       bare.find_first_not_of("0123456789abcdef", 1) == std::string_view::npos))
+    return lack("it belongs to one kind of hardware",
+                "choose one that `skidless list` shows, or try it with `skidless run -- perf stat`");
+  if (name.find_first_not_of(std::string(kHarmlessModifiers) + "k:", bare.size()) != std::string::npos)
+    return lack("it is a tracepoint, which only the kernel sees", kAskPerf);
+  return std::nullopt;
+}
+
 Result<Event> parse_event(std::string_view spelling) {
   if (const Match whole = nearest_event(spelling); whole.distance == 0) return whole.event;
   const size_t colon = spelling.rfind(':');
   const std::string_view name = spelling.substr(0, colon);
   const Match match = nearest_event(name);
   if (match.distance != 0) {
+    if (auto error = lacking_event(spelling)) return *error;
+    const bool is_near = match.distance <= name.size() / 3 + 1;
     return Error{.what = fmt::format("unknown event '{}'", spelling),
                  .cause = "skidless counts only the events that `skidless list` shows",
-                 .remedy = fmt::format("did you mean '{}'?", info(match.event).name)};
+                 .remedy = is_near ? fmt::format("did you mean '{}'?", info(match.event).name)
+                                   : std::string(kSeeList)};
   }
   if (auto error = check_modifiers(spelling.substr(colon + 1), spelling)) return *error;
   return match.event;

@@ -52,7 +52,17 @@ TEST(EventList, ListsARepeatedEventOnceInItsFirstSpelling) {
 TEST(EventList, SuggestsTheNearestEvent) {
   EXPECT_THAT(complaint_about("instrutcions"), HasSubstr("did you mean 'instructions'?"));
   EXPECT_THAT(complaint_about("calls,taken:u"), HasSubstr("did you mean 'taken-branches'?"));
-  EXPECT_THAT(complaint_about("branch-misses"), HasSubstr("did you mean 'branches'?"));
+  EXPECT_THAT(complaint_about("branch-mises"), HasSubstr("did you mean 'branch-misses'?"));
+  EXPECT_THAT(complaint_about("temperature"), testing::Not(HasSubstr("did you mean")));
+}
+
+TEST(EventList, SaysThatItLacksOneOfPerfs) {
+  for (const char* name :
+       {"cs", "faults", "page-faults:u", "task-clock", "stalled-cycles-frontend", "LLC-prefetches",
+        "node-loads", "r01c2", "cpu/event=0x3c/", "uops_issued.any", "sched:sched_switch"}) {
+    EXPECT_THAT(complaint_about(name), HasSubstr("an event of perf's that skidless lacks")) << name;
+    EXPECT_THAT(complaint_about(name), testing::Not(HasSubstr("did you mean"))) << name;
+  }
 }
 
 TEST(EventList, RefusesKernelModeAndUnknownModifiers) {
