@@ -25,6 +25,7 @@ enum class Feature : uint8_t {
   EventNames = 12,
   BranchStack = 15,
   Groups = 17,
+  SampleTimes = 21,
 };
 
 struct Section {
@@ -101,6 +102,7 @@ std::map<Feature, Bytes> encode(const Features& features, std::span<const NamedA
   sections[Feature::CommandLine].count(features.command_line.size());
   for (const std::string& word : features.command_line) sections[Feature::CommandLine].text(word);
   sections[Feature::EventNames] = event_names(events);
+  sections[Feature::SampleTimes].put(features.sample_times);
   if ((events[0].attr.sample_type & PERF_SAMPLE_BRANCH_STACK) != 0) sections[Feature::BranchStack] = {};
   if (features.is_one_group && events.size() > 1) {
     Bytes& groups = sections[Feature::Groups];

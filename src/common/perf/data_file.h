@@ -1,6 +1,7 @@
 // Writes a perf.data file as a stream. Whenever it stops, what is on disk is a valid file.
 #pragma once
 
+#include <array>
 #include <string>
 #include <vector>
 
@@ -24,6 +25,8 @@ struct Features {
   std::vector<std::string> command_line;
   std::vector<BuildId> build_ids;
   bool is_one_group = false;
+  // Of the first sample and the last.
+  std::array<uint64_t, 2> sample_times{};
 };
 
 class DataFile {

@@ -120,6 +120,8 @@ void PerfExport::add(const samples::Ended& ended) {
 
 void PerfExport::add_sample(size_t event) {
   origin_.id = event + 1;
+  if (first_sample_time_ == 0) first_sample_time_ = origin_.time;
+  last_sample_time_ = origin_.time;
   sample_.exact_ip = true;
   file_.add(perf::sample_record(file_.attr(event), origin_, sample_));
 }
@@ -147,7 +149,9 @@ void PerfExport::add(const samples::Counted& counted) {
 }
 
 void PerfExport::finish(const Modules& modules, std::vector<std::string> command_line) {
-  perf::Features features{.command_line = std::move(command_line), .is_one_group = settings_.reads_group};
+  perf::Features features{.command_line = std::move(command_line),
+                          .is_one_group = settings_.reads_group,
+                          .sample_times = {first_sample_time_, last_sample_time_}};
   // perf knows a file by its path alone, so of several builds it gets the last.
   std::map<std::string, std::vector<uint8_t>> ids;
   for (const Module& module : modules.all()) {

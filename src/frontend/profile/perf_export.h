@@ -32,6 +32,8 @@ class PerfExport {
   perf::DataFile file_;
   perf::Origin origin_;
   perf::Sample sample_;
+  uint64_t first_sample_time_ = 0;
+  uint64_t last_sample_time_ = 0;
   std::map<std::pair<std::string, std::string>, bool> is_unchanged_;
   // perf subtracts each read of a group from the one before, whichever thread that came from.
   std::array<uint64_t, counts::kEventCount> group_totals_{};

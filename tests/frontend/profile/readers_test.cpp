@@ -49,6 +49,11 @@ TEST_F(Readers, PerfShowsTheCallers) {
   }
 }
 
+TEST_F(Readers, PerfTakesAShareOfTheTime) {
+  profile({"-c", "10007"}, {build("split.c")});
+  EXPECT_THAT(perf({"report", "--stdio", "--time", "50%-100%"}), HasSubstr("[.] busy"));
+}
+
 TEST_F(Readers, CallgrindAnnotateShowsTheCallers) {
   profile({"-c", "10007", "--callgrind", "calls"}, {build("split.c")});
   const std::string text = callgrind_annotate({"--inclusive=yes", "--tree=both", "--threshold=100"});
