@@ -44,9 +44,9 @@ function(carry_libraries prefix)
   endforeach()
 endfunction()
 
-# The runtime has these linked in.
+# The executables have these linked in.
 function(carry_static_licences prefix)
-  foreach(library libc.a libZydis.so libzstd.a)
+  foreach(library libc.a libiberty.a libZydis.so libzstd.a)
     carry_licence("${prefix}/share/doc/skidless" ${library})
   endforeach()
 endfunction()

@@ -27,7 +27,8 @@ FunctionTree::FunctionTree(const Profile& profile, size_t event) {
   }
   const auto order = [&](NodeId id) {
     const Function& function = profile.names.functions[nodes_[id].function];
-    return std::tie(function.name, function.object, function.kind, profile.names.files[function.file]);
+    return std::tie(function.name, function.object, function.kind, profile.names.files[function.file],
+                    function.line);
   };
   for (Node& node : nodes_) std::ranges::sort(node.children, {}, order);
 }

@@ -47,9 +47,10 @@ class Namer {
   }
 
   // An inlined function is described once in each unit that uses it, and a program may be built twice.
+  // The closures of one Rust function differ in nothing but their lines.
   FunctionId function(Function wanted) {
     const auto [entry, is_new] =
-        functions_.try_emplace({wanted.kind, wanted.name, wanted.object, wanted.file},
+        functions_.try_emplace({wanted.kind, wanted.name, wanted.object, wanted.file, wanted.line},
                                static_cast<FunctionId>(names_.functions.size()));
     if (is_new) names_.functions.push_back(std::move(wanted));
     return entry->second;
@@ -107,7 +108,7 @@ class Namer {
   Names names_;
   std::vector<Known> known_;
   std::unordered_map<std::string_view, FileId> files_;
-  std::map<std::tuple<Function::Kind, std::string, std::string, FileId>, FunctionId> functions_;
+  std::map<std::tuple<Function::Kind, std::string, std::string, FileId, uint32_t>, FunctionId> functions_;
   std::map<uint32_t, symbols::PerfMap> maps_;
   std::set<std::string> unread_;
   std::vector<symbols::SourceFrame> source_frames_;

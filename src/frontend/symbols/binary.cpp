@@ -38,6 +38,7 @@ std::unique_ptr<Binary> Binary::open(const Fd& file, const std::string& path,
 
 Binary::~Binary() {
   unwinding_.reset();
+  expanded_dwarf_.reset();
   dwfl_end(session_);
 }
 
@@ -57,10 +58,27 @@ std::vector<uint8_t> Binary::build_id() const {
 
 const FunctionTable& Binary::functions() { return functions_ ? *functions_ : functions_.emplace(module_); }
 
+// Null if there are none. libdwfl has found the debug file by now, but does not hand it out.
+Dwarf* Binary::read_zstd_debug_sections() {
+  GElf_Addr bias = 0;
+  Elf* elf = dwfl_module_getelf(module_, &bias);
+  const char* debug_path = nullptr;
+  dwfl_module_info(module_, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr, &debug_path);
+  if (debug_path != nullptr) {
+    const Fd file(sys::call(SYS_open, debug_path, O_RDONLY | O_CLOEXEC));
+    debug_file_.reset(elf = elf_begin(file.get(), ELF_C_READ_MMAP_PRIVATE, nullptr));
+    elf_cntl(elf, ELF_C_FDREAD);
+  }
+  expanded_ = expand_zstd_sections(elf);
+  if (!expanded_.empty()) expanded_dwarf_.reset(dwarf_begin_elf(elf, DWARF_C_READ, nullptr));
+  return expanded_dwarf_.get();
+}
+
 SourceIndex& Binary::sources() {
   if (sources_) return *sources_;
   Dwarf_Addr bias = 0;
   Dwarf* dwarf = dwfl_module_getdwarf(module_, &bias);
+  if (Dwarf* whole = read_zstd_debug_sections()) dwarf = whole;
   return sources_.emplace(dwarf, bias);
 }
 

@@ -12,6 +12,7 @@
 #include "frontend/symbols/function_table.h"
 #include "frontend/symbols/source_index.h"
 #include "frontend/symbols/unwind_table.h"
+#include "frontend/symbols/zstd_sections.h"
 
 namespace skidless::symbols {
 
@@ -35,12 +36,18 @@ class Binary : NonCopyable {
   UnwindTable& unwinding();
 
  private:
+  Dwarf* read_zstd_debug_sections();
+
   std::string search_path_;
   char* search_path_text_ = nullptr;
   Dwfl_Callbacks callbacks_{};
   Dwfl* session_ = nullptr;
   Dwfl_Module* module_ = nullptr;
   std::vector<GElf_Phdr> segments_;
+  // For those sections.
+  std::unique_ptr<Elf, int (*)(Elf*)> debug_file_{nullptr, elf_end};
+  SectionContents expanded_;
+  std::unique_ptr<Dwarf, int (*)(Dwarf*)> expanded_dwarf_{nullptr, dwarf_end};
   std::optional<FunctionTable> functions_;
   std::optional<SourceIndex> sources_;
   std::optional<UnwindTable> unwinding_;

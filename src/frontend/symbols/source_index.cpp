@@ -6,13 +6,8 @@
 #include <filesystem>
 #include <utility>
 
-#include "frontend/symbols/demangle.h"
-
 namespace skidless::symbols {
 namespace {
-
-// Only a broken file nests deeper.
-constexpr int kMaxDepth = 500;
 
 std::optional<uint64_t> number_in(Dwarf_Attribute* attribute) {
   Dwarf_Word number = 0;
@@ -119,21 +114,18 @@ SourceLine SourceIndex::line_named_by(Dwarf_Die& die, unsigned file_attribute, u
   return {full_path(unit, dwarf_filesrc(files, *file, nullptr, nullptr)), static_cast<uint32_t>(*line)};
 }
 
+SourceLine SourceIndex::declaration_of(const Dwarf_Die& function) {
+  Dwarf_Die placed = declarations_.placed(function);
+  return line_named_by(placed, DW_AT_decl_file, DW_AT_decl_line);
+}
+
 const SourceFunction& SourceIndex::function_of(Dwarf_Die& call) {
   Dwarf_Attribute attribute;
   Dwarf_Die origin;
   if (dwarf_formref_die(dwarf_attr(&call, DW_AT_abstract_origin, &attribute), &origin) == nullptr)
     origin = call;
   const auto [entry, is_new] = functions_.try_emplace(origin.addr);
-  if (!is_new) return entry->second;
-  const auto text = [&](unsigned name) {
-    return dwarf_formstring(dwarf_attr_integrate(&origin, name, &attribute));
-  };
-  // In C, a linkage name is an alias for the linker's use.
-  const char* name = text(DW_AT_linkage_name);
-  if (name == nullptr || !std::string_view(name).starts_with("_Z")) name = text(DW_AT_name);
-  entry->second = {demangled(name != nullptr ? name : "[unnamed]"),
-                   line_named_by(origin, DW_AT_decl_file, DW_AT_decl_line)};
+  if (is_new) entry->second = {declarations_.name_of(origin), declaration_of(origin)};
   return entry->second;
 }
 
@@ -163,7 +155,7 @@ SourceLine SourceIndex::declaration_at(uint64_t address) {
   for (auto index = innermost(unit->spans, address); index;) {
     Scope& scope = unit->scopes[*index];
     index = scope.caller;
-    if (!index) declared = line_named_by(scope.die, DW_AT_decl_file, DW_AT_decl_line);
+    if (!index) declared = declaration_of(scope.die);
   }
   return declared.file.empty() ? line_at(*unit, address) : declared;
 }

@@ -8,6 +8,8 @@
 #include <unordered_map>
 #include <vector>
 
+#include "frontend/symbols/declarations.h"
+
 namespace skidless::symbols {
 
 // The text belongs to the index.
@@ -63,11 +65,13 @@ class SourceIndex {
   std::string_view full_path(Dwarf_Die& unit, const char* file);
   SourceLine line_at(Unit& unit, uint64_t address);
   SourceLine line_named_by(Dwarf_Die& die, unsigned file_attribute, unsigned line_attribute);
+  SourceLine declaration_of(const Dwarf_Die& function);
   const SourceFunction& function_of(Dwarf_Die& call);
 
   uint64_t bias_;
   std::vector<Unit> units_;
   std::vector<Span> unit_spans_;
+  Declarations declarations_;
   std::unordered_map<const char*, std::string> paths_;
   std::unordered_map<const void*, SourceFunction> functions_;
 };

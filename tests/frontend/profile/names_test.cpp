@@ -37,6 +37,46 @@ TEST_F(Names, AreDemangledAlsoWhenInlined) {
             0U);
 }
 
+TEST_F(Names, EachInlinedLambdaIsARowWithItsLine) {
+  dir.write("lambdas.cpp", R"(volatile long sink;
+      template <typename Step> static inline void repeat(int times, Step step) { while (times--) step(); }
+      int main() {
+        repeat(30000, [] { sink = sink * 3 + 1; });
+        repeat(10000, [] { sink = sink * 5 + 1; });
+      })");
+  shell("g++ -O2 -g -static lambdas.cpp -o lambdas");
+  const Outcome outcome = profile({"-c", "101"}, {"./lambdas"});
+  for (const int line : {4, 5}) {
+    EXPECT_THAT(outcome.err,
+                ContainsRegex(fmt::format(
+                    R"(main::\{{lambda@{0}:[0-9]+\}}::operator\(\) \(inlined\) +lambdas.cpp:{0})", line)));
+  }
+}
+
+TEST_F(Names, OfRustHaveNoHashes) {
+  dir.write("mill.rs", R"(
+      #[inline(always)] fn turn(n: u64) -> u64 { n.wrapping_mul(n) ^ (n >> 3) }
+      #[inline(never)] fn grind(times: u64) -> u64 { let mut n = times; for _ in 0..times { n = turn(n) + 1 } n }
+      fn main() { println!("{}", grind(100000 + std::env::args().count() as u64)) })");
+  for (const char* scheme : {"", "-Csymbol-mangling-version=v0"}) {
+    shell("/usr/bin/rustc -O -g $1 mill.rs", {scheme});
+    EXPECT_GT(count_in(stacks_of({"-c", "1009"}, {"./mill"}), "mill::main;mill::grind;mill::turn"), 0U)
+        << scheme;
+    const Outcome outcome = run({skidless_path(), "stat", "--by-function", "./mill"}, in_directory());
+    EXPECT_THAT(outcome.err, HasSubstr(" mill::grind\n")) << scheme;
+  }
+}
+
+TEST_F(Names, ComeFromSectionsThatZstdHasCompressed) {
+  build("split.c", "-O2 -g -Wl,--compress-debug-sections=zstd");
+  shell("readelf -t split | grep -q ZSTD");
+  EXPECT_GT(count_in(stacks_of({}, {"./split"}), "often;busy;scramble"), 0U);
+  shell(
+      "objcopy --only-keep-debug --compress-debug-sections=zstd split split.debug; strip split; "
+      "objcopy --add-gnu-debuglink=split.debug split");
+  EXPECT_GT(count_in(stacks_of({}, {"./split"}), "often;busy;scramble"), 0U);
+}
+
 TEST_F(Names, AStrippedFunctionIsItsFilePlusItsOffset) {
   build("split.c");
   shell("nm split | sed -n 's/^0*\\(.*\\) T busy$/\\1/p' >offset; strip split");
