@@ -176,6 +176,10 @@ void DataFile::finish(const Features& features) {
   }
   table.append(contents);
   if (write_at(end_, table)) write_header(std::exchange(end_, end_ + table.size()), present);
+}
+
+void DataFile::close(std::span<const std::byte> appendix) {
+  if (write_at(end_, appendix)) end_ += appendix.size();
   // A network file system may tell of a failure only now.
   if (const long error = sys::call(SYS_close, fd_.release()); error_ == 0) error_ = error;
 }

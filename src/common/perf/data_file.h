@@ -39,6 +39,8 @@ class DataFile {
   void add(const Record& record);
   void flush();
   void finish(const Features& features);
+  // Comes after that. perf takes no notice of `appendix`.
+  void close(std::span<const std::byte> appendix);
 
   // The first failure, as a negative errno. The file then ends with the records before it.
   long error() const { return error_; }

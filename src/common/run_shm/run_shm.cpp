@@ -200,10 +200,11 @@ Result<std::vector<ThreadCounts>> RunShm::read_threads(int fd) const {
   if (taken == 0) return threads;
   const auto mapping = Mapping::shared(fd, offset_of(0), taken * sizeof(counts::Slot));
   if (!mapping) return mapping.error();
-  for (const counts::Slot& slot : std::span(reinterpret_cast<const counts::Slot*>(mapping->data()), taken)) {
+  for (SlotIndex index = 0; index < taken; index++) {
+    const counts::Slot& slot = reinterpret_cast<const counts::Slot*>(mapping->data())[index];
     if (slot.state == counts::Slot::State::Unused) continue;
-    threads.push_back(
-        {slot.pid, slot.tid, slot.process, std::string(text_of(slot.name)), slot.state, slot.collected()});
+    threads.push_back({slot.pid, slot.tid, slot.process, std::string(text_of(slot.name)), slot.state,
+                       slot.collected(), index});
   }
   return threads;
 }

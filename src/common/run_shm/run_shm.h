@@ -89,6 +89,8 @@ struct Note {
   uint32_t times = 1;
 };
 
+using SlotIndex = uint32_t;
+
 struct ThreadCounts {
   int pid;
   int tid;
@@ -96,9 +98,9 @@ struct ThreadCounts {
   std::string name;
   counts::Slot::State state;
   counts::Counts counts;
+  SlotIndex slot = 0;
 };
 
-using SlotIndex = uint32_t;
 using NoteIndex = uint32_t;
 
 // A thread's slot, mapped behind a page or more of private memory. So one base address reaches both the

@@ -57,6 +57,13 @@ struct Mapped {
   }
 };
 
+// More of the process's perf map. It can end in mid-line.
+struct JitNames {
+  std::string text;
+
+  static auto fields(auto& r) { return std::tie(r.text); }
+};
+
 // In a call chain, marks where a signal came: the address of an instruction, and not of one behind a call.
 inline constexpr uint64_t kInterrupted = uint64_t{1} << 63;
 
@@ -65,9 +72,11 @@ inline constexpr uint64_t kInterrupted = uint64_t{1} << 63;
 struct Sampled {
   uint32_t event = 0;  // an index into the settings' events
   perf::Sample sample;
+  // Time can also pass on the program's behalf.
+  enum class Spent : uint8_t { InProgram, InKernel, InSkidless } spent = Spent::InProgram;
 
   static auto fields(auto& r) {
-    return std::tie(r.event, r.sample.ip, r.sample.period, r.sample.values, r.sample.callchain,
+    return std::tie(r.event, r.spent, r.sample.ip, r.sample.period, r.sample.values, r.sample.callchain,
                     r.sample.branches, r.sample.stack, r.sample.registers);
   }
 };
@@ -146,7 +155,7 @@ struct ImageEnded {};
 
 struct Message {
   Sender sender;
-  std::variant<Started, Named, Mapped, Sampled, Counted, ArcFound, ArcsCounted, ContextsCounted,
+  std::variant<Started, Named, Mapped, JitNames, Sampled, Counted, ArcFound, ArcsCounted, ContextsCounted,
                EntriesWanted, Dumped, Loaded, Ended, ImageEnded>
       body;
 

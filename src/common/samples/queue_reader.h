@@ -21,6 +21,7 @@ class QueueReader {
   void read(const std::function<void(const Message&)>& take);
   // Gives at most kLongestAnswer of them.
   void answer(uint32_t queue, std::span<const GuestAddr> addresses) const;
+  void set_paused(bool is_paused) const { header().is_paused = is_paused; }
   // From now on, writers drop what they have to say.
   void close() const;
 

@@ -18,7 +18,8 @@ struct SharedHeader {
   uint32_t ring_size;  // a power of two
   std::atomic<uint32_t> queues_in_use;
   std::atomic<uint32_t> images;
-  std::atomic<bool> closed;  // nobody reads any more
+  std::atomic<bool> closed;     // nobody reads any more
+  std::atomic<bool> is_paused;  // samples are dropped
   alignas(64) std::atomic<uint32_t> wake_futex;
   alignas(64) std::atomic<uint64_t> messages;
 };

@@ -40,6 +40,8 @@ struct Settings {
   // With that: also the calls, and each chain of functions.
   bool counts_calls = false;
   bool keeps_contexts = false;
+  // If it is not 0, the one event is only counted, and samples come after so many nanoseconds of CPU time.
+  uint64_t time_period = 0;
   // The periods are the means that a long thread comes to. Each is drawn anew, from a fixed seed.
   bool varies_periods = false;
   // Each sample of the first event reads them all.

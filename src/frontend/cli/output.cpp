@@ -3,11 +3,13 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <poll.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <climits>
 
+#include "base/number.h"
 #include "frontend/launch/signals.h"
 
 namespace skidless::cli {
@@ -35,17 +37,18 @@ bool names_file_of(const std::string& path, int fd) {
 }
 
 // Signals are blocked once a program has run. Only a reader that makes us wait lets these through.
-void wait_for_room(int fd) {
-  constexpr launch::SignalSet kBlocked =
-      ~(launch::only(SIGHUP) | launch::only(SIGINT) | launch::only(SIGQUIT) | launch::only(SIGTERM) |
-        launch::only(SIGTSTP));
+constexpr launch::SignalSet kBlockedAfterRun =
+    ~(launch::only(SIGHUP) | launch::only(SIGINT) | launch::only(SIGQUIT) | launch::only(SIGTERM) |
+      launch::only(SIGTSTP));
+
+void wait_for_room(int fd, launch::SignalSet blocked) {
   pollfd polled{.fd = fd, .events = POLLOUT};
-  sys::call(SYS_ppoll, &polled, 1, nullptr, &kBlocked, sizeof kBlocked);
+  sys::call(SYS_ppoll, &polled, 1, nullptr, &blocked, sizeof blocked);
 }
 
-long write_all(int fd, std::string_view text) {
+long write_all(int fd, std::string_view text, launch::SignalSet blocked) {
   while (!text.empty()) {
-    wait_for_room(fd);
+    wait_for_room(fd, blocked);
     const long written = sys::call(SYS_write, fd, text.data(), std::min<size_t>(text.size(), PIPE_BUF));
     // The program may have made a stream that we share non-blocking.
     if (written == -EAGAIN || written == -EINTR) continue;
@@ -82,9 +85,15 @@ Output::~Output() {
   if (kind_ == Kind::NewFile && names_file_of(name_, fd_.get())) unlink(name_.c_str());
 }
 
+void Output::write_early(std::string_view text) {
+  if (early_error_ == 0 && kind_ != Kind::Stream) early_error_ = empty_file();
+  kind_ = Kind::Stream;
+  if (early_error_ == 0) early_error_ = write_all(fd_.get(), text, launch::kAllSignals);
+}
+
 Result<> Output::write(std::string_view text) {
-  long error = kind_ == Kind::Stream ? 0 : empty_file();
-  if (error == 0) error = write_all(fd_.get(), text);
+  long error = kind_ == Kind::Stream ? early_error_ : empty_file();
+  if (error == 0) error = write_all(fd_.get(), text, kBlockedAfterRun);
   // A network file system may tell of a failure only now.
   if (error == 0) error = sys::call(SYS_close, fd_.release());
   if (error != 0) return cannot_write(name_, error);
@@ -97,6 +106,16 @@ long Output::empty_file() {
   // The program has removed or replaced the file, as `make clean` might.
   fd_ = open_for_writing(name_, O_CREAT | O_TRUNC | O_NONBLOCK);
   return fd_ ? 0 : fd_.get();
+}
+
+size_t width_for(int fd) {
+  constexpr size_t kUsual = 120;
+  constexpr size_t kLeast = 60;
+  winsize terminal{};
+  ioctl(fd, TIOCGWINSZ, &terminal);
+  const char* chosen = getenv("COLUMNS");
+  const size_t width = parse_number<uint16_t>(chosen != nullptr ? chosen : "").value_or(terminal.ws_col);
+  return width == 0 ? kUsual : std::max(width, kLeast);
 }
 
 Result<report::Ending> ending_after(const Result<>& written, report::Ending program) {

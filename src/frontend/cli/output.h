@@ -21,11 +21,14 @@ class Output {
   Output(Output&& other) noexcept
       : fd_(std::move(other.fd_)),
         name_(std::move(other.name_)),
-        kind_(std::exchange(other.kind_, Kind::Stream)) {}
+        kind_(std::exchange(other.kind_, Kind::Stream)),
+        early_error_(other.early_error_) {}
   Output& operator=(Output&&) = delete;
   ~Output();
 
-  // Call it once, with all of the text.
+  // For text that comes while the program runs. A failure is told by `write`.
+  void write_early(std::string_view text);
+  // Call it once, with all of the rest.
   Result<> write(std::string_view text);
 
  private:
@@ -37,7 +40,11 @@ class Output {
   Fd fd_;
   std::string name_;
   Kind kind_;
+  long early_error_ = 0;
 };
+
+// In characters: $COLUMNS, or else that of the terminal at `fd`, or else a usual one.
+size_t width_for(int fd);
 
 // How to end, given how the program did and whether its report could be written.
 Result<report::Ending> ending_after(const Result<>& written, report::Ending program);

@@ -63,6 +63,7 @@ std::unique_ptr<Subcommand> make_list();
 std::unique_ptr<Subcommand> make_profile();
 std::unique_ptr<Subcommand> make_record();
 std::unique_ptr<Subcommand> make_replay();
+std::unique_ptr<Subcommand> make_report();
 std::unique_ptr<Subcommand> make_run();
 std::unique_ptr<Subcommand> make_serve();
 std::unique_ptr<Subcommand> make_stat();

@@ -39,7 +39,8 @@ Result<std::vector<report::Task>> read_task_counts(const run_shm::RunShm& shm, i
                      .name = std::move(thread.name),
                      .counts = thread.counts,
                      .approximate = is_dead && thread.state == State::Running,
-                     .running = !is_dead && thread.state != State::Ended});
+                     .running = !is_dead && thread.state != State::Ended,
+                     .slot = thread.slot});
   }
   return tasks;
 }

@@ -164,7 +164,7 @@ std::string callgrind(const Profile& profile) {
     const counts::EventInfo& info = counts::info(event.named.event);
     if (info.modelled) text += fmt::format("desc: Model: {} is a model, not a measurement\n", info.name);
     // An event's name is letters and digits.
-    std::ranges::remove_copy(info.name, std::back_inserter(style.event_names.emplace_back()), '-');
+    std::ranges::remove_copy(event.name(), std::back_inserter(style.event_names.emplace_back()), '-');
   }
   return text + CallgrindWriter(profile, std::move(style)).callgrind();
 }

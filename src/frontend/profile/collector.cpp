@@ -33,8 +33,12 @@ void Collector::add(const samples::Sender& sender, const samples::Named& named) 
 void Collector::add(const samples::Sender& sender, const samples::Mapped& mapped) {
   if ((mapped.file.protection & PROT_EXEC) == 0) return;
   Image& image = images_[sender.image];
-  image.map.add(mapped.file.range, {modules_.of(mapped, sender.task.pid), mapped.file.offset});
+  image.map.add(mapped.file.range, {modules_.of(mapped, sender.image), mapped.file.offset});
   image.map_changes++;
+}
+
+void Collector::add(const samples::Sender& sender, const samples::JitNames& names) {
+  modules_.add_jit_names(sender.image, names.text);
 }
 
 void Collector::add(const samples::Sender& sender, const samples::Ended& /*ended*/) {
@@ -79,8 +83,12 @@ void Collector::add(const samples::Sender& sender, const samples::Sampled& sampl
     unwind(sample, image.map, modules_, unwound_);
     chain = unwound_;
   }
-  const NodeId node =
+  NodeId node =
       node_of(image, image.threads[sender.task.tid], chain.empty() ? std::span(&sample.ip, 1) : chain);
+  if (sampled.spent != samples::Sampled::Spent::InProgram)
+    node = tree_.child(
+        node,
+        {modules_.label(sampled.spent == samples::Sampled::Spent::InKernel ? "[kernel]" : "[skidless]")});
   samples_[sampled.event]++;
   tree_.count(node, sampled.event) += sample.period;
   for (size_t member = 1; member < sample.values.size(); member++)

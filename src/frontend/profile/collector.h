@@ -55,6 +55,7 @@ class Collector {
   void add(const samples::Sender& /*sender*/, const auto& /*other*/) {}
   void add(const samples::Sender& sender, const samples::Named& named);
   void add(const samples::Sender& sender, const samples::Mapped& mapped);
+  void add(const samples::Sender& sender, const samples::JitNames& names);
   void add(const samples::Sender& sender, const samples::Sampled& sampled);
   void add(const samples::Sender& sender, const samples::Counted& counted);
   void add(const samples::Sender& sender, const samples::ArcFound& found);

@@ -99,7 +99,7 @@ std::vector<Box> boxes_of(const Profile& profile, const FunctionTree& tree) {
 // The name has the first line to itself.
 std::string tooltip(const Profile& profile, const Box& box, const std::string& name, double share) {
   std::string text = fmt::format("{}\n{} {}, {:.2f}%", name, report::with_commas(box.count),
-                                 counts::info(profile.events[0].named.event).name, 100 * share);
+                                 profile.events[0].name(), 100 * share);
   if (const Function* function = box.function) {
     if (function->file != kNoFile)
       text += fmt::format("\n{}:{}", printable(profile.names.files[function->file]), function->line);
@@ -137,7 +137,7 @@ std::string flame_graph(const Profile& profile) {
   const size_t height = kTop + rows * kRowHeight + kBottom;
   const counts::EventInfo& event = counts::info(profile.events[0].named.event);
   const std::string heading =
-      fmt::format("{}{} of {}", event.modelled ? "modelled " : "", event.name, profile.command);
+      fmt::format("{}{} of {}", event.modelled ? "modelled " : "", profile.events[0].name(), profile.command);
   std::string frames;
   for (const Box& box : boxes) frames += element_of(profile, box, tree.total(), rows);
   return fmt::format(R"svg(<?xml version="1.0" encoding="UTF-8"?>

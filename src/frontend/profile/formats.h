@@ -9,8 +9,10 @@
 
 namespace skidless::profile {
 
-// The hottest functions of each event.
-std::string table(const Profile& profile);
+// Python's or JavaScript's, which runs any function of the program.
+bool is_interpreter_loop(const Function& function);
+// What gives names to the code of a JIT or an interpreter, if much of the profile lacks them.
+std::optional<std::string> hint_for_names(const Profile& profile);
 
 // These two show the first event.
 std::string folded_stacks(const Profile& profile);

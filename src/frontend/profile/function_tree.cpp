@@ -21,7 +21,8 @@ FunctionTree::FunctionTree(const Profile& profile, size_t event) {
     node.function = merged.nodes()[id].module;
     node.self = merged.count(id, 0);
     node.total += node.self;
-    Node& parent = nodes_[merged.nodes()[id].parent];
+    node.parent = merged.nodes()[id].parent;
+    Node& parent = nodes_[node.parent];
     parent.total += node.total;
     if (node.total != 0) parent.children.push_back(id);
   }

@@ -10,6 +10,7 @@ class FunctionTree {
  public:
   struct Node {
     FunctionId function = 0;
+    NodeId parent = kRoot;
     uint64_t self = 0;
     uint64_t total = 0;
     // By name. None has a total of zero.
@@ -18,6 +19,8 @@ class FunctionTree {
 
   FunctionTree(const Profile& profile, size_t event);
 
+  // A node comes after its parent.
+  const std::vector<Node>& nodes() const { return nodes_; }
   uint64_t total() const { return nodes_[kRoot].total; }
 
   // Each is called with a Node.

@@ -7,7 +7,7 @@
 namespace skidless::profile {
 
 ModuleId Modules::find_or_add(Module module) {
-  const auto [entry, is_new] = ids_.try_emplace({module.kind, module.name, module.pid, module.version},
+  const auto [entry, is_new] = ids_.try_emplace({module.kind, module.name, module.image, module.version},
                                                 static_cast<ModuleId>(modules_.size()));
   if (!is_new) return entry->second;
   if (module.kind == Module::Kind::File) {
@@ -20,10 +20,19 @@ ModuleId Modules::find_or_add(Module module) {
   return entry->second;
 }
 
-ModuleId Modules::of(const samples::Mapped& mapped, uint32_t pid) {
+ModuleId Modules::generated_by(samples::ImageId image) {
+  return find_or_add({Module::Kind::Generated, std::string(kGeneratedCode), image});
+}
+
+void Modules::add_jit_names(samples::ImageId image, std::string_view text) {
+  const ModuleId id = generated_by(image);
+  modules_[id].jit_names.append(text);
+}
+
+ModuleId Modules::of(const samples::Mapped& mapped, samples::ImageId image) {
   const std::string& name = mapped.file.name;
   if (name == samples::kVdso) return label(name);
-  if (name == samples::kAnonymous) return find_or_add({Module::Kind::Generated, "[generated code]", pid});
+  if (name == samples::kAnonymous) return generated_by(image);
   return find_or_add({Module::Kind::File, name, 0, mapped.version, mapped.copy});
 }
 

@@ -9,12 +9,15 @@
 #include "base/fd.h"
 #include "common/samples/messages.h"
 #include "frontend/profile/call_tree.h"
+#include "frontend/symbols/perf_map.h"
 
 namespace skidless::symbols {
 class Binary;
 }
 
 namespace skidless::profile {
+
+inline constexpr std::string_view kGeneratedCode = "[generated code]";
 
 struct Module {
   enum class Kind : uint8_t {
@@ -26,12 +29,13 @@ struct Module {
 
   Kind kind;
   std::string name;
-  uint32_t pid = 0;  // of generated code
+  samples::ImageId image = 0;  // of generated code
   samples::FileVersion version;
   std::string copy;  // what to read instead of `name`, if anything
   Fd file;
   // Null if the file could not be read as it was when the program ran it.
   std::shared_ptr<symbols::Binary> binary;
+  symbols::PerfMap jit_names;
 };
 
 class Modules {
@@ -40,7 +44,8 @@ class Modules {
       : debug_directories_(std::move(debug_directories)) {}
 
   // A file is opened at once, and so keeps its names if it is then removed or replaced.
-  ModuleId of(const samples::Mapped& mapped, uint32_t pid);
+  ModuleId of(const samples::Mapped& mapped, samples::ImageId image);
+  void add_jit_names(samples::ImageId image, std::string_view text);
   ModuleId label(std::string_view name) { return find_or_add({Module::Kind::Label, std::string(name)}); }
   ModuleId thread(std::string_view name) { return find_or_add({Module::Kind::Thread, std::string(name)}); }
   // Forgets the contents of files that have been written to since.
@@ -51,10 +56,11 @@ class Modules {
 
  private:
   ModuleId find_or_add(Module module);
+  ModuleId generated_by(samples::ImageId image);
 
   std::vector<std::string> debug_directories_;
   std::vector<Module> modules_;
-  std::map<std::tuple<Module::Kind, std::string, uint32_t, samples::FileVersion>, ModuleId> ids_;
+  std::map<std::tuple<Module::Kind, std::string, samples::ImageId, samples::FileVersion>, ModuleId> ids_;
 };
 
 // What lies where in one process.

@@ -57,9 +57,12 @@ class Namer {
   }
 
   void add_generated(const Module& module, uint64_t address) {
-    const auto map = maps_.try_emplace(module.pid, symbols::PerfMap::path_for(module.pid)).first;
-    const std::string* name = map->second.name_at(address);
-    names_.frames.push_back({function({.name = name != nullptr ? *name : module.name})});
+    const std::string* name = module.jit_names.name_at(address);
+    if (name == nullptr) return names_.frames.push_back({function({.name = module.name})});
+    const auto parts = symbols::JitName::of(*name);
+    const FileId source = file(parts.file);
+    names_.frames.push_back(
+        {function({.name = *name, .file = source, .line = parts.line}), source, parts.line});
   }
 
   // `binary` is null if `start` is only an offset.
@@ -69,19 +72,23 @@ class Namer {
     const std::string& path = modules_[id].name;
     Function found{.name = binary != nullptr ? binary->functions().name_of(start) : "", .object = path};
     if (found.name.empty()) found.name = fmt::format("{}+{:#x}", path.substr(path.rfind('/') + 1), start);
-    if (binary != nullptr && detail_ == Detail::Lines) {
-      const symbols::SourceLine declared = binary->sources().declaration_at(start);
-      found.file = file(declared.file);
-      found.line = declared.line;
+    if (binary != nullptr && detail_ != Detail::Functions) {
+      const symbols::SourceFunction source = binary->sources().declaration_at(start);
+      found.file = file(source.declared.file);
+      found.line = source.declared.line;
+      found.is_implicit = source.is_implicit;
     }
     return entry->second = function(std::move(found));
   }
 
-  FunctionId inlined_function(ModuleId id, const symbols::SourceFunction& source) {
+  // Go does not say where an inlined function is declared.
+  FunctionId inlined_function(ModuleId id, const symbols::SourceFunction& source,
+                              std::string_view code_file) {
     const auto [entry, is_new] = known_[id].inlined.try_emplace(&source);
     if (is_new) {
       entry->second = function({Function::Kind::Inlined, source.name, modules_[id].name,
-                                file(source.declared.file), source.declared.line});
+                                file(source.declared.file.empty() ? code_file : source.declared.file),
+                                source.declared.line, source.is_implicit});
     }
     return entry->second;
   }
@@ -95,11 +102,12 @@ class Namer {
       return names_.frames.push_back({function_at(location.module, nullptr, location.offset)});
     }
     const FunctionId holder = function_at(location.module, binary, binary->functions().start_of(*address));
-    if (detail_ == Detail::Functions) return names_.frames.push_back({holder});
+    if (detail_ != Detail::Lines) return names_.frames.push_back({holder});
     binary->sources().frames_at(*address, source_frames_);
     for (const auto& [inlined, at] : source_frames_) {
-      names_.frames.push_back({inlined != nullptr ? inlined_function(location.module, *inlined) : holder,
-                               file(at.file), at.line});
+      names_.frames.push_back(
+          {inlined != nullptr ? inlined_function(location.module, *inlined, at.file) : holder, file(at.file),
+           at.line});
     }
   }
 
@@ -109,7 +117,6 @@ class Namer {
   std::vector<Known> known_;
   std::unordered_map<std::string_view, FileId> files_;
   std::map<std::tuple<Function::Kind, std::string, std::string, FileId, uint32_t>, FunctionId> functions_;
-  std::map<uint32_t, symbols::PerfMap> maps_;
   std::set<std::string> unread_;
   std::vector<symbols::SourceFrame> source_frames_;
 };

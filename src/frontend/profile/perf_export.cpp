@@ -65,6 +65,12 @@ std::vector<perf::NamedAttributes> attributes_of(const samples::Settings& settin
     perf_event_attr attr = common_attributes(settings);
     set_code(attr, events[index].event);
     attr.sample_period = settings.exact ? 1 : settings.events()[index].period;
+    if (settings.time_period != 0) {
+      attr.type = PERF_TYPE_SOFTWARE;
+      attr.config = PERF_COUNT_SW_CPU_CLOCK;
+      attr.sample_period = settings.time_period;
+      attr.precise_ip = 0;
+    }
     if (index == 0) attr.mmap = attr.mmap2 = attr.comm = attr.comm_exec = attr.task = 1;
     all.push_back({attr, events[index].spelling});
   }
@@ -122,7 +128,7 @@ void PerfExport::add_sample(size_t event) {
   origin_.id = event + 1;
   if (first_sample_time_ == 0) first_sample_time_ = origin_.time;
   last_sample_time_ = origin_.time;
-  sample_.exact_ip = true;
+  sample_.exact_ip = settings_.time_period == 0;
   file_.add(perf::sample_record(file_.attr(event), origin_, sample_));
 }
 

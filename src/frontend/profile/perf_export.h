@@ -21,6 +21,7 @@ class PerfExport {
   void add(const samples::Started& started);
   void add(const samples::Named& named);
   void add(const samples::Mapped& mapped);
+  void add(const samples::JitNames& /*names*/) {}
   void add(const samples::Sampled& sampled);
   void add(const samples::Counted& counted);
   void add(const samples::Ended& ended);

@@ -21,6 +21,8 @@ inline constexpr std::string_view kUnattributed = "[unattributed]";
 // Stands for the callees that a thread's tree of stacks had no room for.
 inline constexpr std::string_view kDeeperCalls = "[deeper calls]";
 
+inline constexpr std::string_view kCpuClock = "cpu-clock";
+
 struct Function {
   enum class Kind : uint8_t { Code, Inlined, Thread };
 
@@ -29,6 +31,7 @@ struct Function {
   std::string object;  // the path of its executable or library, if it has one
   FileId file = kNoFile;
   uint32_t line = 0;
+  bool is_implicit = false;  // the compiler wrote it
 };
 
 struct Frame {
@@ -56,6 +59,10 @@ struct ProfiledEvent {
   counts::NamedEvent named;
   uint64_t samples = 0;
   uint64_t total = 0;  // of the whole run, sampled or not
+  // It stands for the nanoseconds of cpu-clock, which is no event of the PMU's.
+  bool is_time = false;
+
+  std::string_view name() const { return is_time ? kCpuClock : counts::info(named.event).name; }
 };
 
 // An arc of an exact call graph. Its ends are nodes of the profile's tree, which have no counts.

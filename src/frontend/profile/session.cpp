@@ -4,6 +4,7 @@
 
 #include "frontend/launch/descriptors.h"
 #include "frontend/launch/signals.h"
+#include "frontend/profile/formats.h"
 #include "frontend/symbols/binary.h"
 
 namespace skidless::profile {
@@ -92,11 +93,16 @@ Profile ProfileSession::profile(const report::StatReport& run, Detail detail) {
   for (size_t index = 0; const counts::NamedEvent& named : request_.events)
     profile.events.push_back(
         {named, collector_.samples_of(settings.reads_group ? 0 : index++), total[named.event]});
+  if (settings.time_period != 0) {
+    ProfiledEvent& time = profile.events[0] = {profile.events[0].named, collector_.samples_of(0), 0, true};
+    for (NodeId node = kRoot; node < profile.tree.nodes().size(); node++)
+      time.total += profile.tree.count(node, 0);
+  }
   if (settings.counts_calls) profile.arcs = &collector_.arcs();
   if (settings.keeps_contexts) {
-    profile.by_stack = std::make_shared<Profile>(
-        Profile{profile.command, profile.events, true, true, collector_.contexts(),
-                name_addresses(collector_.contexts(), collector_.modules(), Detail::Functions)});
+    profile.by_stack = std::make_shared<Profile>(Profile{
+        profile.command, profile.events, true, true, collector_.contexts(),
+        name_addresses(collector_.contexts(), collector_.modules(), std::min(detail, Detail::Declarations))});
   }
   return profile;
 }
@@ -117,6 +123,7 @@ std::vector<std::string> ProfileSession::caveats(const Profile& profile) const {
       std::ranges::count(profile.names.functions, "runtime.newstack", &Function::name) != 0)
     lines.emplace_back(
         "too low: the inclusive counts of Go's functions end where a stack moves; samples have whole stacks");
+  if (const auto hint = hint_for_names(profile)) lines.push_back(*hint);
   if (reader_.has_lost_messages())
     lines.emplace_back(
         "incomplete: samples were lost, since their shared memory was overwritten or could not be mapped");

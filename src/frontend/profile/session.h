@@ -35,6 +35,8 @@ class ProfileSession : NonCopyable {
   PerfExport& export_to(Fd perf_data);
   // Changes this process in ways that the program must not inherit, so it comes after the fork.
   void start();
+  // Meanwhile no samples are sent. Any thread may call it.
+  void set_paused(bool is_paused) const { reader_.set_paused(is_paused); }
   // Takes in what has been sent up to now, and no more.
   void stop();
   // The result points into this session.

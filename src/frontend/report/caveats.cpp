@@ -58,6 +58,9 @@ std::vector<std::string> caveats(const StatReport& report) {
     lines.push_back(fmt::format("unfinished: region '{}' leaves out {} of its entries, which never ended",
                                 printable(region.name), region.unfinished));
   }
+  if (report.paused)
+    lines.push_back(fmt::format("paused: {:.3f} seconds of the run are left out",
+                                std::chrono::duration<double>(*report.paused).count()));
   if (const size_t killed = report.approximate_threads(); killed != 0)
     lines.push_back(describe_killed(killed));
   if (const auto running = report.running_processes(); !running.empty()) {

@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "frontend/report/numbers.h"
 #include "frontend/report/stat_formats.h"
 
 namespace skidless::report {
@@ -29,11 +30,13 @@ std::string quoted(const std::string& field, std::string_view separator) {
 }
 
 std::string rows(const Fields& labels, const counts::Counts& counts, const StatReport& report,
-                 std::string_view separator) {
-  const std::string run_time = std::to_string((report.times.user + report.times.system).count());
+                 std::string_view separator, std::optional<std::chrono::nanoseconds> interval = {}) {
+  const std::string run_time =
+      std::to_string(interval.value_or(report.times.user + report.times.system).count());
   std::string text;
   for (const auto& [event, spelling] : report.events) {
-    const std::string count(report.threads.empty() ? kNotCounted : std::to_string(counts[event]));
+    const std::string count(!interval && report.threads.empty() ? kNotCounted
+                                                                : std::to_string(counts[event]));
     Fields fields = labels;
     // Value, unit, event, run time, share of that time on a counter, metric, the metric's unit.
     fields.insert(fields.end(), {count, "", printable(spelling), run_time, "100.00", "",
@@ -47,6 +50,11 @@ std::string rows(const Fields& labels, const counts::Counts& counts, const StatR
 }
 
 }  // namespace
+
+std::string interval_csv(const Interval& interval, std::chrono::nanoseconds length, const StatReport& report,
+                         std::string_view separator) {
+  return rows({in_seconds(interval.end)}, interval.counts, report, separator, length);
+}
 
 std::string stat_csv(const StatReport& report, std::string_view separator) {
   std::string text;
@@ -62,7 +70,7 @@ std::string stat_csv(const StatReport& report, std::string_view separator) {
     for (const Task& process : report.processes()) {
       text += rows({label_of(process)}, process.counts, report, separator);
     }
-  } else {
+  } else if (report.intervals.empty()) {
     text = rows({}, report.total(), report, separator);
   }
   for (const std::string& caveat : caveats(report)) text += fmt::format("# {}\n", caveat);

@@ -135,6 +135,10 @@ std::string stat_json(const StatReport& report) {
       {"user_seconds", seconds(report.times.user)},
       {"system_seconds", seconds(report.times.system)},
   };
+  if (report.paused) json["paused_seconds"] = seconds(*report.paused);
+  for (const Interval& interval : report.intervals)
+    json["intervals"].push_back(
+        {{"end_seconds", seconds(interval.end)}, {"counts", counts_of(interval.counts, report)}});
   if (report.geometry) json["model"] = geometry_of(*report.geometry);
   if (!report.scope.empty()) json["scope"] = report.scope;
   if (report.per_process) json["processes"] = breakdown(report.processes(), Unit::Process, report);

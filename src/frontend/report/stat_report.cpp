@@ -47,7 +47,8 @@ bool StatReport::complete() const {
   const auto loses_counts = [](const run_shm::Note& note) {
     return note.kind == run_shm::NoteKind::Uncounted || note.kind == run_shm::NoteKind::Failed;
   };
-  return std::ranges::none_of(threads, &Task::running) && std::ranges::none_of(notes, loses_counts);
+  return !paused && std::ranges::none_of(threads, &Task::running) &&
+         std::ranges::none_of(notes, loses_counts);
 }
 
 }  // namespace skidless::report

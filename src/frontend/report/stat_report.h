@@ -33,6 +33,12 @@ struct Task {
   counts::Counts counts;
   bool approximate = false;  // killed between two updates of its counts
   bool running = false;
+  run_shm::SlotIndex slot = 0;
+};
+
+struct Interval {
+  std::chrono::nanoseconds end{};  // since the run's start
+  counts::Counts counts;
 };
 
 struct FunctionCounts {
@@ -61,6 +67,8 @@ struct StatReport {
   bool per_process = false;
   Ending ending;
   Times times;
+  std::optional<std::chrono::nanoseconds> paused;  // if counting ever was
+  std::vector<Interval> intervals;
   std::vector<Task> threads;
   std::vector<run_shm::Note> notes;
   std::vector<run_shm::RegionCounts> regions;

@@ -68,11 +68,18 @@ std::string functions(std::span<const FunctionCounts> all, const StatReport& rep
 }
 
 std::string time_line(std::chrono::nanoseconds time, std::string_view what) {
-  constexpr int64_t kPerSecond = std::nano::den;
-  return fmt::format("{:>8}.{:09} seconds {}\n", time.count() / kPerSecond, time.count() % kPerSecond, what);
+  return fmt::format("{:>18} seconds {}\n", in_seconds(time), what);
 }
 
 }  // namespace
+
+std::string interval_table(const Interval& interval, const StatReport& report) {
+  std::string text;
+  for (const counts::NamedEvent& event : report.events)
+    text += fmt::format("{:>16} {}", in_seconds(interval.end),
+                        count_line(with_commas(interval.counts[event.event]), event));
+  return text;
+}
 
 std::string stat_table(const StatReport& report) {
   std::string text = fmt::format("\n Performance counter stats for '{}':\n\n", report.printable_command());

@@ -51,6 +51,14 @@ std::string own_name(Dwarf_Die& entity) {
 
 }  // namespace
 
+// GCC calls lambdas and OpenMP's bodies artificial too.
+bool is_implicit(Dwarf_Die& function) {
+  const char* name = text_in(function, DW_AT_name);
+  return dwarf_hasattr_integrate(&function, DW_AT_artificial) != 0 &&
+         dwarf_hasattr_integrate(&function, DW_AT_object_pointer) != 0 && name != nullptr &&
+         !std::string_view(name).starts_with("operator()");
+}
+
 void Declarations::add_members(Dwarf_Die& parent, Dwarf_Die* owner, int depth) {
   Dwarf_Die die;
   if (depth > kMaxDepth || dwarf_child(&parent, &die) != 0) return;

@@ -14,6 +14,9 @@ namespace skidless::symbols {
 // Only a broken file nests deeper.
 inline constexpr int kMaxDepth = 500;
 
+// Whether it is a member that the compiler has written, such as a copy constructor.
+bool is_implicit(Dwarf_Die& function);
+
 class Declarations {
  public:
   std::string name_of(Dwarf_Die entity, int depth = 0);

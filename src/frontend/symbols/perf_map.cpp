@@ -1,24 +1,44 @@
 #include "frontend/symbols/perf_map.h"
 
-#include <filesystem>
-#include <fstream>
 #include <sstream>
+#include <utility>
+
+#include "base/number.h"
+#include "base/text.h"
 
 namespace skidless::symbols {
 
-std::string PerfMap::path_for(uint32_t pid) { return "/tmp/perf-" + std::to_string(pid) + ".map"; }
+// As in "JS:*f /app/main.js:12:5" and "py::f:/app/main.py".
+JitName JitName::of(std::string_view name) {
+  constexpr std::string_view kPython = "py::";
+  if (const size_t colon = name.find(':', kPython.size()); name.starts_with(kPython) && colon != name.npos)
+    return {name.substr(0, colon), name.substr(colon + 1)};
+  for (const std::string_view start : {" /", " file:///", " node:", " ["}) {
+    const size_t space = name.find(start);
+    if (space == name.npos) continue;
+    JitName parts{name.substr(0, space), name.substr(space + 1)};
+    if (parts.file.starts_with("file://")) parts.file.remove_prefix(start.size() - 2);
+    // The column, if there is one, and then the line.
+    for (size_t colon = 0; (colon = parts.file.rfind(':')) != name.npos;) {
+      const auto number = parse_number<uint32_t>(parts.file.substr(colon + 1));
+      if (!number) break;
+      parts = {parts.function, parts.file.substr(0, colon), *number};
+    }
+    if (parts.line != 0) return parts;
+  }
+  return {name};
+}
 
-PerfMap::PerfMap(const std::string& path) {
-  if (std::error_code ignored; !std::filesystem::is_regular_file(path, ignored)) return;
-  std::ifstream file(path);
-  for (std::string line; std::getline(file, line);) {
-    std::istringstream fields(line);
+void PerfMap::append(std::string_view text) {
+  while (text.find('\n') != std::string_view::npos) {
+    std::istringstream fields(std::exchange(last_line_, {}).append(take_until(text, '\n')));
     uint64_t start = 0;
     uint64_t size = 0;
     std::string name;
     if (std::getline(fields >> std::hex >> start >> size >> std::ws, name) && start < start + size)
       add(start, start + size, std::move(name));
   }
+  last_line_ += text;
 }
 
 void PerfMap::add(uint64_t start, uint64_t end, std::string name) {

@@ -9,9 +9,8 @@ namespace skidless::symbols {
 // The names that a JIT gives its code, as lines of "START SIZE NAME" in /tmp/perf-PID.map.
 class PerfMap {
  public:
-  // A line that makes no sense is skipped, and a missing file is empty.
-  explicit PerfMap(const std::string& path);
-  static std::string path_for(uint32_t pid);
+  // The next bytes of the file. A line that makes no sense is skipped.
+  void append(std::string_view text);
 
   // Null if it has none. Where the JIT has used an address twice, the later name counts.
   const std::string* name_at(uint64_t address) const;
@@ -25,6 +24,16 @@ class PerfMap {
   void add(uint64_t start, uint64_t end, std::string name);
 
   std::map<uint64_t, Entry> by_end_;
+  std::string last_line_;
+};
+
+// V8 and CPython end a name with where the function is.
+struct JitName {
+  std::string_view function;
+  std::string_view file;  // empty if the name has none
+  uint32_t line = 0;
+
+  static JitName of(std::string_view name);
 };
 
 }  // namespace skidless::symbols

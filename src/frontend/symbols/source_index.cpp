@@ -114,9 +114,10 @@ SourceLine SourceIndex::line_named_by(Dwarf_Die& die, unsigned file_attribute, u
   return {full_path(unit, dwarf_filesrc(files, *file, nullptr, nullptr)), static_cast<uint32_t>(*line)};
 }
 
-SourceLine SourceIndex::declaration_of(const Dwarf_Die& function) {
+SourceFunction SourceIndex::declaration_of(Dwarf_Die& function) {
   Dwarf_Die placed = declarations_.placed(function);
-  return line_named_by(placed, DW_AT_decl_file, DW_AT_decl_line);
+  return {.declared = line_named_by(placed, DW_AT_decl_file, DW_AT_decl_line),
+          .is_implicit = is_implicit(function)};
 }
 
 const SourceFunction& SourceIndex::function_of(Dwarf_Die& call) {
@@ -125,7 +126,9 @@ const SourceFunction& SourceIndex::function_of(Dwarf_Die& call) {
   if (dwarf_formref_die(dwarf_attr(&call, DW_AT_abstract_origin, &attribute), &origin) == nullptr)
     origin = call;
   const auto [entry, is_new] = functions_.try_emplace(origin.addr);
-  if (is_new) entry->second = {declarations_.name_of(origin), declaration_of(origin)};
+  if (!is_new) return entry->second;
+  entry->second = declaration_of(origin);
+  entry->second.name = declarations_.name_of(origin);
   return entry->second;
 }
 
@@ -147,17 +150,18 @@ void SourceIndex::frames_at(uint64_t address, std::vector<SourceFrame>& frames) 
   std::ranges::reverse(frames);
 }
 
-SourceLine SourceIndex::declaration_at(uint64_t address) {
+SourceFunction SourceIndex::declaration_at(uint64_t address) {
   address -= bias_;
   Unit* unit = unit_at(address);
   if (unit == nullptr) return {};
-  SourceLine declared;
+  SourceFunction function;
   for (auto index = innermost(unit->spans, address); index;) {
     Scope& scope = unit->scopes[*index];
     index = scope.caller;
-    if (!index) declared = declaration_of(scope.die);
+    if (!index) function = declaration_of(scope.die);
   }
-  return declared.file.empty() ? line_at(*unit, address) : declared;
+  if (function.declared.file.empty()) function.declared = line_at(*unit, address);
+  return function;
 }
 
 }  // namespace skidless::symbols

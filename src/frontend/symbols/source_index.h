@@ -21,6 +21,7 @@ struct SourceLine {
 struct SourceFunction {
   std::string name;
   SourceLine declared;
+  bool is_implicit = false;  // the compiler wrote it, as it does a copy constructor
 };
 
 struct SourceFrame {
@@ -37,8 +38,8 @@ class SourceIndex {
 
   // The outermost first, and at least that one.
   void frames_at(uint64_t address, std::vector<SourceFrame>& frames);
-  // Of the function that starts at `address`.
-  SourceLine declaration_at(uint64_t address);
+  // Of the function that starts at `address`. It has no name.
+  SourceFunction declaration_at(uint64_t address);
 
  private:
   struct Span {
@@ -65,7 +66,7 @@ class SourceIndex {
   std::string_view full_path(Dwarf_Die& unit, const char* file);
   SourceLine line_at(Unit& unit, uint64_t address);
   SourceLine line_named_by(Dwarf_Die& die, unsigned file_attribute, unsigned line_attribute);
-  SourceLine declaration_of(const Dwarf_Die& function);
+  SourceFunction declaration_of(Dwarf_Die& function);
   const SourceFunction& function_of(Dwarf_Die& call);
 
   uint64_t bias_;

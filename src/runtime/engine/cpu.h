@@ -104,6 +104,11 @@ class Cpu : NonCopyable {
   // If translated code faulted, makes run_until return with the fault once the handler returns. If
   // guest_memory.h did, makes that fail.
   bool take_fault(const siginfo_t& info, ucontext_t& context);
+  // What the instrumentation has logged since the thread entered translated code, where it still is.
+  std::span<const uint64_t> trace_so_far(const Instrumentation& instrumentation) {
+    const Trace& trace = trace_of(instrumentation);
+    return {reinterpret_cast<const uint64_t*>(trace.buffer.data()), *trace.cursor};
+  }
   // The fault of the access that has just failed in that way.
   const Fault& access_fault() const { return fault_; }
 

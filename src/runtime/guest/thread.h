@@ -13,6 +13,7 @@
 #include "runtime/guest/kernel.h"
 #include "runtime/guest/limits.h"
 #include "runtime/guest/liveness_lock.h"
+#include "runtime/guest/signals/cpu_timer.h"
 #include "runtime/guest/signals/state.h"
 #include "runtime/guest/syscalls/own_fds.h"
 #include "runtime/guest/tool.h"
@@ -60,6 +61,7 @@ struct Thread : NonCopyable {
 
   int tid = 0;
   SignalState signals;
+  CpuTimer cpu_timer;
   bool rdtsc_faults = false;  // PR_SET_TSC
   bool has_tried_rseq = false;
   std::atomic<const SeccompFilter*> seccomp = nullptr;

@@ -1,8 +1,9 @@
 skidless_test(profile_test
   NEEDS skidless
+  LINKS nlohmann_json::nlohmann_json
   SOURCES
     exact_test.cpp files_test.cpp flame_graph_test.cpp names_test.cpp profile_test.cpp readers_test.cpp
-    sampling_test.cpp single_step.cpp stacks_test.cpp trace_test.cpp)
+    report_test.cpp sampling_test.cpp single_step.cpp stacks_test.cpp time_test.cpp trace_test.cpp)
 
 skidless_test(profile_unit_test
   LINKS common_samples

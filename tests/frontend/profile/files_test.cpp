@@ -64,7 +64,7 @@ TEST_F(Files, BadOptionsAreRefused) {
     expect_refused({"-c", period}, "a period is");
   for (const char* method : {"LBR", "dwarf,", "dwarf,65536"})
     expect_refused({"--call-graph", method}, "use lbr, fp");
-  expect_refused({"-e", "bus-cycles"}, "unknown event");
+  expect_refused({"-e", "bus-stops"}, "unknown event");
   expect_refused({"-e", "{cycles,calls}:S,loads"}, "other events beside it");
   expect_refused({"--exact", "-c", "5"}, "--exact takes none");
   expect_refused({"--exact", "-e", "taken-branches"}, "which way a branch went");

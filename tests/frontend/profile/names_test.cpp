@@ -10,7 +10,7 @@ namespace {
 class Names : public ProfileTest {
  protected:
   // Each mode has its own way from an address to a file.
-  const std::vector<Argv> both_modes{{"-c", "1009"}, {"--exact"}};
+  const std::vector<Argv> both_modes{{"-c", "1009"}, {"--exact", "--call-graph", "none"}};
 };
 
 TEST_F(Names, TheTableHasSelfInclusiveFileAndLine) {
@@ -18,7 +18,7 @@ TEST_F(Names, TheTableHasSelfInclusiveFileAndLine) {
   EXPECT_THAT(outcome.err, ContainsRegex(R"([0-9.]+% +(99|100)\.[0-9]+% +[0-9,]+ +busy +split.c:10)"));
   EXPECT_THAT(outcome.err, ContainsRegex(R"(0\.00% +(8[89]|9[01])\.[0-9]+% +0 +often +split.c:14)"));
   EXPECT_THAT(outcome.err, ContainsRegex(R"(scramble \(inlined\) +split.c:6)"));
-  EXPECT_THAT(outcome.err, HasSubstr("run: perf report"));
+  EXPECT_THAT(outcome.err, HasSubstr("run: skidless report"));
 }
 
 TEST_F(Names, AreDemangledAlsoWhenInlined) {
@@ -99,7 +99,9 @@ TEST_F(Names, ComeFromADebugFileByBuildIdOrByLink) {
 TEST_F(Names, APltEntryIsNamedAfterItsFunction) {
   const std::string program = dir.compile(
       "calls", "int getpid(void); int main(void) { for (int i = 0; i < 77; i++) getpid(); }", "-Wl,-z,now");
-  EXPECT_EQ(count_in(stacks_of({"--exact", "-e", "branches"}, {program}), "getpid@plt"), 77U);
+  EXPECT_EQ(
+      count_in(stacks_of({"--exact", "--call-graph", "none", "-e", "branches"}, {program}), "getpid@plt"),
+      77U);
 }
 
 TEST_F(Names, GeneratedCodeIsNamedByItsPerfMap) {
@@ -125,6 +127,40 @@ TEST_F(Names, GeneratedCodeIsNamedByItsPerfMap) {
     EXPECT_NEAR(static_cast<double>(count_in(stacks(), ";JS:*hot loop")), 100002, 1009);
     EXPECT_NEAR(static_cast<double>(count_in(stacks(), ";[generated code]")), 100002, 1009);
   }
+}
+
+TEST_F(Names, OfAJitComeFromNoOtherRun) {
+  // Another run has the same pid, and writes the same file.
+  const std::string program = dir.compile("jit", R"(
+      #include <fcntl.h>
+      #include <stdio.h>
+      #include <string.h>
+      #include <sys/mman.h>
+      #include <unistd.h>
+      int main(int argc, char** argv) {
+        char* code = mmap(0, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        memcpy(code, "\xb9\xa0\x86\x01\x00\xe2\xfe\xc3", 8);
+        char path[64];
+        sprintf(path, "/tmp/perf-%d.map", getpid());
+        if (argv[1][0] != '-') {
+          int map = open(path, O_WRONLY | O_CREAT | O_APPEND, 0666);
+          dprintf(map, "%lx 8 ", (long)code);
+          dprintf(map, "%s\n", argv[1]);
+          close(map);
+          dprintf(open("other", O_WRONLY | O_CREAT, 0666), "%lx 8 other\n", (long)code);
+        }
+        ((void (*)(void))code)();
+        printf("%s", path);
+      })");
+  const std::string map = profile({"--hermetic", "--exact"}, {program, "first"}).out;
+  EXPECT_EQ(count_in(stacks(), ";first"), 100002U);
+  EXPECT_EQ(count_in(stacks_of({"--hermetic", "--exact"}, {program, "-"}), ";[generated code]"), 100002U);
+  std::filesystem::remove(map);
+
+  std::filesystem::remove(
+      run({skidless_path(), "record", "-o", "trace", program, "recorded"}, in_directory()).out);
+  run({skidless_path(), "profile", "--exact", "--folded", "stacks", "--trace", "trace"}, in_directory());
+  EXPECT_EQ(count_in(stacks(), ";recorded"), 100002U);
 }
 
 TEST_F(Names, ALibraryInThePlaceOfAClosedOneKeepsItsOwn) {

@@ -9,12 +9,14 @@
 #include "frontend/cli/options/profile_options.h"
 #include "frontend/cli/options/profile_outputs.h"
 #include "frontend/cli/options/scope_options.h"
+#include "frontend/cli/options/window_options.h"
 #include "frontend/launch/launch.h"
 #include "frontend/launch/path_search.h"
 #include "frontend/launch/replaying.h"
 #include "frontend/launch/task_status.h"
-#include "frontend/profile/formats.h"
+#include "frontend/profile/saved_profile.h"
 #include "frontend/profile/session.h"
+#include "frontend/profile/views/views.h"
 #include "frontend/report/stat_formats.h"
 
 namespace skidless::cli {
@@ -41,6 +43,7 @@ class Profile : public Subcommand {
     syntax.options.push_back(code_cache_.size_option());
     syntax.options.push_back(code_cache_.saving_option());
     scope_.add_to(syntax);
+    window_.add_to(syntax);
     hermetic_.add_to(syntax);
     syntax.examples = {
         {"Show the hottest functions, and write perf.data", "skidless profile -- ls -l"},
@@ -61,6 +64,12 @@ class Profile : public Subcommand {
     run_shm::Settings settings{.code_cache = *code_cache};
     if (const auto usable = model_.apply_to(settings); !usable) return usable.error();
     if (const auto prepared = hermetic_.prepare(settings); !prepared) return prepared.error();
+    if (request->settings.time_period != 0 && (trace_path_ || hermetic_.is_on())) {
+      return Error{.what = "cannot sample by time with --trace or --hermetic",
+                   .cause = "a replay's time is not the program's, and a hermetic run must not depend on it",
+                   .remedy = "use -e estimated-cycles, or profile a plain run"};
+    }
+    if (const auto usable = read_window(request->settings); !usable) return usable.error();
     if (const auto found = find_subject(settings); !found) return found.error();
     profile::ProfileSession::prepare(*request, settings);
     const auto shm_fd = run_shm::RunShm::create(settings);
@@ -75,6 +84,13 @@ class Profile : public Subcommand {
   }
 
  private:
+  Result<> read_window(const samples::Settings& settings) {
+    auto request = window_.request(run_.scope, trace_path_ ? "--trace" : settings.exact ? "--exact" : "");
+    if (!request) return request.error();
+    window_request_ = std::move(*request);
+    return {};
+  }
+
   // A mistyped command must not push the last profile aside, so this comes before the outputs.
   Result<> find_subject(run_shm::Settings& settings) {
     if (!trace_path_) return launch::check_program(run_.command.front(), getenv("PATH"));
@@ -91,14 +107,21 @@ class Profile : public Subcommand {
   }
 
   Result<> run_command(profile::ProfileSession& session, const run_shm::RunShm& shm, int shm_fd) {
-    const auto finished = launch::run_under_runtime(
-        run_.command, shm_fd, [&] { session.start(); }, [&] { hermetic_.enter(); });
+    launch::CountingWindow window(std::move(window_request_), shm, shm_fd,
+                                  {.switched = [&](bool is_paused) { session.set_paused(is_paused); }});
+    const auto start = [&] {
+      window.start();
+      session.start();
+    };
+    const auto finished = launch::run_under_runtime(run_.command, shm_fd, start, [&] { hermetic_.enter(); });
     if (!finished) return finished.error();
+    window.stop();
     session.stop();
     auto threads = launch::read_task_counts(shm, shm_fd);
     if (!threads) return threads.error();
     run_.ending = finished->ending;
     run_.threads = std::move(*threads);
+    window.finish(run_);
     return {};
   }
 
@@ -132,9 +155,12 @@ class Profile : public Subcommand {
 
     const profile::Profile profile = session.profile(run_, profile::Detail::Lines);
     Result<> written = outputs_.write(profile);
+    const std::string remarked = remarks(session, profile);
+    perf_data.file().close(outputs_.saves_profile() ? profile::saved_form(profile, remarked)
+                                                    : std::vector<std::byte>());
     if (written) written = state_of(perf_data.file());
-    const std::string text = profile::table(profile) + remarks(session, profile) +
-                             (written ? outputs_.advice(profile) + "\n" : "");
+    const std::string text = profile::show(profile, profile::kTable, {.width = width_for(STDERR_FILENO)}) +
+                             remarked + (written ? outputs_.advice(profile) + "\n" : "");
     // The files matter more than a table that has nowhere to go.
     if (errors) std::ignore = errors->write(text);
     return ending_after(written, run_.ending);
@@ -161,6 +187,8 @@ class Profile : public Subcommand {
   ModelOption model_;
   CodeCacheOption code_cache_;
   HermeticOptions hermetic_;
+  WindowOptions window_;
+  launch::WindowRequest window_request_;
   std::optional<std::string> trace_path_;
   std::optional<launch::Replay> replay_;
   std::string why_incomplete_;

@@ -6,6 +6,7 @@
 #include "frontend/cli/options/model_option.h"
 #include "frontend/cli/options/profile_options.h"
 #include "frontend/cli/options/scope_options.h"
+#include "frontend/cli/options/window_options.h"
 #include "frontend/cli/output.h"
 #include "frontend/cli/subcommand.h"
 #include "frontend/launch/launch.h"
@@ -39,6 +40,8 @@ class Stat : public Subcommand {
                     code_cache_.saving_option()},
         .command = &report_.command};
     scope_.add_to(syntax);
+    syntax.options.push_back(window_.interval_option());
+    window_.add_to(syntax);
     hermetic_.add_to(syntax);
     syntax.options.push_back(
         {"--verify", "", "With --hermetic: run twice, and fail if the counts differ", &verify_});
@@ -65,7 +68,7 @@ class Stat : public Subcommand {
     if (function_request_) profile::ProfileSession::prepare(*function_request_, *settings);
     const auto shm_fd = run_shm::RunShm::create(*settings);
     if (!shm_fd) return shm_fd.error();
-    if (const auto measured = measure(*shm_fd); !measured) return measured.error();
+    if (const auto measured = measure(*shm_fd, *output); !measured) return measured.error();
 
     // The runtime could not start the program, and has said why.
     if (report_.threads.empty() && report_.notes.empty()) return report_.ending;
@@ -92,6 +95,7 @@ class Stat : public Subcommand {
     if (counts::needs_models(settings.events)) report_.geometry = settings.geometry;
     if (const auto usable = read_by_function(); !usable) return usable.error();
     if (const auto usable = read_scope(); !usable) return usable.error();
+    if (const auto usable = read_window(); !usable) return usable.error();
     if (const auto prepared = read_hermetic(settings); !prepared) return prepared.error();
     return settings;
   }
@@ -123,6 +127,27 @@ class Stat : public Subcommand {
     return scope_.apply_to(function_request_ ? *function_request_ : function_request_.emplace());
   }
 
+  Result<> read_window() {
+    if (window_.has_intervals() && separator_ && (report_.per_thread || report_.per_process)) {
+      return Error{.what = "cannot use -I and -x with --per-thread or --per-process",
+                   .cause = "an interval has only the whole command's counts",
+                   .remedy = "use --json, or leave one of them out"};
+    }
+    auto request = window_.request(report_.scope, verify_ ? "--verify" : by_function_ ? "--by-function" : "");
+    if (!request) return request.error();
+    window_request_ = std::move(*request);
+    return {};
+  }
+
+  // The JSON is one object, so it has them all at the end.
+  void add_interval(const report::Interval& interval, Output& output) {
+    const auto start = report_.intervals.empty() ? std::chrono::nanoseconds() : report_.intervals.back().end;
+    report_.intervals.push_back(interval);
+    if (json_) return;
+    output.write_early(separator_ ? report::interval_csv(interval, interval.end - start, report_, *separator_)
+                                  : report::interval_table(interval, report_));
+  }
+
   Result<> read_hermetic(run_shm::Settings& settings) {
     if (verify_ && !hermetic_.is_on()) {
       return Error{.what = "cannot use --verify here",
@@ -152,7 +177,7 @@ class Stat : public Subcommand {
     return {};
   }
 
-  Result<> measure(const Fd& shm_fd) {
+  Result<> measure(const Fd& shm_fd, Output& output) {
     const auto shm = run_shm::RunShm::attach(shm_fd.get());
     if (!shm) return shm.error();
     std::unique_ptr<profile::ProfileSession> session;
@@ -161,12 +186,17 @@ class Stat : public Subcommand {
       if (!opened) return opened.error();
       session = std::move(*opened);
     }
+    launch::CountingWindow window(
+        std::move(window_request_), *shm, shm_fd.get(),
+        {.interval_ended = [&](const auto& interval) { add_interval(interval, output); }});
     const auto start_session = [&] {
+      window.start();
       if (session) session->start();
     };
     const auto finished =
         launch::run_under_runtime(report_.command, shm_fd.get(), start_session, [&] { hermetic_.enter(); });
     if (!finished) return finished.error();
+    window.stop();
     if (session) session->stop();
     auto threads = launch::read_task_counts(*shm, shm_fd.get());
     if (!threads) return threads.error();
@@ -174,6 +204,7 @@ class Stat : public Subcommand {
     report_.ending = finished->ending;
     report_.times = finished->times;
     report_.threads = std::move(*threads);
+    if (!report_.threads.empty()) window.finish(report_);
     report_.notes = shm->read_notes();
     report_.regions = shm->regions().read();
     if (session) session->add_notes(report_);
@@ -199,6 +230,8 @@ class Stat : public Subcommand {
   ModelOption model_;
   CodeCacheOption code_cache_;
   HermeticOptions hermetic_;
+  WindowOptions window_;
+  launch::WindowRequest window_request_;
   bool verify_ = false;
   report::StatReport report_;
 };

@@ -105,7 +105,8 @@ Result<profile::ProfileRequest> request_exact_counts(std::vector<counts::NamedEv
 
 std::vector<Option> ProfileOptions::options() {
   return {{"-e,--event", "EVENTS",
-           "Events to sample (default: instructions); '{a,b}:S' samples a and reads both", &event_lists_},
+           "Events to sample (default: instructions), or cpu-clock; '{a,b}:S' samples a and reads both",
+           &event_lists_},
           {"-c,--count", "PERIOD",
            "Sample exactly every PERIOD events (default: a period that varies, repeatably)", &period_},
           {"--call-graph", "lbr|fp|dwarf|none",
@@ -118,15 +119,37 @@ std::vector<Option> ProfileOptions::options() {
            &debug_directories_}};
 }
 
-Result<profile::ProfileRequest> ProfileOptions::request() const {
+Result<profile::ProfileRequest> ProfileOptions::request_events() const {
   auto events = counts::parse_event_lists(event_lists_.empty() ? std::vector<std::string>{"instructions"}
                                                                : event_lists_);
   if (!events) return events.error();
   if (const auto usable = check_exact(); !usable) return usable.error();
+  return exact_ ? request_exact_counts(std::move(*events), "--exact") : request_samples(std::move(*events));
+}
+
+Result<profile::ProfileRequest> ProfileOptions::request_time() const {
+  constexpr uint64_t kMillisecond = 1'000'000;
+  const std::string method = call_graph_.value_or("lbr");
+  if (exact_ || branches_ || (method != "lbr" && method != "none")) {
+    return Error{
+        .what = fmt::format("cannot sample {} with --exact, -b or another --call-graph than lbr or none",
+                            event_lists_[0]),
+        .cause = "a timer cannot stop a thread on the very instruction",
+        .remedy = "leave those out, or use -e estimated-cycles"};
+  }
+  auto request = request_samples({{Event::Instructions, event_lists_[0]}});
+  if (!request) return request;
+  const uint64_t period = std::exchange(request->settings.event_array[0].period, 0);
+  request->settings.time_period = period_ ? period : kMillisecond;
+  return request;
+}
+
+Result<profile::ProfileRequest> ProfileOptions::request() const {
+  const bool is_by_time =
+      event_lists_.size() == 1 && (event_lists_[0] == profile::kCpuClock || event_lists_[0] == "task-clock");
+  auto request = is_by_time ? request_time() : request_events();
   auto directories = debug_directories();
-  if (!directories) return directories.error();
-  auto request =
-      exact_ ? request_exact_counts(std::move(*events), "--exact") : request_samples(std::move(*events));
+  if (request && !directories) return directories.error();
   if (!request) return request;
   request->debug_directories = std::move(*directories);
   request->settings.counts_calls &= call_graph_ != "none";

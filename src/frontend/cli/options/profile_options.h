@@ -17,6 +17,8 @@ class ProfileOptions {
 
  private:
   Result<profile::ProfileRequest> request_samples(std::vector<counts::NamedEvent> events) const;
+  Result<profile::ProfileRequest> request_time() const;
+  Result<profile::ProfileRequest> request_events() const;
   Result<> check_exact() const;
   Result<std::vector<std::string>> debug_directories() const;
 

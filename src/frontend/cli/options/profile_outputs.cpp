@@ -62,7 +62,8 @@ std::array<ProfileOutputs::Format, 3> ProfileOutputs::known_formats() {
 }
 
 std::vector<Option> ProfileOutputs::options() {
-  return {{"-o,--output", "FILE", "Write the samples to FILE, for perf (default: perf.data)", &perf_data_},
+  return {{"-o,--output", "FILE", "Write the samples to FILE, for report and perf (default: perf.data)",
+           &perf_data_},
           {"--flamegraph", "FILE", "Write an interactive flame graph, as SVG", &formats_[0].path},
           {"--folded", "FILE", "Write folded stacks, for speedscope and other viewers", &formats_[1].path},
           {"--callgrind", "FILE", "Write the callgrind format, for KCachegrind", &formats_[2].path}};
@@ -111,9 +112,9 @@ void ProfileOutputs::close() {
 
 std::string ProfileOutputs::advice(const profile::Profile& profile) const {
   std::string text;
-  if (const std::string path = perf_data_path(); path != "/dev/null") {
-    text = fmt::format(" Wrote {}. For more, run: perf report{}\n", printable(path),
-                       perf_data_ ? " -i " + as_shell_word(path) : "");
+  if (const std::string path = perf_data_path(); saves_profile()) {
+    text = fmt::format(" Wrote {}. For more, run: skidless report{} --top-down, --bottom-up or --source\n",
+                       printable(path), perf_data_ ? " " + as_shell_word(path) : "");
   }
   bool has_others = false;
   for (const Format& format : formats_) {
@@ -122,8 +123,9 @@ std::string ProfileOutputs::advice(const profile::Profile& profile) const {
     has_others |= format.path.has_value();
   }
   if (has_others) return text;
-  return text + (profile.exact ? " For each line's count, add --callgrind FILE.\n"
-                               : " For a flame graph, add --flamegraph FILE.svg.\n");
+  return text + (profile.has_stacks || profile.arcs != nullptr
+                     ? " For a flame graph, add --flamegraph FILE.svg.\n"
+                     : "");
 }
 
 }  // namespace skidless::cli

@@ -18,7 +18,8 @@ class ProfileOutputs {
   // Removes the new files that have not been written.
   void close();
 
-  bool shows_stacks() const { return formats_[0].path || formats_[1].path; }
+  bool saves_profile() const { return perf_data_path() != "/dev/null"; }
+  bool shows_stacks() const { return saves_profile() || formats_[0].path || formats_[1].path; }
   std::string perf_data_path() const { return perf_data_.value_or("perf.data"); }
   // Names the files, and how to look at each.
   std::string advice(const profile::Profile& profile) const;

@@ -285,6 +285,7 @@ std::optional<CodeCache::Position> CodeCache::position_at(HostAddr address) cons
   if (!found) return std::nullopt;
   Position position{found->fragment->start + found->row.place.guest_offset, found->row.place};
   HostAddr at = found->start();
+  position.is_in_row = address < at + found->row.length;
   const HostAddr end = std::min(address, at + found->row.length);
   while (at < end) {
     const auto retired =

@@ -124,6 +124,7 @@ class CodeCache : NonCopyable {
   struct Position {
     GuestAddr pc;
     Place place;
+    bool is_in_row = false;  // or else it is the end of the row before the address
   };
   std::optional<Position> position_at(HostAddr address) const;
 

@@ -115,4 +115,11 @@ void CallObserver::read(std::span<uint64_t> trace, const Registers& registers, b
   unwound_to(sp);
 }
 
+void CallObserver::read_unfinished(std::span<const uint64_t> trace, const Registers& registers) {
+  std::vector<uint64_t> copy(trace.data(),
+                             trace.data() + trace.size() + sizeof(CallEntry) / sizeof(uint64_t));
+  if (uint64_t& returned_from = copy[trace.size()]; returned_from >= registers[Reg::Rsp]) returned_from = 0;
+  read(std::span(copy).first(trace.size()), registers, false);
+}
+
 }  // namespace skidless::engine

@@ -22,6 +22,8 @@ class CallObserver : public TraceReader {
   virtual void stack_loaded(GuestAddr from, GuestAddr to, uint32_t ebp) = 0;
 
   void read(std::span<uint64_t> trace, const Registers& registers, bool faulted) final;
+  // For a thread that is still writing the log. It stands before an instruction that may have logged already.
+  void read_unfinished(std::span<const uint64_t> trace, const Registers& registers);
 
  protected:
   ~CallObserver() = default;

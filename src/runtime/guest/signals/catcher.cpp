@@ -50,6 +50,7 @@ void skidless_catch_signal(int signal, siginfo_t* info, ucontext_t* context) {
     if (thread.cpu.take_fault(*info, *context)) return;
     crash(thread, *info, *context);
   }
+  if (thread.cpu_timer.catches(*info, *context, thread.cpu, thread.machine.space.cache())) return;
   SignalState& state = thread.signals;
   if (kFaultSignals.has(signal) && (state.holding != 0 || state.blocked().has(signal))) {
     // Someone has sent a signal that we leave open for faults. It can wait in the kernel after all.

@@ -25,7 +25,8 @@ bool follows_call(GuestAddr address) {
   if (address.raw < kPageSize || address.raw >> 47 != 0) return false;
   const auto before = engine::read_guest<Bytes>(address - sizeof(Bytes));
   // The call may be the first thing in its mapping.
-  if (!before) return address - address.page_down() < sizeof(Bytes);
+  if (!before)
+    return address - address.page_down() < sizeof(Bytes) && engine::read_guest<uint8_t>(address - 1);
   if ((*before)[3] == 0xe8) return true;
   const auto starts_indirect_call = [](uint8_t opcode, uint8_t modrm) {
     return opcode == 0xff && (modrm >> 3 & 7) == 2;

@@ -21,6 +21,7 @@ struct Profiled final : guest::ToolData {
   std::optional<Sampler> sampler;
   std::optional<CallCounter> call_counter;
   std::optional<Collection> collection;
+  std::optional<PerfMapTap::Call> perf_map_call;
   bool is_entering_region = false;
   // What CALLGRIND_ZERO_STATS goes back to. The slot may have another thread's counts, or another program's.
   counts::Counts kept;
@@ -146,11 +147,20 @@ void Profiler::start_sampling(Thread& thread) {
   counts::Slot& slot = thread.cpu.slot();
   slot.set_collection(state.kept = slot.fine_collected(), false);
   if (header().settings.exact || header().settings.event_count == 0) return;
-  const auto send = [&state, &thread](Message& sample) {
+  const auto send = [this, &state, &thread](Message& sample) {
+    if (header().is_paused) return;
     if (state.name != thread.cpu.slot().name) state.send_name(thread.cpu.slot().name, false);
     state.send(sample, state.task);
   };
   state.sampler.emplace(header().settings, thread.cpu, state.progress, std::move(state.calls), send);
+  if (header().settings.time_period == 0) return;
+  if (const long error = thread.cpu_timer.start(header().settings.time_period, *state.sampler); error < 0)
+    thread.machine.shm.add_note(run_shm::NoteKind::Failed, "starting a timer for cpu-clock",
+                                describe_errno(error));
+}
+
+void Profiler::take_tick(Thread& thread) {
+  if (const auto tick = thread.cpu_timer.take_tick()) state_of(thread).sampler->take_tick(*tick);
 }
 
 std::unique_ptr<guest::ToolData> Profiler::child_planned(Thread& parent, const guest::CloneRequest& request) {
@@ -220,6 +230,7 @@ void Profiler::thread_ending(Thread& thread, bool whole_process) {
   // It can die before its image is loaded.
   if (index_ >= thread.tool_data.size() || !thread.tool_data[index_]) return;
   Profiled& state = state_of(thread);
+  thread.cpu_timer.stop();
   settle(thread, whole_process);
   state.send(samples::Ended{state.parent}, state.task);
   if (whole_process) state.send(samples::ImageEnded{}, state.task);
@@ -349,7 +360,17 @@ void Profiler::heed_request(Thread& thread) {
   }
 }
 
+void Profiler::send_jit_names(Thread& thread) {
+  Profiled& state = state_of(thread);
+  if (!state.perf_map_call) return;
+  std::string text = perf_map_.finish(thread, *state.perf_map_call, state.image);
+  state.perf_map_call.reset();
+  if (!text.empty()) state.send(samples::JitNames{std::move(text)}, state.task);
+}
+
 void Profiler::signal_due(Thread& thread, siginfo_t& /*info*/) {
+  take_tick(thread);
+  send_jit_names(thread);
   if (auto& counter = state_of(thread).call_counter) counter->interrupt();
   if (auto& collection = state_of(thread).collection) collection->interrupt();
   auto& sampler = state_of(thread).sampler;
@@ -359,6 +380,8 @@ void Profiler::signal_due(Thread& thread, siginfo_t& /*info*/) {
 
 void Profiler::stopped(Thread& thread, const engine::Stop& stop) {
   Profiled& state = state_of(thread);
+  state.perf_map_call = perf_map_.watch(thread, stop, state.image);
+  take_tick(thread);
   if (state.sampler) state.sampler->stopped(stop);
   if (state.collection) state.collection->stopped(stop);
   if (stop.reason != engine::Stop::Reason::Trap || stop.trap.kind != x86::TrapKind::Marker) return;
@@ -376,6 +399,8 @@ void Profiler::stop_handled(Thread& thread) {
 }
 
 InsnCount Profiler::deadline(Thread& thread) {
+  take_tick(thread);
+  send_jit_names(thread);
   Profiled& state = state_of(thread);
   if (state.call_counter) state.call_counter->resume();
   InsnCount deadline = InsnCount::never();

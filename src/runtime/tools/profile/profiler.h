@@ -10,6 +10,7 @@
 #include "runtime/tools/profile/call_counter.h"
 #include "runtime/tools/profile/code_map.h"
 #include "runtime/tools/profile/collection.h"
+#include "runtime/tools/profile/perf_map_tap.h"
 
 namespace skidless::profile {
 
@@ -50,12 +51,15 @@ class Profiler final : public guest::Tool {
   void heed_request(guest::Thread& thread);
   void zero_counts(guest::Thread& thread);
   void ask_for_entries(guest::Thread& thread, GuestRange range);
+  void take_tick(guest::Thread& thread);
+  void send_jit_names(guest::Thread& thread);
   void send_calls(guest::Thread& thread, bool whole_process);
   void send_counts(guest::Thread& thread, GuestRange range, const engine::SlotFilter& whose);
 
   Mapping header_;
   size_t index_;  // among the machine's tools
   CodeMap code_;
+  PerfMapTap perf_map_;
   engine::BlockCounts blocks_;
   std::optional<CallCounting> call_counting_;
   std::optional<Scoping> scoping_;

@@ -11,6 +11,12 @@ using counts::Event;
 
 constexpr pmu::BranchFilter kAllBranches{.kinds = {UINT32_MAX}};
 
+uint64_t thread_cpu_time() {
+  timespec used{};
+  sys::call(SYS_clock_gettime, CLOCK_THREAD_CPUTIME_ID, &used);
+  return used.tv_sec * 1'000'000'000 + used.tv_nsec;
+}
+
 }  // namespace
 
 // SplitMix64.
@@ -44,6 +50,7 @@ Sampler::Sampler(const samples::Settings& settings, engine::Cpu& cpu, const Prog
     counter.left -= static_cast<int64_t>(so_far.counted) + 1;
     pmu_.enable(counter);
   }
+  if (settings_.time_period != 0) sampled_time_ = thread_cpu_time();
   pmu_.schedule();
   plan_ = pmu_.plan();
 }
@@ -99,6 +106,7 @@ pmu::Plan::Step Sampler::next_step() {
 }
 
 InsnCount Sampler::deadline() {
+  is_in_system_call_ = false;
   if (settings_.call_graph == samples::CallGraph::Calls) calls_.resume_at({cpu_.registers[x86::Reg::Rsp]});
   pmu::Plan::Step step = next_step();
   if (step.instructions == 0) {
@@ -111,6 +119,7 @@ InsnCount Sampler::deadline() {
 
 // What the runtime does next may end the thread, and its stack cannot be read then.
 void Sampler::stopped(const engine::Stop& stop) {
+  is_in_system_call_ = stop.reason == engine::Stop::Reason::Trap && stop.trap.kind == x86::TrapKind::Syscall;
   if (stop.reason == engine::Stop::Reason::Fault) catch_up();
   if (stop.reason != engine::Stop::Reason::Trap) return;
   counts::Counts at_most = watched_counts();
@@ -155,9 +164,42 @@ void Sampler::read_group(perf::Sample& sample) {
   }
 }
 
+void Sampler::ticked_at(const x86::Registers& registers) {
+  chain_at_tick_.assign(1, registers.pc);
+  if (settings_.call_graph != samples::CallGraph::Calls) return;
+  CallStack calls = calls_;
+  calls.read_unfinished(cpu_.trace_so_far(engine::call_log()), registers);
+  calls.append_callers(registers, chain_at_tick_);
+  // Between a call and the end of the callee's prologue, the stack has the host's return address.
+  if (chain_at_tick_.size() > 1 && engine::CodeCache::contains({chain_at_tick_[1].raw}))
+    chain_at_tick_.clear();
+}
+
+// A sample weighs as much time as has passed, since the kernel's ticks are coarse, and wait for a system
+// call's end. One that was on no instruction of the guest's goes to where the thread has stopped.
+void Sampler::take_tick(guest::CpuTimer::Tick tick) {
+  using Tick = guest::CpuTimer::Tick;
+  using Spent = samples::Sampled::Spent;
+  auto& [event, sample, spent] = std::get<samples::Sampled>(message_.body);
+  const uint64_t now = thread_cpu_time();
+  sample.period = now - std::exchange(sampled_time_, now);
+  sample.callchain = std::exchange(chain_at_tick_, {});
+  if (cpu_.slot().is_paused()) return;
+  spent = tick == Tick::InKernel && is_in_system_call_ ? Spent::InKernel : Spent::InSkidless;
+  if (tick == Tick::InTranslatedCode) spent = Spent::InProgram;
+  const bool has_stacks = settings_.call_graph == samples::CallGraph::Calls;
+  if (sample.callchain.empty()) {
+    sample.callchain.push_back(cpu_.registers.pc);
+    if (has_stacks) calls_.append_callers(cpu_.registers, sample.callchain);
+  }
+  sample.ip = sample.callchain[0];
+  if (!has_stacks) sample.callchain.clear();
+  send_(message_);
+}
+
 void Sampler::write_pebs_record(pmu::Counter& counter) {
   const auto event = static_cast<uint32_t>(&counter - counters_.data());
-  auto& [sampled_event, sample] = std::get<samples::Sampled>(message_.body);
+  auto& [sampled_event, sample, spent] = std::get<samples::Sampled>(message_.body);
   sampled_event = event;
   sample.ip = registers_.pc;
   sample.period = counter.spec.period;

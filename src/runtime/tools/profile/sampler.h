@@ -29,7 +29,7 @@ struct Progress {
   uint64_t draw();
 };
 
-class Sampler final : pmu::Listener, engine::BranchObserver, NonCopyable {
+class Sampler final : pmu::Listener, engine::BranchObserver, public guest::CpuTimer::Listener, NonCopyable {
  public:
   using Send = std::function<void(samples::Message&)>;
 
@@ -44,6 +44,10 @@ class Sampler final : pmu::Listener, engine::BranchObserver, NonCopyable {
 
   // A period goes on after a pause.
   void set_paused(bool is_paused);
+
+  // For a profile by time.
+  void ticked_at(const x86::Registers& registers) override;
+  void take_tick(guest::CpuTimer::Tick tick);
 
   Progress progress();
   uint64_t draw_seed() { return progress_.draw(); }
@@ -76,6 +80,9 @@ class Sampler final : pmu::Listener, engine::BranchObserver, NonCopyable {
   // Before the instruction that may be the next to be sampled.
   x86::Registers registers_;
   bool has_read_stack_ = false;
+  uint64_t sampled_time_ = 0;
+  std::vector<GuestAddr> chain_at_tick_;
+  bool is_in_system_call_ = false;
   samples::Message message_{.body = samples::Sampled{}};
 };
 
