@@ -11,15 +11,16 @@ namespace skidless::symbols {
 // As in "JS:*f /app/main.js:12:5" and "py::f:/app/main.py".
 JitName JitName::of(std::string_view name) {
   constexpr std::string_view kPython = "py::";
-  if (const size_t colon = name.find(':', kPython.size()); name.starts_with(kPython) && colon != name.npos)
+  if (const size_t colon = name.find(':', kPython.size());
+      name.starts_with(kPython) && colon != std::string_view::npos)
     return {name.substr(0, colon), name.substr(colon + 1)};
   for (const std::string_view start : {" /", " file:///", " node:", " ["}) {
     const size_t space = name.find(start);
-    if (space == name.npos) continue;
+    if (space == std::string_view::npos) continue;
     JitName parts{name.substr(0, space), name.substr(space + 1)};
     if (parts.file.starts_with("file://")) parts.file.remove_prefix(start.size() - 2);
     // The column, if there is one, and then the line.
-    for (size_t colon = 0; (colon = parts.file.rfind(':')) != name.npos;) {
+    for (size_t colon = 0; (colon = parts.file.rfind(':')) != std::string_view::npos;) {
       const auto number = parse_number<uint32_t>(parts.file.substr(colon + 1));
       if (!number) break;
       parts = {parts.function, parts.file.substr(0, colon), *number};

@@ -117,6 +117,18 @@ std::vector<std::string> read_source(const std::string& path) {
   return lines;
 }
 
+std::set<uint64_t> hot_lines_in_context(const FileLines& lines, uint64_t least, size_t end_of_file) {
+  std::set<uint64_t> shown;
+  for (const auto& [number, counts] : lines) {
+    if (counts.largest() < least) continue;
+    shown.insert(number);
+    for (uint64_t near = number - std::min(number - 1, kLinesOfContext);
+         near <= uint64_t{number} + kLinesOfContext && near < end_of_file; near++)
+      shown.insert(near);
+  }
+  return shown;
+}
+
 std::string annotated_file(const Selection& selection, const std::string& path, const FileLines& lines,
                            uint64_t least) {
   const std::vector<std::string> source = read_source(path);
@@ -126,15 +138,7 @@ std::string annotated_file(const Selection& selection, const std::string& path, 
     return fmt::format(" {:>7}{:>{}}", count != 0 ? selection.share(count) : "",
                        count != 0 && selection.profile.exact ? report::with_commas(count) : "", count_width);
   };
-  std::set<uint64_t> shown;
-  for (const auto& [number, counts] : lines) {
-    if (counts.largest() < least) continue;
-    shown.insert(number);
-    for (uint64_t near = number - std::min(number - 1, kLinesOfContext);
-         near <= uint64_t{number} + kLinesOfContext && near < source.size(); near++)
-      shown.insert(near);
-  }
-
+  const std::set<uint64_t> shown = hot_lines_in_context(lines, least, source.size());
   std::string text = fmt::format("\n {}{}\n\n", printable(path), source.empty() ? " (cannot be read)" : "");
   const LineCounts none;
   for (const uint64_t number : shown) {

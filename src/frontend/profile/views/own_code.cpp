@@ -42,7 +42,8 @@ bool starts_with_any(std::string_view text, const auto& starts) {
 }
 
 bool contains_any(std::string_view text, const auto& parts) {
-  return std::ranges::any_of(parts, [&](std::string_view part) { return text.find(part) != text.npos; });
+  return std::ranges::any_of(
+      parts, [&](std::string_view part) { return text.find(part) != std::string_view::npos; });
 }
 
 bool is_installed(std::string_view path) {
