@@ -25,6 +25,7 @@ enum class Feature : uint8_t {
   EventNames = 12,
   BranchStack = 15,
   Groups = 17,
+  SampleTimes = 21,
 };
 
 struct Section {
@@ -101,6 +102,7 @@ std::map<Feature, Bytes> encode(const Features& features, std::span<const NamedA
   sections[Feature::CommandLine].count(features.command_line.size());
   for (const std::string& word : features.command_line) sections[Feature::CommandLine].text(word);
   sections[Feature::EventNames] = event_names(events);
+  sections[Feature::SampleTimes].put(features.sample_times);
   if ((events[0].attr.sample_type & PERF_SAMPLE_BRANCH_STACK) != 0) sections[Feature::BranchStack] = {};
   if (features.is_one_group && events.size() > 1) {
     Bytes& groups = sections[Feature::Groups];
@@ -174,6 +176,10 @@ void DataFile::finish(const Features& features) {
   }
   table.append(contents);
   if (write_at(end_, table)) write_header(std::exchange(end_, end_ + table.size()), present);
+}
+
+void DataFile::close(std::span<const std::byte> appendix) {
+  if (write_at(end_, appendix)) end_ += appendix.size();
   // A network file system may tell of a failure only now.
   if (const long error = sys::call(SYS_close, fd_.release()); error_ == 0) error_ = error;
 }

@@ -1,6 +1,7 @@
 // Writes a perf.data file as a stream. Whenever it stops, what is on disk is a valid file.
 #pragma once
 
+#include <array>
 #include <string>
 #include <vector>
 
@@ -24,6 +25,8 @@ struct Features {
   std::vector<std::string> command_line;
   std::vector<BuildId> build_ids;
   bool is_one_group = false;
+  // Of the first sample and the last.
+  std::array<uint64_t, 2> sample_times{};
 };
 
 class DataFile {
@@ -36,6 +39,8 @@ class DataFile {
   void add(const Record& record);
   void flush();
   void finish(const Features& features);
+  // Comes after that. perf takes no notice of `appendix`.
+  void close(std::span<const std::byte> appendix);
 
   // The first failure, as a negative errno. The file then ends with the records before it.
   long error() const { return error_; }

@@ -79,8 +79,8 @@ std::string colour_of(const Function* function) {
 }
 
 std::string details_of(const Profile& profile, const Function* function, uint64_t count, uint64_t total) {
-  std::string text = fmt::format("{} {}, {:.2f}%", report::with_commas(count),
-                                 counts::info(profile.events[0].named.event).name, 100 * part_of(count, total));
+  std::string text = fmt::format("{} {}, {:.2f}%", report::with_commas(count), profile.events[0].name(),
+                                 100 * part_of(count, total));
   if (function == nullptr) return text;
   if (function->file != kNoFile)
     text += fmt::format("\n{}:{}", printable(profile.names.files[function->file]), function->line);
@@ -96,13 +96,15 @@ std::vector<FlameBox> boxes_of(const Profile& profile, const FunctionTree& tree)
   size_t depth = 0;
   const auto add = [&](const Function* function, uint64_t count) {
     boxes.push_back({function != nullptr ? function->name : "all",
-                     details_of(profile, function, count, tree.total()), colour_of(function), at, count, depth});
+                     details_of(profile, function, count, tree.total()), colour_of(function), at, count,
+                     depth});
   };
   add(nullptr, tree.total());
   tree.walk(
       [&](const FunctionTree::Node& node) {
         depth++;
-        if (node.total >= tree.total() / kNarrowestPart) add(&profile.names.functions[node.function], node.total);
+        if (node.total >= tree.total() / kNarrowestPart)
+          add(&profile.names.functions[node.function], node.total);
       },
       [&](const FunctionTree::Node& node) {
         depth--;
@@ -131,7 +133,7 @@ std::string flame_graph(const Profile& profile) {
   if (profile.by_stack) return flame_graph(*profile.by_stack);
   const counts::EventInfo& event = counts::info(profile.events[0].named.event);
   const std::string heading =
-      fmt::format("{}{} of {}", event.modelled ? "modelled " : "", event.name, profile.command);
+      fmt::format("{}{} of {}", event.modelled ? "modelled " : "", profile.events[0].name(), profile.command);
   return draw_flame_graph(heading, boxes_of(profile, FunctionTree(profile, 0)));
 }
 

@@ -6,13 +6,8 @@
 #include <filesystem>
 #include <utility>
 
-#include "frontend/symbols/demangle.h"
-
 namespace skidless::symbols {
 namespace {
-
-// Only a broken file nests deeper.
-constexpr int kMaxDepth = 500;
 
 std::optional<uint64_t> number_in(Dwarf_Attribute* attribute) {
   Dwarf_Word number = 0;
@@ -119,6 +114,12 @@ SourceLine SourceIndex::line_named_by(Dwarf_Die& die, unsigned file_attribute, u
   return {full_path(unit, dwarf_filesrc(files, *file, nullptr, nullptr)), static_cast<uint32_t>(*line)};
 }
 
+SourceFunction SourceIndex::declaration_of(Dwarf_Die& function) {
+  Dwarf_Die placed = declarations_.placed(function);
+  return {.declared = line_named_by(placed, DW_AT_decl_file, DW_AT_decl_line),
+          .is_implicit = is_implicit(function)};
+}
+
 const SourceFunction& SourceIndex::function_of(Dwarf_Die& call) {
   Dwarf_Attribute attribute;
   Dwarf_Die origin;
@@ -126,14 +127,8 @@ const SourceFunction& SourceIndex::function_of(Dwarf_Die& call) {
     origin = call;
   const auto [entry, is_new] = functions_.try_emplace(origin.addr);
   if (!is_new) return entry->second;
-  const auto text = [&](unsigned name) {
-    return dwarf_formstring(dwarf_attr_integrate(&origin, name, &attribute));
-  };
-  // In C, a linkage name is an alias for the linker's use.
-  const char* name = text(DW_AT_linkage_name);
-  if (name == nullptr || !std::string_view(name).starts_with("_Z")) name = text(DW_AT_name);
-  entry->second = {demangled(name != nullptr ? name : "[unnamed]"),
-                   line_named_by(origin, DW_AT_decl_file, DW_AT_decl_line)};
+  entry->second = declaration_of(origin);
+  entry->second.name = declarations_.name_of(origin);
   return entry->second;
 }
 
@@ -155,17 +150,18 @@ void SourceIndex::frames_at(uint64_t address, std::vector<SourceFrame>& frames) 
   std::ranges::reverse(frames);
 }
 
-SourceLine SourceIndex::declaration_at(uint64_t address) {
+SourceFunction SourceIndex::declaration_at(uint64_t address) {
   address -= bias_;
   Unit* unit = unit_at(address);
   if (unit == nullptr) return {};
-  SourceLine declared;
+  SourceFunction function;
   for (auto index = innermost(unit->spans, address); index;) {
     Scope& scope = unit->scopes[*index];
     index = scope.caller;
-    if (!index) declared = line_named_by(scope.die, DW_AT_decl_file, DW_AT_decl_line);
+    if (!index) function = declaration_of(scope.die);
   }
-  return declared.file.empty() ? line_at(*unit, address) : declared;
+  if (function.declared.file.empty()) function.declared = line_at(*unit, address);
+  return function;
 }
 
 }  // namespace skidless::symbols

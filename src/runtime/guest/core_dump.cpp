@@ -75,8 +75,8 @@ void gather_threads_for_dump(Thread& thread) {
   if (!thread.machine.is_scheduled_by_kernel) return;
   park_threads(thread, process);
   process.dump = Process::Dump::Gathering;
-  sys::call(SYS_futex, &process.parked_by, FUTEX_WAKE_PRIVATE, INT_MAX);
   await_for_dump([&] {
+    sys::call(SYS_futex, &process.parked_by, FUTEX_WAKE_PRIVATE, INT_MAX);
     const Lock lock(thread.machine.mutex);
     std::vector<Thread*> late = siblings_of(thread);
     std::erase_if(late, [](const Thread* other) { return other->dump != Process::Dump::None; });

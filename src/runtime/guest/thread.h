@@ -15,6 +15,7 @@
 #include "runtime/guest/liveness_lock.h"
 #include "runtime/guest/ptrace/tracee_state.h"
 #include "runtime/guest/rseq.h"
+#include "runtime/guest/signals/cpu_timer.h"
 #include "runtime/guest/signals/state.h"
 #include "runtime/guest/syscalls/own_fds.h"
 #include "runtime/guest/tool.h"
@@ -68,6 +69,7 @@ struct Thread : NonCopyable {
   int tid = 0;
   SignalState signals;
   Tracee tracee;
+  CpuTimer cpu_timer;
   bool rdtsc_faults = false;  // PR_SET_TSC
   bool cpuid_faults = false;  // ARCH_SET_CPUID
   RseqState rseq;

@@ -39,38 +39,58 @@ bool starts_list(std::string_view name, size_t at) {
          std::string_view(" .:<(&[").find(before) == std::string_view::npos;
 }
 
-// Empties the lists that lie in `depth` others.
-std::string with_lists_to(std::string_view name, size_t depth) {
-  std::string text;
-  std::vector<bool> open_is_list;
-  size_t lists = 0;
-  size_t last_space = 0;
-  std::optional<size_t> name_start;
-  for (size_t at = 0; at < name.size(); at++) {
-    const bool is_shown = lists <= depth;
-    const char letter = name[at];
-    if (const size_t length = length_of_operator(name, at); length != 0) {
-      if (is_shown) text += name.substr(at, length);
-      at += length - 1;
-    } else if (letter == '<' || letter == '(') {
-      if (is_shown) text += letter;
-      const bool is_list = starts_list(name, at);
-      if (letter == '(' && is_list && open_is_list.empty() && !name_start) name_start = last_space;
-      open_is_list.push_back(is_list);
-      lists += is_list ? 1 : 0;
-    } else if ((letter == '>' || letter == ')') && !open_is_list.empty()) {
-      lists -= open_is_list.back() ? 1 : 0;
-      open_is_list.pop_back();
-      if (lists > depth) continue;
-      if (!is_shown && letter == ')' && name[at - 1] != '(') text += kCut;
-      text += letter;
-    } else if (is_shown) {
-      text += letter;
-      if (letter == ' ' && open_is_list.empty()) last_space = text.size();
+// Copies a name without its return type, and empties the lists that lie in `depth` others.
+class ListCutter {
+ public:
+  ListCutter(std::string_view name, size_t depth) : name_(name), depth_(depth) {}
+
+  std::string cut() {
+    for (size_t at = 0; at < name_.size(); at++) {
+      const char letter = name_[at];
+      if (const size_t length = length_of_operator(name_, at); length != 0) {
+        add(name_.substr(at, length));
+        at += length - 1;
+      } else if (letter == '<' || letter == '(') {
+        open(at);
+      } else if ((letter == '>' || letter == ')') && !open_is_list_.empty()) {
+        close(at);
+      } else {
+        add({&letter, 1});
+        if (letter == ' ' && open_is_list_.empty()) last_space_ = text_.size();
+      }
     }
+    return text_.substr(name_start_.value_or(0));
   }
-  return text.substr(name_start.value_or(0));
-}
+
+ private:
+  void add(std::string_view piece) {
+    if (lists_ <= depth_) text_ += piece;
+  }
+
+  void open(size_t at) {
+    add(name_.substr(at, 1));
+    const bool is_list = starts_list(name_, at);
+    if (name_[at] == '(' && is_list && open_is_list_.empty() && !name_start_) name_start_ = last_space_;
+    open_is_list_.push_back(is_list);
+    if (is_list) lists_++;
+  }
+
+  void close(size_t at) {
+    const bool was_cut = lists_ > depth_;
+    if (open_is_list_.back()) lists_--;
+    open_is_list_.pop_back();
+    if (was_cut && name_[at] == ')' && name_[at - 1] != '(') add(kCut);
+    add(name_.substr(at, 1));
+  }
+
+  std::string_view name_;
+  size_t depth_;
+  std::string text_;
+  std::vector<bool> open_is_list_;
+  size_t lists_ = 0;
+  size_t last_space_ = 0;
+  std::optional<size_t> name_start_;
+};
 
 std::string as_written(std::string name) {
   constexpr std::array<std::pair<std::string_view, std::string_view>, 7> kSpellings{{
@@ -118,13 +138,13 @@ std::string cut_at_start(std::string_view text, size_t width) {
   return std::string(kCut).append(text.substr(start));
 }
 
-std::string bare_name(std::string_view name) { return with_lists_to(name, 0); }
+std::string bare_name(std::string_view name) { return ListCutter(name, 0).cut(); }
 
 std::string shortened(std::string_view name, size_t width) {
   if (width_of(name) <= width) return std::string(name);
   const std::string written = as_written(std::string(name));
   std::string text = written;
-  for (size_t depth = 3; depth-- > 0 && width_of(text) > width;) text = with_lists_to(written, depth);
+  for (size_t depth = 3; depth-- > 0 && width_of(text) > width;) text = ListCutter(written, depth).cut();
   if (width_of(text) > width) text = without_trait(text.substr(0, text.find(" [clone")));
   if (width_of(text) > width && text.ends_with(") const")) text.erase(text.rfind(' '));
   return cut_at_start(text, width);

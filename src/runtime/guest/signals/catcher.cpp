@@ -65,6 +65,7 @@ bool skidless_catch_signal(int signal, siginfo_t* info, ucontext_t* context) {
     if (thread.cpu.take_fault(*info, *context)) return false;
     crash(thread, *info, *context);
   }
+  if (thread.cpu_timer.catches(*info, *context, thread.cpu, thread.machine.space.cache())) return false;
   if (take_forwarded_stop(*info)) return false;
   if (take_notice(thread, *info, *context)) {
     interrupt_for_signal(thread, *context);
