@@ -13,6 +13,7 @@
 #include "runtime/guest/memory/partial_effects.h"
 #include "runtime/tools/record/mapped_files.h"
 #include "runtime/tools/record/syscalls.h"
+#include "runtime/tools/snapshot/holes.h"
 
 namespace skidless::record {
 namespace {
@@ -70,6 +71,7 @@ class MappingSyscall {
   void move(const guest::MovedArea& moved, bool keeps_old);
   GuestRange perform_advice(GuestRange range);
   void add_live_view(const Views::Addition& view, uint32_t protection);
+  void map_for_uring(FileId file);
   void add_file(trace::Map map, const struct stat& status);
   void store(trace::Map& map, Object& object, const struct stat& status);
   void store_pieces(const trace::Map& map, const std::vector<GuestRange>& holes);
@@ -83,6 +85,7 @@ class MappingSyscall {
 
 void MappingSyscall::forget(GuestRange range) {
   views_.forget(range);
+  recording_.urings.forget(range);
   recording_.not_inherited.erase(range);
   recording_.wiped_on_fork.erase(range);
 }
@@ -104,14 +107,15 @@ void MappingSyscall::store(trace::Map& map, Object& object, const struct stat& s
   // A debugger needs all of a program.
   const bool whole = size <= kAlwaysWhole || map.range.size() >= size / 4 || is_elf(fd);
   const uint64_t from = whole ? 0 : std::exchange(map.offset, 0);
-  const auto stored = journal_.store_file(fd, from, whole ? size : map.range.size());
+  const auto stored =
+      whole ? journal_.store_whole_file(fd, status) : journal_.store_file(fd, from, map.range.size());
   if (!stored) return journal_.fail(stored.error());
   map.file = *stored;
   if (whole) Objects(run, context_.key).note_stored(object, status, *stored);
 }
 
 void MappingSyscall::store_pieces(const trace::Map& map, const std::vector<GuestRange>& holes) {
-  for (const GuestRange range : without(map.range, holes)) {
+  for (const GuestRange range : snapshot::without(map.range, holes)) {
     const auto stored = journal_.store_file(static_cast<int>(call_.args[4]),
                                             map.offset + (range.start - map.range.start), range.size());
     if (!stored) return journal_.fail(stored.error());
@@ -126,21 +130,24 @@ void MappingSyscall::store_pieces(const trace::Map& map, const std::vector<Guest
 void MappingSyscall::add_file(trace::Map map, const struct stat& status) {
   const bool is_shared = (call_.args[3] & MAP_TYPE) != MAP_PRIVATE;
   const auto fd = static_cast<int>(call_.args[4]);
-  const std::vector<GuestRange> holes = holes_in_mapping(fd, status, map.range, map.offset);
   Object& object = views_.add({.range = map.range,
                                .id = id_of(status),
                                .offset = map.offset,
                                .is_shared = is_shared,
                                .makes_live = is_shared && (map.protection & PROT_WRITE) != 0,
-                               .holes = holes});
+                               .is_in_memory = is_shared && is_in_memory(fd),
+                               .fd = fd});
   if (is_shared && !std::exchange(object.outside_was_searched, true) &&
       has_outside_writer(recording_.run, fd, status)) {
     warn_of_outside_writer(*context_.thread, map.range.start);
+    object.tracking = Object::Tracking::Opaque;
     views_.note_writer(object, true);
   }
   const std::string path = guest::path_of(*context_.thread, fd);
   map.path = path;
   const bool is_stored = !object.is_live && !journal_.has_failed();
+  const auto holes =
+      is_stored ? holes_worth_a_piece(fd, status, map.range, map.offset) : std::vector<GuestRange>();
   const bool in_pieces = !holes.empty() && !is_elf(fd);
   if (is_stored && !in_pieces) {
     map.backing = trace::Backing::File;
@@ -150,12 +157,28 @@ void MappingSyscall::add_file(trace::Map map, const struct stat& status) {
   if (is_stored && in_pieces) store_pieces(map, holes);
 }
 
+void MappingSyscall::map_for_uring(FileId file) {
+  const uint64_t offset = std::exchange(call_.args[5], 0);
+  call_.args[3] = (call_.args[3] & ~uint64_t{MAP_TYPE}) | MAP_PRIVATE | MAP_ANONYMOUS;
+  if (!perform()) return;
+  const GuestRange range = pages(call_.result, call_.args[1]);
+  forget(range);
+  journal_.add(trace::Map{range, static_cast<uint32_t>(call_.args[2] & kAccess)});
+  const long error = recording_.urings.mapped(file, static_cast<int>(call_.args[4]), offset, range);
+  if (error == 0) return;
+  sys::call(SYS_munmap, range.start, range.size());
+  journal_.add(trace::Unmap{range});
+  call_.result = error;
+}
+
 void MappingSyscall::map() {
   const uint64_t flags = call_.args[3];
   const auto fd = static_cast<int>(call_.args[4]);
   struct stat status {};
   const bool has_file = (flags & MAP_ANONYMOUS) == 0 && sys::call(SYS_fstat, fd, &status) == 0 &&
                         !(S_ISCHR(status.st_mode) && status.st_rdev == makedev(1, 5));  // /dev/zero
+  if (has_file && recording_.urings.stands_in_for(id_of(status), call_.args[5]))
+    return map_for_uring(id_of(status));
   if (!perform()) return;
   const GuestRange range = pages(call_.result, call_.args[1]);
   const uint32_t protection = call_.args[2] & kAccess;
@@ -173,7 +196,8 @@ void MappingSyscall::map() {
   } else if (has_file) {
     add_file({.range = range, .protection = protection, .offset = call_.args[5]}, status);
   } else if ((flags & MAP_TYPE) != MAP_PRIVATE) {
-    add_live_view({range, {kAnonymousDevice, ++recording_.run.last_unique}, 0, true, true, true}, protection);
+    add_live_view({range, {kAnonymousDevice, ++recording_.run.last_unique}, 0, true, true, true, true},
+                  protection);
   } else {
     journal_.add(trace::Map{range, protection, (flags & MAP_GROWSDOWN) != 0});
   }
@@ -279,14 +303,9 @@ void MappingSyscall::advise() {
       if (static_cast<int>(call_.args[2]) == MADV_FREE)
         sys::call(SYS_madvise, range.start, range.size(), MADV_DONTNEED);
       if (!range.empty()) journal_.add(trace::Discard{range});
-      return views_.distrust(range);
+      return views_.distrust_private(range);
     }
-    case MADV_REMOVE: {
-      const GuestRange range = perform_advice(asked);
-      // It punches a hole in the file even through a read-only mapping.
-      views_.make_writable(range);
-      return views_.distrust(range);
-    }
+    case MADV_REMOVE: return views_.note_removal(perform_advice(asked));
     case MADV_DONTFORK: return recording_.not_inherited.set(perform_advice(asked), {});
     case MADV_DOFORK: return recording_.not_inherited.erase(perform_advice(asked));
     case MADV_WIPEONFORK: return recording_.wiped_on_fork.set(perform_advice(asked), {});
@@ -303,7 +322,7 @@ void MappingSyscall::attach_segment() {
   const uint64_t flags = call_.args[2];
   forget(range);
   add_live_view(
-      {range, {kSegmentDevice, call_.args[0] & UINT32_MAX}, 0, true, true},
+      {range, {kSegmentDevice, call_.args[0] & UINT32_MAX}, 0, true, true, false, true},
       PROT_READ | ((flags & SHM_RDONLY) == 0 ? PROT_WRITE : 0) | ((flags & SHM_EXEC) != 0 ? PROT_EXEC : 0));
 }
 

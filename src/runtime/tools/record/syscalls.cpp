@@ -8,44 +8,13 @@
 
 #include "common/abi/syscall_policy.h"
 #include "runtime/sync/stop_guard.h"
+#include "runtime/tools/record/memory_writes.h"
 #include "runtime/tools/record/task_states.h"
 
 namespace skidless::record {
 namespace {
 
 using guest::Syscall;
-
-class RecordedMemory final : public abi::SyscallMemory {
- public:
-  explicit RecordedMemory(Journal& journal) : journal_(journal) {}
-
-  bool read(GuestAddr from, void* to, size_t size) override { return engine::read_guest(from, to, size); }
-  bool write(GuestAddr to, const void* from, size_t size) override {
-    return engine::write_guest(to, from, size);
-  }
-  void written(GuestRange range) override { journal_.add_memory(range); }
-  uint64_t writable_size(GuestRange range) override;
-
- private:
-  Journal& journal_;
-};
-
-uint64_t RecordedMemory::writable_size(GuestRange range) {
-  guest::Areas& areas = journal_.runner().thread->machine.space.areas();
-  GuestAddr end = range.start;
-  while (end < range.end) {
-    const auto area = areas.find(end);
-    // It is a hole, the runtime's own buffer, or what a mapping has grown by.
-    if (!area && end == range.start) return engine::read_guest<std::byte>(end) ? range.size() : 0;
-    if (!area || (area->value.protection & PROT_WRITE) == 0) break;
-    end = std::min(area->range.end, range.end);
-  }
-  if (end == range.start || engine::read_guest<std::byte>(end - 1)) return end - range.start;
-  // A mapped file ends before its mapping does.
-  GuestAddr at = range.start;
-  while (at < end && engine::read_guest<std::byte>(at)) at = at.page_down() + kPageSize;
-  return std::min(at, end) - range.start;
-}
 
 // Direct I/O reads whole blocks, also past the end of the file.
 bool reads_directly(Context& context, const Syscall& call) {
@@ -87,28 +56,6 @@ void perform_counted(Recording& recording, Context& context, Syscall& call, bool
   recording.kernel.perform(*context.thread, call);
   if (sleeps) recording.deadlock_detector.add(1);
   if (waits) recording.turns.waiting--;
-}
-
-void perform_described(Recording& recording, Context& context, Syscall& call, bool gives_up) {
-  RecordedMemory memory(recording.journal);
-  Syscall performed = call;
-  // A receive can copy a datagram, and then drop it for its checksum.
-  const bool receives =
-      call.number == SYS_recvfrom || call.number == SYS_recvmsg || call.number == SYS_recvmmsg;
-  const bool redirect = gives_up && (receives || !is_alone(recording));
-  context.outputs.prepare(call.number, performed.args, memory, redirect);
-  recording.journal.observe_writes(false);
-  if (gives_up) recording.turns.give_up(context);
-  if (recording.run.session.has_chaos) {
-    perform_counted(recording, context, performed, gives_up);
-  } else {
-    recording.kernel.perform(*context.thread, performed);
-  }
-  if (gives_up) recording.turns.take(context);
-  recording.journal.observe_writes(false);
-  if (reads_directly(context, performed)) context.outputs.distrust_result();
-  call.result = context.outputs.finish(performed.result, memory);
-  recording.journal.observe_writes(true);
 }
 
 long perform_plainly(Recording& recording, Context& context, Syscall& call) {
@@ -154,13 +101,46 @@ std::optional<long> refusal_to_print(long number) {
   }
 }
 
-Views::Part part_written(const Object& object, const Syscall& call) {
-  const auto fd = static_cast<int>(call.args[0]);
-  if ((call.number != SYS_write && call.number != SYS_pwrite64) ||
-      (sys::call(SYS_fcntl, fd, F_GETFL) & O_APPEND) != 0)
-    return {&object};
-  const uint64_t start = call.number == SYS_write ? sys::call(SYS_lseek, fd, 0, SEEK_CUR) : call.args[3];
-  return {&object, start, start + std::min(call.args[2], UINT64_MAX - start)};
+// Where the call starts to write.
+uint64_t offset_written(int fd, const Syscall& call, uint64_t size) {
+  constexpr uint64_t kNoAppend = 0x20;
+  const bool takes_flags = call.number == SYS_pwritev2;
+  const uint64_t flags = takes_flags ? call.args[5] : 0;
+  if ((flags & RWF_APPEND) != 0 ||
+      ((flags & kNoAppend) == 0 && (sys::call(SYS_fcntl, fd, F_GETFL) & O_APPEND) != 0))
+    return size;
+  if (call.number == SYS_pwrite64 || call.number == SYS_pwritev ||
+      (takes_flags && call.args[3] != UINT64_MAX))
+    return call.args[3];
+  if ((call.number == SYS_splice || call.number == SYS_copy_file_range) && call.args[3] != 0)
+    return engine::read_guest<uint64_t>({call.args[3]}).value_or(0);
+  return sys::call(SYS_lseek, fd, 0, SEEK_CUR);
+}
+
+bool returns_bytes_written(long number) {
+  return number != SYS_ftruncate && number != SYS_fallocate && number != SYS_ioctl;
+}
+
+// All that the call may change.
+Views::Part part_written(Object& object, int fd, const Syscall& call) {
+  struct stat status {};
+  sys::call(SYS_fstat, fd, &status);
+  const auto size = static_cast<uint64_t>(status.st_size);
+  const auto from = [](uint64_t start, uint64_t length) {
+    return Extent{start, start + std::min(length, UINT64_MAX - start)};
+  };
+  if (call.number == SYS_ftruncate)
+    return {&object, {std::min(size, call.args[1]), std::max(size, call.args[1])}, call.args[1] > size};
+  if (call.number == SYS_fallocate) {
+    const Extent asked = from(call.args[2], call.args[3]);
+    const auto mode = static_cast<int>(call.args[1]) & ~FALLOC_FL_KEEP_SIZE;
+    if (mode == 0) return {&object, {size, std::max(size, asked.end)}, true};
+    const bool clears = mode == FALLOC_FL_PUNCH_HOLE || mode == FALLOC_FL_ZERO_RANGE;
+    return {&object, {asked.start, clears ? asked.end : UINT64_MAX}};
+  }
+  if (call.number == SYS_ioctl) return {&object};
+  const bool has_size = call.number == SYS_write || call.number == SYS_pwrite64;
+  return {&object, from(offset_written(fd, call, size), has_size ? call.args[2] : UINT64_MAX)};
 }
 
 // Has all who map the file take turns with this process, from here until `stop_changing`.
@@ -178,30 +158,30 @@ void stop_changing(Recording& recording, Context& context) {
   recording.turns.insist_on_sharing(context, false);
 }
 
-void change_file(Recording& recording, Context& context, Syscall& call, FileId id) {
-  const Object* object = start_changing(recording, context, id);
+void change_file(Recording& recording, Context& context, Syscall& call, int fd, FileId id) {
+  Object* object = start_changing(recording, context, id);
   // The source of a splice can block.
   const bool gives_up = call.number == SYS_splice;
   if (object == nullptr) return perform_described(recording, context, call, gives_up);
-  const Views::Part part = part_written(*object, call);
+  Views::Part part = part_written(*object, fd, call);
   recording.views.remember(part);
   perform_described(recording, context, call, gives_up);
-  recording.views.record_changes(part);
+  if (returns_bytes_written(call.number)) part.extent.end = part.extent.start + std::max(call.result, 0L);
+  recording.views.record_changes(part, fd);
   stop_changing(recording, context);
 }
 
-void perform_writing(Recording& recording, Context& context, Syscall& call, const Descriptor& target) {
+void perform_writing(Recording& recording, Context& context, Syscall& call, int fd) {
+  const Descriptor target = context.descriptors->at(fd);
   const bool only_resizes = call.number == SYS_ftruncate || call.number == SYS_fallocate;
   if (target.kind == Descriptor::Kind::ProcessMemory) {
-    context.thread->machine.refuse("a write to /proc/PID/mem",
-                                   "it changes memory where no recording can see it");
-    call.result = -EIO;
+    perform_memory_file_write(recording, context, call, fd, {offset_written(fd, call, 0)});
   } else if (target.channel != trace::Channel::None && !only_resizes) {
     const auto refusal = refusal_to_print(call.number);
     if (!refusal) return perform_printing_syscall(recording, context, call, target.channel);
     call.result = *refusal;
   } else if (target.kind == Descriptor::Kind::File) {
-    change_file(recording, context, call, target.id);
+    change_file(recording, context, call, fd, target.id);
   } else {
     perform_plainly(recording, context, call);
   }
@@ -251,14 +231,67 @@ void after_success(Recording& recording, Context& context, const Syscall& call) 
   if (call.number == SYS_set_tid_address) context.exit_addresses->clear_tid = {call.args[0]};
   if (call.number == SYS_set_robust_list) context.exit_addresses->robust_list = {call.args[0]};
   if (const auto id = truncated_file(context, call)) {
-    const Object* object = start_changing(recording, context, *id);
+    Object* object = start_changing(recording, context, *id);
     if (object == nullptr) return;
-    recording.views.distrust(*object);
+    recording.views.note_truncation(*object);
     stop_changing(recording, context);
   }
 }
 
+// Returns false, and does nothing, for a call that the table does not leave to the recorder.
+bool perform_by_recorder(Recording& recording, Context& context, Syscall& call) {
+  if (!abi::is_left_to_recorder(call.number, call.args)) return false;
+  switch (call.number) {
+    case SYS_futex: call.result = perform_pi_futex(recording, context, call); break;
+    case SYS_process_vm_writev: perform_process_vm_writev(recording, context, call); break;
+    case SYS_io_uring_setup:
+    case SYS_io_uring_enter:
+    case SYS_io_uring_register: call.result = recording.urings.perform(context, call); break;
+    default: call.result = recording.aio.perform(context, call);
+  }
+  return true;
+}
+
 }  // namespace
+
+uint64_t RecordedMemory::writable_size(GuestRange range) {
+  guest::Areas& areas = journal_.runner().thread->machine.space.areas();
+  GuestAddr end = range.start;
+  while (end < range.end) {
+    const auto area = areas.find(end);
+    // It is a hole, the runtime's own buffer, or what a mapping has grown by.
+    if (!area && end == range.start) return engine::read_guest<std::byte>(end) ? range.size() : 0;
+    if (!area || (area->value.protection & PROT_WRITE) == 0) break;
+    end = std::min(area->range.end, range.end);
+  }
+  if (end == range.start || engine::read_guest<std::byte>(end - 1)) return end - range.start;
+  // A mapped file ends before its mapping does.
+  GuestAddr at = range.start;
+  while (at < end && engine::read_guest<std::byte>(at)) at = at.page_down() + kPageSize;
+  return std::min(at, end) - range.start;
+}
+
+void perform_described(Recording& recording, Context& context, Syscall& call, bool gives_up) {
+  RecordedMemory memory(recording.journal);
+  Syscall performed = call;
+  // A receive can copy a datagram, and then drop it for its checksum.
+  const bool receives =
+      call.number == SYS_recvfrom || call.number == SYS_recvmsg || call.number == SYS_recvmmsg;
+  const bool redirect = gives_up && (receives || !is_alone(recording));
+  context.outputs.prepare(call.number, performed.args, memory, redirect);
+  recording.journal.observe_writes(false);
+  if (gives_up) recording.turns.give_up(context);
+  if (recording.run.session.has_chaos) {
+    perform_counted(recording, context, performed, gives_up);
+  } else {
+    recording.kernel.perform(*context.thread, performed);
+  }
+  if (gives_up) recording.turns.take(context);
+  recording.journal.observe_writes(false);
+  if (reads_directly(context, performed)) context.outputs.distrust_result();
+  call.result = context.outputs.finish(performed.result, memory);
+  recording.journal.observe_writes(true);
+}
 
 bool refuse_if_unrecordable(guest::Thread& thread, Syscall& call) {
   const auto refusal = abi::refusal_of(call.number, call.args);
@@ -269,7 +302,11 @@ bool refuse_if_unrecordable(guest::Thread& thread, Syscall& call) {
 }
 
 void record_syscall(Recording& recording, Context& context, Syscall& call) {
-  if (call.origin == Syscall::Origin::Guest && refuse_if_unrecordable(*context.thread, call)) return;
+  if (call.origin == Syscall::Origin::Guest) {
+    recording.urings.synchronize();
+    if (perform_by_recorder(recording, context, call) || refuse_if_unrecordable(*context.thread, call))
+      return;
+  }
   // Only the kernel's own software events come this far while the PMU is served.
   if (call.number == SYS_perf_event_open &&
       context.thread->machine.shm.settings().tool != run_shm::ToolKind::Serve)
@@ -281,7 +318,7 @@ void record_syscall(Recording& recording, Context& context, Syscall& call) {
   }
   before_syscall(recording, call);
   if (const auto argument = call.origin == Syscall::Origin::Guest ? written_descriptor(call) : std::nullopt) {
-    perform_writing(recording, context, call, context.descriptors->at(call.args[*argument]));
+    perform_writing(recording, context, call, static_cast<int>(call.args[*argument]));
   } else {
     guest::follow(*context.descriptors, guest::descriptor_change(call),
                   [&] { return perform_plainly(recording, context, call); });
