@@ -1,1 +1,1 @@
-skidless_library(COLD USES frontend/profile frontend/report)
+skidless_library(COLD USES common/counts frontend/symbols frontend/profile frontend/report)

@@ -1,6 +1,6 @@
 skidless_library(
   USES
-    runtime/guest runtime/tools/hermetic runtime/tools/inspect runtime/tools/profile runtime/tools/record
+    runtime/engine runtime/guest runtime/tools/hermetic runtime/tools/inspect runtime/tools/profile runtime/tools/record
     runtime/tools/regions runtime/tools/replay runtime/tools/serve
   EXCEPT allocation.cpp rebase.cpp)
 # It runs before libc has set up thread-local memory and chosen its string functions.

@@ -1,7 +1,8 @@
 skidless_test(guest_test
   NEEDS skidless
   LINKS nlohmann_json::nlohmann_json runtime_engine
-  SOURCES any_host_test.cpp as_native_test.cpp limits_test.cpp real_programs_test.cpp)
+  SOURCES any_host_test.cpp as_native_test.cpp core_dump_test.cpp limits_test.cpp ptrace/ptrace_test.cpp
+    real_programs_test.cpp)
 
 skidless_test(guest_unit_test
   LINKS runtime_guest rapidcheck
