@@ -47,8 +47,9 @@ void add_calls(const Profile& profile, const Modules& modules, const run_shm::Re
   for (const auto& entry : *profile.arcs) {
     const Arc& arc = entry.first;
     const Frame at = arc.site != kRoot ? lines.frames_of(site_of(arc)).front() : Frame{};
-    const auto caller =
-        arc.site != kRoot && arc.caller != kRoot ? std::optional(index_of[profile.function_at(arc.caller)]) : std::nullopt;
+    const auto caller = arc.site != kRoot && arc.caller != kRoot
+                            ? std::optional(index_of[profile.function_at(arc.caller)])
+                            : std::nullopt;
     std::vector<std::string> scopes{""};
     for (const uint32_t region : arc.regions) scopes.push_back(regions.name_of(region));
     for (const std::string& scope : scopes)
@@ -103,13 +104,14 @@ std::vector<report::Stack> largest_stacks(const Profile& profile,
 
   std::vector<report::Stack> stacks;
   std::optional<size_t> parent;
-  walk([&](NodeId id) -> auto& { return children[id]; },
-       [&](NodeId id) {
-         stacks.push_back({std::exchange(parent, stacks.size()), tree.nodes()[id].module});
-         for (size_t event = 0; event < profile.events.size(); event++)
-           stacks.back().inclusive[profile.events[event].named.event] = tree.count(id, event);
-       },
-       [&](NodeId /*id*/) { parent = stacks[parent.value_or(0)].parent; });
+  walk(
+      [&](NodeId id) -> auto& { return children[id]; },
+      [&](NodeId id) {
+        stacks.push_back({std::exchange(parent, stacks.size()), tree.nodes()[id].module});
+        for (size_t event = 0; event < profile.events.size(); event++)
+          stacks.back().inclusive[profile.events[event].named.event] = tree.count(id, event);
+      },
+      [&](NodeId /*id*/) { parent = stacks[parent.value_or(0)].parent; });
   return stacks;
 }
 

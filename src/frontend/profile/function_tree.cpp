@@ -21,13 +21,15 @@ FunctionTree::FunctionTree(const Profile& profile, size_t event) {
     node.function = merged.nodes()[id].module;
     node.self = merged.count(id, 0);
     node.total += node.self;
-    Node& parent = nodes_[merged.nodes()[id].parent];
+    node.parent = merged.nodes()[id].parent;
+    Node& parent = nodes_[node.parent];
     parent.total += node.total;
     if (node.total != 0) parent.children.push_back(id);
   }
   const auto order = [&](NodeId id) {
     const Function& function = profile.names.functions[nodes_[id].function];
-    return std::tie(function.name, function.object, function.kind, profile.names.files[function.file]);
+    return std::tie(function.name, function.object, function.kind, profile.names.files[function.file],
+                    function.line);
   };
   for (Node& node : nodes_) std::ranges::sort(node.children, {}, order);
 }

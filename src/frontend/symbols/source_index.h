@@ -8,6 +8,8 @@
 #include <unordered_map>
 #include <vector>
 
+#include "frontend/symbols/declarations.h"
+
 namespace skidless::symbols {
 
 // The text belongs to the index.
@@ -19,6 +21,7 @@ struct SourceLine {
 struct SourceFunction {
   std::string name;
   SourceLine declared;
+  bool is_implicit = false;  // the compiler wrote it, as it does a copy constructor
 };
 
 struct SourceFrame {
@@ -35,8 +38,8 @@ class SourceIndex {
 
   // The outermost first, and at least that one.
   void frames_at(uint64_t address, std::vector<SourceFrame>& frames);
-  // Of the function that starts at `address`.
-  SourceLine declaration_at(uint64_t address);
+  // Of the function that starts at `address`. It has no name.
+  SourceFunction declaration_at(uint64_t address);
 
  private:
   struct Span {
@@ -63,11 +66,13 @@ class SourceIndex {
   std::string_view full_path(Dwarf_Die& unit, const char* file);
   SourceLine line_at(Unit& unit, uint64_t address);
   SourceLine line_named_by(Dwarf_Die& die, unsigned file_attribute, unsigned line_attribute);
+  SourceFunction declaration_of(Dwarf_Die& function);
   const SourceFunction& function_of(Dwarf_Die& call);
 
   uint64_t bias_;
   std::vector<Unit> units_;
   std::vector<Span> unit_spans_;
+  Declarations declarations_;
   std::unordered_map<const char*, std::string> paths_;
   std::unordered_map<const void*, SourceFunction> functions_;
 };

@@ -2,6 +2,7 @@
 #include <sys/prctl.h>
 
 #include "base/fatal.h"
+#include "runtime/guest/core_dump.h"
 #include "runtime/guest/execution.h"
 #include "runtime/guest/image/exec.h"
 #include "runtime/guest/image/loader.h"
@@ -50,7 +51,9 @@ Result<Thread*> add_first_thread(Machine& machine, const Handoff& handoff) {
 
 Result<> start_image(Thread& thread, Handoff handoff, const uint64_t* host_auxv) {
   OwnFds& own_fds = *thread.own_fds;
-  adopt_signal_settings(thread);
+  thread.tracee.controls() = handoff.inheritance.trace_controls;
+  thread.cpu.show_owner(&thread);
+  adopt_signal_settings(thread, handoff.inheritance.signal_mask);
   std::vector<std::string> script_arguments;
   if (handoff.is_first) {
     adopt_limits(thread);
@@ -68,6 +71,7 @@ Result<> start_image(Thread& thread, Handoff handoff, const uint64_t* host_auxv)
   open_slot(thread, handoff.inheritance.name.data());
 
   catch_fatal_signals(thread);
+  follow_core_limit(thread);
 
   thread.tool_exec_state = handoff.inheritance.tool_exec_state;
   thread.tool_data.resize(thread.machine.tools.size());
