@@ -274,7 +274,8 @@ Directory::Contents Directory::contents() const {
       contents.streams.push_back(file->id);
   }
   std::ranges::sort(contents.streams);
-  contents.streams.erase(std::ranges::unique(contents.streams).begin(), contents.streams.end());
+  contents.streams.erase(std::unique(contents.streams.begin(), contents.streams.end()),
+                         contents.streams.end());
   std::ranges::sort(contents.stored_files);
   return contents;
 }

@@ -17,7 +17,7 @@ class StreamWriter {
     int events;
   };
 
-  static Result<Fd, long> create(int directory, StreamFile file);
+  static Result<Fd, long> create(int directory, StreamFile name);
   explicit StreamWriter(StreamFile file) : file_(file) {}
 
   // However long that takes.

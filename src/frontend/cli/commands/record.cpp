@@ -12,17 +12,17 @@ namespace {
 Result<trace::KeepLast> read_keep_last(std::string_view text) {
   constexpr uint64_t kSecond = 1'000'000'000;
   const std::map<std::string_view, trace::KeepLast> units{
-      {"ms", {kSecond / 1000}}, {"s", {kSecond}}, {"m", {60 * kSecond}}, {"h", {3600 * kSecond}}, {"d", {86400 * kSecond}},
-      {"M", {.bytes = kMiB}}, {"G", {.bytes = kGiB}}};
+      {"ms", {kSecond / 1000}}, {"s", {kSecond}},       {"m", {60 * kSecond}}, {"h", {3600 * kSecond}},
+      {"d", {86400 * kSecond}}, {"M", {.bytes = kMiB}}, {"G", {.bytes = kGiB}}};
   const size_t digits = std::min(text.find_first_not_of("0123456789"), text.size());
   const uint64_t count = parse_number<uint16_t>(text.substr(0, digits)).value_or(0);
   if (const auto unit = units.find(text.substr(digits)); unit != units.end() && count != 0)
     return trace::KeepLast{count * unit->second.nanoseconds, count * unit->second.bytes};
-  return Error{
-      .what = fmt::format("cannot use --keep-last '{}'", text),
-      .cause = "it is neither a duration nor a size",
-      .remedy =
-          "give a whole number from 1 to 65535, and then ms, s, m, h or d for a duration, or M or G for a size"};
+  return Error{.what = fmt::format("cannot use --keep-last '{}'", text),
+               .cause = "it is neither a duration nor a size",
+               .remedy =
+                   "give a whole number from 1 to 65535, and then ms, s, m, h or d for a duration, or M or G "
+                   "for a size"};
 }
 
 class Record : public Subcommand {

@@ -41,8 +41,7 @@ void begin_epoch(RunState& run, Journal& journal) {
   const sync::RobustLockGuard guard(run.epoch_lock, journal.runner().key);
   if (!is_epoch_over(run)) return;
   const trace::Window window{run.epoch, run.epoch + 1, static_cast<uint32_t>(run.session.first_pid)};
-  if (const long error = journal.write_window(window); error < 0)
-    return journal.fail(error);
+  if (const long error = journal.write_window(window); error < 0) return journal.fail(error);
   run.epoch = window.last;
   run.epoch_bytes = 0;
   run.epoch_start = monotonic_time() - run.session.start_time;

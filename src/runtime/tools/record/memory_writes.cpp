@@ -63,7 +63,7 @@ void write_here(Recording& recording, Context& context, Syscall& call, std::span
 
 void erase_notes(RunState& run, const auto& is_done) {
   const auto notes = std::span(run.noted_writes).first(run.noted_write_count);
-  run.noted_write_count -= std::ranges::remove_if(notes, is_done).size();
+  run.noted_write_count = std::remove_if(notes.begin(), notes.end(), is_done) - notes.begin();
 }
 
 // Recording more than was written does no harm, so a full table widens the nearest note.

@@ -61,7 +61,7 @@ TEST_F(Snapshots, KeepLastDropsFilesThatAreNoLongerMapped) {
 
 TEST_F(Snapshots, KeepLastKeepsAtLeastItsDuration) {
   const Outcome recorded =
-      record(shell("echo old; sleep 0.6; echo kept; sleep 0.6; echo new"), {"--keep-last", "500ms"});
+      record(shell("echo old; sleep 1.1; echo kept; sleep 1.1; echo new"), {"--keep-last", "700ms"});
   EXPECT_EQ(expect_ending_of(recorded, trace), "kept\nnew\n");
   for (const char* limit : {"", "5", "0s", "1.5h", "-1M", "10K", "99999999999d"})
     EXPECT_THAT(record({"true"}, {"--keep-last", limit}).err, HasSubstr("cannot use --keep-last")) << limit;
