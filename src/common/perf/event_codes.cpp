@@ -70,7 +70,9 @@ Result<Counted, Refusal> raw_event(const perf_event_attr& attr, uint64_t config1
   for (const RawCode& code : raw_codes(cpu)) {
     if (code.config == (attr.config & ~kIgnoredRawBits) && code.config1 == config1) return code.counted;
   }
-  return kUnknownRawCode;
+  // As a kernel without transactions answers. rr then tries again without them.
+  constexpr uint64_t kTransactionBits = uint64_t{3} << 32;
+  return cpu.vendor == Vendor::Intel && (attr.config & kTransactionBits) != 0 ? kInvalid : kUnknownRawCode;
 }
 
 Result<Counted, Refusal> ibs_event(uint64_t config, const CpuModel& cpu) {

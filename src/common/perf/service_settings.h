@@ -17,6 +17,7 @@ struct ServiceSettings {
   pmu::Options pmu;
   CpuModel host;
   CpuModel shown;
+  CpuModel shown_to_rr;
   uint32_t cpus = 1;
   uint64_t run_id = 0;                // random
   std::array<char, 256> directory{};  // see system_files.h; empty if none could be made

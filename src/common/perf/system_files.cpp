@@ -86,7 +86,10 @@ std::vector<SystemFile> cpu_pmu_files(const CpuModel& cpu) {
   add_pmu(files, "cpu", PERF_TYPE_RAW, cpu);
   for (const auto& [name, event] : kNames)
     files.push_back({fmt::format("cpu/events/{}", name), terms_for(event, cpu)});
-  if (cpu.vendor == Vendor::Intel) files.push_back({"cpu/events/ref-cycles", "event=0x00,umask=0x03"});
+  if (cpu.vendor == Vendor::Intel) {
+    files.push_back({"cpu/events/ref-cycles", "event=0x00,umask=0x03"});
+    files.push_back({"cpu/freeze_on_smi", "1"});
+  }
   if (cpu.vendor == Vendor::Amd) {
     files.push_back({"ibs_op/type", fmt::format("{}", kIbsOpType)});
     files.push_back({"ibs_op/format/cnt_ctl", "config:19"});

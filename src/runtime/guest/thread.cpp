@@ -2,6 +2,7 @@
 
 #include "runtime/guest/image/exec.h"
 #include "runtime/guest/machine.h"
+#include "runtime/guest/ptrace/stopped_thread.h"
 
 namespace skidless::guest {
 

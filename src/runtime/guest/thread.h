@@ -25,6 +25,7 @@ namespace skidless::guest {
 class Machine;
 struct PendingExec;
 struct SeccompFilter;
+class StoppedThread;
 
 // What the threads of one thread group share.
 struct Process {
@@ -69,6 +70,7 @@ struct Thread : NonCopyable {
   int tid = 0;
   SignalState signals;
   Tracee tracee;
+  std::unique_ptr<StoppedThread> last_tracee;  // a tracer makes many requests at each stop
   CpuTimer cpu_timer;
   bool rdtsc_faults = false;  // PR_SET_TSC
   bool cpuid_faults = false;  // ARCH_SET_CPUID

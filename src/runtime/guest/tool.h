@@ -60,6 +60,7 @@ class Tool {
   // The runtime is about to act on an asynchronous signal, whether or not that has a handler.
   virtual void signal_taken(Thread& /*thread*/, const siginfo_t& /*info*/) {}
   virtual void mapping_changed(Thread& /*thread*/, const MappingChange& /*change*/) {}
+  virtual void stopping_for_tracer(Thread& /*thread*/) {}
   // The thread is about to enter the signal's handler.
   virtual void signal_due(Thread& /*thread*/, siginfo_t& /*info*/) {}
   // Returns whether it has put the instruction's result in the registers.

@@ -45,6 +45,7 @@ class KernelStop {
   KernelStop(int tid, int code) : tid_(tid), code_(code) {}
 
   Examined examine() {
+    StoppedThread::outdate_all();
     if (real_ptrace(PTRACE_GETREGS, tid_, 0, &host_) != 0) return {Outcome::NotOurs, code_};
     if (!layout::is_runtimes({host_.rip}) || code_ == (SIGTRAP | 0x80)) return outside_runtime();
     switch (code_ >> 8) {

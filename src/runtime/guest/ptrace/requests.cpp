@@ -39,7 +39,7 @@ bool are_valid(const DebugRegisters& debug) {
 
 class Request {
  public:
-  Request(Thread& tracer, const Syscall& call, const StoppedThread& tracee)
+  Request(Thread& tracer, const Syscall& call, StoppedThread& tracee)
       : tracer_(tracer), call_(call), address_(call.args[2]), data_{call.args[3]}, tracee_(tracee) {}
 
   long serve() {
@@ -239,7 +239,7 @@ class Request {
   const Syscall& call_;
   uint64_t address_;
   GuestAddr data_;
-  StoppedThread tracee_;
+  StoppedThread& tracee_;
 };
 
 long attach(Thread& thread, const Syscall& call) {
@@ -273,15 +273,22 @@ long serve_ptrace(Thread& thread, const Syscall& call) {
     case PTRACE_INTERRUPT: return thread.perform(call);
     default: break;
   }
-  auto tracee = StoppedThread::reported(tid);
-  if (!tracee) {
-    settle_tracee(thread, tid);
-    tracee = StoppedThread::reported(tid);
+  std::unique_ptr<StoppedThread>& tracee = thread.last_tracee;
+  if (!tracee || !tracee->is_current_for(tid)) {
+    auto found = StoppedThread::reported(tid);
+    if (!found) {
+      settle_tracee(thread, tid);
+      found = StoppedThread::reported(tid);
+    }
+    // It is not stopped, or it runs natively.
+    if (!found) return thread.perform(call);
+    tracee = std::make_unique<StoppedThread>(*found);
   }
-  // It is not stopped, or it runs natively.
-  if (!tracee) return thread.perform(call);
   if (call.args[0] == PTRACE_POKETEXT || call.args[0] == PTRACE_POKEDATA) announce_writes_to(tid, false);
-  return Request(thread, call, *tracee).serve();
+  const long result = Request(thread, call, *tracee).serve();
+  // The copy may have half of the change.
+  if (result < 0) tracee.reset();
+  return result;
 }
 
 }  // namespace skidless::guest

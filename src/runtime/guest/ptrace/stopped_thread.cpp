@@ -43,6 +43,12 @@ std::optional<StoppedThread> StoppedThread::reported(int tid) {
   return is_reported ? stopped : std::nullopt;
 }
 
+bool StoppedThread::is_current_for(int tid) const {
+  uint64_t unused = 0;
+  return tid == tid_ && generation_ == generation && stop.phase != TraceStop::Phase::Resumed &&
+         sys::call(SYS_ptrace, PTRACE_GETEVENTMSG, tid, 0, &unused) == 0;
+}
+
 long StoppedThread::write() const { return transfer(SYS_process_vm_writev); }
 
 bool may_trace(int tid) {

@@ -20,6 +20,10 @@ class StoppedThread {
   static std::optional<StoppedThread> reported(int tid);
   // Returns 0 or an errno.
   long write() const;
+  // Whether the thread is `tid`, and is still at that stop.
+  bool is_current_for(int tid) const;
+  // The kernel has reported a stop, which may be any thread's next.
+  static void outdate_all() { generation++; }
 
   TraceStop stop;
   x86::Registers registers;
@@ -27,6 +31,9 @@ class StoppedThread {
  private:
   long transfer(long number) const;
 
+  static inline std::atomic<uint64_t> generation = 0;
+
+  uint64_t generation_ = generation;
   int tid_ = 0;
   const Thread* thread_ = nullptr;
 };

@@ -106,6 +106,7 @@ void start_stepping(Thread& thread) {
 int stop_for_tracer(Thread& thread, TraceStop::Kind kind, const siginfo_t& info, int code, uint64_t message) {
   Tracee& tracee = thread.tracee;
   TraceStop& stop = tracee.stop;
+  for (Tool* tool : thread.machine.tools) tool->stopping_for_tracer(thread);
   // The kernel would reset the action of a trap that is blocked.
   thread.syscall(SYS_rt_sigprocmask, SIG_UNBLOCK, &kFaultSignals, nullptr, sizeof kFaultSignals);
   // Its tracer writes to it with no notice.

@@ -5,6 +5,7 @@
 #include "common/perf/attributes.h"
 #include "runtime/engine/guest_memory.h"
 #include "runtime/tools/serve/events.h"
+#include "runtime/tools/serve/pmu_identity.h"
 #include "runtime/tools/serve/poll_notifier.h"
 #include "runtime/tools/serve/syscalls.h"
 #include "runtime/tools/serve/tables.h"
@@ -151,7 +152,7 @@ long open_ours(LockedCaller& locked, const Request& request, Task& target, Event
   if (const auto refusal = perf::check_attributes(request.attr)) return refuse(locked, *refusal);
   if (request.cpu < -1 || request.cpu >= static_cast<int>(settings.cpus)) return -EINVAL;
   if (request.group_fd != -1 && group == nullptr) return -EBADF;
-  const auto spec = perf::counter_for(request.attr, request.cpu, settings.shown, settings.pmu.bug);
+  const auto spec = perf::counter_for(request.attr, request.cpu, model_shown_to(locked.thread), settings.pmu.bug);
   if (!spec) return refuse(locked, spec.error());
   if (!request.has_only_zeros_from(PERF_ATTR_SIZE_VER7))
     return refuse(locked,

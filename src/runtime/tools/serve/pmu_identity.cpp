@@ -14,6 +14,8 @@
 namespace skidless::serve {
 namespace {
 
+bool is_rr(const guest::Thread& thread) { return text_of(thread.cpu.slot().name) == "rr"; }
+
 class PmuFiles final : public guest::OverlayLayer {
  public:
   virtual ~PmuFiles() = default;
@@ -21,7 +23,7 @@ class PmuFiles final : public guest::OverlayLayer {
   guest::VirtualFile look_up(guest::Thread& thread, const guest::SystemPath& path) override {
     // rr asks for this level only for its event of context switches, which we serve. perf would take it as leave
     // to profile the kernel.
-    if (path.name == "/proc/sys/kernel/perf_event_paranoid" && text_of(thread.cpu.slot().name) == "rr")
+    if (path.name == "/proc/sys/kernel/perf_event_paranoid" && is_rr(thread))
       return guest::overlay::Text{[](int /*fd*/) { return "1\n"; }};
     const auto relative = perf::virtual_file_for(path.name);
     if (!relative || shared_root().settings.directory[0] == '\0') return {};
@@ -50,19 +52,24 @@ constexpr x86::CpuidResult kArchitecturalPmu{0x07'30'08'03, 0, 0, 48 << 5 | 3};
 
 void show_pmu_files(guest::Machine& machine) { machine.overlay_layers.push_back(new PmuFiles); }
 
-bool show_cpu_model(x86::Registers& registers) {
+const perf::CpuModel& model_shown_to(const guest::Thread& thread) {
+  return is_rr(thread) ? shared_root().settings.shown_to_rr : shared_root().settings.shown;
+}
+
+bool show_cpu_model(guest::Thread& thread) {
   using x86::Reg;
-  const perf::ServiceSettings& settings = shared_root().settings;
+  x86::Registers& registers = thread.cpu.registers;
+  const perf::CpuModel& shown = model_shown_to(thread);
   const auto leaf = static_cast<uint32_t>(registers[Reg::Rax]);
-  if (leaf == kArchitecturalPmuLeaf && settings.shown.vendor != perf::Vendor::Amd) {
+  if (leaf == kArchitecturalPmuLeaf && shown.vendor != perf::Vendor::Amd) {
     store(kArchitecturalPmu, registers);
     return true;
   }
-  if (settings.shown == settings.host || leaf > 1) return false;
+  if (shown == shared_root().settings.host || leaf > 1) return false;
   x86::CpuidResult result = x86::guest_cpuid(leaf, 0);
   if (leaf == 1) {
-    result.eax = settings.shown.signature;
-  } else if (settings.shown.vendor == perf::Vendor::Amd) {
+    result.eax = shown.signature;
+  } else if (shown.vendor == perf::Vendor::Amd) {
     result = {result.eax, signature_AMD_ebx, signature_AMD_ecx, signature_AMD_edx};
   } else {
     result = {result.eax, signature_INTEL_ebx, signature_INTEL_ecx, signature_INTEL_edx};

@@ -1,6 +1,7 @@
 // How the machine looks to a client that searches for a PMU.
 #pragma once
 
+#include "common/perf/cpu_model.h"
 #include "runtime/guest/machine.h"
 #include "runtime/x86/registers.h"
 
@@ -10,6 +11,7 @@ namespace skidless::serve {
 void show_pmu_files(guest::Machine& machine);
 
 // Answers cpuid where the model that we show differs from the host's.
-bool show_cpu_model(x86::Registers& registers);
+bool show_cpu_model(guest::Thread& thread);
+const perf::CpuModel& model_shown_to(const guest::Thread& thread);
 
 }  // namespace skidless::serve

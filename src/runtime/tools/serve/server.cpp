@@ -84,11 +84,17 @@ void Server::mapping_changed(guest::Thread& thread, const guest::MappingChange& 
     report_mapping(LockedCaller(caller), change);
 }
 
+// That spares a tracer that reads the thread's events a look at its counts and its clock.
+void Server::stopping_for_tracer(guest::Thread& thread) {
+  const Caller caller = caller_for(thread);
+  if (caller.context.has_counters) LockedCaller(caller).catch_up(false);
+}
+
 void Server::signal_due(guest::Thread& /*thread*/, siginfo_t& info) { decode_si_code(info); }
 
 bool Server::supply_result(guest::Thread& thread, const x86::Trap& trap) {
   if (trap.kind == x86::TrapKind::Rdpmc) return read_counter_instruction(caller_for(thread));
-  return trap.kind == x86::TrapKind::Cpuid && show_cpu_model(thread.cpu.registers);
+  return trap.kind == x86::TrapKind::Cpuid && show_cpu_model(thread);
 }
 
 InsnCount Server::deadline(guest::Thread& thread) { return next_deadline(caller_for(thread)); }

@@ -19,6 +19,7 @@ class Server final : public guest::Tool, public guest::Kernel {
   void thread_ending(guest::Thread& thread, bool whole_process) override;
   void image_started(guest::Thread& thread, bool is_first) override;
   void mapping_changed(guest::Thread& thread, const guest::MappingChange& change) override;
+  void stopping_for_tracer(guest::Thread& thread) override;
   void signal_due(guest::Thread& thread, siginfo_t& info) override;
   bool supply_result(guest::Thread& thread, const x86::Trap& trap) override;
   InsnCount deadline(guest::Thread& thread) override;

@@ -102,7 +102,7 @@ TEST_F(Tracers, StracePrintsTheSameCallsAndChangesNoCount) {
 
 TEST_F(Tracers, GdbBreaksStepsWatchesAndCalls) {
   dir.write("commands",
-            "break add\nrun\nbt\nstep\nfinish\ndelete\nwatch total\ncontinue\ncontinue\ncontinue\ncontinue\ndelete\n"
+            "set print thread-events off\nbreak add\nrun\nbt\nstep\nfinish\ndelete\nwatch total\ncontinue\ncontinue\ncontinue\ndelete\n"
             "hbreak printf\ncontinue\nprint $rsi\n");
   const Argv gdb{"gdb", "-q", "-batch", "-x", "commands", subject()};
   const Outcome native = in_directory(gdb);
