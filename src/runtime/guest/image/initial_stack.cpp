@@ -128,6 +128,7 @@ Result<> map_stack(Thread& thread, const Handoff& handoff, bool executable) {
       align_up(std::clamp<uint64_t>(limit.rlim_cur, kMinRoom, kMaxRoom), kHugePageSize) + kGuardGap;
   machine.image.stack = {top - room, top};
   machine.space.areas().set(machine.image.stack, {protection});
+  machine.space.areas().place_below(machine.image.stack.start);
   return {};
 }
 

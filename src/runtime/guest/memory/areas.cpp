@@ -140,7 +140,7 @@ bool Areas::is_free(GuestRange range) {
 
 GuestAddr Areas::place(uint64_t size, uint64_t alignment, bool near) {
   const GuestAddr address = near ? place_within(engine::layout::kNear, size, alignment) : GuestAddr{};
-  return address.raw != 0 ? address : place_within(layout::kData, size, alignment);
+  return address.raw != 0 ? address : place_within({layout::kData.start, data_end_}, size, alignment);
 }
 
 GuestAddr Areas::place_within(GuestRange window, uint64_t size, uint64_t alignment) {

@@ -66,6 +66,8 @@ class Areas final : public engine::CodeSource {
   bool is_free(GuestRange range);
   // A free place, or 0. `near` asks for one within reach of the code cache.
   GuestAddr place(uint64_t size, uint64_t alignment, bool near);
+  // Nothing is placed in the stack's room, even if a program has unmapped that.
+  void place_below(GuestAddr end) { data_end_ = end; }
   GuestAddr place_within(GuestRange window, uint64_t size, uint64_t alignment);
   // From now on, any code may change without a mapping call. Returns whether that was so already.
   bool distrust_all_code() { return all_code_may_change_.exchange(true); }
@@ -81,6 +83,7 @@ class Areas final : public engine::CodeSource {
   bool changes_trusted(GuestRange range, std::optional<Area> area) const;
   x86::Fault fetch_fault(GuestAddr address) const;
 
+  GuestAddr data_end_ = layout::kData.end;
   Mutex mutex_;
   RangeMap<Area> areas_;
   // The same ranges and the cache's, merged, so that a search for a gap passes few entries.

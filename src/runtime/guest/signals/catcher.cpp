@@ -73,9 +73,12 @@ bool skidless_catch_signal(int signal, siginfo_t* info, ucontext_t* context) {
   }
   SignalState& state = thread.signals;
   if (kFaultSignals.has(signal) && (state.holds_signal() || state.blocked().has(signal))) {
-    // Someone has sent a signal that we leave open for faults. It can wait in the kernel after all.
+    // Someone has sent a signal that we leave open for faults. It can wait in the kernel after all, where
+    // another thread may take what kill has sent.
     block_on_return(*context, abi::SigSet::of({signal}));
-    sys::call(SYS_rt_tgsigqueueinfo, sys::call(SYS_getpid), sys::call(SYS_gettid), signal, info);
+    const long tid = sys::call(SYS_gettid);
+    info->si_code == SI_USER ? sys::call(SYS_rt_sigqueueinfo, tid, signal, info)
+                             : sys::call(SYS_rt_tgsigqueueinfo, sys::call(SYS_getpid), tid, signal, info);
     return false;
   }
   state.held = *info;

@@ -4,6 +4,7 @@
 
 #include "common/perf/attributes.h"
 #include "runtime/engine/guest_memory.h"
+#include "runtime/guest/ptrace/stopped_thread.h"
 #include "runtime/tools/serve/events.h"
 #include "runtime/tools/serve/pmu_identity.h"
 #include "runtime/tools/serve/poll_notifier.h"
@@ -76,6 +77,8 @@ long open_outside_the_run(const Caller& caller, const Syscall& call, const Reque
   if (request.group_fd != -1 && !is_open(request.group_fd)) return -EBADF;
   if (request.names_a_task()) {
     if (request.pid < 0 || sync::liveness_of(request.pid) == sync::Liveness::Gone) return -ESRCH;
+    // A tracee whose process has ended waits for its tracer in the kernel.
+    if (guest::StoppedThread::reported(request.pid)) return -ESRCH;
     return refuse(caller, {ENOENT, "a hardware event on a process outside the run", kOutsideTheRun});
   }
   // perf probes like this all the time, and tries itself next if it hears that it lacks the privilege.
