@@ -4,7 +4,9 @@
 
 #include "common/perf/attributes.h"
 #include "runtime/engine/guest_memory.h"
+#include "runtime/guest/ptrace/stopped_thread.h"
 #include "runtime/tools/serve/events.h"
+#include "runtime/tools/serve/pmu_identity.h"
 #include "runtime/tools/serve/poll_notifier.h"
 #include "runtime/tools/serve/syscalls.h"
 #include "runtime/tools/serve/tables.h"
@@ -75,6 +77,8 @@ long open_outside_the_run(const Caller& caller, const Syscall& call, const Reque
   if (request.group_fd != -1 && !is_open(request.group_fd)) return -EBADF;
   if (request.names_a_task()) {
     if (request.pid < 0 || sync::liveness_of(request.pid) == sync::Liveness::Gone) return -ESRCH;
+    // A tracee whose process has ended waits for its tracer in the kernel.
+    if (guest::StoppedThread::reported(request.pid)) return -ESRCH;
     return refuse(caller, {ENOENT, "a hardware event on a process outside the run", kOutsideTheRun});
   }
   // perf probes like this all the time, and tries itself next if it hears that it lacks the privilege.
@@ -151,7 +155,7 @@ long open_ours(LockedCaller& locked, const Request& request, Task& target, Event
   if (const auto refusal = perf::check_attributes(request.attr)) return refuse(locked, *refusal);
   if (request.cpu < -1 || request.cpu >= static_cast<int>(settings.cpus)) return -EINVAL;
   if (request.group_fd != -1 && group == nullptr) return -EBADF;
-  const auto spec = perf::counter_for(request.attr, request.cpu, settings.shown, settings.pmu.bug);
+  const auto spec = perf::counter_for(request.attr, request.cpu, model_shown_to(locked.thread), settings.pmu.bug);
   if (!spec) return refuse(locked, spec.error());
   if (!request.has_only_zeros_from(PERF_ATTR_SIZE_VER7))
     return refuse(locked,
