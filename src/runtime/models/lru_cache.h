@@ -33,6 +33,12 @@ class LruCache {
     return false;
   }
 
+  void prefetch(uint64_t key) const {
+    const uint64_t* const set = reinterpret_cast<const uint64_t*>(cells_.data()) + (key & mask_) * ways_;
+    __builtin_prefetch(set, 1);
+    __builtin_prefetch(set + ways_ - 1, 1);
+  }
+
   bool holds(uint64_t key) const {
     const uint64_t* const set = reinterpret_cast<const uint64_t*>(cells_.data()) + (key & mask_) * ways_;
     return std::find(set, set + ways_, key + 1) != set + ways_;

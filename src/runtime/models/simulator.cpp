@@ -49,13 +49,14 @@ Simulator::Simulator(const counts::Geometry& geometry, counts::SimulatedCounts& 
       newest_pages_(geometry.dtlb),
       predictor_(geometry) {
   auto lists =
-      Mapping::anonymous(max_runs * (sizeof(Fetch) + 2 * Run::kListed) + max_accesses * sizeof(void*));
+      Mapping::anonymous(max_runs * (sizeof(Fetch) + 2 * Run::kListed) + max_accesses * (sizeof(void*) + 1));
   if (!lists) exit_with(lists.error());
   lists_ = std::move(*lists);
   listed_fetches_ = reinterpret_cast<Fetch*>(lists_.data());
   listed_conditionals_ = reinterpret_cast<const Run**>(listed_fetches_ + max_runs);
   listed_with_targets_ = listed_conditionals_ + max_runs;
   listed_accesses_ = reinterpret_cast<const Access**>(listed_with_targets_ + max_runs);
+  missed_lines_ = reinterpret_cast<uint8_t*>(listed_accesses_ + max_accesses);
 }
 
 // `pc` finds the instruction, which takes time and is rarely wanted.
@@ -213,11 +214,21 @@ void Simulator::go_beyond_l1(std::span<const Access*> accesses, std::span<const 
               [&] { return GuestAddr{run.start}; });
     }
   };
+  // The sets of the outer levels miss the host's caches too, so they are asked for well ahead.
+  constexpr size_t kAhead = 8;
+  size_t missed = 0;
   for (const Access* access : accesses) {
-    const uint8_t lines = lines_missed(l1d_, access->first(), access->last(), kLineShift);
-    if (lines == 0) continue;
+    accesses[missed] = access;
+    missed_lines_[missed] = lines_missed(l1d_, access->first(), access->last(), kLineShift);
+    missed += missed_lines_[missed] != 0 ? 1 : 0;
+  }
+  for (size_t index = 0; index < missed; index++) {
+    const uint64_t later = accesses[std::min(index + kAhead, missed - 1)]->first() >> kLineShift;
+    l2_.prefetch(later);
+    llc_.prefetch(later);
+    const Access* access = accesses[index];
     fetch_until(access - accesses_);
-    miss_l1(access->source(), access->first(), lines, [=, this] { return pc_of(access); });
+    miss_l1(access->source(), access->first(), missed_lines_[index], [=, this] { return pc_of(access); });
   }
   fetch_until(SIZE_MAX);
 }

@@ -94,6 +94,7 @@ class Simulator {
   const Run** listed_conditionals_;
   const Run** listed_with_targets_;
   const Access** listed_accesses_;
+  uint8_t* missed_lines_;  // of each of those that has missed L1
 };
 
 }  // namespace skidless::models

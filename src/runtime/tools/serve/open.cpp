@@ -155,7 +155,7 @@ long open_ours(LockedCaller& locked, const Request& request, Task& target, Event
   if (const auto refusal = perf::check_attributes(request.attr)) return refuse(locked, *refusal);
   if (request.cpu < -1 || request.cpu >= static_cast<int>(settings.cpus)) return -EINVAL;
   if (request.group_fd != -1 && group == nullptr) return -EBADF;
-  const auto spec = perf::counter_for(request.attr, request.cpu, model_shown_to(locked.thread), settings.pmu.bug);
+  const auto spec = perf::counter_for(request.attr, request.cpu, model_shown_to(locked.own), settings.pmu.bug);
   if (!spec) return refuse(locked, spec.error());
   if (!request.has_only_zeros_from(PERF_ATTR_SIZE_VER7))
     return refuse(locked,

@@ -14,8 +14,6 @@
 namespace skidless::serve {
 namespace {
 
-bool is_rr(const guest::Thread& thread) { return text_of(thread.cpu.slot().name) == "rr"; }
-
 class PmuFiles final : public guest::OverlayLayer {
  public:
   virtual ~PmuFiles() = default;
@@ -50,16 +48,16 @@ constexpr x86::CpuidResult kArchitecturalPmu{0x07'30'08'03, 0, 0, 48 << 5 | 3};
 
 }  // namespace
 
+bool is_rr(const guest::Thread& thread) { return text_of(thread.cpu.slot().name) == "rr"; }
+
 void show_pmu_files(guest::Machine& machine) { machine.overlay_layers.push_back(new PmuFiles); }
 
-const perf::CpuModel& model_shown_to(const guest::Thread& thread) {
-  return is_rr(thread) ? shared_root().settings.shown_to_rr : shared_root().settings.shown;
+const perf::CpuModel& model_shown_to(const Task& task) {
+  return task.is_under_rr ? shared_root().settings.shown_to_rr : shared_root().settings.shown;
 }
 
-bool show_cpu_model(guest::Thread& thread) {
+bool show_cpu_model(const perf::CpuModel& shown, x86::Registers& registers) {
   using x86::Reg;
-  x86::Registers& registers = thread.cpu.registers;
-  const perf::CpuModel& shown = model_shown_to(thread);
   const auto leaf = static_cast<uint32_t>(registers[Reg::Rax]);
   if (leaf == kArchitecturalPmuLeaf && shown.vendor != perf::Vendor::Amd) {
     store(kArchitecturalPmu, registers);

@@ -3,6 +3,7 @@
 
 #include "common/perf/cpu_model.h"
 #include "runtime/guest/machine.h"
+#include "runtime/tools/serve/run_state.h"
 #include "runtime/x86/registers.h"
 
 namespace skidless::serve {
@@ -11,7 +12,8 @@ namespace skidless::serve {
 void show_pmu_files(guest::Machine& machine);
 
 // Answers cpuid where the model that we show differs from the host's.
-bool show_cpu_model(guest::Thread& thread);
-const perf::CpuModel& model_shown_to(const guest::Thread& thread);
+bool show_cpu_model(const perf::CpuModel& shown, x86::Registers& registers);
+const perf::CpuModel& model_shown_to(const Task& task);
+bool is_rr(const guest::Thread& thread);
 
 }  // namespace skidless::serve

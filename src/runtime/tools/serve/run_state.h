@@ -140,6 +140,7 @@ struct Task : Shared {
   Logged<Task*> awaited_child;
   Logged<bool> has_ended;
   Logged<bool> is_gone;
+  Logged<bool> is_under_rr;  // it or an ancestor has been rr
 
   Logged<uint32_t> rdpmc_indexes;
   // These, and the atomics in them, are changed through undo_log::edit.

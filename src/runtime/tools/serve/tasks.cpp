@@ -4,6 +4,7 @@
 #include "runtime/guest/syscalls/fd_table.h"
 #include "runtime/tools/serve/events.h"
 #include "runtime/tools/serve/output.h"
+#include "runtime/tools/serve/pmu_identity.h"
 #include "runtime/tools/serve/poll_notifier.h"
 #include "runtime/tools/serve/side_band.h"
 #include "runtime/tools/serve/tables.h"
@@ -159,6 +160,7 @@ Task& plan_child(LockedCaller& locked, const guest::CloneRequest& request) {
   child.key = {parent.pid_space()};
   child.pid = request.has(CLONE_THREAD) ? parent.pid.get() : 0;
   child.is_awaited = true;
+  child.is_under_rr = parent.is_under_rr.get();
   locked.own.awaited_child = &child;
   if (request.has(CLONE_FILES)) parent.fds.load()->users.edit()++;
   child.fds = request.has(CLONE_FILES) ? parent.fds.load() : copy_of(*parent.fds);
@@ -193,6 +195,7 @@ void begin_image(LockedCaller& locked) {
   locked.catch_up(true);
   for (Task* sibling : siblings(locked)) remove_task(locked, *sibling);
   begin_running(locked);
+  if (is_rr(locked.thread)) own.is_under_rr = true;
   leave(locked, undo_log::edit(own.mappings).exchange(new MappingTable));
   drop_descriptors_closed_by_exec(locked);
   end_counters(own, [](const Counter& counter) { return !counter.event->attr.remove_on_exec; });
