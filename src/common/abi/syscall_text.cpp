@@ -95,6 +95,8 @@ std::string describe_syscall(long number, const sys::Args& args, std::span<const
     if (is_text(type) && !texts.empty()) {
       text += args[i] == 0 ? "NULL" : in_quotes(texts.front());
       texts = texts.subspan(1);
+    } else if (i == 1 && writes_second_argument(number) && !texts.empty()) {
+      text += in_quotes(texts.front()) + (texts.front().size() < args[2] ? "..." : "");
     } else {
       const std::string name = command_name(description, args, i);
       text += name.empty() ? shown(type, args[i]) : name;

@@ -20,6 +20,7 @@ struct Moment {
   uint32_t tid = 0;  // of the thread that acts next, or 0
   // What it does is a step: an instruction, or taking a signal.
   bool is_before_step = false;
+  uint32_t caller_tid = 0;  // of the system call that lies directly behind, or 0
 };
 
 // The registers as gdb numbers them.
@@ -38,10 +39,11 @@ struct Breakpoint {
   GuestAddr address;
   std::vector<std::string> conditions;  // gdb's bytecode. One must hold, if there are any.
 
+  bool operator==(const Breakpoint&) const = default;
   static auto fields(auto& r) { return std::tie(r.address, r.conditions); }
 };
 
-enum class Watch : uint8_t { Change, Read, Access };
+enum class Watch : uint8_t { Change, Read, Access, Write };
 
 struct Watchpoint {
   GuestRange range;
@@ -49,6 +51,8 @@ struct Watchpoint {
 
   bool operator==(const Watchpoint&) const = default;
 };
+
+inline constexpr uint32_t kAnySyscall = UINT32_MAX;
 
 // What a run looks for.
 struct StopCriteria {
@@ -61,15 +65,18 @@ struct StopCriteria {
   uint64_t signals = 0;    // bit 0 is signal 1
   std::vector<Breakpoint> breakpoints;
   std::vector<Watchpoint> watchpoints;
+  std::vector<uint32_t> syscalls;
 
+  bool operator==(const StopCriteria&) const = default;
   static auto fields(auto& r) {
-    return std::tie(r.pid, r.only_tid, r.stepper, r.step, r.signals, r.breakpoints, r.watchpoints);
+    return std::tie(r.pid, r.only_tid, r.stepper, r.step, r.signals, r.breakpoints, r.watchpoints,
+                    r.syscalls);
   }
 };
 
 struct Hit {
   // Of two at one logical time, the later in this list tells more.
-  enum class Kind : uint8_t { None, Step, Breakpoint, Signal, Watchpoint };
+  enum class Kind : uint8_t { None, Step, Breakpoint, SyscallEntry, SyscallReturn, Signal, Watchpoint };
 
   Kind kind = Kind::None;
   LogicalTime time = 0;
@@ -77,6 +84,7 @@ struct Hit {
   int signal = 0;
   GuestAddr address;  // of a fault, or of a watched byte
   Watch watch = Watch::Change;
+  uint32_t syscall = 0;
 
   explicit operator bool() const { return kind != Kind::None; }
   bool supersedes(const Hit& other) const { return std::tie(time, kind) > std::tie(other.time, other.kind); }
@@ -93,13 +101,41 @@ struct Begin {
   static auto fields(auto& r) { return std::tie(r.streams, r.first_time); }
 };
 
+// A part of the answer to an inquiry.
+struct Finding {
+  // An update reads and writes in one instruction, without a lock.
+  enum class Kind : uint8_t { Allocation, Release, Output, Read, Write, Update };
+
+  Kind kind = Kind::Write;
+  uint32_t tid = 0;
+  trace::Position position;
+  GuestRange range;
+  std::string bytes;
+  int fd = -1;
+  // An access in a race has no position at first. It comes after so many others, from this time on.
+  LogicalTime time = 0;
+  uint32_t accesses_before = 0;
+  bool is_own = false;  // its code is neither installed nor generated
+
+  static auto fields(auto& r) {
+    return std::tie(r.kind, r.tid, r.position, r.range, r.bytes, r.fd, r.time, r.accesses_before, r.is_own);
+  }
+};
+
 struct Ran {
   Moment now;
   Hit hit;
   bool is_over = false;  // otherwise its time was up
   std::string output;
+  std::vector<Hit> hits;  // a scan's last ones, in order
+  std::vector<Finding> findings;
+  uint64_t page_faults = 0;
+  uint64_t system_nanoseconds = 0;
 
-  static auto fields(auto& r) { return std::tie(r.now, r.hit, r.is_over, r.output); }
+  static auto fields(auto& r) {
+    return std::tie(r.now, r.hit, r.is_over, r.output, r.hits, r.findings, r.page_faults,
+                    r.system_nanoseconds);
+  }
 };
 
 // Replays for a few milliseconds, at most to the last position that is past neither limit.
@@ -113,10 +149,43 @@ struct Run {
   bool scans = false;
   bool prints = false;
   Hit known;  // a hit that the user has been shown
+  uint32_t kept_hits = 0;
+  // It goes on with the inquiry, and has no points of its own. Otherwise it ends that.
+  bool inquires = false;
 
   static auto fields(auto& r) {
-    return std::tie(r.last_time, r.last_position, r.criteria, r.scans, r.prints, r.known);
+    return std::tie(r.last_time, r.last_position, r.criteria, r.scans, r.prints, r.known, r.kept_hits,
+                    r.inquires);
   }
+};
+
+// Each of these begins an inquiry.
+struct FindOutput {
+  using Reply = Done;
+  std::string text;
+
+  static auto fields(auto& r) { return std::tie(r.text); }
+};
+
+struct HeapFunction {
+  // Each is named after one that has its arguments.
+  enum class Form : uint8_t { Malloc, Calloc, Realloc, Memalign, PosixMemalign, Free };
+
+  GuestAddr entry;
+  Form form = Form::Malloc;
+};
+
+struct FindBlocks {
+  using Reply = Done;
+  GuestAddr address;
+  std::vector<HeapFunction> functions;
+
+  static auto fields(auto& r) { return std::tie(r.address, r.functions); }
+};
+
+// Its findings come in pairs, the earlier access first. The process is good for nothing else afterwards.
+struct FindRaces {
+  using Reply = Done;
 };
 
 struct Forked {
@@ -196,6 +265,17 @@ struct Undo {
   static auto fields(auto& r) { return std::tie(r.watchpoints); }
 };
 
+// Steps up to the instruction of a Finding's access, from its time. Says how many steps that was.
+struct PassAccesses {
+  using Reply = uint64_t;
+  uint32_t accesses = 0;
+};
+
+struct AddMemory {
+  using Reply = Done;
+  GuestRange range;
+};
+
 struct SetRegisters {
   using Reply = Done;
   uint32_t tid = 0;
@@ -223,6 +303,7 @@ struct RunDiversion {
 };
 
 using Request = std::variant<Begin, Run, Fork, ListThreads, GetLayout, GetRegisters, ReadMemory, StepUndoably,
-                             Undo, SetRegisters, WriteMemory, RunDiversion>;
+                             Undo, PassAccesses, AddMemory, SetRegisters, WriteMemory, RunDiversion,
+                             FindOutput, FindBlocks, FindRaces>;
 
 }  // namespace skidless::replay_rpc

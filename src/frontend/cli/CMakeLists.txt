@@ -2,7 +2,7 @@ skidless_library(
   COLD
   USES
     common/counts common/cpuid common/perf common/pmu common/run_shm common/saved_code frontend/compare
-    frontend/debug/gdb frontend/doctor frontend/hunt frontend/launch frontend/listing frontend/profile
+    frontend/debug/core frontend/debug/gdb frontend/doctor frontend/hunt frontend/launch frontend/listing frontend/profile
     frontend/report frontend/valgrind
   LINKS CLI11::CLI11 nlohmann_json::nlohmann_json
   EXCEPT main.cpp)

@@ -17,7 +17,9 @@ void add_option(CLI::App& app, const Option& option) {
   if (const auto* flag = std::get_if<bool*>(&option.target)) {
     app.add_flag(option.names, **flag, option.help)->disable_flag_override();
   } else if (const auto* list = std::get_if<std::vector<std::string>*>(&option.target)) {
-    app.add_option(option.names, **list, option.help)->type_name(option.placeholder)->allow_extra_args(false);
+    app.add_option(option.names, **list, option.help)
+        ->type_name(option.placeholder)
+        ->allow_extra_args(!option.names.starts_with('-'));
   } else {
     auto* value = std::get<std::optional<std::string>*>(option.target);
     const auto store = [value](const std::string& text) { *value = text; };

@@ -4,9 +4,9 @@ namespace skidless::cli {
 
 std::vector<std::unique_ptr<Subcommand>> all_subcommands() {
   std::vector<std::unique_ptr<Subcommand>> all;
-  for (const auto make :
-       {make_stat, make_compare, make_profile, make_report, make_run, make_record, make_replay, make_trace,
-        make_debug, make_serve, make_hunt, make_valgrind, make_doctor, make_list, make_cache})
+  for (const auto make : {make_stat, make_compare, make_profile, make_report, make_run, make_record,
+                          make_replay, make_trace, make_debug, make_query, make_serve, make_dap, make_hunt,
+                          make_valgrind, make_doctor, make_list, make_cache})
     all.push_back(make());
   return all;
 }

@@ -56,11 +56,13 @@ class Subcommand : NonCopyable {
 
 std::unique_ptr<Subcommand> make_cache();
 std::unique_ptr<Subcommand> make_compare();
+std::unique_ptr<Subcommand> make_dap();
 std::unique_ptr<Subcommand> make_debug();
 std::unique_ptr<Subcommand> make_doctor();
 std::unique_ptr<Subcommand> make_hunt();
 std::unique_ptr<Subcommand> make_list();
 std::unique_ptr<Subcommand> make_profile();
+std::unique_ptr<Subcommand> make_query();
 std::unique_ptr<Subcommand> make_record();
 std::unique_ptr<Subcommand> make_replay();
 std::unique_ptr<Subcommand> make_report();

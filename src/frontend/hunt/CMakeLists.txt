@@ -1,1 +1,1 @@
-skidless_library(COLD USES common/trace frontend/launch)
+skidless_library(COLD USES common/replay_rpc common/trace frontend/debug/core frontend/launch frontend/listing)

@@ -99,7 +99,8 @@ int Attempt::end_processes() {
 
 bool Attempt::is_deadlocked(Clock::time_point now) {
   const uint64_t sequence = session_->sequence;
-  if (session_->awake > 0 || session_->has_timers || std::exchange(last_sequence_, sequence) != sequence)
+  if (!session_->has_chaos || session_->awake > 0 || session_->has_timers ||
+      std::exchange(last_sequence_, sequence) != sequence)
     quiet_since_ = now;
   return now - quiet_since_ >= kQuietTimeOfDeadlock;
 }
@@ -128,7 +129,7 @@ Result<std::optional<Attempt::Verdict>> Attempt::stop(const std::string& failure
   auto directory = trace::Directory::open(path_);
   if (!directory) return directory.error();
   trace::Summary summary = directory->summary().value_or(trace::Summary{.signal = SIGKILL});
-  const Verdict verdict{failure, summary.warnings};
+  const Verdict verdict{failure, summary.warnings, true};
   summary.killed_for = failure;
   if (const auto finished = directory->finish(std::move(summary)); !finished) return finished.error();
   return std::optional(verdict);

@@ -25,12 +25,14 @@ class Attempt : NonCopyable {
   struct Verdict {
     std::string failure;  // empty if the run passed
     std::vector<std::string> warnings;
+    bool has_hung = false;
   };
   // None while it runs. An error is skidless's own, and no failure of the program's.
   Result<std::optional<Verdict>> check();
 
   const std::string& path() const { return path_; }
   uint64_t seed() const { return seed_; }
+  Clock::duration age() const { return Clock::now() - started_; }
 
  private:
   Attempt(launch::RecordSession session, std::string path, uint64_t seed, Clock::time_point deadline)
@@ -45,6 +47,7 @@ class Attempt : NonCopyable {
   std::string path_;
   uint64_t seed_;
   Clock::time_point deadline_;
+  Clock::time_point started_ = Clock::now();
   pid_t recorder_ = 0;
   Fd errors_;
   uint64_t last_sequence_ = 0;

@@ -5,6 +5,7 @@
 
 #include "base/non_copyable.h"
 #include "frontend/hunt/attempt.h"
+#include "frontend/hunt/diagnosis.h"
 
 namespace skidless::hunt {
 namespace {
@@ -39,8 +40,7 @@ class HuntProgress : NonCopyable {
 };
 
 // Returns early if a child ends, or the user wants to stop.
-void await_signal_briefly(HuntResult& result) {
-  constexpr timespec kBetweenChecks{.tv_nsec = 20'000'000};
+void await_signal_briefly(HuntResult& result, timespec patience = {.tv_nsec = 20'000'000}) {
   launch::SignalSet wanted = launch::only(SIGCHLD);
   for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGQUIT}) {
     // Under nohup, or in the background of a script.
@@ -48,26 +48,69 @@ void await_signal_briefly(HuntResult& result) {
     if (sigaction(signal, nullptr, &action) == 0 && action.sa_handler != SIG_IGN)
       wanted |= launch::only(signal);
   }
-  const long signal = sys::call(SYS_rt_sigtimedwait, &wanted, nullptr, &kBetweenChecks, sizeof wanted);
+  const long signal = sys::call(SYS_rt_sigtimedwait, &wanted, nullptr, &patience, sizeof wanted);
   if (signal > 0 && signal != SIGCHLD) result.signal = static_cast<int>(signal);
 }
 
+void look_for_lost_update(const Attempt& attempt, const HuntPlan& plan, HuntResult& result) {
+  const auto deadline = Attempt::Clock::now() + std::max<std::chrono::milliseconds>(plan.timeout, 10s);
+  const auto pid = find_lost_update(attempt.path(), [&] {
+    await_signal_briefly(result, {});
+    return result.signal == 0 && Attempt::Clock::now() < deadline;
+  });
+  if (pid) result.racing_pid = *pid;
+  if (pid || result.signal != 0) return;
+  result.warnings.insert(fmt::format("not looked for races: {}", Attempt::Clock::now() < deadline
+                                                                     ? pid.error().what
+                                                                     : "that takes longer than --timeout"));
+}
+
 // Drops the attempt once it has ended.
-Result<> judge(std::unique_ptr<Attempt>& attempt, const std::string& place, HuntResult& result) {
+Result<> judge(std::unique_ptr<Attempt>& attempt, const HuntPlan& plan, const std::string& place,
+               HuntResult& result) {
   const auto checked = attempt->check();
   if (!checked) return checked.error();
   const std::optional<Attempt::Verdict>& verdict = *checked;
   if (!verdict) return {};
   result.warnings.insert(verdict->warnings.begin(), verdict->warnings.end());
-  if (verdict->failure.empty()) {
+  // Which accesses are in no order hardly depends on the schedule, so one look will do.
+  if (verdict->failure.empty() && result.passed == 0 && plan.looks_for_races)
+    look_for_lost_update(*attempt, plan, result);
+  if (verdict->failure.empty() && result.racing_pid == 0) {
     result.passed++;
   } else {
+    result.has_hung = verdict->has_hung;
+    result.duration = std::chrono::ceil<std::chrono::milliseconds>(attempt->age());
     if (auto moved = trace::Directory::move(attempt->path(), place); !moved) return moved;
-    result.failure = fmt::format("Seed {} failed, after {} had passed: {}.", attempt->seed(), result.passed,
-                                 verdict->failure);
+    result.failure =
+        fmt::format("Seed {} failed, after {} had passed: {}.", attempt->seed(), result.passed,
+                    result.racing_pid != 0 ? "a data race can lose an update" : verdict->failure);
   }
   attempt.reset();
   return {};
+}
+
+// Without chaos a deadlock is not seen, so a run that takes far longer than the one that hung counts as one.
+void try_without_chaos(const HuntPlan& plan, launch::RecordOptions options, const std::string& place,
+                       const launch::CallerSignals& caller_signals, HuntResult& result) {
+  const int runs = result.has_hung ? 1 : 3;
+  options.chaos_seed.reset();
+  options.path = place + "/plain";
+  for (int run = 0; run < runs; run++) {
+    const auto attempt =
+        Attempt::start(options, result.has_hung ? std::min(plan.timeout, 2 * result.duration) : plan.timeout,
+                       caller_signals);
+    if (!attempt) return;
+    Result<std::optional<Attempt::Verdict>> verdict = std::optional<Attempt::Verdict>();
+    for (; verdict && !*verdict && result.signal == 0; verdict = (*attempt)->check())
+      await_signal_briefly(result);
+    if (!verdict || verdict->value_or(Attempt::Verdict{}).failure.empty()) return;
+  }
+  result.failure +=
+      runs == 1
+          ? "\nIt hangs without chaos too, so it may simply always hang."
+          : fmt::format("\nIt also failed in each of {} runs without chaos, so it may simply always fail.",
+                        runs);
 }
 
 }  // namespace
@@ -88,11 +131,16 @@ Result<> search_seeds(const HuntPlan& plan, launch::RecordOptions options, const
     progress.show(result.passed);
     await_signal_briefly(result);
     for (std::unique_ptr<Attempt>& attempt : attempts) {
-      if (auto judged = result.failure.empty() ? judge(attempt, place, result) : Result<>(); !judged)
+      if (auto judged = result.failure.empty() ? judge(attempt, plan, place, result) : Result<>(); !judged)
         return judged;
     }
     std::erase(attempts, nullptr);
   }
+  attempts.clear();
+  if (result.failure.empty()) return {};
+  if (result.passed == 0 && result.racing_pid == 0)
+    try_without_chaos(plan, options, place, caller_signals, result);
+  caller_signals.restore();
   return {};
 }
 

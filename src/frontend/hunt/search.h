@@ -22,11 +22,15 @@ struct HuntPlan {
   Seeds seeds;
   uint64_t jobs = 1;
   std::chrono::milliseconds timeout{};
+  bool looks_for_races = true;
 };
 
 struct HuntResult {
   uint64_t passed = 0;
   std::string failure;  // empty if no run has failed
+  bool has_hung = false;
+  std::chrono::milliseconds duration{};  // of that run
+  uint32_t racing_pid = 0;               // if that has only had a race
   std::set<std::string> warnings;
   int signal = 0;  // that has ended the search
 };

@@ -1,1 +1,1 @@
-skidless_library(COLD USES common/abi common/trace LINKS nlohmann_json::nlohmann_json)
+skidless_library(COLD USES common/abi common/trace frontend/symbols LINKS nlohmann_json::nlohmann_json)

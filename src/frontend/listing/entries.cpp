@@ -2,9 +2,12 @@
 
 #include <fmt/core.h>
 #include <linux/sched.h>
+#include <sys/mman.h>
 
 #include <memory>
 #include <set>
+
+#include "common/trace/event_text.h"
 
 namespace skidless::listing {
 namespace {
@@ -34,6 +37,13 @@ Result<> add_source(Sources& sources, int directory, trace::StreamId id) {
 }
 
 }  // namespace
+
+std::string Entry::name() const {
+  return trace::name_of(
+      {.cause = is_call() || ends_a_call ? trace::Cause::Syscall : event.cause, .detail = event.detail});
+}
+
+std::string_view Entry::kind() const { return is_start ? "start" : trace::cause_name(event.cause); }
 
 Result<> EntryReader::begin(Entry& entry) {
   entry = {.position = {reader_.id(), count_++}};
@@ -81,14 +91,17 @@ void EntryReader::absorb(Entry& entry, const trace::Record& effect) {
     entry.texts.emplace_back(text->text);
   if (const auto* registers = std::get_if<trace::Registers>(&effect)) finish_call(entry, *registers);
   if (const auto* map = std::get_if<trace::Map>(&effect);
-      map != nullptr && map->backing == trace::Backing::File) {
-    if (entry.files.empty() || entry.files.back() != map->file) entry.files.push_back(map->file);
-  }
+      map != nullptr && map->backing == trace::Backing::File)
+    entry.files.push_back(
+        {map->file, std::string(map->path), map->range, map->offset, (map->protection & PROT_EXEC) != 0});
   if (const auto* clone = std::get_if<trace::Clone>(&effect);
       clone != nullptr && (clone->flags & CLONE_VM) == 0)
     entry.forked = clone->child;
   if (const auto* exec = std::get_if<trace::Exec>(&effect)) entry.execed = exec->stream;
-  if (const auto* image = std::get_if<trace::Image>(&effect)) entry.program = image->path;
+  if (const auto* image = std::get_if<trace::Image>(&effect)) {
+    entry.program = image->path;
+    entry.command = command_line_.arguments_of(*image);
+  }
   if (const auto* end = std::get_if<trace::End>(&effect)) entry.end = *end;
   if (const auto* gone = std::get_if<trace::Gone>(&effect)) threads_.erase(gone->pid);
 }
@@ -98,6 +111,7 @@ Result<bool> EntryReader::next(Entry& entry) {
     const auto record = reader_.next();
     if (!record) return record.error();
     next_ = *record;
+    if (next_ != nullptr) command_line_.see(*next_);
     return {};
   };
   Result<> fine = std::exchange(has_begun_, true) ? Result<>() : read();

@@ -6,10 +6,19 @@
 #include <string>
 #include <vector>
 
+#include "common/trace/command_line.h"
 #include "common/trace/position.h"
 #include "common/trace/stream_reader.h"
 
 namespace skidless::listing {
+
+struct MappedFile {
+  trace::FileHash hash;
+  std::string path;
+  GuestRange range;
+  uint64_t offset = 0;
+  bool is_code = false;
+};
 
 struct Entry {
   enum class Outcome : uint8_t { Unfinished, Returned, NotStarted, Restarted, Jumped };
@@ -27,11 +36,15 @@ struct Entry {
 
   std::string thread_name;  // of a start
   std::string program;      // that it has loaded
+  std::vector<std::string> command;
   std::optional<trace::StreamId> forked;
   std::optional<trace::StreamId> execed;
   std::optional<trace::End> end;
-  std::vector<trace::FileHash> files;
+  std::vector<MappedFile> files;
 
+  // That of its system call, signal or instruction.
+  std::string name() const;
+  std::string_view kind() const;
   bool is_call() const {
     return event.cause == trace::Cause::Syscall || event.cause == trace::Cause::VdsoCall;
   }
@@ -60,6 +73,7 @@ class EntryReader {
   void finish_call(Entry& entry, const trace::Registers& registers);
 
   trace::StreamReader reader_;
+  trace::CommandLineFinder command_line_;
   bool has_begun_ = false;
   const trace::Record* next_ = nullptr;
   uint64_t count_ = 0;

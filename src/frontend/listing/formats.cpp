@@ -47,6 +47,19 @@ std::string ending_text(const StreamFacts& stream) {
   return stream.execed ? fmt::format("exec to {}", *stream.execed) : "cut short";
 }
 
+std::vector<std::string> printable_words(std::vector<std::string> words) {
+  for (std::string& word : words) word = printable(word);
+  return words;
+}
+
+// With the program's whole path.
+std::string command_text(const StreamFacts& stream) {
+  constexpr size_t kLongest = 200;
+  std::string text = stream.program;
+  for (size_t index = 1; index < stream.command.size(); index++) text += " " + stream.command[index];
+  return printable(text.size() > kLongest ? text.substr(0, kLongest) + "..." : text);
+}
+
 std::string result_text(const Entry& entry) {
   switch (entry.outcome) {
     case Entry::Outcome::Returned:
@@ -120,11 +133,11 @@ std::string info_text(const trace::Directory& directory, const Survey& survey) {
 
   constexpr auto kRow = "{:>6} {:>6} {:>8} {:>7} {:>9} {:>14}  {:<18} {}\n";
   text += '\n' + fmt::format(kRow, "stream", "from", "pid", "threads", "events", "instructions", "ending",
-                             "program");
+                             "command");
   for (const StreamFacts& stream : survey.streams) {
     text += fmt::format(kRow, stream.id, stream.parent ? fmt::to_string(*stream.parent) : "", stream.pid,
                         stream.threads, stream.events, stream.instructions, ending_text(stream),
-                        printable(stream.program));
+                        command_text(stream));
   }
   return text;
 }
@@ -139,6 +152,7 @@ std::string info_json(const trace::Directory& directory, const Survey& survey) {
                        {"begun_by", stream.is_forked ? "fork" : "exec"},
                        {"pid", stream.pid},
                        {"program", printable(stream.program)},
+                       {"command", printable_words(stream.command)},
                        {"threads", stream.threads},
                        {"events", stream.events},
                        {"instructions", stream.instructions},
@@ -169,24 +183,25 @@ std::string entry_heading() {
   return fmt::format("{:<12} {:>8} {:>14}  {}", "position", "thread", "instructions", "event");
 }
 
-std::string entry_text(const Entry& entry) {
-  return fmt::format("{:<12} {:>8} {:>14}  {}", entry.position.text(), entry.event.tid, entry.instructions,
-                     description(entry));
+std::string entry_text(const Entry& entry, const std::string& place) {
+  // That of a call is nearly always the C library's function of the same name.
+  return fmt::format("{:<12} {:>8} {:>14}  {}{}", entry.position.text(), entry.event.tid, entry.instructions,
+                     description(entry), place.empty() || entry.is_call() ? "" : " in " + place);
 }
 
-std::string entry_json(const Entry& entry) {
+std::string entry_json(const Entry& entry, const std::string& place) {
   const trace::Event& event = entry.event;
   const bool has_call = entry.is_call() || entry.ends_a_call;
-  Json json{
-      {"position", entry.position.text()},
-      {"sequence", event.sequence},
-      {"pid", entry.pid},
-      {"tid", event.tid},
-      {"instructions", entry.instructions},
-      {"kind", entry.is_start ? "start" : trace::cause_name(event.cause)},
-      {"name", trace::name_of({.cause = has_call ? Cause::Syscall : event.cause, .detail = event.detail})},
-      {"text", description(entry)}};
+  Json json{{"position", entry.position.text()},
+            {"sequence", event.sequence},
+            {"pid", entry.pid},
+            {"tid", event.tid},
+            {"instructions", entry.instructions},
+            {"kind", entry.kind()},
+            {"name", entry.name()},
+            {"text", description(entry)}};
   if (event.cause != Cause::Resume) json["pc"] = event.pc.raw;
+  if (!place.empty()) json["symbol"] = place;
   if (has_call) json["args"] = event.args;
   if (entry.outcome == Entry::Outcome::Returned) json["result"] = entry.result;
   if (entry.end) json["ending"] = ending_json(entry.end->status, entry.end->signal);

@@ -13,8 +13,9 @@ std::string info_json(const trace::Directory& directory, const Survey& survey);
 
 // Each is one line, without its end.
 std::string entry_heading();
-std::string entry_text(const Entry& entry);
-std::string entry_json(const Entry& entry);
+// `place` names the code at its pc, or is empty.
+std::string entry_text(const Entry& entry, const std::string& place);
+std::string entry_json(const Entry& entry, const std::string& place);
 
 std::string verified_text(const trace::Directory& directory, const Survey& survey);
 std::string verified_json(const trace::Directory& directory, const Survey& survey);

@@ -47,16 +47,22 @@ class Surveyor {
 
     if (entry.is_start) facts.threads++;
     if (!entry.program.empty()) facts.program = entry.program;
-    if (entry.forked) begun_[*entry.forked] = {*entry.forked, 0, facts.program, facts.id, true};
+    if (!entry.program.empty()) facts.command = entry.command;
+    if (entry.forked)
+      begun_[*entry.forked] = {.id = *entry.forked,
+                               .program = facts.program,
+                               .parent = facts.id,
+                               .is_forked = true,
+                               .command = facts.command};
     if (entry.execed) begun_[*entry.execed] = {*entry.execed, 0, "", facts.id};
     if (entry.pid == facts.pid) {
       living_ += (entry.is_start ? 1 : 0) - (entry.end ? 1 : 0);
       facts.execed = entry.execed;
       if (entry.end && (entry.end->whole_process || living_ == 0)) facts.end = entry.end;
     }
-    for (const trace::FileHash& file : entry.files) {
-      if (!std::ranges::binary_search(survey_.contents.stored_files, file))
-        return trace::damaged(trace::stored_name(file), "it is missing");
+    for (const MappedFile& file : entry.files) {
+      if (!std::ranges::binary_search(survey_.contents.stored_files, file.hash))
+        return trace::damaged(trace::stored_name(file.hash), "it is missing");
     }
     return {};
   }

@@ -18,6 +18,7 @@ struct StreamFacts {
   // With neither, the process was killed or outlived the recording.
   std::optional<trace::End> end;
   std::optional<trace::StreamId> execed;
+  std::vector<std::string> command;
 };
 
 struct Survey {

@@ -26,7 +26,7 @@ Value value_of(const cli::Option& option) {
   if (!choices_of(option).empty()) return Value::Choice;
   const std::string& kind = option.placeholder.empty() ? option.names : option.placeholder;
   if (kind == "FILE" || kind.ends_with("PATH")) return Value::File;
-  if (kind == "DIR") return Value::Directory;
+  if (kind == "DIR" || kind.starts_with("[DIR]")) return Value::Directory;
   if (kind == "PROGRAM") return Value::Program;
   if (kind == "EVENTS") return Value::Events;
   return Value::Anything;

@@ -33,9 +33,29 @@ class ChoiceTest(Case):
         recording = record("sh", "-c", f"/bin/true; '{build('overwrite')}' self 2>/dev/null; exit 0")
         self.assertRegex(debug(recording, ["break fill", "continue"]), r"Breakpoint 1, fill \(")
 
+    def test_a_name_chooses_and_other_crashes_are_told(self) -> None:
+        recording = record("sh", "-c", f"'{build('overwrite')}' self; '{build('overwrite')}' jit; '{build('stores')}'")
+        self.assert_in_order(debug(recording, []), r"overwrite self\), which crashed", r"overwrite jit\) crashed too")
+        self.assertIn("stores.c", debug(recording, ["break main", "continue"], "-p", "stores"))
+        self.assertRegex(run(SKIDLESS, "trace", "info", recording.path).stdout, "SIGSEGV +/.*/overwrite jit\n")
+
+    def test_events_are_filtered_and_named(self) -> None:
+        recording = record("sh", "-c", f"echo hello; cat /no/such/file; '{build('overwrite')}' self")
+
+        def events(*options: str) -> list[str]:
+            return run(SKIDLESS, "trace", "events", recording.path, *options).stdout.splitlines()[1:]
+
+        self.assertRegex(events("-p", "sh", "-e", "write")[0], r'write\(1, "hello\\x0a", 6\) = 6')
+        failed = events("-p", "cat", "-e", "open,openat", "--failed")
+        self.assertIn('"/no/such/file"', "".join(failed))
+        self.assertTrue(all("= -1 E" in line for line in failed))
+        fault, = events("-e", "SIGSEGV")
+        self.assertIn(f"in main (overwrite.c:{line_of('overwrite', 'crashes')})", fault)
+        self.assertEqual(run(SKIDLESS, "trace", "events", recording.path, "-e", "opne").returncode, 125)
+
     def test_mistakes_are_named(self) -> None:
         for options, named in [
-            (["-p", "1"], "no such process"), (["-p", "x"], "no process id"), (["--at", "middle"], "no position"),
+            (["-p", "1"], "no such process"), (["-p", "x"], "no such process"), (["--at", "middle"], "no position"),
             (["--at", "7:0"], "no process stands there"), (["--at", "0:0+999999999"], "nearest position"),
             (["--checkpoint-memory", "much"], "512M"), (["--listen", "99999"], "65535"),
             (["--listen", str(DIRECTORY)], "in use"),

@@ -159,6 +159,54 @@ class TourTest(Case):
         self.assertIn(b"SIGINT", session.communicate()[0])
 
 
+class DailyUseTest(Case):
+    def test_a_rebuilt_program_has_pretty_printers_and_opens_quietly(self) -> None:
+        directory = Path(tempfile.mkdtemp(dir=DIRECTORY))
+        (directory / "a.cpp").write_text("#include <vector>\nint main() { std::vector v{1, 2}; __builtin_trap(); }")
+        run("c++", "-g", "-std=c++17", "-o", directory / "a", directory / "a.cpp")
+        recording = record(str(directory / "a"))
+        shutil.copy("/bin/true", directory / "a")
+        output = run(SKIDLESS, "debug", recording.path, "--at", "end", "--gdb", GDB, "--", "-nx", "-ex",
+                     "print v").stdout
+        self.assert_in_order(output, "a is not the recorded file", r"std::vector of length 2, capacity 2 = \{1, 2\}")
+        self.assertLessEqual(output.split("$1")[0].count("\n"), 4, output)
+
+    def test_an_unfinished_call_leads_to_its_own_thread(self) -> None:
+        recording = record(build("sharing", "-w"))
+        events = json.loads(run(SKIDLESS, "trace", "events", "--json", recording.path).stdout)["events"]
+        calls = [event for event in events if "<unfinished" in event["text"]][:4]
+        asks = ["python print('at', gdb.selected_thread().ptid[1], gdb.selected_frame().pc())"]
+        output = debug(recording,
+                       asks + [each for call in calls[1:] for each in (f"monitor goto {call['position']}", *asks)],
+                       "--at", calls[0]["position"])
+        self.assertEqual(re.findall("^at .*", output, re.MULTILINE),
+                         [f"at {call['tid']} {call['pc'] + 2}" for call in calls])
+
+    def test_hits_that_gdb_passes_are_the_same_both_ways(self) -> None:
+        note = ("python class P(gdb.Breakpoint): stop = lambda _: print('hit', gdb.selected_thread().ptid[1], "
+                "*map(gdb.parse_and_eval, ['own', 'round', '(int)neighbours[own]']))")
+        for point, values in (("'visit'", 600), ("'neighbours', gdb.BP_WATCHPOINT", 594)):
+            output = debug(record(build("sharing", "-w")), [note, "tbreak main", "continue", f"python P({point})",
+                                                            "continue", r"echo turn\n", "reverse-continue"])
+            forward, backward = (re.findall(r"^hit \d+ \d+ \d+" + (".*" if values == 600 else ""), half, re.MULTILINE)
+                                 for half in output.split("turn\n"))
+            self.assertEqual(len(forward), values, output[:2000])
+            self.assertEqual(forward, backward[::-1])
+
+    def test_a_call_prints_at_once_though_stdout_was_a_pipe(self) -> None:
+        output = debug(record_tour(), [f"break {place('sum')}", "continue", 'call (void)printf("%d apples", 6 * 7)'])
+        self.assertIn("42 apples", output)
+
+    def test_catches_system_calls_and_execs(self) -> None:
+        output = debug(record("env", build("shop", "-w")), [
+            "catch exec", "continue", "catch syscall pipe2 write", "continue", "continue", "continue", "continue",
+            "print $rax", "reverse-continue", "reverse-continue"])
+        self.assert_in_order(output, r"exec'd .*shop", "call to syscall pipe2", "returned from syscall pipe2",
+                             "call to syscall write", "returned from syscall write", r"\$1 = 4",
+                             "call to syscall write",
+                             "call to syscall pipe2")
+
+
 class EditorTest(Case):
     def test_the_launch_json_of_the_manual(self) -> None:
         manual = (Path(__file__).parents[3] / "docs/guide/debug.md").read_text()

@@ -21,7 +21,7 @@ class Hunt : public testing::Test {
   std::string compile_bug(const std::string& name, const std::string& flags = "") const {
     const std::string directory = source_path("tests/frontend/hunt/bugs");
     return dir.compile(name, read_file(fmt::format("{}/{}.c", directory, name)),
-                       fmt::format("-O1 -w -pthread -I{} {}", directory, flags));
+                       fmt::format("-g -O1 -w -pthread -I{} {}", directory, flags));
   }
   std::set<std::string> names_in(const std::string& directory) const {
     std::set<std::string> names;
@@ -41,6 +41,7 @@ struct Bug {
   const char* name;
   const char* failure;
   Outcome replayed;
+  const char* cause = "";
 };
 
 class Bugs : public Hunt, public testing::WithParamInterface<Bug> {};
@@ -51,6 +52,7 @@ TEST_P(Bugs, IsFoundAndReplays) {
   ASSERT_EQ(found.exit_status, 1) << found;
   EXPECT_THAT(found.out, HasSubstr(bug.failure));
   EXPECT_THAT(found.out, HasSubstr("skidless debug " + trace + "\n"));
+  EXPECT_THAT(found.out, testing::ContainsRegex(bug.cause));
   EXPECT_THAT(names_in(trace), testing::ElementsAre("data", "end.json", "trace.json"));
   const Outcome replayed = run(skidless({"replay", trace}));
   EXPECT_EQ(replayed.exit_status, bug.replayed.exit_status) << replayed;
@@ -67,10 +69,20 @@ TEST_P(Bugs, CorrectedTwinPasses) {
 
 INSTANTIATE_TEST_SUITE_P(
     Classic, Bugs,
-    testing::Values(Bug{"lost_update", "exit status 1", {.exit_status = 1, .err = "total == 2"}},
+    testing::Values(Bug{"lost_update",
+                        "exit status 1",
+                        {.exit_status = 1, .err = "total == 2"},
+                        "last output:\n.*total == 2.*<total>.*races with"},
+                    Bug{"unlocked_increment",
+                        "data race",
+                        {.exit_status = 0},
+                        "<counter>\n *count at .*races with update"},
                     Bug{"check_then_act", "exit status 1", {.exit_status = 1, .err = "balance == 30"}},
-                    Bug{"order_violation", "SIGSEGV", {.signal = SIGSEGV}},
-                    Bug{"lock_order", "deadlock", {.signal = SIGKILL, .err = "deadlock"}},
+                    Bug{"order_violation", "SIGSEGV", {.signal = SIGSEGV}, "SEGV.*\n *work at "},
+                    Bug{"lock_order",
+                        "deadlock",
+                        {.signal = SIGKILL, .err = "deadlock"},
+                        "transfer at .*main at .*transfer at "},
                     Bug{"lost_wakeup", "deadlock", {.signal = SIGKILL, .err = "deadlock"}},
                     Bug{"use_after_free", "exit status 1", {.exit_status = 1, .err = "id == 42"}},
                     Bug{"signal_handler", "exit status 1", {.exit_status = 1, .err = "length == 4 + ticks"}},
@@ -83,6 +95,29 @@ TEST_F(Hunt, ATimeOutIsAFailureAndItsTraceReplays) {
   EXPECT_EQ(outcome.exit_status, 1);
   EXPECT_THAT(outcome.out, HasSubstr("Seed 7 failed, after 0 had passed: time-out"));
   EXPECT_EQ(run(skidless({"replay", trace})).signal, SIGKILL);
+}
+
+TEST_F(Hunt, SaysWhenTheScheduleIsNotToBlame) {
+  EXPECT_THAT(hunt({"-j1"}, {"false"}).out, HasSubstr("may simply always fail"));
+  fs::remove_all(trace);
+  const std::string impatient = dir.compile("impatient", R"(
+      #include <poll.h>
+      #include <pthread.h>
+      #include <unistd.h>
+      int ends[2];
+      void* answer(void* unused) { return (void*)write(ends[1], "", 1); }
+      int main() {
+        pthread_t thread;
+        pipe(ends);
+        pthread_create(&thread, 0, answer, 0);
+        return poll(&(struct pollfd){ends[0], POLLIN}, 1, 10) != 1;
+      })",
+                                            "-w -pthread");
+  EXPECT_THAT(hunt({"-j1"}, {impatient}).out, HasSubstr("timed out while hunt held thread"));
+}
+
+TEST_F(Hunt, ARaceThatDoesNoHarmCanBeLetPass) {
+  EXPECT_EQ(hunt({"--no-races", "--seeds", "1"}, {compile_bug("unlocked_increment")}).exit_status, 0);
 }
 
 TEST_F(Hunt, WaitingForAChildOrATimerIsNoDeadlock) {

@@ -54,6 +54,8 @@ class Examples(unittest.TestCase):
             shutil.rmtree(directory / "my-trace")
         if command == "hunt":
             line = line.replace(" -- ", " --seeds 1-4 -- ")
+        if command == "dap":
+            line += " </dev/null"
         if command == "report":
             line = f"skidless profile --exact -- ls && cp perf.data perf.data.old && {line}"
         done = shell(line, directory)

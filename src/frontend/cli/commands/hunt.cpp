@@ -4,12 +4,14 @@
 #include "frontend/cli/options/hunt_options.h"
 #include "frontend/cli/options/recording_options.h"
 #include "frontend/cli/output.h"
+#include "frontend/hunt/diagnosis.h"
 #include "frontend/launch/path_search.h"
 
 namespace skidless::cli {
 namespace {
 
 constexpr int kFoundStatus = 1;
+constexpr std::chrono::milliseconds kLeastPatience{30'000};
 
 std::string shell_word(std::string_view word) {
   const auto is_plain = [](unsigned char c) {
@@ -33,6 +35,8 @@ class Hunt : public Subcommand {
                   .command = &record_.command};
     syntax.options.push_back(
         {"-o,--output", "DIR", "The failing trace (default: under $XDG_DATA_HOME/skidless)", &path_});
+    syntax.options.push_back(
+        {"--no-races", "", "Do not fail a run that passes for an unlocked increment", &ignores_races_});
     syntax.options.push_back(recording_.cpu_option());
     syntax.options.push_back(recording_.code_cache.size_option());
     syntax.options.push_back(recording_.code_cache.saving_option());
@@ -43,8 +47,9 @@ class Hunt : public Subcommand {
   }
 
   Result<Ending> run() override {
-    const auto plan = hunt_options_.plan();
+    auto plan = hunt_options_.plan();
     if (!plan) return plan.error();
+    plan->looks_for_races = !ignores_races_;
     if (const auto read = recording_.read_into(record_); !read) return read.error();
     if (const auto found = launch::check_program(record_.command.front(), getenv("PATH")); !found)
       return found.error();
@@ -59,14 +64,20 @@ class Hunt : public Subcommand {
     if (!searched) return searched.error();
     if (result.signal != 0) return Ending{.signal = result.signal};
     if (result.failure.empty()) return print_and_end(fmt::format("No failure in {} seeds.\n", result.passed));
+    // The diagnosis can take a while.
+    std::fputs(
+        fmt::format("{}\nTo debug it:\n  skidless debug {}\n", result.failure, shell_word(*place)).c_str(),
+        stdout);
+    std::fflush(stdout);
     const auto printed = print_and_end(
-        fmt::format("{}\nTo debug it:\n  skidless debug {}\n", result.failure, shell_word(*place)));
+        hunt::diagnosis_of(*place, result.racing_pid, std::max(2 * plan->timeout, kLeastPatience)));
     return printed ? Result<Ending>(Ending{kFoundStatus}) : printed;
   }
 
  private:
   launch::RecordOptions record_;
   std::optional<std::string> path_;
+  bool ignores_races_ = false;
   HuntOptions hunt_options_;
   RecordingOptions recording_;
 };

@@ -3,6 +3,9 @@
 #include "frontend/cli/output.h"
 #include "frontend/cli/subcommand.h"
 #include "frontend/launch/descriptors.h"
+#include "frontend/listing/code_names.h"
+#include "frontend/listing/extraction.h"
+#include "frontend/listing/filter.h"
 #include "frontend/listing/formats.h"
 
 namespace skidless::cli {
@@ -18,20 +21,30 @@ Result<> print(std::string_view text) {
 class Trace : public Subcommand {
  public:
   Syntax syntax() override {
-    return {
-        .name = "trace",
-        .summary = "Look into a trace: a summary, its events, or a check of its files",
-        .options = {{"ACTION", "info|events|verify", "Sum it up, list its events, or check its files",
-                     &action_},
-                    {"DIR", "", "The trace (default: the newest)", &path_},
-                    {"--json", "", "Report as JSON", &json_}},
-        .examples = {{"Sum up the newest trace", "skidless trace info"},
-                     {"List a trace's system calls and signals", "skidless trace events my-trace"},
-                     {"Check every byte of a trace that has been copied", "skidless trace verify my-trace"}}};
+    return {.name = "trace",
+            .summary = "Look into a trace: a summary, its events, or a check of its files",
+            .options = {{"ACTION", "info|events|verify|extract",
+                         "Sum it up, list its events, check its files, or copy out those it has mapped",
+                         &action_},
+                        {"DIR", "", "The trace (default: the newest)", &path_},
+                        {"--json", "", "Report as JSON", &json_},
+                        {"-e,--event", "NAMES", "events: only these system calls, signals or kinds",
+                         &event_names_},
+                        {"-p,--pid", "PID",
+                         "events: only this process or thread, or the processes of this name", &process_},
+                        {"--failed", "", "events: only the calls that failed", &only_failed_},
+                        {"-o,--output", "DIR", "extract: where the files go", &output_}},
+            .examples = {
+                {"Sum up the newest trace", "skidless trace info"},
+                {"List a trace's system calls and signals", "skidless trace events my-trace"},
+                {"List the files that were not found", "skidless trace events my-trace -e openat --failed"},
+                {"Get the recorded binaries, for lldb", "skidless trace extract my-trace -o files"},
+                {"Check every byte of a trace that has been copied", "skidless trace verify my-trace"}}};
   }
 
   Result<Ending> run() override {
     if (action_ == "verify") return verify();
+    if (action_ == "extract") return extract();
     if (action_ != "info" && action_ != "events") {
       return Error{.what = "cannot read the command line",
                    .cause = action_ ? fmt::format("there is no action '{}'", *action_) : "it names no action",
@@ -62,7 +75,21 @@ class Trace : public Subcommand {
     return text.error();
   }
 
+  Result<Ending> extract() const {
+    if (!output_)
+      return Error{
+          .what = "cannot extract the files", .cause = "no directory is named", .remedy = "add -o DIR"};
+    const auto directory = trace::Directory::open(path_);
+    if (!directory) return directory.error();
+    launch::allow_more_descriptors();
+    const auto names = listing::extract_files(*directory, *output_);
+    return names ? print_and_end(*names) : names.error();
+  }
+
   Result<Ending> list_events(const trace::Directory& directory) const {
+    auto filter = listing::Filter::make(event_names_, process_, only_failed_);
+    if (!filter) return filter.error();
+    listing::CodeNames names(directory.data());
     // Each process that was alive at once has its stream open.
     launch::allow_more_descriptors();
 
@@ -70,8 +97,11 @@ class Trace : public Subcommand {
                                 : listing::entry_heading());
     bool is_first = true;
     const auto print_entry = [&](const listing::Entry& entry) {
+      names.follow(entry);
+      if (!filter->keeps(entry)) return Result<>();
       const bool needs_comma = json_ && !std::exchange(is_first, false);
-      return print((needs_comma ? ",\n" : "\n") + (json_ ? listing::entry_json : listing::entry_text)(entry));
+      return print((needs_comma ? ",\n" : "\n") +
+                   (json_ ? listing::entry_json : listing::entry_text)(entry, names.place_of(entry)));
     };
     if (fine) fine = listing::for_each_entry(directory.data(), print_entry);
     std::ignore = print(json_ && fine ? "\n]}\n" : "\n");
@@ -83,6 +113,10 @@ class Trace : public Subcommand {
   std::optional<std::string> action_;
   std::optional<std::string> path_;
   bool json_ = false;
+  std::vector<std::string> event_names_;
+  std::optional<std::string> process_;
+  bool only_failed_ = false;
+  std::optional<std::string> output_;
 };
 
 }  // namespace

@@ -1,1 +1,1 @@
-skidless_library(COLD USES common/replay_rpc common/trace)
+skidless_library(COLD USES common/replay_rpc common/trace frontend/symbols)

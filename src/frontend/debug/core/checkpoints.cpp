@@ -20,7 +20,11 @@ constexpr Seconds kMaxInterval = 400ms;
 constexpr Seconds kMinWantedInterval = 300us;
 // The replay runs this many times as long as a checkpoint costs it, before it takes the next.
 constexpr double kRunPerCost = 8;
-constexpr Seconds kPerFault = 1us;
+constexpr double kCreditPerRun = 0.4;
+constexpr Seconds kFirstCredit = 100ms;
+constexpr Seconds kLeastPerFault = 2us;
+// With fewer, the kernel's time says little of one.
+constexpr uint64_t kTellingFaults = 500;
 // What the process writes before it comes to rest.
 constexpr uint64_t kOverhead = 64 * kKiB;
 
@@ -37,7 +41,11 @@ size_t max_lasting() {
 }  // namespace
 
 Checkpoints::Checkpoints(uint64_t budget)
-    : budget_(budget), max_lasting_(max_lasting()), spacing_(kMinSpacing) {}
+    : budget_(budget),
+      max_lasting_(max_lasting()),
+      spacing_(kMinSpacing),
+      credit_(kFirstCredit),
+      per_fault_(kLeastPerFault) {}
 
 Result<> Checkpoints::add(ReplayProcess& replay_process, const replay_rpc::Moment& moment, Seconds clock,
                           Kind kind) {
@@ -48,18 +56,35 @@ Result<> Checkpoints::add(ReplayProcess& replay_process, const replay_rpc::Momen
   // One slow fork says more of the machine's load than of the program.
   const Seconds taken = std::chrono::steady_clock::now() - started;
   fork_time_ = std::min<Seconds>(taken, 2 * fork_time_ + 1ms);
-  fault_time_ = kPerFault * (cost.touched_bytes / kPageSize);
+  fault_time_ = per_fault_ * (cost.touched_bytes / kPageSize);
+  shared_pages_ = copy->anonymous_memory() / kPageSize;
 
   const uint64_t own_bytes = cost.copied_bytes + copy->page_tables() + kOverhead;
-  const uint64_t max_bytes = own_bytes + copy->anonymous_memory();
+  const uint64_t max_bytes = own_bytes + shared_pages_ * kPageSize;
   added_ += own_bytes + cost.touched_bytes;
-  all_.emplace(moment.time,
-               Checkpoint{std::move(*copy), moment, clock, kind, cost.copied_bytes, 0, max_bytes, ++uses_});
+  all_.emplace(moment.time, Checkpoint{std::move(*copy), moment, clock, kind, cost.copied_bytes, 0, max_bytes,
+                                       ++uses_, shared_pages_});
   return {};
 }
 
 Result<> Checkpoints::add_origin(ReplayProcess& replay_process, const replay_rpc::Moment& moment) {
   return add(replay_process, moment, {}, Kind::Origin);
+}
+
+Seconds Checkpoints::account_for(const replay_rpc::Ran& ran, Seconds taken) {
+  const uint64_t copied = std::min(ran.page_faults, shared_pages_);
+  shared_pages_ -= copied;
+  const Seconds in_kernel = std::min<Seconds>(taken, std::chrono::nanoseconds(ran.system_nanoseconds));
+  if (copied >= kTellingFaults)
+    per_fault_ = std::max(kLeastPerFault, (7 * per_fault_ + in_kernel / ran.page_faults) / 8);
+  const Seconds copying = std::min(in_kernel, per_fault_ * copied);
+  credit_ = std::max<Seconds>(credit_ + kCreditPerRun * (taken - copying) - copying, 0s);
+  return taken - copying;
+}
+
+// Its cost shows only afterwards, so the credit must cover a program that writes to every page.
+bool Checkpoints::can_afford(const ReplayProcess& replay_process) const {
+  return credit_ >= fork_time_ + per_fault_ * (replay_process.anonymous_memory() / kPageSize);
 }
 
 void Checkpoints::consider(ReplayProcess& replay_process, const replay_rpc::Moment& moment, Seconds clock,
@@ -69,6 +94,8 @@ void Checkpoints::consider(ReplayProcess& replay_process, const replay_rpc::Mome
                 : std::clamp(kRunPerCost * (fork_time_ + fault_time_), kMinInterval, kMaxInterval);
   auto earlier = std::prev(all_.upper_bound(moment.time));
   if (is_off() || earlier->first == moment.time || clock - earlier->second.clock < interval) return;
+  if (!wants_one && !can_afford(replay_process)) return;
+  const auto started = std::chrono::steady_clock::now();
   while (earlier->second.kind == Kind::Passing) --earlier;
   const Kind kind = clock - earlier->second.clock >= spacing_ ? Kind::Lasting : Kind::Passing;
   // The system's limits are then nearer than ours.
@@ -77,6 +104,7 @@ void Checkpoints::consider(ReplayProcess& replay_process, const replay_rpc::Mome
   while (count(Kind::Lasting) > max_lasting_) demote_most_crowded_lasting();
   while (count(Kind::Passing) > kMaxPassing) drop_oldest_passing();
   if (estimate() > budget_) keep_to_budget();
+  if (!wants_one) credit_ -= std::chrono::steady_clock::now() - started;
 }
 
 void Checkpoints::make_room() {
@@ -95,6 +123,7 @@ Result<Checkpoints::Restored> Checkpoints::restore(replay_rpc::LogicalTime time)
     Checkpoint& checkpoint = found->second;
     checkpoint.last_use = ++uses_;
     auto copy = checkpoint.replay_process.copy();
+    if (copy) shared_pages_ = checkpoint.pages;
     if (copy) return Restored{std::move(*copy), checkpoint.moment, checkpoint.clock};
     // It has been killed, or there is no room for another process. Ending one helps with both.
     if (checkpoint.kind != Kind::Origin) {

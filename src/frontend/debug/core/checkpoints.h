@@ -26,6 +26,7 @@ struct Checkpoint {
   uint64_t bytes = 0;             // as last measured
   uint64_t unmeasured_bytes = 0;  // until then, what it takes if it shares nothing
   uint64_t last_use = 0;
+  uint64_t pages = 0;
 };
 
 class Checkpoints {
@@ -36,6 +37,10 @@ class Checkpoints {
   explicit Checkpoints(uint64_t budget);
 
   Result<> add_origin(ReplayProcess& replay_process, const replay_rpc::Moment& moment);
+  // A run has `taken` so long. Returns what it would have taken without checkpoints.
+  Seconds account_for(const replay_rpc::Ran& ran, Seconds taken);
+  // What the last has cost the replay that it was copied from.
+  Seconds last_cost() const { return fork_time_ + fault_time_; }
   // Keeps a copy of `replay_process` if that is worth its cost. A caller that expects to come back from just
   // ahead `wants_one`.
   void consider(ReplayProcess& replay_process, const replay_rpc::Moment& moment, Seconds clock,
@@ -69,6 +74,7 @@ class Checkpoints {
  private:
   Result<> add(ReplayProcess& replay_process, const replay_rpc::Moment& moment, Seconds clock,
                Checkpoint::Kind kind);
+  bool can_afford(const ReplayProcess& replay_process) const;
   size_t count(Checkpoint::Kind kind) const;
   // Each returns false if there is none.
   bool drop_oldest_passing();
@@ -87,6 +93,10 @@ class Checkpoints {
   Seconds spacing_;  // of the lasting ones
   Seconds fork_time_{};
   Seconds fault_time_{};  // for copying the pages that the program wrote after a fork
+  // Checkpoints are paid for out of a share of the replay's own time.
+  Seconds credit_;
+  Seconds per_fault_;
+  uint64_t shared_pages_ = 0;  // that the running replay may yet have to copy
 };
 
 }  // namespace skidless::debug

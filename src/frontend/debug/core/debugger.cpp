@@ -34,7 +34,8 @@ Result<Arrival> Debugger::move_on_timeline(const Move& move, ReplayObserver& obs
                                     .only_tid = move.is_alone ? move.tid : 0,
                                     .signals = move.steps && move.is_backward ? 0 : move.signals,
                                     .breakpoints = move.breakpoints,
-                                    .watchpoints = move.watchpoints};
+                                    .watchpoints = move.watchpoints,
+                                    .syscalls = move.syscalls};
   if (move.steps) {
     criteria.stepper = move.tid;
     criteria.step = move.is_backward ? Step::Before : Step::After;
@@ -66,7 +67,7 @@ Arrival Debugger::perform(const Move& move, ReplayObserver& observer) {
 Result<Arrival> Debugger::go_to(const Place& place, ReplayObserver& observer) {
   target_.drop_copy();
   auto arrival = timeline_.go_to(place, observer);
-  if (arrival) stand_at(arrival->hit, 0);
+  if (arrival) stand_at(arrival->hit, arrival->hit.tid);
   return arrival;
 }
 

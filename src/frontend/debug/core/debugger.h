@@ -13,6 +13,7 @@ struct Move {
   std::vector<replay_rpc::Breakpoint> breakpoints;
   std::vector<replay_rpc::Watchpoint> watchpoints;
   uint64_t signals = 0;  // that stop it; bit 0 is signal 1
+  std::vector<uint32_t> syscalls;
 };
 
 class Debugger {
@@ -30,6 +31,8 @@ class Debugger {
   // should know goes to `observer` as output, and an error shows as an interrupt.
   Arrival perform(const Move& move, ReplayObserver& observer);
   Result<Arrival> go_to(const Place& place, ReplayObserver& observer);
+  // The timeline has been moved. `wanted_tid` may be 0.
+  void stand_at(replay_rpc::Hit hit, uint32_t wanted_tid);
 
   // The stop that the client was last told of. A move forward passes it.
   const replay_rpc::Hit& last_stop() const { return last_stop_; }
@@ -40,7 +43,6 @@ class Debugger {
 
  private:
   Result<Arrival> move_on_timeline(const Move& move, ReplayObserver& observer);
-  void stand_at(replay_rpc::Hit hit, uint32_t wanted_tid);
 
   Timeline& timeline_;
   Target target_;

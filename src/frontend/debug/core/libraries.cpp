@@ -29,13 +29,6 @@ struct LinkMap {
   GuestAddr previous;
 };
 
-uint64_t auxiliary(const replay_rpc::Layout& layout, uint64_t type) {
-  for (size_t i = 0; i + 1 < layout.auxv.size(); i += 2) {
-    if (layout.auxv[i] == type) return layout.auxv[i + 1];
-  }
-  return 0;
-}
-
 const replay_rpc::Area* area_at(const replay_rpc::Layout& layout, GuestAddr address) {
   const auto found = std::ranges::find_if(
       layout.areas, [&](const replay_rpc::Area& area) { return area.range.contains(address); });
@@ -82,6 +75,13 @@ std::optional<trace::FileHash> file_at(const replay_rpc::Layout& layout, GuestAd
 
 }  // namespace
 
+uint64_t auxiliary(const replay_rpc::Layout& layout, uint64_t type) {
+  for (size_t i = 0; i + 1 < layout.auxv.size(); i += 2) {
+    if (layout.auxv[i] == type) return layout.auxv[i + 1];
+  }
+  return 0;
+}
+
 GuestAddr find_linker_pointer(Target& target, const replay_rpc::Layout& layout) {
   const auto segment = find_segment(target, layout, PT_DYNAMIC);
   if (!segment) return {};
@@ -110,7 +110,7 @@ Libraries find_libraries(Target& target, const replay_rpc::Layout& layout) {
       } else if (area != nullptr && area->is_stored) {
         const bool is_interpreter = link->bias != 0 && link->bias == auxiliary(layout, AT_BASE);
         libraries.others.push_back({is_interpreter ? interpreter_name(target, layout) : area->path, address,
-                                    link->bias, link->dynamic, scope});
+                                    link->bias, link->dynamic, scope, area->file});
       }
       address = link->next;
     }

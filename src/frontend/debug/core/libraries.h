@@ -11,12 +11,16 @@ struct Library {
   uint64_t bias = 0;
   GuestAddr dynamic;
   GuestAddr scope;  // its namespace's r_debug
+  trace::FileHash file;
 };
 
 struct Libraries {
   GuestAddr program_link_map;
   std::vector<Library> others;
 };
+
+// An entry of the auxiliary vector, or 0.
+uint64_t auxiliary(const replay_rpc::Layout& layout, uint64_t type);
 
 // Where the program's dynamic section points to the linker's r_debug, or 0.
 GuestAddr find_linker_pointer(Target& target, const replay_rpc::Layout& layout);

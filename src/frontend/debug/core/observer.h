@@ -20,6 +20,12 @@ class ReplayObserver {
   ~ReplayObserver() = default;
 };
 
+class SilentObserver final : public ReplayObserver {
+ public:
+  bool lets_go_on(trace::Position /*position*/, double /*fraction*/) override { return true; }
+  void print(std::string_view /*bytes*/) override {}
+};
+
 inline std::string progress_text(trace::Position position, double fraction) {
   return fmt::format("skidless: at {}, {:.0f}% through the recording", position.text(), 100 * fraction);
 }

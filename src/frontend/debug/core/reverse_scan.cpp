@@ -19,6 +19,15 @@ size_t workers() {
   return std::min<size_t>(CPU_COUNT(&allowed), kMaxWorkers);
 }
 
+// Each slice has kept its own last ones, and two can have a hit at the time where they meet.
+void append_hits(std::vector<replay_rpc::Hit>& hits, std::span<const replay_rpc::Hit> more, size_t most) {
+  for (const replay_rpc::Hit& hit : more) {
+    if (hits.empty() || hits.back().time != hit.time) hits.push_back(hit);
+    if (hit.supersedes(hits.back())) hits.back() = hit;
+  }
+  hits.erase(hits.begin(), hits.end() - static_cast<ptrdiff_t>(std::min(hits.size(), most)));
+}
+
 }  // namespace
 
 ReverseScan::ReverseScan(Checkpoints& checkpoints, replay_rpc::Run run, replay_rpc::LogicalTime origin,
@@ -52,6 +61,7 @@ Result<> ReverseScan::play_stretches() {
     if (!ran) return ran.error();
     if (ran->hit.supersedes(stretch.hit)) stretch.hit = ran->hit;
     stretch.is_over = ran->is_over;
+    append_hits(stretch.hits, ran->hits, run_.kept_hits);
   }
   return {};
 }

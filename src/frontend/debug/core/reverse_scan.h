@@ -18,6 +18,8 @@ class ReverseScan {
   Result<bool> go_on();
   // Once it is over. There is none if it has come to the origin.
   const replay_rpc::Hit& hit() const { return hit_; }
+  // That and some before it, in order, if the run keeps hits.
+  std::vector<replay_rpc::Hit> take_hits() { return std::move(stretches_.front().hits); }
   // There is no hit from here on.
   const replay_rpc::Moment& frontier() const { return frontier_; }
 
@@ -28,6 +30,7 @@ class ReverseScan {
     replay_rpc::LogicalTime end;
     replay_rpc::Hit hit;
     bool is_over = false;
+    std::vector<replay_rpc::Hit> hits;
   };
 
   Result<> add_stretches();

@@ -2,11 +2,13 @@
 
 #include <fmt/core.h>
 #include <sched.h>
+#include <sys/mman.h>
 
 #include <algorithm>
 #include <csignal>
 #include <map>
 
+#include "common/trace/command_line.h"
 #include "common/trace/stream_reader.h"
 
 namespace skidless::debug {
@@ -20,15 +22,21 @@ class Survey {
   std::vector<ProcessHistory> take_lives() { return std::move(histories_); }
 
  private:
+  struct Program {
+    std::string path;
+    std::vector<std::string> command;
+    std::map<std::string, trace::FileHash> files;
+  };
   struct Fork {
     std::vector<StreamId> ancestors;
-    std::string program;
+    Program program;
   };
 
   void see(const trace::Event& event);
   void see(const trace::Start& start);
   void see(const trace::Clone& clone);
   void see(const trace::Exec& exec);
+  void see(const trace::Map& map);
   void see(const trace::Image& image);
   void see(const trace::End& end);
   void see(const trace::Gone& gone);
@@ -48,7 +56,8 @@ class Survey {
 
   // Of the stream that is being read:
   std::vector<StreamId> streams_;
-  std::string program_;
+  Program program_;
+  trace::CommandLineFinder command_line_;
   std::map<uint32_t, size_t> history_of_thread_;
   uint64_t events_ = 0;
   uint64_t sequence_ = 0;
@@ -79,6 +88,7 @@ void Survey::see(const trace::Start& start) {
   if (const auto sibling = std::ranges::find_if(history_of_thread_, is_sibling);
       sibling != history_of_thread_.end()) {
     current_ = history_of_thread_[start.tid] = sibling->second;
+    histories_[sibling->second].threads++;
     return;
   }
   size_t history = histories_.size();
@@ -86,7 +96,7 @@ void Survey::see(const trace::Start& start) {
     history = exec.mapped().history;
     end_leg(history, exec.mapped().event);
   } else {
-    histories_.push_back({start.pid, program_});
+    histories_.push_back({start.pid, program_.path, {}, program_.command, program_.files});
   }
   histories_[history].spans.push_back({streams_, here(), {streams_.back(), UINT64_MAX, UINT64_MAX}});
   current_ = history_of_thread_[start.tid] = history;
@@ -100,11 +110,20 @@ void Survey::see(const trace::Exec& exec) {
   if (current_) execs_[exec.stream] = {*current_, here().event};
 }
 
+void Survey::see(const trace::Map& map) {
+  if (map.backing != trace::Backing::File || (map.protection & PROT_EXEC) == 0 || map.path.empty()) return;
+  program_.files[std::string(map.path)] = map.file;
+  if (current_) histories_[*current_].files[std::string(map.path)] = map.file;
+}
+
 void Survey::see(const trace::Image& image) {
-  program_ = image.path;
+  program_.path = image.path;
+  program_.command = command_line_.arguments_of(image);
   if (!current_) return;
   ProcessHistory& history = histories_[*current_];
-  history.program = program_;
+  history.program = program_.path;
+  history.command = program_.command;
+  history.threads = 1;
   history.spans.back().first = here();
   history.spans.back().is_inherited = false;
 }
@@ -148,24 +167,26 @@ Result<> Survey::read(int directory, StreamId stream) {
     const auto record = reader->next();
     if (!record) return record.error();
     if (*record == nullptr) return {};
+    command_line_.see(**record);
     std::visit([this](const auto& each) { see(each); }, **record);
   }
 }
 
-Error no_such_process(const std::vector<ProcessHistory>& histories, uint32_t pid) {
+Error no_such_process(const std::vector<ProcessHistory>& histories, const std::string& name) {
   constexpr size_t kMaxNamed = 20;
   std::string known;
   for (const ProcessHistory& history : std::span(histories).first(std::min(histories.size(), kMaxNamed)))
     known += fmt::format("{}{} ({})", known.empty() ? "" : ", ", history.pid, printable(history.program));
-  return {.what = fmt::format("cannot debug process {}", pid),
+  return {.what = fmt::format("cannot debug process '{}'", printable(name)),
           .cause = "the trace has no such process",
           .remedy = fmt::format("give one of {}{}", known, histories.size() > kMaxNamed ? ", ..." : "")};
 }
 
-const ProcessHistory& most_telling(const std::vector<ProcessHistory>& histories) {
-  return *std::ranges::min_element(histories, {}, [](const ProcessHistory& history) {
-    return history.has_crashed() ? history.ended_at : UINT64_MAX;
-  });
+bool goes_by(const ProcessHistory& history, const std::string& name) {
+  const auto is_it = [&](const std::string& path) { return path == name || path.ends_with("/" + name); };
+  return name == std::to_string(history.pid) || is_it(history.program) ||
+         std::ranges::any_of(std::span(history.command).first(std::min<size_t>(history.command.size(), 1)),
+                             is_it);
 }
 
 }  // namespace
@@ -183,24 +204,30 @@ Result<std::vector<ProcessHistory>> survey(const trace::Directory& directory) {
   return survey.take_lives();
 }
 
-Result<ProcessHistory> choose(const std::vector<ProcessHistory>& histories, std::optional<uint32_t> pid,
+Result<ProcessHistory> choose(const std::vector<ProcessHistory>& histories,
+                              const std::optional<std::string>& name,
                               std::optional<trace::Position> position) {
   if (histories.empty()) {
     return Error{
         .what = "cannot debug this trace", .cause = "no program started in it", .remedy = "record again"};
   }
-  const auto has_pid = [&](const ProcessHistory& history) { return !pid || history.pid == *pid; };
+  const auto has_name = [&](const ProcessHistory& history) { return !name || goes_by(history, *name); };
   const auto has_position = [&](const ImageSpan& span) { return position && span.contains(*position); };
-  if (pid && std::ranges::none_of(histories, has_pid)) return no_such_process(histories, *pid);
-  const auto found = std::ranges::find_if(histories, [&](const ProcessHistory& history) {
-    return has_pid(history) && (!position || std::ranges::any_of(history.spans, has_position));
-  });
-  if (found == histories.end()) {
+  if (name && std::ranges::none_of(histories, has_name)) return no_such_process(histories, *name);
+  const ProcessHistory* found = nullptr;
+  const auto crash_order = [](const ProcessHistory& each) {
+    return each.has_crashed() ? each.ended_at : UINT64_MAX;
+  };
+  for (const ProcessHistory& each : histories) {
+    if (!has_name(each) || (position && std::ranges::none_of(each.spans, has_position))) continue;
+    if (found == nullptr || (!position && crash_order(each) < crash_order(*found))) found = &each;
+  }
+  if (found == nullptr) {
     return Error{.what = fmt::format("cannot go to {}", position.value_or(trace::Position{}).text()),
-                 .cause = pid ? "the process never stands there" : "no process stands there",
+                 .cause = name ? "the process never stands there" : "no process stands there",
                  .remedy = "give a position that `monitor when` has printed"};
   }
-  ProcessHistory history = pid || position ? *found : most_telling(histories);
+  ProcessHistory history = *found;
   if (history.spans.size() > 1 && history.spans[0].is_inherited && !has_position(history.spans[0]))
     history.spans.erase(history.spans.begin());
   return history;

@@ -1,6 +1,7 @@
 // The processes of a trace, found by reading its streams without replaying them.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -26,6 +27,9 @@ struct ProcessHistory {
   uint32_t pid = 0;
   std::string program;  // the last
   std::vector<ImageSpan> spans;
+  std::vector<std::string> command;              // the last
+  std::map<std::string, trace::FileHash> files;  // that it has mapped as code
+  uint32_t threads = 1;                          // that its last program has had
   std::optional<trace::End> end;
   uint64_t ended_at = 0;  // as a sequence number
 
@@ -35,9 +39,10 @@ struct ProcessHistory {
 // In the order of their streams.
 Result<std::vector<ProcessHistory>> survey(const trace::Directory& directory);
 
-// The process with this id. Without one, that of `position`, or else the first to crash, or else the first.
+// Of the processes that have `position`, and this id or name, the first to crash, or else the first.
 // If it forks and then execs, the part before the exec is left out, unless `position` lies there.
-Result<ProcessHistory> choose(const std::vector<ProcessHistory>& histories, std::optional<uint32_t> pid,
+Result<ProcessHistory> choose(const std::vector<ProcessHistory>& histories,
+                              const std::optional<std::string>& name,
                               std::optional<trace::Position> position);
 
 }  // namespace skidless::debug

@@ -26,6 +26,11 @@ class Target {
   Result<> set_registers(uint32_t tid, const replay_rpc::Registers& registers);
   Result<> write(GuestAddr address, std::string bytes);
 
+  // Memory for the debugger's own use, which each copy inherits from the last.
+  Result<GuestAddr> allocate(uint64_t size);
+  // The address of glibc's stdout, or 0.
+  void set_standard_output(GuestAddr file) { standard_output_ = file; }
+
   bool has_copy() const { return copy_.has_value(); }
   bool copy_has_run() const { return copy_has_run_; }
   // Whether the debugger has sent a thread of the copy somewhere else, and not brought it back.
@@ -38,10 +43,15 @@ class Target {
  private:
   template <typename Request>
   Result<typename Request::Reply> ask(const Request& request);
+  const Glimpse* glimpse() const { return copy_ ? nullptr : timeline_.glimpse(); }
   Result<> make_copy();
+  void unbuffer_standard_output();
 
   Timeline& timeline_;
   std::optional<ReplayProcess> copy_;
+  GuestRange allocated_;
+  std::string allocated_bytes_;  // as the last copy left them
+  GuestAddr standard_output_;
   uint32_t changed_tid_ = 0;
   bool copy_has_run_ = false;
 };

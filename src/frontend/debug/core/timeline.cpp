@@ -26,12 +26,6 @@ constexpr Seconds kMaxPreparation = 200ms;
 // gdb goes on from most stops by itself, so a run may grow by only this part.
 constexpr double kPreparationPerRun = 0.25;
 
-class SilentObserver final : public ReplayObserver {
- public:
-  bool lets_go_on(trace::Position /*position*/, double /*fraction*/) override { return true; }
-  void print(std::string_view /*bytes*/) override {}
-};
-
 bool is_cut_short(const Result<Arrival>& arrival) { return !arrival || arrival->cause == Cause::Interrupt; }
 
 Error no_such_position(trace::Position position, std::string cause) {
@@ -110,8 +104,8 @@ Result<Arrival> Timeline::play(const replay_rpc::Run& run, ReplayObserver& obser
       return ran.error();
     }
     const Checkpoint& passed = checkpoints_.before(ran->now.time);
-    clock_ = passed.moment.time > here_.time ? passed.clock
-                                             : clock_ + Seconds(std::chrono::steady_clock::now() - started);
+    const Seconds taken = checkpoints_.account_for(*ran, std::chrono::steady_clock::now() - started);
+    clock_ = passed.moment.time > here_.time ? passed.clock : clock_ + taken;
     here_ = ran->now;
     if (!ran->output.empty()) observer.print(ran->output);
     if (cursor_) checkpoints_.consider(*cursor_, here_, clock_, false);
@@ -121,13 +115,46 @@ Result<Arrival> Timeline::play(const replay_rpc::Run& run, ReplayObserver& obser
   }
 }
 
+Result<> Timeline::come_near(LogicalTime time) {
+  drop_cursor_if_undone();
+  const bool is_near = cursor_ && here_.time <= time && here_.time >= checkpoints_.before(time).moment.time;
+  return is_near ? Result<>() : restore(time);
+}
+
+Result<Arrival> Timeline::seek_once(LogicalTime time, ReplayObserver& observer) {
+  if (const auto restored = come_near(time); !restored) return restored.error();
+  return play({.last_time = time, .last_position = history_.spans[span_].last}, observer);
+}
+
+// What a look for races adds to the process cannot be taken away, so no checkpoint may come of it.
+Result<Arrival> Timeline::inquire(const replay_rpc::Request& inquiry, size_t limit, Findings& findings,
+                                  ReplayObserver& observer) {
+  auto restored = checkpoints_.restore(origin_);
+  if (!restored) return restored.error();
+  auto& [process, moment, clock] = *restored;
+  process.send(inquiry);
+  if (const auto begun = process.receive<replay_rpc::Done>(); !begun) return begun.error();
+  const replay_rpc::Run run{
+      .last_position = history_.spans[span_].last, .criteria = {.pid = history_.pid}, .inquires = true};
+  for (bool is_over = false; !is_over && findings.size() < limit;) {
+    const auto started = std::chrono::steady_clock::now();
+    const auto ran = process.ask(run);
+    if (!ran) return ran.error();
+    findings.insert(findings.end(), ran->findings.begin(), ran->findings.end());
+    if (std::holds_alternative<replay_rpc::FindBlocks>(inquiry)) {
+      clock += checkpoints_.account_for(*ran, std::chrono::steady_clock::now() - started);
+      checkpoints_.consider(process, ran->now, clock, false);
+    }
+    if (!lets_go_on(observer, ran->now)) return Arrival{Cause::Interrupt};
+    is_over = ran->is_over;
+  }
+  return Arrival{};
+}
+
 // Whoever goes back to a logical time is likely to go on back from there. So this leaves a ladder of
 // checkpoints.
 Result<Arrival> Timeline::seek(LogicalTime time, ReplayObserver& observer) {
-  drop_cursor_if_undone();
-  if (!cursor_ || here_.time > time || here_.time < checkpoints_.before(time).moment.time) {
-    if (const auto restored = restore(time); !restored) return restored.error();
-  }
+  if (const auto restored = come_near(time); !restored) return restored.error();
   replay_rpc::Run run{.last_position = history_.spans[span_].last};
   for (LogicalTime left = time - here_.time; left > 0;) {
     left = left > kTooNearForCheckpoint ? left / kLadderRatio : 0;
@@ -150,7 +177,7 @@ Result<Arrival> Timeline::seek(trace::Position position, ReplayObserver& observe
 void Timeline::prepare_way_back(Seconds affordable) {
   if (affordable < kShortWay || here_.time == origin_ || checkpoints_.is_off()) return;
   const Seconds way = clock_ - checkpoints_.before(here_.time - 1).clock;
-  if (way > kShortWay && way <= std::min(affordable, kMaxPreparation)) {
+  if (way > kShortWay && way + checkpoints_.last_cost() <= std::min(affordable, kMaxPreparation)) {
     auto kept = std::tuple(std::exchange(cursor_, std::nullopt), here_, clock_);
     SilentObserver silent;
     std::ignore = seek(here_.time - 1, silent);
@@ -193,8 +220,9 @@ Result<Arrival> Timeline::go_to_position(trace::Position position, ReplayObserve
   if (span != span_ || !has_stood) {
     if (auto entered = enter(span, observer); is_cut_short(entered)) return entered;
   }
-  if (auto arrival = seek(position, observer); is_cut_short(arrival) || here_.position == position)
-    return arrival;
+  if (auto arrival = seek(position, observer); is_cut_short(arrival)) return arrival;
+  // Whoever goes to a call means the thread that made it, though another may run next.
+  if (here_.position == position) return Arrival{.hit = {.tid = here_.caller_tid}};
 
   const std::string cause = fmt::format("the nearest position before it is {}", here_.position.text());
   SilentObserver silent;
@@ -249,17 +277,48 @@ std::optional<Result<Arrival>> Timeline::undo_step(const replay_rpc::StopCriteri
   return Arrival{Cause::Hit, *hit};
 }
 
+Result<Arrival> Timeline::rehearse(std::vector<Hit> hits, LogicalTime end, ReplayObserver& observer) {
+  lookback_.keep(hits, end);
+  for (const Hit& hit : hits) {
+    for (const LogicalTime time : {hit.time - 1, hit.time}) {
+      if (time < origin_ || (time != hit.time && hit.kind != Hit::Kind::Breakpoint)) continue;
+      if (auto arrival = seek_once(time, observer); is_cut_short(arrival)) return arrival;
+      if (cursor_) lookback_.take_glimpse(*cursor_, here_, hit.tid);
+    }
+  }
+  return Arrival{Cause::Hit, hits.back()};
+}
+
 Result<Arrival> Timeline::backward(const replay_rpc::StopCriteria& criteria, ReplayObserver& observer) {
+  if (here_.time == origin_) return Arrival{Cause::Start};
+  Result<Arrival> arrival = Arrival{};
+  if (const auto hit = lookback_.hit_before(criteria, here_)) {
+    undoable_.reset();
+    cursor_.reset();
+    here_ = lookback_.glimpse_at(hit->time)->moment;
+    arrival = Arrival{Cause::Hit, *hit};
+  } else if (auto undone = undo_step(criteria, observer)) {
+    arrival = std::move(*undone);
+  } else {
+    arrival = scan_back(criteria, observer);
+  }
+  lookback_.note_arrival();
+  return arrival;
+}
+
+Result<Arrival> Timeline::scan_back(const replay_rpc::StopCriteria& criteria, ReplayObserver& observer) {
   const replay_rpc::Moment from = here_;
-  if (from.time == origin_) return Arrival{Cause::Start};
-  if (auto arrival = undo_step(criteria, observer)) return std::move(*arrival);
+  const uint32_t kept_hits = lookback_.hits_wanted(criteria);
   // A ladder keeps the scan's first stretches short.
-  if (from.time - checkpoints_.before(from.time - 1).moment.time > kLadderRatio * kTooNearForCheckpoint) {
+  if (kept_hits == 0 &&
+      from.time - checkpoints_.before(from.time - 1).moment.time > kLadderRatio * kTooNearForCheckpoint) {
     if (auto arrival = seek(from.time - 1, observer); is_cut_short(arrival)) return arrival;
   }
 
-  ReverseScan scan(checkpoints_, {.last_position = history_.spans[span_].last, .criteria = criteria}, origin_,
-                   from);
+  ReverseScan scan(
+      checkpoints_,
+      {.last_position = history_.spans[span_].last, .criteria = criteria, .kept_hits = kept_hits}, origin_,
+      from);
   Result<bool> is_over = scan.go_on();
   while (is_over && !*is_over && lets_go_on(observer, scan.frontier())) is_over = scan.go_on();
   if (!is_over) return is_over.error();
@@ -269,6 +328,7 @@ Result<Arrival> Timeline::backward(const replay_rpc::StopCriteria& criteria, Rep
     return arrival ? Arrival{Cause::Interrupt} : arrival;
   }
   const Hit hit = scan.hit();
+  if (hit && kept_hits != 0) return rehearse(scan.take_hits(), from.time, observer);
   if (auto arrival = seek(hit ? hit.time : origin_, observer); is_cut_short(arrival)) return arrival;
   return Arrival{hit ? Cause::Hit : Cause::Start, hit};
 }

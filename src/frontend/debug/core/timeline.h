@@ -3,6 +3,7 @@
 #pragma once
 
 #include "frontend/debug/core/checkpoints.h"
+#include "frontend/debug/core/lookback.h"
 #include "frontend/debug/core/observer.h"
 #include "frontend/debug/core/survey.h"
 
@@ -15,6 +16,8 @@ struct Arrival {
   Cause cause = Cause::Goal;
   replay_rpc::Hit hit;
 };
+
+using Findings = std::vector<replay_rpc::Finding>;
 
 enum class Edge : uint8_t { Start, End };
 using Place = std::variant<Edge, trace::Position>;
@@ -34,12 +37,21 @@ class Timeline {
                           ReplayObserver& observer);
   Result<Arrival> backward(const replay_rpc::StopCriteria& criteria, ReplayObserver& observer);
 
+  // Goes to `time`, with no thought of going back from there.
+  Result<Arrival> seek_once(replay_rpc::LogicalTime time, ReplayObserver& observer);
+  // Plays the current span from its start, until it has at least `limit` findings.
+  Result<Arrival> inquire(const replay_rpc::Request& inquiry, size_t limit, Findings& findings,
+                          ReplayObserver& observer);
+
   const ProcessHistory& history() const { return history_; }
   const replay_rpc::Moment& here() const { return here_; }
   // It changes with each exec.
   size_t span() const { return span_; }
   // The process that stands here, until the next move. It is for asking only.
   Result<ReplayProcess*> present();
+  // If there is none yet, this may spare making one. Null otherwise.
+  const Glimpse* glimpse() const { return cursor_ ? nullptr : lookback_.glimpse_at(here_.time); }
+  void note_read(GuestAddr address, uint64_t size) { lookback_.note_read(address, size); }
   Checkpoints::Usage usage() { return checkpoints_.usage(); }
 
  private:
@@ -47,6 +59,8 @@ class Timeline {
   Result<Arrival> go_to_end(ReplayObserver& observer);
   Result<Arrival> go_to_position(trace::Position position, ReplayObserver& observer);
   Result<> restore(replay_rpc::LogicalTime time);
+  // Restores, unless the cursor is on the way from that checkpoint.
+  Result<> come_near(replay_rpc::LogicalTime time);
   Result<Arrival> play(const replay_rpc::Run& run, ReplayObserver& observer);
   // Goes to the last position that is not past `time`, or `position`, in the current span.
   Result<Arrival> seek(replay_rpc::LogicalTime time, ReplayObserver& observer);
@@ -57,12 +71,17 @@ class Timeline {
   // Goes back by the one instruction, unless that cannot be undone.
   std::optional<Result<Arrival>> undo_step(const replay_rpc::StopCriteria& criteria,
                                            ReplayObserver& observer);
+  // Replays up to the last of the hits, and takes glimpses at each and one instruction before.
+  Result<Arrival> rehearse(std::vector<replay_rpc::Hit> hits, replay_rpc::LogicalTime end,
+                           ReplayObserver& observer);
+  Result<Arrival> scan_back(const replay_rpc::StopCriteria& criteria, ReplayObserver& observer);
   void drop_cursor_if_undone();
   bool lets_go_on(ReplayObserver& observer, const replay_rpc::Moment& moment) const;
 
   ProcessHistory history_;
   Launcher launcher_;
   Checkpoints checkpoints_;
+  Lookback lookback_;
   std::vector<std::optional<replay_rpc::LogicalTime>> origins_;  // of the spans that have been entered
 
   size_t span_ = 0;

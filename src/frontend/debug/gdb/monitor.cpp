@@ -1,3 +1,4 @@
+#include "base/number.h"
 #include "frontend/debug/gdb/session.h"
 
 namespace skidless::debug {
@@ -18,21 +19,26 @@ constexpr std::string_view kAfterJump =
 
 }  // namespace
 
-void Session::monitor_goto(std::string_view text) {
-  const auto place = parse_place(text);
+void Session::note_jump() {
+  has_jumped_ = true;
+  answers_in_place_ = own_gdb_.script >= 0 || is_lldb_;
+}
+
+// A thread's id may follow the place.
+void Session::monitor_goto(Arguments words) {
+  const auto place = parse_place(words.until(' '));
   if (!place) return say(place.error().message());
   const auto arrival = debugger_.go_to(*place, *this);
   if (!arrival) return say(arrival.error().message());
   if (arrival->cause == Arrival::Cause::Interrupt) say("skidless: interrupted.\n");
+  if (const auto tid = parse_number<uint32_t>(words.rest())) debugger_.stand_at(arrival->hit, *tid);
 
-  has_jumped_ = true;
-  answers_in_place_ = own_gdb_.script >= 0;
-  set_script(kAfterJump);
-  if (answers_in_place_) return;
-  say(
-      fmt::format("{}\nskidless: the debugger still shows the old place. In gdb, run `maintenance flush "
-                  "register-cache`.\n",
-                  debugger_.timeline().here().position.text()));
+  note_jump();
+  if (own_gdb_.script >= 0) return set_script(is_querying_ ? "" : kAfterJump);
+  say(fmt::format("{}\nskidless: the debugger still shows the old place. {}\n",
+                  debugger_.timeline().here().position.text(),
+                  is_lldb_ ? "Run `continue`, which only brings it up to date."
+                           : "In gdb, run `maintenance flush register-cache`."));
 }
 
 Session::Reply Session::monitor(Arguments arguments) {
@@ -41,11 +47,17 @@ Session::Reply Session::monitor(Arguments arguments) {
   Arguments words(std::string_view(line).substr(0, line.find_last_not_of(' ') + 1));
   const std::string_view command = words.until(' ');
   while (words.skip(" ")) continue;
-  answers_in_place_ = false;
+  answers_in_place_ &= is_lldb_;
   set_script("");
 
   if (command == "goto") {
-    monitor_goto(words.rest());
+    monitor_goto(words);
+  } else if (command == "find") {
+    monitor_find(words);
+  } else if (command == "ending") {
+    say(debugger_.describe_end());
+  } else if (command == "querying") {
+    is_querying_ = words.rest() == "on";
   } else if (command == "when") {
     say(debugger_.timeline().here().position.text() + "\n");
   } else if (command == "undo") {

@@ -21,6 +21,8 @@ std::string reason_for(const Arrival& arrival) {
   if (arrival.cause == Cause::Start) return "replaylog:begin;";
   if (arrival.cause == Cause::End) return "replaylog:end;";
   if (hit.kind == Hit::Kind::Breakpoint) return "swbreak:;";
+  if (hit.kind == Hit::Kind::SyscallEntry) return fmt::format("syscall_entry:{:x};", hit.syscall);
+  if (hit.kind == Hit::Kind::SyscallReturn) return fmt::format("syscall_return:{:x};", hit.syscall);
   if (hit.kind != Hit::Kind::Watchpoint) return "";
   return fmt::format("{}:{:x};", kWatchNames[static_cast<size_t>(hit.watch)], hit.address.raw);
 }
@@ -59,8 +61,9 @@ Session::Reply Session::announce(Arrival arrival, const Move& move) {
   // The debugger forgets its breakpoints without removing them.
   if (knows_exec_) points_ = {};
   module_id_field_ = {};
+  target_.set_standard_output({});
   const auto layout = target_.layout();
-  const std::string reason = knows_exec_ && layout ? "exec:" + to_hex(layout->program) : "reason:exec";
+  const std::string reason = knows_exec_ && layout ? "exec:" + to_hex(program_name(*layout)) : "reason:exec";
   return fmt::format("T05thread:{};{};", thread_id(hit.tid), reason);
 }
 
@@ -68,12 +71,15 @@ Session::Reply Session::perform(Move move) {
   if (move.tid == 0) move.tid = selected_tid_;
   const bool is_new_program = known_span_ != debugger_.timeline().span();
   if (std::exchange(has_jumped_, false)) move.tid = debugger_.living_thread(move.tid);
-  if (is_new_program || std::exchange(answers_in_place_, false)) return announce({}, move);
+  // lldb would go on from any other stop that it has not asked for.
+  if (is_new_program || std::exchange(answers_in_place_, false))
+    return announce({is_lldb_ ? Cause::Interrupt : Cause::Goal, {.tid = debugger_.last_stop().tid}}, move);
 
   set_script("");
   move.breakpoints = points_.breakpoints();
   move.watchpoints = points_.watchpoints();
-  move.signals = ~passed_signals_;
+  move.signals = is_querying_ ? 0 : ~passed_signals_;
+  move.syscalls = caught_syscalls_;
   return announce(debugger_.perform(move, *this), move);
 }
 
@@ -117,6 +123,16 @@ Session::Reply Session::restart(Arguments /*arguments*/) {
   if (!debugger_.go_to(Edge::Start, *this)) return failed();
   selected_tid_ = debugger_.last_stop().tid;
   return stop_reply({Cause::Hit, debugger_.last_stop()});
+}
+
+Session::Reply Session::catch_syscalls(Arguments arguments) {
+  const bool catches = arguments.number() != 0;
+  std::vector<uint32_t> numbers;
+  while (arguments.skip(";")) numbers.push_back(static_cast<uint32_t>(arguments.number()));
+  if (!arguments.complete()) return malformed();
+  if (catches && numbers.empty()) numbers.push_back(replay_rpc::kAnySyscall);
+  caught_syscalls_ = std::move(numbers);
+  return "OK";
 }
 
 Session::Reply Session::pass_signals(Arguments arguments) {

@@ -1,7 +1,9 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <filesystem>
 
+#include "common/trace/layout.h"
 #include "frontend/debug/core/libraries.h"
 #include "frontend/debug/gdb/session.h"
 
@@ -13,6 +15,7 @@ constexpr uint64_t kMaxBytes = kPacketSize / 2;
 // Such a gdb knows those up to gs_base.
 constexpr size_t kRegistersWithoutXml = 60;
 constexpr std::string_view kModuleIdField = "_thread_db_link_map_l_tls_modid";
+constexpr std::string_view kStandardOutput = "_IO_2_1_stdout_";
 
 template <typename T>
 std::string bytes_of(std::span<T> values) {
@@ -116,6 +119,24 @@ Session::Reply Session::write_memory(Arguments arguments, bool is_binary) {
   return size == 0 || target_.write(address, *bytes) ? "OK" : failed();
 }
 
+Session::Reply Session::allocate_memory(Arguments arguments) {
+  const uint64_t size = arguments.number();
+  arguments.expect(",");
+  const auto address = arguments.valid() ? target_.allocate(size) : Error{};
+  return address ? fmt::format("{:x}", address->raw) : failed();
+}
+
+std::string Session::file_name(const std::string& path, const std::optional<trace::FileHash>& hash) const {
+  if (!own_gdb_.reads_files_itself || !hash || is_unchanged(path, *hash)) return path;
+  std::error_code ignored;
+  return std::filesystem::read_symlink(fmt::format("/proc/self/fd/{}", recording_.directory), ignored) /
+         trace::stored_name(*hash);
+}
+
+std::string Session::program_name(const replay_rpc::Layout& layout) {
+  return file_name(layout.program, find_mapped_file(target_, layout, layout.program));
+}
+
 std::optional<std::string> Session::object_named(std::string_view name) {
   if (name == "siginfo") return signal_info(debugger_.last_stop());
   if (name == "threads") {
@@ -131,9 +152,11 @@ std::optional<std::string> Session::object_named(std::string_view name) {
   const auto layout = target_.layout();
   if (!layout) return std::nullopt;
   if (name == "auxv") return bytes_of(std::span(layout->auxv));
-  if (name == "exec-file") return layout->program;
-  if (name == "libraries-svr4") return library_list(find_libraries(target_, *layout));
-  return std::nullopt;
+  if (name == "exec-file") return program_name(*layout);
+  if (name != "libraries-svr4") return std::nullopt;
+  Libraries libraries = find_libraries(target_, *layout);
+  for (Library& library : libraries.others) library.path = file_name(library.path, library.file);
+  return library_list(libraries);
 }
 
 Session::Reply Session::transfer(Arguments arguments) {
@@ -167,11 +190,15 @@ Session::Reply Session::check_thread(Arguments arguments) {
 
 // The debugger offers to look symbols up whenever it has read more of them.
 Session::Reply Session::take_symbol(Arguments arguments) {
-  if (arguments.rest() == ":") return module_id_field_.raw == 0 ? "qSymbol:" + to_hex(kModuleIdField) : "OK";
+  if (arguments.rest() == ":") return "qSymbol:" + to_hex(kModuleIdField);
   const GuestAddr value{arguments.rest().starts_with(':') ? 0 : arguments.number()};
   arguments.expect(":");
-  if (arguments.bytes() == kModuleIdField) module_id_field_ = value;
-  return arguments.complete() ? "OK" : malformed();
+  const std::string name = arguments.bytes();
+  if (!arguments.complete()) return malformed();
+  if (name == kStandardOutput) target_.set_standard_output(value);
+  if (name != kModuleIdField) return "OK";
+  module_id_field_ = value;
+  return "qSymbol:" + to_hex(kStandardOutput);
 }
 
 Session::Reply Session::find_thread_local(Arguments arguments) {

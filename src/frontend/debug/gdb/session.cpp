@@ -17,23 +17,24 @@ constexpr size_t kMaxPrinted = 8 * kKiB;
 constexpr std::string_view kFeatures =
     "QStartNoAckMode+;QPassSignals+;ReverseContinue+;ReverseStep+;ConditionalBreakpoints+;swbreak+;hwbreak+;"
     "vContSupported+;qXfer:auxv:read+;qXfer:threads:read+;qXfer:exec-file:read+;"
-    "qXfer:libraries-svr4:read+;qXfer:siginfo:read+";
+    "qXfer:libraries-svr4:read+;qXfer:siginfo:read+;QCatchSyscalls+";
 
 // Whether the packet is the command, with or without arguments.
 bool is_command(std::string_view packet, std::string_view name) {
   if (!packet.starts_with(name)) return false;
-  const bool is_word = name.size() > 1 && std::isalpha(name.back()) != 0;
+  const bool is_word = name.size() > 2 && std::isalpha(name.back()) != 0;
   return !is_word || packet.size() == name.size() || packet[name.size()] == ':' || packet[name.size()] == ';';
 }
 
 }  // namespace
 
-Session::Session(Timeline& timeline, const Arrival& arrival, int directory, Connection connection,
-                 OwnGdb own_gdb)
-    : debugger_(timeline, arrival),
+Session::Session(Timeline& timeline, const Arrival& arrival, const Recording& recording,
+                 Connection connection, OwnGdb own_gdb)
+    : recording_(recording),
+      debugger_(timeline, arrival),
       connection_(std::move(connection)),
       own_gdb_(own_gdb),
-      files_(target_, directory),
+      files_(target_, recording.directory),
       selected_tid_(debugger_.last_stop().tid),
       known_span_(timeline.span()) {}
 
@@ -60,6 +61,8 @@ Session::Reply Session::answer(std::string_view packet) {
       {"g", &Session::read_all_registers},
       {"m", &Session::read_memory},
       {"p", &Session::read_one_register},
+      {"_M", &Session::allocate_memory},
+      {"QCatchSyscalls:", &Session::catch_syscalls},
       {"QPassSignals:", &Session::pass_signals},
       {"qGetTLSAddr:", &Session::find_thread_local},
       {"qMemoryRegionInfo:", &Session::describe_region},
@@ -74,6 +77,7 @@ Session::Reply Session::answer(std::string_view packet) {
   };
   static constexpr std::pair<std::string_view, std::string_view> kFixedReplies[] = {
       {"QStartNoAckMode", "OK"},
+      {"_m", "OK"},
       {"qAttached", "0"},
       {"qsThreadInfo", "l"},
       {"vCont?", "vCont;c;C;s;S"},
@@ -83,6 +87,7 @@ Session::Reply Session::answer(std::string_view packet) {
        "watchpoint_exceptions_received:after;"},
       {"qWatchpointSupportInfo:", "num:1024;"},
   };
+  is_lldb_ |= packet == "qHostInfo";
   for (const auto& [name, handler] : kHandlers) {
     if (is_command(packet, name)) return (this->*handler)(Arguments(packet.substr(name.size())));
   }
@@ -156,7 +161,9 @@ void Session::set_script(std::string_view text) const {
 bool Session::lets_go_on(trace::Position position, double fraction) {
   if (const auto now = std::chrono::steady_clock::now(); now >= next_progress_ && fraction >= 0) {
     next_progress_ = now + kBetweenProgress;
-    say(progress_text(position, fraction) + "\n");
+    const std::string line = progress_text(position, fraction) + "\n";
+    if (!is_querying_) say(line);
+    if (is_querying_ && isatty(STDERR_FILENO) != 0) std::fputs(line.c_str(), stderr);
   }
   return !connection_.is_interrupted() && (own_gdb_.interrupt == nullptr || *own_gdb_.interrupt == 0);
 }

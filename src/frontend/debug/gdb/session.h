@@ -1,11 +1,13 @@
 // Serves one debugger, in the GDB remote protocol's all-stop mode. session.cpp holds the table of
-// packets, moves.cpp those that move, queries.cpp those that ask, and monitor.cpp our own commands.
+// packets, moves.cpp those that move, queries.cpp those that ask, monitor.cpp our own commands, and
+// findings.cpp what our scripts for gdb ask.
 #pragma once
 
 #include <chrono>
 #include <csignal>
 
 #include "frontend/debug/core/debugger.h"
+#include "frontend/debug/core/recording.h"
 #include "frontend/debug/gdb/connection.h"
 #include "frontend/debug/gdb/files.h"
 #include "frontend/debug/gdb/points.h"
@@ -20,12 +22,16 @@ struct OwnGdb {
   int script = -1;
   // Set by Ctrl-C, which gdb does not pass on during a monitor command.
   volatile std::sig_atomic_t* interrupt = nullptr;
+  // It has no sysroot, and so finds its auto-load scripts. We name the trace's copy of a file that has
+  // changed.
+  bool reads_files_itself = false;
 };
 
 class Session final : ReplayObserver {
  public:
-  // `arrival` is how the timeline came to where it stands. `directory` is the trace's data.
-  Session(Timeline& timeline, const Arrival& arrival, int directory, Connection connection, OwnGdb own_gdb);
+  // `arrival` is how the timeline came to where it stands.
+  Session(Timeline& timeline, const Arrival& arrival, const Recording& recording, Connection connection,
+          OwnGdb own_gdb);
 
   // Returns when the debugger has gone.
   void serve();
@@ -41,7 +47,9 @@ class Session final : ReplayObserver {
   void set_script(std::string_view text) const;
 
   bool lets_go_on(trace::Position position, double fraction) override;
-  void print(std::string_view bytes) override { say(bytes); }
+  void print(std::string_view bytes) override {
+    if (!is_querying_) say(bytes);
+  }
 
   Reply negotiate(Arguments arguments);
   Reply select_thread(Arguments arguments);
@@ -52,6 +60,7 @@ class Session final : ReplayObserver {
   Reply resume_plainly(std::string_view packet);
   Reply restart(Arguments arguments);
   Reply pass_signals(Arguments arguments);
+  Reply catch_syscalls(Arguments arguments);
   Reply perform(Move move);
   Reply announce(Arrival arrival, const Move& move);
   std::string stop_reply(const Arrival& arrival);
@@ -66,6 +75,9 @@ class Session final : ReplayObserver {
   Reply write_one_register(Arguments arguments);
   Reply read_memory(Arguments arguments);
   Reply write_memory(Arguments arguments, bool is_binary);
+  Reply allocate_memory(Arguments arguments);
+  std::string file_name(const std::string& path, const std::optional<trace::FileHash>& hash) const;
+  std::string program_name(const replay_rpc::Layout& layout);
   Reply transfer(Arguments arguments);
   std::optional<std::string> object_named(std::string_view name);
   Reply list_threads(Arguments arguments);
@@ -76,8 +88,14 @@ class Session final : ReplayObserver {
   Reply describe_region(Arguments arguments);
 
   Reply monitor(Arguments arguments);
-  void monitor_goto(std::string_view text);
+  void monitor_goto(Arguments words);
+  void note_jump();
+  void monitor_find(Arguments words);
+  Result<Findings> find(std::string_view kind, size_t limit, Arguments words);
+  Result<> say_output_of_all(const std::string& text, size_t limit);
+  void say_findings(const Findings& findings, uint32_t pid);
 
+  const Recording& recording_;
   Debugger debugger_;
   Target& target_ = debugger_.target();
   Connection connection_;
@@ -93,6 +111,10 @@ class Session final : ReplayObserver {
   bool knows_no_resumed_ = false;
   bool is_extended_ = false;
   bool has_left_ = false;
+  bool is_lldb_ = false;
+  // A script moves about, so the user is shown no output and no signals.
+  bool is_querying_ = false;
+  std::vector<uint32_t> caught_syscalls_;
   uint64_t passed_signals_ = 0;
   GuestAddr module_id_field_;
   uint32_t selected_tid_ = 0;  // for registers

@@ -1,6 +1,7 @@
 #include "runtime/tools/inspect/inspector.h"
 
 #include <fmt/core.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -23,10 +24,16 @@ using replay_rpc::Done;
   __builtin_unreachable();
 }
 
-uint64_t page_faults() {
+struct Usage {
+  uint64_t page_faults;
+  uint64_t system_nanoseconds;
+};
+
+Usage usage_so_far() {
   rusage usage{};
   sys::call(SYS_getrusage, RUSAGE_SELF, &usage);
-  return usage.ru_minflt;
+  return {static_cast<uint64_t>(usage.ru_minflt),
+          static_cast<uint64_t>(usage.ru_stime.tv_sec * 1'000'000 + usage.ru_stime.tv_usec) * 1000};
 }
 
 uint64_t size_of(const replay::Memory::Copies& copies) {
@@ -59,9 +66,11 @@ class Inspector final : public replay::Stage {
   }
   Result<> exec(trace::StreamId /*image*/) override { return {}; }
   void thread_ended(const guest::Thread& /*thread*/, const trace::End& /*end*/) override {}
+  void before_start(const trace::Start& start) override { inquiry_->thread_starts(start); }
   void before_effect(const trace::Record& effect) override {
     files_.before_effect(effect);
     points_.before_effect(effect);
+    inquiry_->before_effect(effect);
   }
 
   Result<replay_rpc::Moment> answer(const replay_rpc::Begin& begin);
@@ -75,15 +84,42 @@ class Inspector final : public replay::Stage {
     return undo_log_.step(*player_, step.instructions);
   }
   Result<replay_rpc::Hit> answer(const replay_rpc::Undo& undo) { return undo_log_.undo(undo.watchpoints); }
+  Result<uint64_t> answer(const replay_rpc::PassAccesses& pass) {
+    return pass_accesses(*player_, pass.accesses);
+  }
+  Result<Done> answer(const replay_rpc::AddMemory& add) {
+    return apply(trace::Map{add.range, PROT_READ | PROT_WRITE | PROT_EXEC});
+  }
+  Result<Done> answer(const replay_rpc::FindOutput& find) {
+    return begin(inquire_into_output(*player_, find.text));
+  }
+  Result<Done> answer(const replay_rpc::FindBlocks& find) {
+    points_.set({}, {});
+    return begin(inquire_into_heap(*player_, points_, find));
+  }
+  Result<Done> answer(const replay_rpc::FindRaces& /*find*/) {
+    return begin(inquire_into_races(*player_, machine_.space.cache(), files_));
+  }
   Result<Done> answer(const replay_rpc::SetRegisters& set);
   Result<Done> answer(const replay_rpc::WriteMemory& write);
   Result<replay_rpc::Ran> answer(const replay_rpc::RunDiversion& run_diversion);
+  Result<Done> apply(const auto& effect) {
+    const auto& tasks = player_->task_set().tasks();
+    if (tasks.empty()) return no_thread(0);
+    const auto applied = player_->memory().apply(*tasks.begin()->second.thread, effect);
+    return applied ? Result<Done>(Done{}) : applied.error();
+  }
+  Done begin(std::unique_ptr<Inquiry> inquiry) {
+    inquiry_ = std::move(inquiry);
+    return {};
+  }
 
   guest::Machine& machine_;
   replay_rpc::Channel channel_;
   Points points_;
   MappedFiles files_;
   UndoLog undo_log_;
+  std::unique_ptr<Inquiry> inquiry_ = std::make_unique<Inquiry>();
   std::vector<trace::StreamId> streams_;
   std::unique_ptr<replay::Player> player_;
   replay_rpc::LogicalTime time_ = 0;
@@ -110,10 +146,18 @@ Result<replay_rpc::Moment> Inspector::answer(const replay_rpc::Begin& begin) {
 }
 
 Result<replay_rpc::Ran> Inspector::answer(const replay_rpc::Run& run) {
-  points_.set(run.criteria.breakpoints, run.criteria.watchpoints);
+  if (!run.inquires) {
+    inquiry_ = std::make_unique<Inquiry>();
+    points_.set(run.criteria.breakpoints, run.criteria.watchpoints);
+  }
   prints_ = run.prints;
-  auto ran = search(*player_, points_, time_, run);
-  if (ran) ran->output = std::exchange(output_, {});
+  const Usage before = usage_so_far();
+  auto ran = search(*player_, points_, *inquiry_, time_, run);
+  if (!ran) return ran;
+  const Usage after = usage_so_far();
+  ran->output = std::exchange(output_, {});
+  ran->page_faults = after.page_faults - before.page_faults;
+  ran->system_nanoseconds = after.system_nanoseconds - before.system_nanoseconds;
   return ran;
 }
 
@@ -130,7 +174,7 @@ Result<replay_rpc::Forked> Inspector::answer(const replay_rpc::Fork& /*fork*/) {
                  .remedy = "raise the limit on processes (ulimit -u), or lower --checkpoint-memory"};
   }
   if (pid != 0) {
-    const uint64_t faults = page_faults();
+    const uint64_t faults = usage_so_far().page_faults;
     return replay_rpc::Forked{static_cast<int>(pid),
                               (faults - std::exchange(faults_at_fork_, faults)) * kPageSize,
                               size_of(*copies)};
@@ -175,12 +219,7 @@ Result<Done> Inspector::answer(const replay_rpc::SetRegisters& set) {
 }
 
 Result<Done> Inspector::answer(const replay_rpc::WriteMemory& write) {
-  const auto& tasks = player_->task_set().tasks();
-  if (tasks.empty()) return no_thread(0);
-  const auto written = player_->memory().apply(
-      *tasks.begin()->second.thread, trace::Write{write.address, std::as_bytes(std::span(write.bytes))});
-  if (!written) return written.error();
-  return Done{};
+  return apply(trace::Write{write.address, std::as_bytes(std::span(write.bytes))});
 }
 
 Result<replay_rpc::Ran> Inspector::answer(const replay_rpc::RunDiversion& run_diversion) {

@@ -10,6 +10,10 @@ namespace skidless::inspect {
 class MappedFiles {
  public:
   void before_effect(const trace::Record& effect);
+  std::string_view path_at(GuestAddr address) const {
+    const auto* entry = files_.find(address);
+    return entry != nullptr ? std::string_view(entry->value.path) : "";
+  }
   replay_rpc::Layout layout(guest::Machine& machine) const;
 
  private:

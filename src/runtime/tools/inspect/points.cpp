@@ -44,9 +44,13 @@ void Points::set(const std::vector<replay_rpc::Breakpoint>& breakpoints,
   std::vector<GuestRange> read;
   for (const auto& [range, kind] : watchpoints) {
     if (kind != Watch::Read) written.push_back(range);
-    if (kind != Watch::Change) read.push_back(range);
+    if (kind == Watch::Read || kind == Watch::Access) read.push_back(range);
   }
   if (checks_.watch(std::move(written), std::move(read))) cache_.add(checks_);
+}
+
+void Points::add_check(GuestAddr address) {
+  if (checks_.code.insert(address).second) cache_.invalidate(GuestRange::sized(address, 1));
 }
 
 bool Points::breaks_at(const x86::Registers& registers) const {
@@ -56,9 +60,10 @@ bool Points::breaks_at(const x86::Registers& registers) const {
   return found->second.empty() || std::ranges::any_of(found->second, holds);
 }
 
-void Points::before_write(GuestRange range) {
+void Points::before_write(GuestRange range, bool is_certain) {
   for (const auto& [watched, kind] : watchpoints_) {
     const GuestRange part = watched.clipped_to(range);
+    if (kind == Watch::Write && is_certain && !part.empty()) note(part.start, kind);
     if (kind != Watch::Read && !part.empty()) snapshots_.push_back({part, kind, readable_bytes(part)});
   }
 }
@@ -69,11 +74,22 @@ void Points::before_instruction(const x86::Registers& registers) {
   operands_ = operands_at(registers.pc);
   before_ = registers;
   for (const x86::MemoryOperand& operand : operands_) {
-    if (operand.writes) before_write(operand.range(registers));
+    if (operand.writes) before_write(operand.range(registers), false);
   }
 }
 
+std::optional<trace::Event> Points::take_returned_call(const trace::Event& event) {
+  const bool has_returned = std::exchange(has_set_registers_, false);
+  if (event.cause == trace::Cause::Syscall) {
+    if (has_returned) return event;
+    open_calls_[event.tid] = event;
+  }
+  const auto call = has_returned ? open_calls_.extract(event.tid) : decltype(open_calls_)::node_type();
+  return call ? std::optional(call.mapped()) : std::nullopt;
+}
+
 void Points::before_effect(const trace::Record& effect) {
+  has_set_registers_ |= std::holds_alternative<trace::Registers>(effect);
   if (watchpoints_.empty()) return;
   if (const auto* write = std::get_if<trace::Write>(&effect))
     before_write(GuestRange::sized(write->address, write->bytes.size()));
@@ -96,7 +112,8 @@ void Points::after_instruction(const x86::Registers& registers) {
     if (operand.reach == x86::MemoryOperand::Reach::Unknown) continue;
     const GuestRange range = operand.range(before_, registers[x86::Reg::Rcx]);
     for (const auto& [watched, kind] : watchpoints_) {
-      const bool counts = kind == Watch::Access || (kind == Watch::Read && operand.reads);
+      const bool counts = kind == Watch::Access || (kind == Watch::Read && operand.reads) ||
+                          (kind == Watch::Write && operand.writes);
       if (counts && watched.overlaps(range)) note(watched.clipped_to(range).start, kind);
     }
   }

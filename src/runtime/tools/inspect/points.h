@@ -19,6 +19,9 @@ class Points : NonCopyable {
   void set(const std::vector<replay_rpc::Breakpoint>& breakpoints,
            const std::vector<replay_rpc::Watchpoint>& watchpoints);
 
+  // Stops there too, until the next `set`, but has no hit.
+  void add_check(GuestAddr address);
+
   // A condition that we cannot work out holds: the debugger tests it again.
   bool breaks_at(const x86::Registers& registers) const;
 
@@ -29,6 +32,8 @@ class Points : NonCopyable {
   void after_instruction(const x86::Registers& registers);
   // Whether any of that has set a watchpoint off. The hit has no time and no thread yet.
   replay_rpc::Hit take_hit();
+  // Call it after each event. Gives the system call that has returned in it, if any.
+  std::optional<trace::Event> take_returned_call(const trace::Event& event);
 
  private:
   struct Snapshot {
@@ -37,7 +42,7 @@ class Points : NonCopyable {
     std::string bytes;
   };
 
-  void before_write(GuestRange range);
+  void before_write(GuestRange range, bool is_certain = true);
   void note(GuestAddr address, replay_rpc::Watch kind);
 
   engine::CodeCache& cache_;
@@ -49,6 +54,8 @@ class Points : NonCopyable {
   std::vector<x86::MemoryOperand> operands_;
   std::vector<Snapshot> snapshots_;
   replay_rpc::Hit hit_;
+  std::map<uint32_t, trace::Event> open_calls_;  // by thread
+  bool has_set_registers_ = false;
 };
 
 // As much of the range as can be read.

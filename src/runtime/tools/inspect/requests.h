@@ -7,6 +7,7 @@
 #include "common/replay_rpc/messages.h"
 #include "runtime/engine/cpu.h"
 #include "runtime/guest/thread.h"
+#include "runtime/tools/inspect/inquiry.h"
 #include "runtime/tools/inspect/points.h"
 #include "runtime/tools/replay/player.h"
 #include "runtime/x86/registers.h"
@@ -30,7 +31,7 @@ bool set_registers(engine::Cpu& cpu, const replay_rpc::Registers& wanted);
 replay_rpc::Moment moment_of(const replay::Player& player, replay_rpc::LogicalTime time);
 
 // Does what a replay_rpc::Run asks, and moves `time` along. The points are set already.
-Result<replay_rpc::Ran> search(replay::Player& player, Points& points, replay_rpc::LogicalTime& time,
-                               const replay_rpc::Run& run);
+Result<replay_rpc::Ran> search(replay::Player& player, Points& points, Inquiry& inquiry,
+                               replay_rpc::LogicalTime& time, const replay_rpc::Run& run);
 
 }  // namespace skidless::inspect

@@ -1,3 +1,5 @@
+#include <deque>
+
 #include "runtime/tools/inspect/requests.h"
 #include "runtime/tools/inspect/slice.h"
 
@@ -26,14 +28,20 @@ bool is_before_step(const Player::Upcoming& next) {
 
 class Search {
  public:
-  Search(Player& player, Points& points, LogicalTime& time, const replay_rpc::Run& run)
-      : player_(player), points_(points), time_(time), run_(run), criteria_(run.criteria) {}
+  Search(Player& player, Points& points, Inquiry& inquiry, LogicalTime& time, const replay_rpc::Run& run)
+      : player_(player),
+        points_(points),
+        inquiry_(inquiry),
+        time_(time),
+        run_(run),
+        criteria_(run.criteria) {}
 
   // Goes a little way, and returns whether the run is over.
   Result<bool> go_on();
   // It has been stopped before an instruction, which it has not looked at yet.
   bool is_tripped() const { return is_at_check_; }
   const Hit& hit() const { return hit_; }
+  const std::deque<Hit>& last_hits() const { return last_hits_; }
 
  private:
   // How far the limits let it go.
@@ -50,26 +58,41 @@ class Search {
   void look_before(const Player::Upcoming& next, bool is_close_look);
   void look_after(const Player::Upcoming& next, LogicalTime last_step);
   Result<> move(const Player::Upcoming& next, Room room, bool is_close_look);
-  void note(const Hit& hit) {
-    if (run_.scans ? hit.supersedes(hit_) : !hit_) hit_ = hit;
+  bool is_caught(const trace::Event& event) const {
+    return event.cause == Cause::Syscall && std::ranges::any_of(criteria_.syscalls, [&](uint32_t number) {
+             return number == event.detail || number == replay_rpc::kAnySyscall;
+           });
   }
+  void look_after_event(const Player::Upcoming& next, bool was_wanted);
+  void note(const Hit& hit);
   bool has_found() const { return hit_ && !run_.scans; }
 
   Player& player_;
   Points& points_;
+  Inquiry& inquiry_;
   LogicalTime& time_;
   const replay_rpc::Run& run_;
   const replay_rpc::StopCriteria& criteria_;
   Hit hit_;
+  std::deque<Hit> last_hits_;
   bool is_at_check_ = false;
 };
+
+void Search::note(const Hit& hit) {
+  if (run_.scans ? !hit.supersedes(hit_) : bool{hit_}) return;
+  hit_ = hit;
+  if (run_.kept_hits == 0) return;
+  if (!last_hits_.empty() && last_hits_.back().time == hit.time) last_hits_.pop_back();
+  if (last_hits_.size() == run_.kept_hits) last_hits_.pop_front();
+  last_hits_.push_back(hit);
+}
 
 Search::Room Search::room_for(const Player::Upcoming& next) const {
   const trace::Position here = player_.position();
   const trace::Position& last = run_.last_position;
   if (here >= last) return {};
   const uint64_t duration = run_.last_time - time_;
-  const uint64_t instructions = std::min({next.instructions, duration, Slice::kInstructions});
+  const uint64_t instructions = std::min({next.instructions, duration, inquiry_.longest_move()});
   if (here.stream == last.stream && here.event == last.event)
     return {std::min(instructions, last.instructions - here.instructions), false};
   return {instructions, instructions == next.instructions && duration - instructions >= kEventDuration};
@@ -89,6 +112,10 @@ void Search::look_before(const Player::Upcoming& next, bool is_close_look) {
   if (is_close_look && !is_known && is_before_instruction(next) &&
       points_.breaks_at(next.thread->cpu.registers))
     note({Hit::Kind::Breakpoint, time_, tid});
+  if (is_close_look && is_before_instruction(next)) inquiry_.at_check(*next.thread);
+  if (next.instructions == 0 && is_caught(next.event) &&
+      !(is_known && run_.known.kind == Hit::Kind::SyscallEntry))
+    note({.kind = Hit::Kind::SyscallEntry, .time = time_, .tid = tid, .syscall = next.event.detail});
 
   if (next.instructions > 0 || !takes_signal(next) || (is_known && run_.known.kind == Hit::Kind::Signal))
     return;
@@ -109,10 +136,25 @@ void Search::look_after(const Player::Upcoming& next, LogicalTime last_step) {
   if (is_stepper(next) && is_before_step(next)) note({Hit::Kind::Step, hit.time, tid});
 }
 
+// The event may have ended the thread.
+void Search::look_after_event(const Player::Upcoming& next, bool was_wanted) {
+  const std::optional<trace::Event> call = points_.take_returned_call(next.event);
+  const auto task = player_.task_set().tasks().find(next.event.tid);
+  if (was_wanted && next.event.cause == Cause::Syscall) inquiry_.call_made(next.event);
+  if (was_wanted && call && task != player_.task_set().tasks().end()) {
+    inquiry_.call_returned(*call, static_cast<long>(task->second.thread->cpu.registers[x86::Reg::Rax]));
+    if (!run_.scans && is_caught(*call))
+      note({.kind = Hit::Kind::SyscallReturn, .time = time_, .tid = call->tid, .syscall = call->detail});
+  }
+  look_after(next, time_ - kEventDuration);
+}
+
 Result<> Search::move(const Player::Upcoming& next, Room room, bool is_close_look) {
   if (is_close_look && is_before_instruction(next)) points_.before_instruction(next.thread->cpu.registers);
   // Running straight into an event is cheaper than stopping before it.
-  const bool is_plain = !is_close_look && !takes_signal(next) && !is_stepper(next);
+  const bool is_plain = !is_close_look && !takes_signal(next) && !is_stepper(next) && !is_caught(next.event);
+  const bool was_wanted = is_wanted(next);
+  if (next.thread != nullptr) inquiry_.before_move(*next.thread, time_);
   const bool applies = room.includes_event && (next.instructions == 0 || is_plain);
   const uint64_t max = is_close_look ? 1 : room.instructions;
   const uint64_t before = player_.position().instructions;
@@ -123,7 +165,7 @@ Result<> Search::move(const Player::Upcoming& next, Room room, bool is_close_loo
   is_at_check_ = *progress == Player::Progress::AtDebugCheck;
   if (*progress == Player::Progress::Applied) {
     time_ += next.instructions + kEventDuration;
-    look_after(next, time_ - kEventDuration);
+    look_after_event(next, was_wanted);
     // The child of a fork has no position until its thread has started.
     if (const auto started = player_.has_position() ? progress : player_.advance(); !started)
       return started.error();
@@ -152,19 +194,26 @@ Result<bool> Search::go_on() {
 
 replay_rpc::Moment moment_of(const Player& player, LogicalTime time) {
   const auto next = player.upcoming();
+  const bool is_behind_call =
+      player.position().instructions == 0 && player.last_event().cause == Cause::Syscall;
   return {time, player.position(), next && next->thread != nullptr ? next->event.tid : 0,
-          next && is_before_step(*next)};
+          next && is_before_step(*next), is_behind_call ? player.last_event().tid : 0};
 }
 
-Result<replay_rpc::Ran> search(Player& player, Points& points, LogicalTime& time,
+Result<replay_rpc::Ran> search(Player& player, Points& points, Inquiry& inquiry, LogicalTime& time,
                                const replay_rpc::Run& run) {
   const Slice slice;
-  Search search(player, points, time, run);
+  Search search(player, points, inquiry, time, run);
   while (true) {
     const auto is_over = search.go_on();
     if (!is_over) return is_over.error();
     if (*is_over || (!search.is_tripped() && slice.is_over()))
-      return replay_rpc::Ran{moment_of(player, time), search.hit(), *is_over};
+      return replay_rpc::Ran{moment_of(player, time),
+                             search.hit(),
+                             *is_over,
+                             "",
+                             {search.last_hits().begin(), search.last_hits().end()},
+                             std::exchange(inquiry.findings, {})};
   }
 }
 

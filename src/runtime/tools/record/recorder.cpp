@@ -122,6 +122,11 @@ void Recorder::begin_call(Context& context, uint8_t length) {
     if (!text) break;
     recording_.journal.add(trace::Text{*text});
   }
+  if (std::array<char, abi::kShownData> data; abi::writes_second_argument(number)) {
+    const size_t size =
+        engine::read_guest_prefix({args[1]}, data.data(), std::min<uint64_t>(args[2], data.size()));
+    recording_.journal.add(trace::Text{{data.data(), size}});
+  }
   if (!is_exec(number)) return;
   thread.tool_exec_state[0] = ++recording_.run.last_stream;
   context.descriptors->save_channels(channels_in(thread.tool_exec_state));

@@ -126,6 +126,7 @@ Result<Player::Progress> Player::advance(uint64_t max) {
   }
   if (next_ == nullptr) return Progress::Ended;
   if (const auto* start = std::get_if<trace::Start>(next_)) {
+    stage_.before_start(*start);
     const auto task = task_set_.start(*start, reader_.id() == 0);
     if (!task) return task.error();
     task_ = *task;

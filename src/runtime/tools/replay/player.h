@@ -20,6 +20,7 @@ class Stage {
   virtual Result<bool> fork(trace::StreamId child, Memory& memory) = 0;
   virtual Result<> exec(trace::StreamId image) = 0;
   virtual void thread_ended(const guest::Thread& thread, const trace::End& end) = 0;
+  virtual void before_start(const trace::Start& /*start*/) {}
   virtual void before_effect(const trace::Record& /*effect*/) {}
 
  protected:
@@ -48,6 +49,8 @@ class Player {
   // Nothing at the end.
   std::optional<Upcoming> upcoming() const;
   trace::Position position() const;
+  // The one that is being applied, or has been. That of a thread's start is empty.
+  const trace::Event& last_event() const { return event_; }
   const ReplayTaskSet& task_set() const { return task_set_; }
   ReplayTaskSet& task_set() { return task_set_; }
   Memory& memory() { return memory_; }

@@ -11,6 +11,6 @@ static void *work(void *unused) {
 int main(void) {
   if (IS_FIXED) settings = "fast";
   pthread_t worker = start(work);
-  settings = "fast";
+  if (!IS_FIXED) settings = "fast";
   pthread_join(worker, NULL);
 }
