@@ -4,6 +4,7 @@
 #include "runtime/engine/guest_memory.h"
 #include "runtime/guest/lifetime.h"
 #include "runtime/guest/machine.h"
+#include "runtime/guest/ptrace/tracee.h"
 #include "runtime/guest/signals/settings.h"
 
 namespace skidless::guest {
@@ -52,6 +53,7 @@ std::shared_ptr<Process> new_process(const Thread& first, const Process& parent)
   auto process = std::make_shared<Process>();
   process->first_slot = first.cpu.slot_index();
   process->limits = parent.limits;
+  process->may_dump_core = parent.may_dump_core;
   return process;
 }
 
@@ -67,6 +69,8 @@ Thread& add_child(Thread& parent, const CloneRequest& request, run_shm::MappedSl
   child.signals.mask = parent.signals.mask;
   if (request.has(CLONE_VFORK)) child.signals.stack = parent.signals.stack;
   child.rdtsc_faults = parent.rdtsc_faults;
+  child.cpuid_faults = parent.cpuid_faults;
+  child.tracee.stop = parent.tracee.stop;
   child.seccomp = parent.seccomp.load();
   // So that it looks whether the process was parked before it joined.
   child.cpu.interrupt();
@@ -102,6 +106,7 @@ void become_forked_child(Thread& thread) {
   auto slot = take_slot(machine.shm, thread.own_fds->get(OwnFd::RunShm));
   if (!slot) exit_with(slot.error());
   machine.space.stop_locking();
+  machine.rseq_cpus = std::make_unique<RseqCpus>();
   thread.cpu.replace_slot(std::move(*slot));
   thread.process = new_process(thread, *thread.process);
 }
@@ -115,6 +120,7 @@ long fork(Thread& thread, const CloneRequest& request, AllToolData tool_data) {
   {
     const Lock threads(machine.mutex);
     const std::lock_guard memory(machine.space);
+    const Lock cpus(machine.rseq_cpus->mutex);
     result = machine.driver.fork(thread, request);
   }
   if (result != 0) return result;
@@ -155,6 +161,7 @@ void begin_child(Thread& child, const CloneRequest& request) {
   if (request.stack_top != 0) registers[Reg::Rsp] = request.stack_top;
   if (request.has(CLONE_SETTLS)) registers.fs_base = request.args.tls;
   const auto name = child.cpu.slot().name;
+  begin_tracee(child);
   open_slot(child, name.data());
   hold_liveness_lock(child);
   for (Tool* tool : child.machine.tools) tool->thread_started(child);

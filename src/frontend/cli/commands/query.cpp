@@ -15,8 +15,8 @@ class Query : public Subcommand {
   Syntax syntax() override {
     std::vector<Option> options = options_.options();
     options[0] = {"QUESTION", "",
-                  "calls FUNCTION, line FILE:LINE [EXPRESSION...], writes VARIABLE, heap ADDRESS, "
-                  "output TEXT, races or ending",
+                  "calls FUNCTION, line LINE EXPRESSION..., writes VARIABLE, heap ADDRESS, output TEXT, "
+                  "races or ending",
                   &words_};
     options[2].help = "Where to work out the variable or address (default: end)";
     options.push_back({"--json", "", "Answer as JSON", &json_});

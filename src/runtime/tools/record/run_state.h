@@ -22,6 +22,13 @@ struct Object {
     bool operator==(const Stamp&) const = default;
   };
 
+  // How a process finds what others have written. It only moves down this list while the object is mapped.
+  enum class Tracking : uint8_t {
+    Compared,
+    Logged,
+    Opaque,  // compared after all, since some writes cannot be logged
+  };
+
   FileId id;
   std::atomic<uint32_t> mappers;
   // Its bytes can change while it is mapped.
@@ -30,6 +37,8 @@ struct Object {
   std::atomic<bool> has_stranger;
   // Live, and within reach of several processes. It stays so until the last of them has caught up.
   std::atomic<bool> is_contended;
+  std::atomic<Tracking> tracking;
+  std::atomic<uint64_t> stamps;  // see WriteStamps
   bool outside_was_searched;
   std::atomic<bool> is_stored;
   Stamp stamp;  // of the file, when it was stored
@@ -42,6 +51,13 @@ struct alignas(64) Presence {
 
   std::atomic<sync::TaskKey> process;  // none if the entry is free
   std::atomic<uint32_t> seen;
+  std::atomic<bool> is_forking;
+};
+
+// See memory_writes.h.
+struct NotedWrite {
+  int pid;
+  GuestRange range;
 };
 
 struct RunState {
@@ -52,7 +68,7 @@ struct RunState {
   trace::RecordSession session;
   // Raised when a process may have to start taking turns with others.
   std::atomic<uint32_t> news;
-  // Any process's runtime may be writing to another's ring buffer.
+  // Any process may be writing to another's memory, or its runtime to another's ring buffer.
   std::atomic<bool> all_take_turns;
 
   std::atomic<uint64_t> time_held;  // by chaos
@@ -63,12 +79,24 @@ struct RunState {
   // Held by whoever runs, of all processes that share changing memory.
   alignas(64) sync::RobustLock shared_turn;
   std::atomic<uint64_t> shared_turns_taken;
+  // See WriteStamps.
+  std::atomic<uint64_t> stamp_time;
+  std::atomic<uint64_t> stamp_cells_used;
+  uint32_t noted_write_count;
   // Keeps the tickets in the order of the output. By channel.
   alignas(64) std::array<sync::RobustLock, 2> print_locks;
   sync::RobustLock objects_lock;
 
+  // See epochs.h.
+  sync::RobustLock epoch_lock;
+  std::atomic<trace::Epoch> epoch;
+  std::atomic<uint64_t> epoch_start;  // from the session's
+  std::atomic<uint64_t> epoch_bytes;
+
   // By a hash of the thread's id. See task_states.h.
   std::array<std::atomic<uint64_t>, 4096> awaiting_turn;
+
+  std::array<NotedWrite, 1024> noted_writes;
 
   std::atomic<uint32_t> presences_used;
   std::array<Presence, 4096> presences;
