@@ -66,25 +66,28 @@ struct StopCriteria {
   std::vector<Breakpoint> breakpoints;
   std::vector<Watchpoint> watchpoints;
   std::vector<uint32_t> syscalls;
+  bool forks = false;  // as the call returns in the parent
 
   bool operator==(const StopCriteria&) const = default;
   static auto fields(auto& r) {
-    return std::tie(r.pid, r.only_tid, r.stepper, r.step, r.signals, r.breakpoints, r.watchpoints,
-                    r.syscalls);
+    return std::tie(r.pid, r.only_tid, r.stepper, r.step, r.signals, r.breakpoints, r.watchpoints, r.syscalls,
+                    r.forks);
   }
 };
 
 struct Hit {
   // Of two at one logical time, the later in this list tells more.
-  enum class Kind : uint8_t { None, Step, Breakpoint, SyscallEntry, SyscallReturn, Signal, Watchpoint };
+  enum class Kind : uint8_t { None, Step, Breakpoint, SyscallEntry, SyscallReturn, Fork, Signal, Watchpoint };
 
   Kind kind = Kind::None;
   LogicalTime time = 0;
   uint32_t tid = 0;
   int signal = 0;
-  GuestAddr address;  // of a fault, or of a watched byte
+  GuestAddr address;  // of a watched byte
   Watch watch = Watch::Change;
   uint32_t syscall = 0;
+  uint32_t child = 0;
+  sys::Args signal_arguments{};
 
   explicit operator bool() const { return kind != Kind::None; }
   bool supersedes(const Hit& other) const { return std::tie(time, kind) > std::tie(other.time, other.kind); }
@@ -120,6 +123,28 @@ struct Finding {
   static auto fields(auto& r) {
     return std::tie(r.kind, r.tid, r.position, r.range, r.bytes, r.fd, r.time, r.accesses_before, r.is_own);
   }
+};
+
+struct Ahead {
+  uint32_t tid = 0;
+  uint64_t instructions = 0;  // since its last event
+};
+
+// Each of these two comes with the descriptor of the snapshot's directory.
+struct SaveSnapshot {
+  using Reply = std::vector<Ahead>;
+  uint32_t epoch = 0;
+};
+
+// In place of Begin.
+struct Resume {
+  using Reply = Moment;
+  trace::Position position;
+  uint32_t epoch = 0;
+  LogicalTime time = 0;
+  std::vector<Ahead> ahead;
+
+  static auto fields(auto& r) { return std::tie(r.position, r.epoch, r.time, r.ahead); }
 };
 
 struct Ran {
@@ -304,6 +329,6 @@ struct RunDiversion {
 
 using Request = std::variant<Begin, Run, Fork, ListThreads, GetLayout, GetRegisters, ReadMemory, StepUndoably,
                              Undo, PassAccesses, AddMemory, SetRegisters, WriteMemory, RunDiversion,
-                             FindOutput, FindBlocks, FindRaces>;
+                             FindOutput, FindBlocks, FindRaces, SaveSnapshot, Resume>;
 
 }  // namespace skidless::replay_rpc

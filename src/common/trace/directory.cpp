@@ -84,10 +84,13 @@ std::string find_named(const std::string& name) {
 }  // namespace
 
 long remove_trace(int top, const std::string& path) {
-  const Fd data(sys::call(SYS_openat, top, kDataDirectory, O_RDONLY | O_DIRECTORY | O_CLOEXEC | O_NOFOLLOW));
-  for (const std::string& name : names_in(data.get())) sys::call(SYS_unlinkat, data.get(), name.c_str(), 0);
-  const long error = sys::call(SYS_unlinkat, top, kDataDirectory, AT_REMOVEDIR);
-  if (error < 0 && error != -ENOENT) return error;
+  for (const char* part : {kKeptDirectory, kDataDirectory}) {
+    const Fd files(sys::call(SYS_openat, top, part, O_RDONLY | O_DIRECTORY | O_CLOEXEC | O_NOFOLLOW));
+    for (const std::string& name : names_in(files.get()))
+      sys::call(SYS_unlinkat, files.get(), name.c_str(), 0);
+    const long error = sys::call(SYS_unlinkat, top, part, AT_REMOVEDIR);
+    if (error < 0 && error != -ENOENT) return error;
+  }
   for (const char* name : {kSummaryName, kManifestName}) sys::call(SYS_unlinkat, top, name, 0);
   return sys::call(SYS_rmdir, path.c_str());
 }

@@ -15,6 +15,8 @@ namespace skidless::trace {
 
 inline constexpr uint32_t kFormatVersion = 2;
 inline constexpr const char* kDataDirectory = "data";
+// The debugger's snapshots. The trace is whole without it.
+inline constexpr const char* kKeptDirectory = "kept";
 inline constexpr int kPrivateFile = 0600;
 inline constexpr int kPrivateDirectory = 0700;
 

@@ -5,6 +5,8 @@
 #pragma once
 
 #include <array>
+#include <csignal>
+#include <cstring>
 #include <span>
 #include <string_view>
 #include <tuple>
@@ -61,13 +63,28 @@ struct Event {
   GuestAddr pc;
   uint32_t register_hash = 0;
   uint32_t detail = 0;  // a call's number, or a signal
-  sys::Args args{};     // a call's; of a fault, the address
+  sys::Args args{};     // a call's, or see signal_arguments
 
   bool performs_instruction() const { return cause >= Cause::Syscall && cause <= Cause::Instruction; }
   static auto fields(auto& r) {
     return std::tie(r.cause, r.sequence, r.tid, r.instructions, r.pc, r.register_hash, r.detail, r.args);
   }
 };
+
+// The first four words of a siginfo's details, of which a fault's address is the first, and then its code and
+// errno.
+inline sys::Args signal_arguments(const siginfo_t& info) {
+  sys::Args args{0, 0, 0, 0, static_cast<uint32_t>(info.si_code), static_cast<uint32_t>(info.si_errno)};
+  std::memcpy(args.data(), &info._sifields, 4 * sizeof(uint64_t));
+  return args;
+}
+
+inline siginfo_t signal_info(int signal, const sys::Args& args) {
+  siginfo_t info{
+      .si_signo = signal, .si_errno = static_cast<int>(args[5]), .si_code = static_cast<int>(args[4])};
+  std::memcpy(&info._sifields, args.data(), 4 * sizeof(uint64_t));
+  return info;
+}
 
 // A string that the call was given. Only listings use it.
 struct Text {
@@ -241,10 +258,18 @@ struct Gone {
   static auto fields(auto& r) { return std::tie(r.pid); }
 };
 
+// When the event began, since the recording did. An event without one came less than kTimeStep after the
+// last. Only listings use it.
+struct Time {
+  uint64_t microseconds = 0;
+  static auto fields(auto& r) { return std::tie(r.microseconds); }
+};
+inline constexpr uint64_t kTimeStep = 100;
+
 // A record's tag is its place in this list, so new ones go at the end. What its views point to lasts
 // until the next record is read.
 using Record = std::variant<Event, Start, Text, Registers, Vectors, Write, Zero, Map, Unmap, Protect, Move,
-                            Discard, Ticket, Print, PrintBytes, Clone, Exec, Rename, Image, End, Gone>;
+                            Discard, Ticket, Print, PrintBytes, Clone, Exec, Rename, Image, End, Gone, Time>;
 
 inline bool begins_event(const Record& record) {
   return std::holds_alternative<Event>(record) || std::holds_alternative<Start>(record);

@@ -44,6 +44,7 @@ struct RecordSession {
   SharedFiles shared_files;
   KeepLast keep_last;
   bool has_chaos = false;
+  bool injects_faults = false;
   uint64_t chaos_seed = 0;
   uint64_t start_time = 0;  // on the monotonic clock
 

@@ -46,6 +46,14 @@ Result<std::optional<StreamReader>> StreamReader::open(int directory, StreamId i
   return std::optional(std::move(reader));
 }
 
+Result<StreamReader> StreamReader::open_snapshot(int directory, StreamFile file) {
+  StreamReader reader(directory, 0);
+  const auto opened = reader.open_file(file);
+  if (!opened) return opened.error();
+  if (!*opened || file.epoch == 0) return damaged(file.name(), "it is missing");
+  return reader;
+}
+
 Result<bool> StreamReader::open_file(StreamFile file) {
   const std::string name = file.name();
   auto events = open_data_file(directory_, name);

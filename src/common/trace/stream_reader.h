@@ -15,6 +15,9 @@ class StreamReader {
   // Gives no reader if the stream was never begun, or if the trace no longer holds it.
   static Result<std::optional<StreamReader>> open(int directory, StreamId id);
 
+  // Reads only that file, whose epoch is not 0.
+  static Result<StreamReader> open_snapshot(int directory, StreamFile file);
+
   // Null at the end. The record lasts until the next call.
   Result<const Record*> next();
 

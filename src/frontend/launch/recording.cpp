@@ -62,6 +62,7 @@ Result<Recorded> record_into(trace::Directory& directory, const RecordOptions& o
   session->shared_files = directory.shared_files();
   session->keep_last = options.keep_last;
   session->has_chaos = options.chaos_seed.has_value();
+  session->injects_faults = options.injects_faults && session->has_chaos;
   session->chaos_seed = options.chaos_seed.value_or(0);
   const auto service = Service::prepare({}, perf::ModelChoice::Host, options.portable_cpu);
   run_shm::Settings settings{.code_cache = options.code_cache};

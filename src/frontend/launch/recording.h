@@ -17,6 +17,7 @@ struct RecordOptions {
   std::optional<std::string> path;
   bool portable_cpu = false;
   std::optional<uint64_t> chaos_seed;
+  bool injects_faults = false;
   trace::KeepLast keep_last;
   run_shm::CodeCacheSettings code_cache;
 };

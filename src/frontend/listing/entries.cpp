@@ -46,7 +46,7 @@ std::string Entry::name() const {
 std::string_view Entry::kind() const { return is_start ? "start" : trace::cause_name(event.cause); }
 
 Result<> EntryReader::begin(Entry& entry) {
-  entry = {.position = {reader_.id(), count_++}};
+  entry = {.position = {reader_.id(), count_++}, .microseconds = microseconds_};
   if (const auto* start = std::get_if<trace::Start>(next_)) {
     threads_[start->tid] = {start->pid};
     entry.is_start = true;
@@ -102,6 +102,8 @@ void EntryReader::absorb(Entry& entry, const trace::Record& effect) {
     entry.program = image->path;
     entry.command = command_line_.arguments_of(*image);
   }
+  if (const auto* time = std::get_if<trace::Time>(&effect))
+    entry.microseconds = microseconds_ = time->microseconds;
   if (const auto* end = std::get_if<trace::End>(&effect)) entry.end = *end;
   if (const auto* gone = std::get_if<trace::Gone>(&effect)) threads_.erase(gone->pid);
 }

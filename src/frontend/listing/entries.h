@@ -25,7 +25,8 @@ struct Entry {
 
   trace::Position position;
   uint32_t pid = 0;
-  uint64_t instructions = 0;  // that the thread has retired
+  uint64_t instructions = 0;             // that the thread has retired
+  std::optional<uint64_t> microseconds;  // since the recording began
   bool is_start = false;
   // A Resume that ends a call has that call's number and arguments.
   trace::Event event;
@@ -76,6 +77,7 @@ class EntryReader {
   trace::CommandLineFinder command_line_;
   bool has_begun_ = false;
   const trace::Record* next_ = nullptr;
+  std::optional<uint64_t> microseconds_;
   uint64_t count_ = 0;
   uint64_t instructions_ = 0;
   std::map<uint32_t, Thread> threads_;

@@ -60,6 +60,8 @@ std::string command_text(const StreamFacts& stream) {
   return printable(text.size() > kLongest ? text.substr(0, kLongest) + "..." : text);
 }
 
+double seconds_of(const Entry& entry) { return static_cast<double>(entry.microseconds.value_or(0)) / 1e6; }
+
 std::string result_text(const Entry& entry) {
   switch (entry.outcome) {
     case Entry::Outcome::Returned:
@@ -183,13 +185,16 @@ std::string info_json(const trace::Directory& directory, const Survey& survey) {
 }
 
 std::string entry_heading() {
-  return fmt::format("{:<12} {:>8} {:>14}  {}", "position", "thread", "instructions", "event");
+  return fmt::format("{:<12} {:>9} {:>8} {:>14}  {}", "position", "seconds", "thread", "instructions",
+                     "event");
 }
 
 std::string entry_text(const Entry& entry, const std::string& place) {
   // That of a call is nearly always the C library's function of the same name.
-  return fmt::format("{:<12} {:>8} {:>14}  {}{}", entry.position.text(), entry.event.tid, entry.instructions,
-                     description(entry), place.empty() || entry.is_call() ? "" : " in " + place);
+  return fmt::format("{:<12} {:>9} {:>8} {:>14}  {}{}", entry.position.text(),
+                     entry.microseconds ? fmt::format("{:.4f}", seconds_of(entry)) : "", entry.event.tid,
+                     entry.instructions, description(entry),
+                     place.empty() || entry.is_call() ? "" : " in " + place);
 }
 
 std::string entry_json(const Entry& entry, const std::string& place) {
@@ -204,6 +209,7 @@ std::string entry_json(const Entry& entry, const std::string& place) {
             {"name", entry.name()},
             {"text", description(entry)}};
   if (event.cause != Cause::Resume) json["pc"] = event.pc.raw;
+  if (entry.microseconds) json["seconds"] = seconds_of(entry);
   if (!place.empty()) json["symbol"] = place;
   if (has_call) json["args"] = event.args;
   if (entry.outcome == Entry::Outcome::Returned) json["result"] = entry.result;

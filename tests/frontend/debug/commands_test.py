@@ -53,6 +53,12 @@ class ChoiceTest(Case):
         self.assertIn(f"in main (overwrite.c:{line_of('overwrite', 'crashes')})", fault)
         self.assertEqual(run(SKIDLESS, "trace", "events", recording.path, "-e", "opne").returncode, 125)
 
+    def test_events_have_times(self) -> None:
+        lines = run(SKIDLESS, "trace", "events", record("sleep", "0.2").path, "-e", "clock_nanosleep,exit_group")
+        before, after = (float(line.split()[1]) for line in lines.stdout.splitlines()[1:])
+        self.assertGreater(before, 0)
+        self.assertGreater(after - before, 0.19)
+
     def test_mistakes_are_named(self) -> None:
         for options, named in [
             (["-p", "1"], "no such process"), (["-p", "x"], "no such process"), (["--at", "middle"], "no position"),
@@ -99,7 +105,8 @@ class ListeningTest(Case):
 
 class ProcessesTest(Case):
     def at_the_end(self, *options: str) -> Client:
-        return Client(self.start(SKIDLESS, "serve", record(build("busy"), "60").path, "--at", "end", *options))
+        return Client(self.start(SKIDLESS, "serve", record(build("busy"), "60").path, "--at", "end",
+                                 "--snapshot-space", "0", *options))
 
     def test_none_is_left_when_the_debugger_goes_in_mid_move(self) -> None:
         client = self.at_the_end()
@@ -111,7 +118,7 @@ class ProcessesTest(Case):
     def test_none_is_left_when_gdb_or_skidless_is_killed(self) -> None:
         for victim in ("gdb", "skidless"):
             session = self.start(SKIDLESS, "debug", record(build("busy"), "60").path, "--at", "end", "--gdb", GDB,
-                                 "--", "-nx", "-ex", r"echo ready\n")
+                                 "--snapshot-space", "0", "--", "-nx", "-ex", r"echo ready\n")
             assert session.stdout
             next(line for line in session.stdout if b"ready" in line)
             processes = children_of(session.pid)
@@ -144,6 +151,31 @@ class ProcessesTest(Case):
         client = self.at_the_end("--checkpoint-memory", f"{budget}M")
         self.assertRegex(client.monitor("checkpoints"), rf"^\d+ checkpoints take \d+ MiB of {budget} MiB")
         self.assertLessEqual(megabytes(client), budget + the_replay_itself)
+
+
+class SnapshotsTest(Case):
+    def test_a_later_session_begins_from_a_kept_snapshot(self) -> None:
+        recording = record(build("slow"))
+        kept = Path(recording.path, "kept")
+
+        def state_at_the_end(*options: str) -> tuple[list[str], int]:
+            output = debug(recording, ["monitor checkpoints", "when", "print sums[5]", "watch rounds",
+                                       "reverse-continue", "when", "print sums[9]", "print $_inferior_thread_count"],
+                           "--at", "end", *options)
+            self.assertIn("ends a round", output)
+            return re.findall(r"^(?:0:|\$).*", output, re.MULTILINE), int(re.findall(r"(\d+) checkpoints", output)[0])
+
+        state, checkpoints = state_at_the_end("--snapshot-space", "2G")
+        snapshots = list(kept.glob("*.snapshot"))
+        self.assertNotEqual(snapshots, [])
+        later_state, later_checkpoints = state_at_the_end()
+        self.assertEqual(later_state, state)
+        self.assertLess(later_checkpoints, checkpoints)
+        for snapshot in snapshots:
+            snapshot.write_bytes(snapshot.read_bytes()[:-9])
+        self.assertEqual(state_at_the_end("--snapshot-space", "0")[0], state)
+        self.assertLess(len(list(kept.glob("*.snapshot"))), len(snapshots))
+        self.assertEqual(run(SKIDLESS, "trace", "rm", recording.path).returncode, 0)
 
 
 def started_at(pid: int) -> tuple[int, int]:

@@ -9,7 +9,8 @@ import tempfile
 import unittest
 from pathlib import Path
 
-from support import DIRECTORY, GDB, SKIDLESS, Case, build, debug, debug_command, line_of, record, record_tour, run
+from support import (DIRECTORY, GDB, SKIDLESS, Case, Recording, build, debug, debug_command, line_of, record,
+                     record_tour, run)
 
 # Without it, gdb knows neither the registers of AVX nor the names of threads.
 HAS_XML = "--with-expat" in run(GDB, "--configuration").stdout
@@ -22,6 +23,10 @@ def at(program: str, comment: str) -> str:
 
 def place(comment: str) -> str:
     return f"tour.c:{line_of('tour', comment)}"
+
+
+def pid_of(recording: Recording) -> int:
+    return int(json.loads(run(SKIDLESS, "trace", "info", "--json", recording.path).stdout)["streams"][0]["pid"])
 
 
 class CulpritTest(Case):
@@ -205,6 +210,29 @@ class DailyUseTest(Case):
                              "call to syscall write", "returned from syscall write", r"\$1 = 4",
                              "call to syscall write",
                              "call to syscall pipe2")
+
+
+class FamilyTest(Case):
+    def test_catches_a_fork_and_follows_either_side(self) -> None:
+        recording = record(build("family"), build("stores"))
+        first, second, _ = re.findall(r"^\d+$", recording.output, re.MULTILINE)
+        output = debug(recording, ["break abort", "catch fork", "continue", "continue", "set follow-fork-mode child",
+                                   "continue", "print child_number", "continue", "reverse-continue",
+                                   "reverse-continue"],
+                       "-p", str(pid_of(recording)))
+        self.assert_in_order(output, f"forked process {first}", f"forked process {second}", "Breakpoint 1", r"\$1 = 2",
+                             "SIGABRT", "Breakpoint 1", "history")
+
+    def test_follows_a_shell_into_its_program(self) -> None:
+        recording = record("sh", "-c", f"'{build('overwrite')}' self; true")
+        output = debug(recording, ["set follow-fork-mode child", "continue", "backtrace"], "-p", str(pid_of(recording)))
+        self.assert_in_order(output, "executing new program: .*overwrite", "SIGSEGV", "main .*overwrite.c")
+
+    def test_siginfo_has_the_code_and_the_sender(self) -> None:
+        output = debug(record_tour(), ["continue", "print $_siginfo.si_code", "info inferiors",
+                                       "print $_siginfo._sifields._kill.si_pid"])
+        self.assertRegex(output, r"(?s)\$1 = -6.*process (\d+) .*\$2 = \1\n")
+        self.assertIn("$1 = 1", debug(record(build("overwrite"), "self"), ["continue", "print $_siginfo.si_code"]))
 
 
 class EditorTest(Case):

@@ -116,6 +116,20 @@ TEST_F(Hunt, SaysWhenTheScheduleIsNotToBlame) {
   EXPECT_THAT(hunt({"-j1"}, {impatient}).out, HasSubstr("timed out while hunt held thread"));
 }
 
+TEST_F(Hunt, InjectsWhatAKernelMayDo) {
+  for (const int is_fixed : {0, 1}) {
+    const std::string program = compile_bug("careless_calls", is_fixed != 0 ? "-DFIXED" : "");
+    for (const char* fault : {"read", "write", "eintr", "wake-up"}) {
+      const Outcome outcome =
+          hunt({"--faults", "--seeds", is_fixed != 0 ? "1-30" : "1-200", "-j4"}, {program, fault});
+      EXPECT_EQ(outcome.exit_status, 1 - is_fixed) << fault << outcome;
+      EXPECT_THAT(outcome.out, HasSubstr(is_fixed != 0 ? "No failure" : "careless_calls: line"));
+      EXPECT_THAT(outcome.out, testing::Not(HasSubstr("always fail")));
+      fs::remove_all(trace);
+    }
+  }
+}
+
 TEST_F(Hunt, ARaceThatDoesNoHarmCanBeLetPass) {
   EXPECT_EQ(hunt({"--no-races", "--seeds", "1"}, {compile_bug("unlocked_increment")}).exit_status, 0);
 }

@@ -37,6 +37,9 @@ class Hunt : public Subcommand {
         {"-o,--output", "DIR", "The failing trace (default: under $XDG_DATA_HOME/skidless)", &path_});
     syntax.options.push_back(
         {"--no-races", "", "Do not fail a run that passes for an unlocked increment", &ignores_races_});
+    syntax.options.push_back({"--faults", "",
+                              "Also inject short reads and writes, EINTR and spurious wake-ups",
+                              &record_.injects_faults});
     syntax.options.push_back(recording_.cpu_option());
     syntax.options.push_back(recording_.code_cache.size_option());
     syntax.options.push_back(recording_.code_cache.saving_option());

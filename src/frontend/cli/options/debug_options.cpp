@@ -47,13 +47,13 @@ std::string described(const debug::ProcessHistory& history) {
                      command.size() > kLongest ? "..." : "");
 }
 
-Result<uint64_t> parse_budget(std::string_view text) {
+Result<uint64_t> parse_budget(std::string_view option, std::string_view text) {
   uint32_t number = 0;
   const auto [digits_end, error] = std::from_chars(text.begin(), text.end(), number);
   const std::string_view suffix(digits_end, text.end());
   if (error == std::errc{} && (suffix == "M" || suffix == "m" || text == "0")) return number * kMiB;
   if (error == std::errc{} && (suffix == "G" || suffix == "g")) return number * kGiB;
-  return Error{.what = fmt::format("cannot use --checkpoint-memory '{}'", printable(text)),
+  return Error{.what = fmt::format("cannot use {} '{}'", option, printable(text)),
                .cause = "a size is a whole number, with M or G after it",
                .remedy = "give a size such as 512M or 8G"};
 }
@@ -73,7 +73,11 @@ std::vector<Option> DebugOptions::options() {
           {"--checkpoint-memory", "SIZE",
            fmt::format("The most that checkpoints may take (default: {}G)",
                        debug::Checkpoints::kDefaultBudget / kGiB),
-           &budget_}};
+           &budget_},
+          {"--snapshot-space", "SIZE",
+           fmt::format("The most that snapshots for later sessions may add to the trace (default: {}G)",
+                       debug::KeptSnapshots::kDefaultBudget / kGiB),
+           &disk_budget_}};
 }
 
 Result<debug::ProcessHistory> DebugOptions::choose_process(const debug::Place& place) const {
@@ -117,8 +121,12 @@ bool DebugOptions::has_recorded_linker() const {
 Result<> DebugOptions::begin(const volatile std::sig_atomic_t& interrupt) {
   auto place = debug::parse_place(place_.value_or("start"));
   if (!place) return place.error();
-  const auto budget = budget_ ? parse_budget(*budget_) : debug::Checkpoints::kDefaultBudget;
+  const auto budget =
+      budget_ ? parse_budget("--checkpoint-memory", *budget_) : debug::Checkpoints::kDefaultBudget;
   if (!budget) return budget.error();
+  const auto disk_budget =
+      disk_budget_ ? parse_budget("--snapshot-space", *disk_budget_) : debug::KeptSnapshots::kDefaultBudget;
+  if (!disk_budget) return disk_budget.error();
   auto replay = launch::Replay::open(path_);
   if (!replay) return replay.error();
   replay_ = std::make_unique<launch::Replay>(std::move(*replay));
@@ -134,7 +142,12 @@ Result<> DebugOptions::begin(const volatile std::sig_atomic_t& interrupt) {
   // Each checkpoint takes one.
   launch::allow_more_descriptors(kEnoughDescriptors);
   signal(SIGCHLD, SIG_DFL);
-  timeline_ = std::make_unique<debug::Timeline>(std::move(*history), recording_.launcher, *budget);
+  // Until a recording has ended, its window can move, and with that its positions.
+  const trace::Directory& directory = replay_->directory();
+  const bool is_final = directory.summary() && (directory.window().is_from_start() || history->end);
+  auto kept = is_final ? debug::KeptSnapshots(directory.path(), *disk_budget) : debug::KeptSnapshots();
+  timeline_ =
+      std::make_unique<debug::Timeline>(std::move(*history), recording_.launcher, *budget, std::move(kept));
   ReplayProgress progress(interrupt);
   const auto arrival = timeline_->go_to(*place, progress);
   if (!arrival) return arrival.error();

@@ -13,7 +13,7 @@ class DebugOptions : NonCopyable {
   // No process of the replay outlasts it.
   ~DebugOptions();
 
-  // The trace, the process, the place and the budget, in that order.
+  // The trace, the process, the place and the budgets, in that order.
   std::vector<Option> options();
   void set_path(std::string path) { path_ = std::move(path); }
   bool has_process() const { return pid_.has_value(); }
@@ -43,6 +43,7 @@ class DebugOptions : NonCopyable {
   std::optional<std::string> pid_;
   std::optional<std::string> place_;
   std::optional<std::string> budget_;
+  std::optional<std::string> disk_budget_;
 
   std::unique_ptr<launch::Replay> replay_;
   debug::Recording recording_;

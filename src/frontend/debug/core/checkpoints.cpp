@@ -71,6 +71,13 @@ Result<> Checkpoints::add_origin(ReplayProcess& replay_process, const replay_rpc
   return add(replay_process, moment, {}, Kind::Origin);
 }
 
+Result<> Checkpoints::add_lasting(ReplayProcess& replay_process, const replay_rpc::Moment& moment,
+                                  Seconds clock) {
+  if (estimate() > budget_) keep_to_budget();
+  while (count(Kind::Lasting) >= max_lasting_ && demote_most_crowded_lasting()) drop_oldest_passing();
+  return add(replay_process, moment, clock, Kind::Lasting);
+}
+
 Seconds Checkpoints::account_for(const replay_rpc::Ran& ran, Seconds taken) {
   const uint64_t copied = std::min(ran.page_faults, shared_pages_);
   shared_pages_ -= copied;

@@ -37,6 +37,9 @@ class Checkpoints {
   explicit Checkpoints(uint64_t budget);
 
   Result<> add_origin(ReplayProcess& replay_process, const replay_rpc::Moment& moment);
+  // For a process that has not got there by a replay.
+  Result<> add_lasting(ReplayProcess& replay_process, const replay_rpc::Moment& moment, Seconds clock);
+  uint64_t budget() const { return budget_; }
   // A run has `taken` so long. Returns what it would have taken without checkpoints.
   Seconds account_for(const replay_rpc::Ran& ran, Seconds taken);
   // What the last has cost the replay that it was copied from.

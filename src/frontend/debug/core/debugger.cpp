@@ -35,7 +35,8 @@ Result<Arrival> Debugger::move_on_timeline(const Move& move, ReplayObserver& obs
                                     .signals = move.steps && move.is_backward ? 0 : move.signals,
                                     .breakpoints = move.breakpoints,
                                     .watchpoints = move.watchpoints,
-                                    .syscalls = move.syscalls};
+                                    .syscalls = move.syscalls,
+                                    .forks = move.stops_at_forks};
   if (move.steps) {
     criteria.stepper = move.tid;
     criteria.step = move.is_backward ? Step::Before : Step::After;

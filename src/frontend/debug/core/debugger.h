@@ -14,6 +14,7 @@ struct Move {
   std::vector<replay_rpc::Watchpoint> watchpoints;
   uint64_t signals = 0;  // that stop it; bit 0 is signal 1
   std::vector<uint32_t> syscalls;
+  bool stops_at_forks = false;
 };
 
 class Debugger {

@@ -54,7 +54,9 @@ void ReplayProcess::wait_for_the_ended() {
   }
 }
 
-void ReplayProcess::send(const replay_rpc::Request& request) { channel_.send(request); }
+void ReplayProcess::send(const replay_rpc::Request& request, int passed_fd) {
+  channel_.send(request, passed_fd);
+}
 
 Result<ReplayProcess> ReplayProcess::copy(replay_rpc::Forked* cost) {
   auto ends = connected_pair();

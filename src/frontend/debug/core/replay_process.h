@@ -29,7 +29,7 @@ class ReplayProcess {
     return receive<typename Request::Reply>();
   }
   // The two halves of that, so that several can work at once.
-  void send(const replay_rpc::Request& request);
+  void send(const replay_rpc::Request& request, int passed_fd = -1);
   template <typename Reply>
   Result<Reply> receive() {
     auto answer = channel_.receive<replay_rpc::Answer<Reply>>();

@@ -30,9 +30,9 @@ void append_hits(std::vector<replay_rpc::Hit>& hits, std::span<const replay_rpc:
 
 }  // namespace
 
-ReverseScan::ReverseScan(Checkpoints& checkpoints, replay_rpc::Run run, replay_rpc::LogicalTime origin,
+ReverseScan::ReverseScan(Restorer restore, replay_rpc::Run run, replay_rpc::LogicalTime origin,
                          const replay_rpc::Moment& from)
-    : checkpoints_(checkpoints), run_(std::move(run)), origin_(origin), from_(from.time), frontier_(from) {
+    : restore_(std::move(restore)), run_(std::move(run)), origin_(origin), from_(from.time), frontier_(from) {
   run_.scans = true;
 }
 
@@ -43,7 +43,7 @@ Result<> ReverseScan::add_stretches() {
     const replay_rpc::LogicalTime end = stretches_.empty() ? frontier_.time : stretches_.back().start.time;
     if (end == origin_ || std::ranges::any_of(stretches_, [](const Stretch& each) { return bool{each.hit}; }))
       break;
-    auto restored = checkpoints_.restore(end - std::min(end - origin_, 1 + (from_ - end) / kPartOfTheWay));
+    auto restored = restore_(end - std::min(end - origin_, 1 + (from_ - end) / kPartOfTheWay));
     if (!restored) return restored.error();
     stretches_.push_back({std::move(restored->replay_process), restored->moment, end});
   }

@@ -11,7 +11,9 @@ namespace skidless::debug {
 
 class ReverseScan {
  public:
-  ReverseScan(Checkpoints& checkpoints, replay_rpc::Run run, replay_rpc::LogicalTime origin,
+  using Restorer = std::function<Result<Checkpoints::Restored>(replay_rpc::LogicalTime)>;
+
+  ReverseScan(Restorer restore, replay_rpc::Run run, replay_rpc::LogicalTime origin,
               const replay_rpc::Moment& from);
 
   // Works for a few milliseconds, and returns whether it is over.
@@ -36,7 +38,7 @@ class ReverseScan {
   Result<> add_stretches();
   Result<> play_stretches();
 
-  Checkpoints& checkpoints_;
+  Restorer restore_;
   replay_rpc::Run run_;
   replay_rpc::LogicalTime origin_;
   replay_rpc::LogicalTime from_;

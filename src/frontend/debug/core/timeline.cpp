@@ -22,6 +22,7 @@ constexpr LogicalTime kTooNearForCheckpoint = 50'000;
 constexpr uint64_t kMaxUndoable = 48;
 // A step back may replay this much.
 constexpr Seconds kShortWay = 5ms;
+constexpr Seconds kWorthLoading = 500ms;
 constexpr Seconds kMaxPreparation = 200ms;
 // gdb goes on from most stops by itself, so a run may grow by only this part.
 constexpr double kPreparationPerRun = 0.25;
@@ -44,11 +45,31 @@ Result<Place> parse_place(std::string_view text) {
                .remedy = "give start, end, or a position such as 0:12+345"};
 }
 
-Timeline::Timeline(ProcessHistory history, Launcher launcher, uint64_t checkpoint_budget)
+Timeline::Timeline(ProcessHistory history, Launcher launcher, uint64_t checkpoint_budget, KeptSnapshots kept)
     : history_(std::move(history)),
       launcher_(std::move(launcher)),
       checkpoints_(checkpoint_budget),
+      kept_(std::move(kept)),
       origins_(history_.spans.size()) {}
+
+void Timeline::change_process(ProcessHistory history) {
+  *this = Timeline(std::move(history), launcher_, checkpoints_.budget(), std::move(kept_));
+}
+
+void Timeline::load_kept(LogicalTime time, trace::Position position) {
+  const KeptSnapshots::Snapshot* snapshot =
+      kept_.last_before(history_.spans[span_], time - origin_, position);
+  if (snapshot == nullptr || checkpoints_.is_off()) return;
+  const Checkpoint& nearest = checkpoints_.before(std::min(time, checkpoints_.before(position).moment.time));
+  const Seconds clock = snapshot->clock;
+  const bool is_on_the_way = cursor_ && here_.time <= time && here_.position <= position;
+  if (origin_ + snapshot->resume.time <= nearest.moment.time ||
+      clock - std::max(nearest.clock, is_on_the_way ? clock_ : Seconds()) < kWorthLoading)
+    return;
+  auto process = ReplayProcess::launch(launcher_);
+  const auto moment = process ? kept_.load(*snapshot, origin_, *process) : process.error();
+  if (moment) std::ignore = checkpoints_.add_lasting(*process, *moment, clock);
+}
 
 bool Timeline::lets_go_on(ReplayObserver& observer, const replay_rpc::Moment& moment) const {
   const auto length = static_cast<double>(history_.spans[span_].duration + 1);
@@ -109,6 +130,7 @@ Result<Arrival> Timeline::play(const replay_rpc::Run& run, ReplayObserver& obser
     here_ = ran->now;
     if (!ran->output.empty()) observer.print(ran->output);
     if (cursor_) checkpoints_.consider(*cursor_, here_, clock_, false);
+    if (cursor_) kept_.consider(*cursor_, history_.spans[span_], here_, here_.time - origin_, clock_);
     if (ran->hit) return Arrival{Cause::Hit, ran->hit};
     if (ran->is_over) return Arrival{};
     if (!lets_go_on(observer, here_)) return Arrival{Cause::Interrupt};
@@ -117,6 +139,7 @@ Result<Arrival> Timeline::play(const replay_rpc::Run& run, ReplayObserver& obser
 
 Result<> Timeline::come_near(LogicalTime time) {
   drop_cursor_if_undone();
+  load_kept(time, history_.spans[span_].last);
   const bool is_near = cursor_ && here_.time <= time && here_.time >= checkpoints_.before(time).moment.time;
   return is_near ? Result<>() : restore(time);
 }
@@ -167,6 +190,7 @@ Result<Arrival> Timeline::seek(LogicalTime time, ReplayObserver& observer) {
 
 Result<Arrival> Timeline::seek(trace::Position position, ReplayObserver& observer) {
   drop_cursor_if_undone();
+  load_kept(UINT64_MAX, position);
   const LogicalTime nearest = checkpoints_.before(position).moment.time;
   if (!cursor_ || here_.position > position || here_.time < nearest) {
     if (const auto restored = restore(nearest); !restored) return restored.error();
@@ -315,8 +339,12 @@ Result<Arrival> Timeline::scan_back(const replay_rpc::StopCriteria& criteria, Re
     if (auto arrival = seek(from.time - 1, observer); is_cut_short(arrival)) return arrival;
   }
 
+  const auto restore_before = [this](LogicalTime time) {
+    load_kept(time, history_.spans[span_].last);
+    return checkpoints_.restore(time);
+  };
   ReverseScan scan(
-      checkpoints_,
+      restore_before,
       {.last_position = history_.spans[span_].last, .criteria = criteria, .kept_hits = kept_hits}, origin_,
       from);
   Result<bool> is_over = scan.go_on();

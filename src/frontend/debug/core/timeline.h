@@ -3,6 +3,7 @@
 #pragma once
 
 #include "frontend/debug/core/checkpoints.h"
+#include "frontend/debug/core/kept_snapshots.h"
 #include "frontend/debug/core/lookback.h"
 #include "frontend/debug/core/observer.h"
 #include "frontend/debug/core/survey.h"
@@ -26,7 +27,9 @@ Result<Place> parse_place(std::string_view text);
 
 class Timeline {
  public:
-  Timeline(ProcessHistory history, Launcher launcher, uint64_t checkpoint_budget);
+  Timeline(ProcessHistory history, Launcher launcher, uint64_t checkpoint_budget, KeptSnapshots kept = {});
+  // Becomes that of another process, which has yet to be gone to.
+  void change_process(ProcessHistory history);
 
   // The first move must be this, and must not be interrupted before `has_begun`.
   Result<Arrival> go_to(const Place& place, ReplayObserver& observer);
@@ -59,6 +62,8 @@ class Timeline {
   Result<Arrival> go_to_end(ReplayObserver& observer);
   Result<Arrival> go_to_position(trace::Position position, ReplayObserver& observer);
   Result<> restore(replay_rpc::LogicalTime time);
+  // Makes a checkpoint of a kept snapshot, if that is the shorter way to the earlier of these.
+  void load_kept(replay_rpc::LogicalTime time, trace::Position position);
   // Restores, unless the cursor is on the way from that checkpoint.
   Result<> come_near(replay_rpc::LogicalTime time);
   Result<Arrival> play(const replay_rpc::Run& run, ReplayObserver& observer);
@@ -81,6 +86,7 @@ class Timeline {
   ProcessHistory history_;
   Launcher launcher_;
   Checkpoints checkpoints_;
+  KeptSnapshots kept_;
   Lookback lookback_;
   std::vector<std::optional<replay_rpc::LogicalTime>> origins_;  // of the spans that have been entered
 

@@ -23,6 +23,7 @@ std::string reason_for(const Arrival& arrival) {
   if (hit.kind == Hit::Kind::Breakpoint) return "swbreak:;";
   if (hit.kind == Hit::Kind::SyscallEntry) return fmt::format("syscall_entry:{:x};", hit.syscall);
   if (hit.kind == Hit::Kind::SyscallReturn) return fmt::format("syscall_return:{:x};", hit.syscall);
+  if (hit.kind == Hit::Kind::Fork) return fmt::format("fork:p{0:x}.{0:x};", hit.child);
   if (hit.kind != Hit::Kind::Watchpoint) return "";
   return fmt::format("{}:{:x};", kWatchNames[static_cast<size_t>(hit.watch)], hit.address.raw);
 }
@@ -56,6 +57,7 @@ Session::Reply Session::announce(Arrival arrival, const Move& move) {
   if (is_alone && hit.tid != move.tid && knows_no_resumed_) return "N";
   debugger_.note_stop(hit);
   selected_tid_ = hit.tid;
+  new_child_ = hit.child;
   if (!is_new_program) return stop_reply(arrival) + reason_for(arrival);
 
   // The debugger forgets its breakpoints without removing them.
@@ -80,6 +82,7 @@ Session::Reply Session::perform(Move move) {
   move.watchpoints = points_.watchpoints();
   move.signals = is_querying_ ? 0 : ~passed_signals_;
   move.syscalls = caught_syscalls_;
+  move.stops_at_forks = knows_forks_ && !is_querying_ && !move.is_backward;
   return announce(debugger_.perform(move, *this), move);
 }
 

@@ -35,12 +35,10 @@ std::string library_list(const Libraries& libraries) {
   return xml + "</library-list-svr4>";
 }
 
-// A trace has a signal's number, and a fault's address.
 std::string signal_info(const replay_rpc::Hit& hit) {
-  std::array<uint64_t, sizeof(siginfo_t) / sizeof(uint64_t)> words{};
-  words[0] = hit.kind == replay_rpc::Hit::Kind::Signal ? hit.signal : SIGTRAP;
-  words[2] = hit.address.raw;
-  return bytes_of(std::span<uint64_t>(words));
+  const siginfo_t info = trace::signal_info(hit.kind == replay_rpc::Hit::Kind::Signal ? hit.signal : SIGTRAP,
+                                            hit.signal_arguments);
+  return bytes_of(std::span(&info, 1));
 }
 
 }  // namespace

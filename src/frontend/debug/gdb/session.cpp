@@ -53,7 +53,7 @@ Session::Reply Session::answer(std::string_view packet) {
   using Handler = Reply (Session::*)(Arguments);
   static constexpr std::pair<std::string_view, Handler> kHandlers[] = {
       {"?", &Session::report_stop},
-      {"D", &Session::leave},
+      {"D", &Session::detach},
       {"G", &Session::write_all_registers},
       {"H", &Session::select_thread},
       {"P", &Session::write_one_register},
@@ -97,7 +97,9 @@ Session::Reply Session::answer(std::string_view packet) {
 
   Arguments arguments(packet);
   if (arguments.skip("Z")) return points_.insert(arguments);
-  if (arguments.skip("z")) return points_.remove(arguments);
+  // The debugger thinks that the child has inherited its breakpoints.
+  if (arguments.skip("z"))
+    return new_child_ != 0 && selected_tid_ == new_child_ ? "OK" : points_.remove(arguments);
   if (arguments.skip("M") || arguments.skip("X")) return write_memory(arguments, packet[0] == 'X');
   if (arguments.skip("vFile:")) return files_.answer(arguments);
   if (packet.find_first_of("cCsS") == 0 || packet == "bc" || packet == "bs") return resume_plainly(packet);
@@ -106,7 +108,8 @@ Session::Reply Session::answer(std::string_view packet) {
     return fmt::format("pid:{:x};ostype:linux;{}", debugger_.pid(), answer("qHostInfo"));
   is_extended_ |= packet == "!";
   // The debugger may `run` again afterwards.
-  if (is_command(packet, "vKill")) return is_extended_ ? "OK" : leave(arguments);
+  if (is_command(packet, "vKill"))
+    return is_extended_ || std::exchange(new_child_, 0) != 0 ? "OK" : leave(arguments);
   return packet == "!" ? "OK" : "";
 }
 
@@ -122,9 +125,11 @@ Session::Reply Session::negotiate(Arguments arguments) {
     const std::string_view feature = arguments.until(';');
     names_processes_ |= feature == "multiprocess+";
     knows_exec_ |= feature == "exec-events+";
+    knows_forks_ |= feature == "fork-events+";
     knows_no_resumed_ |= feature == "no-resumed+";
   }
   if (names_processes_) reply += ";multiprocess+";
+  if (knows_forks_ &= names_processes_) reply += ";fork-events+";
   if (knows_exec_) reply += ";exec-events+";
   return reply;
 }
@@ -142,6 +147,27 @@ Session::Reply Session::select_thread(Arguments arguments) {
 Session::Reply Session::leave(Arguments /*arguments*/) {
   has_left_ = true;
   return "OK";
+}
+
+// After a fork, that is how the debugger says which process it follows.
+Session::Reply Session::detach(Arguments arguments) {
+  const uint32_t child = std::exchange(new_child_, 0);
+  if (child == 0 || !arguments.skip(";")) return leave(arguments);
+  if (arguments.number() == child) return "OK";
+  // An id can come again, and the streams are numbered in the order of their forks.
+  const auto history = std::ranges::find_if(recording_.histories, [&](const ProcessHistory& each) {
+    return each.pid == child &&
+           each.spans.front().first.stream >= debugger_.timeline().here().position.stream;
+  });
+  if (history == recording_.histories.end()) return failed();
+  target_.drop_copy();
+  debugger_.timeline().change_process(*history);
+  points_ = {};
+  known_span_ = 0;
+  SilentObserver silent;
+  has_left_ = !debugger_.go_to(Edge::Start, silent);
+  selected_tid_ = debugger_.last_stop().tid;
+  return has_left_ ? failed() : "OK";
 }
 
 std::string Session::thread_id(uint32_t tid) const {

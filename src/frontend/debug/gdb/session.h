@@ -54,6 +54,7 @@ class Session final : ReplayObserver {
   Reply negotiate(Arguments arguments);
   Reply select_thread(Arguments arguments);
   Reply leave(Arguments arguments);
+  Reply detach(Arguments arguments);
 
   Reply report_stop(Arguments arguments);
   Reply resume_threads(Arguments arguments);
@@ -108,6 +109,7 @@ class Session final : ReplayObserver {
   bool names_processes_ = false;
   bool lacks_xml_ = false;
   bool knows_exec_ = false;
+  bool knows_forks_ = false;
   bool knows_no_resumed_ = false;
   bool is_extended_ = false;
   bool has_left_ = false;
@@ -121,6 +123,8 @@ class Session final : ReplayObserver {
   uint32_t resumed_tid_ = 0;   // 0 for all
 
   size_t known_span_;
+  // The debugger has been told of it, and has yet to let go of it or of its parent.
+  uint32_t new_child_ = 0;
   // `monitor goto` has moved the timeline behind the debugger's back.
   bool has_jumped_ = false;
   // The next move only tells the debugger where that is.

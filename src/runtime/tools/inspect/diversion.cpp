@@ -32,7 +32,8 @@ class Diversion {
 
  private:
   void stop(Hit::Kind kind, int signal = 0, GuestAddr address = {}) {
-    ran_.hit = {kind, 0, static_cast<uint32_t>(thread_.tid), signal, address};
+    ran_.hit = {kind, 0, static_cast<uint32_t>(thread_.tid), signal};
+    ran_.hit.signal_arguments[0] = address.raw;
     ran_.is_over = true;
   }
   std::nullopt_t give_up(std::string_view why) {

@@ -13,6 +13,7 @@
 #include "runtime/tools/inspect/mapped_files.h"
 #include "runtime/tools/inspect/requests.h"
 #include "runtime/tools/inspect/undo_log.h"
+#include "runtime/tools/replay/cut.h"
 
 namespace skidless::inspect {
 namespace {
@@ -69,11 +70,16 @@ class Inspector final : public replay::Stage {
   void before_start(const trace::Start& start) override { inquiry_->thread_starts(start); }
   void before_effect(const trace::Record& effect) override {
     files_.before_effect(effect);
+    memory_map_.follow(effect);
     points_.before_effect(effect);
     inquiry_->before_effect(effect);
   }
 
   Result<replay_rpc::Moment> answer(const replay_rpc::Begin& begin);
+  Result<replay_rpc::Moment> answer(const replay_rpc::Resume& resume);
+  Result<std::vector<replay_rpc::Ahead>> answer(const replay_rpc::SaveSnapshot& save);
+  Result<trace::StreamReader> open_stream(trace::StreamId id) const;
+  Result<> start_player(trace::StreamReader reader);
   Result<replay_rpc::Ran> answer(const replay_rpc::Run& run);
   Result<replay_rpc::Forked> answer(const replay_rpc::Fork& fork);
   Result<std::vector<replay_rpc::Thread>> answer(const replay_rpc::ListThreads& list);
@@ -118,6 +124,7 @@ class Inspector final : public replay::Stage {
   replay_rpc::Channel channel_;
   Points points_;
   MappedFiles files_;
+  snapshot::MemoryMap memory_map_;
   UndoLog undo_log_;
   std::unique_ptr<Inquiry> inquiry_ = std::make_unique<Inquiry>();
   std::vector<trace::StreamId> streams_;
@@ -129,20 +136,62 @@ class Inspector final : public replay::Stage {
   bool is_newborn_ = false;
 };
 
-Result<replay_rpc::Moment> Inspector::answer(const replay_rpc::Begin& begin) {
-  const int directory = machine_.shm.settings().tracing.directory_fd;
-  streams_ = begin.streams;
-  time_ = begin.first_time;
-  auto opened = trace::StreamReader::open(directory, streams_.front());
+Result<trace::StreamReader> Inspector::open_stream(trace::StreamId id) const {
+  auto opened = trace::StreamReader::open(machine_.shm.settings().tracing.directory_fd, id);
   if (!opened) return opened.error();
   std::optional<trace::StreamReader>& reader = *opened;
-  if (!reader) return trace::damaged(trace::events_name(streams_.front()), "it is missing");
+  if (!reader) return trace::damaged(trace::events_name(id), "it is missing");
+  return std::move(*reader);
+}
+
+Result<> Inspector::start_player(trace::StreamReader reader) {
   auto task_set = replay::ReplayTaskSet::create(machine_, replay::ReplayTaskSet::kNoShm);
   if (!task_set) return task_set.error();
-  player_ =
-      std::make_unique<replay::Player>(machine_, std::move(*task_set), std::move(*reader), directory, *this);
-  if (const auto started = player_->advance(); !started) return started.error();
+  player_ = std::make_unique<replay::Player>(machine_, std::move(*task_set), std::move(reader),
+                                             machine_.shm.settings().tracing.directory_fd, *this);
+  const auto started = player_->advance();
+  return started ? Result<>() : started.error();
+}
+
+Result<replay_rpc::Moment> Inspector::answer(const replay_rpc::Begin& begin) {
+  streams_ = begin.streams;
+  time_ = begin.first_time;
+  auto reader = open_stream(streams_.front());
+  if (!reader) return reader.error();
+  if (const auto started = start_player(std::move(*reader)); !started) return started.error();
   return moment_of(*player_, time_);
+}
+
+Result<replay_rpc::Moment> Inspector::answer(const replay_rpc::Resume& resume) {
+  const Fd directory = channel_.take_passed_fd();
+  auto snapshot = trace::StreamReader::open_snapshot(
+      directory.get(), {resume.position.stream, resume.epoch, trace::StreamFile::Kind::Snapshot});
+  if (!snapshot) return snapshot.error();
+  if (const auto started = start_player(std::move(*snapshot)); !started) return started.error();
+  while (player_->upcoming()) {
+    if (const auto played = player_->advance(); !played) return played.error();
+  }
+  auto stream = open_stream(resume.position.stream);
+  if (!stream) return stream.error();
+  std::map<uint32_t, uint64_t> ahead;
+  for (const auto& [tid, instructions] : resume.ahead) ahead[tid] = instructions;
+  // Its Image comes after all of its memory, so this tells that the file is whole.
+  if (machine_.image.auxv.empty()) return Error{.what = "the snapshot is cut short"};
+  if (const auto gone_on = player_->go_on_in(std::move(*stream), resume.position, ahead); !gone_on)
+    return gone_on.error();
+  return moment_of(*player_, time_ = resume.time);
+}
+
+Result<std::vector<replay_rpc::Ahead>> Inspector::answer(const replay_rpc::SaveSnapshot& save) {
+  const Fd directory = channel_.take_passed_fd();
+  if (const auto written =
+          replay::write_snapshot(directory.get(), save.epoch, machine_, *player_, memory_map_);
+      !written)
+    return written.error();
+  std::vector<replay_rpc::Ahead> all;
+  for (const auto& [tid, instructions] : replay::instructions_ahead(*player_))
+    all.push_back({tid, instructions});
+  return all;
 }
 
 Result<replay_rpc::Ran> Inspector::answer(const replay_rpc::Run& run) {

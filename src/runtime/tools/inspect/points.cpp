@@ -78,18 +78,7 @@ void Points::before_instruction(const x86::Registers& registers) {
   }
 }
 
-std::optional<trace::Event> Points::take_returned_call(const trace::Event& event) {
-  const bool has_returned = std::exchange(has_set_registers_, false);
-  if (event.cause == trace::Cause::Syscall) {
-    if (has_returned) return event;
-    open_calls_[event.tid] = event;
-  }
-  const auto call = has_returned ? open_calls_.extract(event.tid) : decltype(open_calls_)::node_type();
-  return call ? std::optional(call.mapped()) : std::nullopt;
-}
-
 void Points::before_effect(const trace::Record& effect) {
-  has_set_registers_ |= std::holds_alternative<trace::Registers>(effect);
   if (watchpoints_.empty()) return;
   if (const auto* write = std::get_if<trace::Write>(&effect))
     before_write(GuestRange::sized(write->address, write->bytes.size()));

@@ -32,8 +32,6 @@ class Points : NonCopyable {
   void after_instruction(const x86::Registers& registers);
   // Whether any of that has set a watchpoint off. The hit has no time and no thread yet.
   replay_rpc::Hit take_hit();
-  // Call it after each event. Gives the system call that has returned in it, if any.
-  std::optional<trace::Event> take_returned_call(const trace::Event& event);
 
  private:
   struct Snapshot {
@@ -54,8 +52,6 @@ class Points : NonCopyable {
   std::vector<x86::MemoryOperand> operands_;
   std::vector<Snapshot> snapshots_;
   replay_rpc::Hit hit_;
-  std::map<uint32_t, trace::Event> open_calls_;  // by thread
-  bool has_set_registers_ = false;
 };
 
 // As much of the range as can be read.

@@ -1,5 +1,8 @@
+#include <sched.h>
+
 #include <deque>
 
+#include "runtime/engine/guest_memory.h"
 #include "runtime/tools/inspect/requests.h"
 #include "runtime/tools/inspect/slice.h"
 
@@ -24,6 +27,14 @@ bool is_before_instruction(const Player::Upcoming& next) {
 
 bool is_before_step(const Player::Upcoming& next) {
   return next.thread != nullptr && (is_before_instruction(next) || takes_signal(next));
+}
+
+bool makes_process(const trace::Event& call) {
+  if (call.detail != SYS_clone && call.detail != SYS_clone3)
+    return call.detail == SYS_fork || call.detail == SYS_vfork;
+  const uint64_t flags =
+      call.detail == SYS_clone ? call.args[0] : engine::read_guest<uint64_t>({call.args[0]}).value_or(0);
+  return (flags & CLONE_THREAD) == 0;
 }
 
 class Search {
@@ -63,7 +74,8 @@ class Search {
              return number == event.detail || number == replay_rpc::kAnySyscall;
            });
   }
-  void look_after_event(const Player::Upcoming& next, bool was_wanted);
+  std::optional<trace::Event> call_of(const Player::Upcoming& next) const;
+  void look_at_call(const trace::Event& event, const trace::Event& call);
   void note(const Hit& hit);
   bool has_found() const { return hit_ && !run_.scans; }
 
@@ -123,7 +135,11 @@ void Search::look_before(const Player::Upcoming& next, bool is_close_look) {
   // A debugger must know that a step is about to enter a handler.
   const bool diverts_step = criteria_.step == Step::After && is_stepper(next);
   if (diverts_step || (criteria_.signals >> ((signal - 1) & 63) & 1) != 0)
-    note({Hit::Kind::Signal, time_, tid, signal, {next.event.args[0]}});
+    note({.kind = Hit::Kind::Signal,
+          .time = time_,
+          .tid = tid,
+          .signal = signal,
+          .signal_arguments = next.event.args});
 }
 
 // `last_step` is the logical time before the last instruction or event that has passed.
@@ -136,24 +152,33 @@ void Search::look_after(const Player::Upcoming& next, LogicalTime last_step) {
   if (is_stepper(next) && is_before_step(next)) note({Hit::Kind::Step, hit.time, tid});
 }
 
-// The event may have ended the thread.
-void Search::look_after_event(const Player::Upcoming& next, bool was_wanted) {
-  const std::optional<trace::Event> call = points_.take_returned_call(next.event);
-  const auto task = player_.task_set().tasks().find(next.event.tid);
-  if (was_wanted && next.event.cause == Cause::Syscall) inquiry_.call_made(next.event);
-  if (was_wanted && call && task != player_.task_set().tasks().end()) {
-    inquiry_.call_returned(*call, static_cast<long>(task->second.thread->cpu.registers[x86::Reg::Rax]));
-    if (!run_.scans && is_caught(*call))
-      note({.kind = Hit::Kind::SyscallReturn, .time = time_, .tid = call->tid, .syscall = call->detail});
-  }
-  look_after(next, time_ - kEventDuration);
+// `call` is what the thread was in, or about to make. The event may have ended the thread.
+void Search::look_at_call(const trace::Event& event, const trace::Event& call) {
+  if (event.cause == Cause::Syscall) inquiry_.call_made(event);
+  const auto task = player_.task_set().tasks().find(event.tid);
+  if (task == player_.task_set().tasks().end() || task->second.open_call) return;
+  const auto result = static_cast<long>(task->second.thread->cpu.registers[x86::Reg::Rax]);
+  inquiry_.call_returned(call, result);
+  if (run_.scans) return;
+  if (criteria_.forks && result > 0 && makes_process(call))
+    note({.kind = Hit::Kind::Fork, .time = time_, .tid = call.tid, .child = static_cast<uint32_t>(result)});
+  if (is_caught(call))
+    note({.kind = Hit::Kind::SyscallReturn, .time = time_, .tid = call.tid, .syscall = call.detail});
+}
+
+std::optional<trace::Event> Search::call_of(const Player::Upcoming& next) const {
+  if (!is_wanted(next)) return std::nullopt;
+  const std::optional<trace::Event> call =
+      next.event.cause == Cause::Resume ? player_.task_set().tasks().find(next.event.tid)->second.open_call
+                                        : next.event;
+  return call && call->cause == Cause::Syscall ? call : std::nullopt;
 }
 
 Result<> Search::move(const Player::Upcoming& next, Room room, bool is_close_look) {
   if (is_close_look && is_before_instruction(next)) points_.before_instruction(next.thread->cpu.registers);
   // Running straight into an event is cheaper than stopping before it.
   const bool is_plain = !is_close_look && !takes_signal(next) && !is_stepper(next) && !is_caught(next.event);
-  const bool was_wanted = is_wanted(next);
+  const std::optional<trace::Event> call = call_of(next);
   if (next.thread != nullptr) inquiry_.before_move(*next.thread, time_);
   const bool applies = room.includes_event && (next.instructions == 0 || is_plain);
   const uint64_t max = is_close_look ? 1 : room.instructions;
@@ -165,7 +190,8 @@ Result<> Search::move(const Player::Upcoming& next, Room room, bool is_close_loo
   is_at_check_ = *progress == Player::Progress::AtDebugCheck;
   if (*progress == Player::Progress::Applied) {
     time_ += next.instructions + kEventDuration;
-    look_after_event(next, was_wanted);
+    if (call) look_at_call(next.event, *call);
+    look_after(next, time_ - kEventDuration);
     // The child of a fork has no position until its thread has started.
     if (const auto started = player_.has_position() ? progress : player_.advance(); !started)
       return started.error();

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include "base/clock.h"
 #include "base/text.h"
 #include "common/trace/file_store.h"
 #include "runtime/tools/snapshot/snapshot.h"
@@ -135,6 +136,15 @@ void Journal::start_thread(uint32_t serial) {
   last_speaker_ = runner_;
   append(trace::Start{run_.session.sequence++, static_cast<uint32_t>(thread.tid),
                       static_cast<uint32_t>(thread.process->pid), serial, text_of(context.name)});
+  next_time_ = 0;
+  append_time();
+}
+
+void Journal::append_time() {
+  const uint64_t now = (monotonic_time() - run_.session.start_time) / 1000;
+  if (now < next_time_) return;
+  next_time_ = now + trace::kTimeStep;
+  append(trace::Time{now});
 }
 
 void Journal::append_event(Context& context, trace::Event event) {
@@ -149,6 +159,7 @@ void Journal::append_event(Context& context, trace::Event event) {
   }
   last_speaker_ = &context;
   append(event);
+  append_time();
 }
 
 void Journal::begin(trace::Event event, std::optional<uint8_t> instruction_length) {

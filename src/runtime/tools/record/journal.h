@@ -68,6 +68,7 @@ class Journal final : public engine::WriteObserver {
   void append_event(Context& context, trace::Event event);
   void count_size();
   void renew_stream();
+  void append_time();
   bool is_guests(GuestAddr address) const;
 
   RunState& run_;
@@ -77,6 +78,7 @@ class Journal final : public engine::WriteObserver {
   uint64_t counted_size_ = 0;
   Context* runner_ = nullptr;
   const Context* last_speaker_ = nullptr;
+  uint64_t next_time_ = 0;
   alignas(64) std::array<std::byte, trace::kMaxBytes> buffer_;
 };
 

@@ -58,6 +58,8 @@ Result<> Recorder::install(guest::Machine& machine, int state_fd) {
   if (!run) return run.error();
   auto* recorder = new Recorder(**run, *machine.kernel);
   if ((*run)->session.has_chaos) recorder->chaos_ = std::make_unique<Chaos>(recorder->recording_, machine);
+  if ((*run)->session.injects_faults)
+    recorder->faults_ = std::make_unique<Faults>((*run)->session.chaos_seed << 20 | (*run)->last_stream);
   machine.kernel = recorder;
   machine.tools.push_back(recorder);
   machine.catches_fatal_signals = true;
@@ -141,7 +143,7 @@ void Recorder::stopped(Thread& thread, const engine::Stop& stop) {
   if (stop.reason == engine::Stop::Reason::Fault) {
     journal.begin({.cause = Cause::Fault,
                    .detail = static_cast<uint32_t>(stop.fault.signal),
-                   .args = {stop.fault.address.raw}});
+                   .args = {stop.fault.address.raw, 0, 0, 0, static_cast<uint32_t>(stop.fault.code)}});
   } else if (stop.reason == engine::Stop::Reason::Trap && stop.trap.kind == x86::TrapKind::Syscall) {
     begin_call(context_of(thread), stop.trap.length);
   } else if (stop.reason == engine::Stop::Reason::Trap) {
@@ -152,7 +154,9 @@ void Recorder::stopped(Thread& thread, const engine::Stop& stop) {
 }
 
 void Recorder::signal_taken(Thread& /*thread*/, const siginfo_t& info) {
-  recording_.journal.begin({.cause = Cause::Signal, .detail = static_cast<uint32_t>(info.si_signo)});
+  recording_.journal.begin({.cause = Cause::Signal,
+                            .detail = static_cast<uint32_t>(info.si_signo),
+                            .args = trace::signal_arguments(info)});
 }
 
 void Recorder::stop_handled(Thread& thread) {
@@ -348,6 +352,7 @@ void Recorder::perform(Thread& thread, Syscall& call) {
   const bool execs = is_exec(call.number) && call.origin == Syscall::Origin::Guest;
   if (context == nullptr && execs) refuse_native_program();
   if (context == nullptr || !context->has_turn) return recording_.kernel.perform(thread, call);
+  if (faults_ && faults_->inject(thread, call)) return;
   execs ? exec(*context, call) : record_syscall(recording_, *context, call);
 }
 

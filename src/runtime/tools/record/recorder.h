@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/tools/record/chaos.h"
+#include "runtime/tools/record/faults.h"
 
 namespace skidless::record {
 
@@ -36,6 +37,7 @@ class Recorder final : public guest::Tool, public guest::Kernel {
 
   Recording recording_;
   std::unique_ptr<Chaos> chaos_;
+  std::unique_ptr<Faults> faults_;
   uint32_t last_serial_ = 0;
 };
 

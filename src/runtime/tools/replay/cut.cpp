@@ -19,7 +19,31 @@ Result<> run_up_to(trace::Position position, Player& player) {
   return {};
 }
 
-Result<> write_snapshot(const trace::Cut& cut, guest::Machine& machine, const Player& player,
+Result<> write_remainder(const trace::Cut& cut, Player& player) {
+  // A thread's next event counts these instructions, which now lie before its start.
+  std::map<uint32_t, uint64_t> ahead = instructions_ahead(player);
+  trace::StreamFileWriter file(cut.directory, {player.position().stream, trace::Cut::kEpoch});
+  const Result<> read = player.skip_to_end([&](trace::Record record) {
+    if (const auto* start = std::get_if<trace::Start>(&record)) ahead.erase(start->tid);
+    if (auto* event = std::get_if<trace::Event>(&record);
+        event != nullptr && event->cause != trace::Cause::Resume)
+      event->instructions -= std::min(event->instructions, std::exchange(ahead[event->tid], 0));
+    file.append(record);
+  });
+  return read ? file.finish() : read;
+}
+
+}  // namespace
+
+std::map<uint32_t, uint64_t> instructions_ahead(const Player& player) {
+  std::map<uint32_t, uint64_t> ahead;
+  for (const auto& [tid, task] : player.task_set().tasks()) {
+    if (!task.open_call) ahead[tid] = task.thread->cpu.retired() - task.at_last_event;
+  }
+  return ahead;
+}
+
+Result<> write_snapshot(int directory, trace::Epoch epoch, guest::Machine& machine, const Player& player,
                         const snapshot::MemoryMap& map) {
   snapshot::Source source{.map = map, .sequence = player.sequence()};
   for (const auto& [tid, task] : player.task_set().tasks()) {
@@ -34,30 +58,10 @@ Result<> write_snapshot(const trace::Cut& cut, guest::Machine& machine, const Pl
       state.unborn = player.task_set().unborn_of(*thread.process);
     source.threads.push_back(std::move(state));
   }
-  trace::StreamFileWriter file(cut.directory,
-                               {player.position().stream, trace::Cut::kEpoch, StreamFile::Kind::Snapshot});
+  trace::StreamFileWriter file(directory, {player.position().stream, epoch, StreamFile::Kind::Snapshot});
   snapshot::write(machine, std::move(source), [&](const trace::Record& record) { file.append(record); });
   return file.finish();
 }
-
-Result<> write_remainder(const trace::Cut& cut, Player& player) {
-  // A thread's next event counts these instructions, which now lie before its start.
-  std::map<uint32_t, uint64_t> ahead;
-  for (const auto& [tid, task] : player.task_set().tasks()) {
-    if (!task.open_call) ahead[tid] = task.thread->cpu.retired() - task.at_last_event;
-  }
-  trace::StreamFileWriter file(cut.directory, {player.position().stream, trace::Cut::kEpoch});
-  const Result<> read = player.skip_to_end([&](trace::Record record) {
-    if (const auto* start = std::get_if<trace::Start>(&record)) ahead.erase(start->tid);
-    if (auto* event = std::get_if<trace::Event>(&record);
-        event != nullptr && event->cause != trace::Cause::Resume)
-      event->instructions -= std::min(event->instructions, std::exchange(ahead[event->tid], 0));
-    file.append(record);
-  });
-  return read ? file.finish() : read;
-}
-
-}  // namespace
 
 bool has_reached(const trace::Cut& cut, const Player& player) {
   const auto upcoming = player.has_position() ? player.upcoming() : std::nullopt;
@@ -78,7 +82,7 @@ Result<> write_cut(const trace::Cut& cut, guest::Machine& machine, Player& playe
     }
     if (auto ran = run_up_to(cut.position, player); !ran) return ran;
   }
-  const Result<> written = write_snapshot(cut, machine, player, map);
+  const Result<> written = write_snapshot(cut.directory, trace::Cut::kEpoch, machine, player, map);
   return written ? write_remainder(cut, player) : written;
 }
 

@@ -179,6 +179,25 @@ Result<> Player::skip_to_end(const std::function<void(const trace::Record&)>& ta
   return {};
 }
 
+Result<> Player::go_on_in(trace::StreamReader stream, trace::Position position,
+                          const std::map<uint32_t, uint64_t>& ahead) {
+  reader_ = std::move(stream);
+  for (events_applied_ = 0;;) {
+    const auto record = reader_.next();
+    if (!record) return record.error();
+    if ((next_ = *record) == nullptr) return reader_.nonsense("it ends before a snapshot of it");
+    if (!trace::begins_event(*next_)) continue;
+    if (events_applied_ > position.event) break;
+    events_applied_++;
+  }
+  instructions_since_ = position.instructions;
+  for (const auto& [tid, instructions] : ahead) {
+    // It wraps around, and back with the thread's next event.
+    if (ReplayTask* task = task_set_.switch_to(tid)) task->at_last_event.raw -= instructions;
+  }
+  return {};
+}
+
 Result<> Player::apply_effects() {
   // A fork can put another stream in this one's place, whose Start comes next.
   while (has_begun_) {
@@ -204,6 +223,7 @@ Result<> Player::apply_effects() {
 Result<> Player::apply(const trace::Event& /*event*/) { return {}; }
 Result<> Player::apply(const trace::Start& /*start*/) { return {}; }
 Result<> Player::apply(const trace::Text& /*text*/) { return {}; }
+Result<> Player::apply(const trace::Time& /*time*/) { return {}; }
 
 Result<> Player::apply(const trace::Registers& registers) {
   guest::Thread& thread = *task_->thread;

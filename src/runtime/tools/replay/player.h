@@ -57,6 +57,10 @@ class Player {
   uint64_t sequence() const { return sequence_; }
   // Hands over the remaining records, and applies none.
   Result<> skip_to_end(const std::function<void(const trace::Record&)>& take);
+  // It has played a snapshot that was taken at `position` of this stream, where its threads had retired so
+  // many instructions since their last events.
+  Result<> go_on_in(trace::StreamReader stream, trace::Position position,
+                    const std::map<uint32_t, uint64_t>& ahead);
   const ReplayTaskSet& task_set() const { return task_set_; }
   ReplayTaskSet& task_set() { return task_set_; }
   Memory& memory() { return memory_; }
@@ -76,6 +80,7 @@ class Player {
   Result<> apply(const trace::Event& event);
   Result<> apply(const trace::Start& start);
   Result<> apply(const trace::Text& text);
+  Result<> apply(const trace::Time& time);
   Result<> apply(const trace::Registers& registers);
   Result<> apply(const trace::Vectors& vectors);
   Result<> apply(const trace::Ticket& ticket);

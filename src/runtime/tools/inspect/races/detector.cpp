@@ -37,7 +37,9 @@ ThreadIndex RaceDetector::add_thread(ThreadIndex parent, Stamp now) {
 }
 
 void RaceDetector::synchronise(uint64_t address, Granule::Cell now, Stamp stamp) {
-  shadow_.at(address).synchronising_bytes |= now.bytes;
+  Granule& granule = shadow_.at(address);
+  granule.synchronising_bytes |= now.bytes;
+  granule.only_user = 0;
   Clock& own = threads_[now.thread];
   Clock& released = released_[address];
   if ((now.flags & LoggedAccess::kReads) != 0) join(own, released);
@@ -81,7 +83,7 @@ inline void RaceDetector::check_granule(uint64_t address, Granule::Cell now, Sta
   for (size_t index = Granule::kCells; index-- > 0;) {
     Granule::Cell& old = granule.cells[index];
     const bool is_free = old.bytes == 0 || (old.thread == now.thread
-                                                ? stands_for(now, old)
+                                                ? writes(old) == writes(now) && stands_for(now, old)
                                                 : is_covered_by(granule, index, address, now, stamp, site));
     if (!is_free) continue;
     old.bytes = 0;
@@ -90,10 +92,34 @@ inline void RaceDetector::check_granule(uint64_t address, Granule::Cell now, Sta
   if (place == Granule::kCells) place = granule.next_victim++ % Granule::kCells;
   granule.cells[place] = now;
   granule.stamps[place] = stamp;
+  const auto is_others = [&](Granule::Cell cell) { return cell.bytes != 0 && cell.thread != now.thread; };
+  const bool is_shared = granule.synchronising_bytes != 0 || std::ranges::any_of(granule.cells, is_others);
+  granule.only_user = is_shared ? 0 : now.thread + 1;
+}
+
+// Most accesses are to bytes that only this thread has used, and in this very way. That needs only a new
+// stamp.
+inline bool RaceDetector::repeats(ThreadIndex thread, const LoggedAccess& access, Stamp stamp) {
+  const uint64_t offset = access.address & kInGranule;
+  if (offset + access.size > Granule::kSize) return false;
+  Granule& granule = shadow_.at(access.address);
+  if (granule.only_user != thread + 1) return false;
+  const Granule::Cell now{thread, static_cast<uint8_t>(((1U << access.size) - 1) << offset),
+                          static_cast<uint8_t>(access.flags)};
+  for (size_t index = 0; index < Granule::kCells; index++) {
+    if (std::bit_cast<uint32_t>(granule.cells[index]) != std::bit_cast<uint32_t>(now)) continue;
+    granule.stamps[index] = stamp;
+    return true;
+  }
+  return false;
 }
 
 void RaceDetector::check(ThreadIndex thread, std::span<const LoggedAccess> accesses, Stamp first) {
   for (Stamp stamp = first; const LoggedAccess& access : accesses) {
+    if (repeats(thread, access, stamp)) [[likely]] {
+      stamp++;
+      continue;
+    }
     const uint64_t end = access.address + access.size;
     for (uint64_t at = access.address; at < end; at = (at | kInGranule) + 1) {
       const uint64_t size = std::min(end - at, Granule::kSize);

@@ -41,6 +41,7 @@ class RaceDetector {
   using Clock = std::vector<Stamp>;
 
   static void join(Clock& into, const Clock& other);
+  bool repeats(ThreadIndex thread, const LoggedAccess& access, Stamp stamp);
   void check_granule(uint64_t address, Granule::Cell now, Stamp stamp, uint32_t site);
   void synchronise(uint64_t address, Granule::Cell now, Stamp stamp);
   bool is_covered_by(const Granule& granule, size_t index, uint64_t address, Granule::Cell now, Stamp stamp,

@@ -92,8 +92,8 @@ class RaceInquiry final : public Inquiry, engine::TraceReader {
     if ((clone.flags & CLONE_VM) == 0) return;
     planned_[clone.child] = current_;
     if ((clone.flags & CLONE_VFORK) != 0) return;
-    if (tids_.size() > UINT16_MAX)
-      exit_with({.what = "cannot look for races among more than 65,536 threads"});
+    if (tids_.size() >= UINT16_MAX)
+      exit_with({.what = "cannot look for races among more than 65,535 threads"});
     planned_[clone.child] = detector_.add_thread(current_, next_ | kLastOfMove);
     tids_.push_back(0);
     if (!std::exchange(is_logging_, true)) cache_.add(log_);

@@ -29,13 +29,14 @@ struct Granule {
   std::array<Cell, kCells> cells;
   uint8_t synchronising_bytes;
   uint8_t next_victim;
+  ThreadIndex only_user;  // plus 1, or 0 if it has none or several
 };
 
 class Shadow {
  public:
   Granule& at(uint64_t address) {
     const uint64_t number = address / kRegionSize;
-    Recent& recent = recent_[number % recent_.size()];
+    Recent& recent = recent_[(number ^ number >> 10 ^ number >> 20) % recent_.size()];
     if (recent.number != number) [[unlikely]]
       recent = {number, region(number)};
     return recent.granules[address % kRegionSize / Granule::kSize];
@@ -54,7 +55,7 @@ class Shadow {
   Granule* region(uint64_t number);
 
   std::map<uint64_t, Mapping> regions_;
-  std::array<Recent, 1021> recent_;
+  std::array<Recent, 1024> recent_;
 };
 
 }  // namespace skidless::inspect
