@@ -7,6 +7,7 @@
 from __future__ import annotations
 
 import argparse
+import json
 import os
 import subprocess
 import tempfile
@@ -27,6 +28,13 @@ def timed(*command: str) -> float:
 
 def show(name: str, seconds: float, yardstick: float) -> None:
     print(f"{name:34}{seconds:7.2f} s against {yardstick:6.2f} s: {seconds / yardstick:5.2f}x", flush=True)
+
+
+def measure_second_session(skidless: str, trace: str) -> None:
+    events = json.loads(subprocess.check_output([skidless, "trace", "info", "--json", trace]))["events"]
+    seconds = [timed(skidless, "serve", trace, "--at", f"0:{events * part // 13}") for part in range(1, 13)]
+    size = sum(file.stat().st_size for file in Path(trace, "kept").iterdir()) / 2**20
+    print(f"a later session, to 12 places: at most {max(seconds):.2f} s, from {size:.0f} MiB of snapshots", flush=True)
 
 
 def measure_rejected_hits(skidless: str, trace: str) -> None:
@@ -56,10 +64,12 @@ def main() -> None:
             show(f"debug --at end, {mebibytes} MiB",
                  timed(args.skidless, "debug", trace, "--at", "end", "--", "-nx", "-batch"),
                  replay)
+        measure_second_session(args.skidless, trace)
         measure_rejected_hits(args.skidless, trace)
         for question in ("calls report", "line report tenth", "writes milestone", "heap 0x1234", "output done",
                          "races"):
-            show(f"query {question}", timed(args.skidless, "query", trace, *question.split()), replay)
+            show(f"query {question}",
+                 timed(args.skidless, "query", trace, *question.split()), replay)
 
 
 if __name__ == "__main__":

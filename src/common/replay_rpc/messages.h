@@ -104,6 +104,11 @@ struct Begin {
   static auto fields(auto& r) { return std::tie(r.streams, r.first_time); }
 };
 
+// Whether code with this path is neither installed nor generated.
+inline bool is_own_code(std::string_view path) {
+  return path.starts_with('/') && !path.starts_with("/usr/") && !path.starts_with("/lib");
+}
+
 // A part of the answer to an inquiry.
 struct Finding {
   // An update reads and writes in one instruction, without a lock.
@@ -118,7 +123,7 @@ struct Finding {
   // An access in a race has no position at first. It comes after so many others, from this time on.
   LogicalTime time = 0;
   uint32_t accesses_before = 0;
-  bool is_own = false;  // its code is neither installed nor generated
+  bool is_own = false;
 
   static auto fields(auto& r) {
     return std::tie(r.kind, r.tid, r.position, r.range, r.bytes, r.fd, r.time, r.accesses_before, r.is_own);
@@ -155,10 +160,11 @@ struct Ran {
   std::vector<Hit> hits;  // a scan's last ones, in order
   std::vector<Finding> findings;
   uint64_t page_faults = 0;
+  uint64_t user_nanoseconds = 0;
   uint64_t system_nanoseconds = 0;
 
   static auto fields(auto& r) {
-    return std::tie(r.now, r.hit, r.is_over, r.output, r.hits, r.findings, r.page_faults,
+    return std::tie(r.now, r.hit, r.is_over, r.output, r.hits, r.findings, r.page_faults, r.user_nanoseconds,
                     r.system_nanoseconds);
   }
 };

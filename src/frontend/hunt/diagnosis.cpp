@@ -137,7 +137,8 @@ Result<uint32_t> find_lost_update(const std::string& trace, const std::function<
   if (!histories) return histories.error();
   Patience patience(may_go_on);
   for (const debug::ProcessHistory& history : *histories) {
-    if (history.threads == 1) continue;
+    const auto is_own = [](const auto& file) { return replay_rpc::is_own_code(file.first); };
+    if (history.threads == 1 || std::ranges::none_of(history.files, is_own)) continue;
     debug::Timeline timeline(
         history, [&](int socket) { return replay->start_inspected(socket); }, 0);
     const auto arrival = timeline.go_to(history.spans.back().first, patience);

@@ -14,7 +14,7 @@ class Query : public Subcommand {
  public:
   Syntax syntax() override {
     std::vector<Option> options = options_.options();
-    options[0] = {"QUESTION", "",
+    options[0] = {"QUESTION", "[DIR] KIND",
                   "calls FUNCTION, line LINE EXPRESSION..., writes VARIABLE, heap ADDRESS, output TEXT, "
                   "races or ending",
                   &words_};

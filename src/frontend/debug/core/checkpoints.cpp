@@ -20,9 +20,9 @@ constexpr Seconds kMaxInterval = 400ms;
 constexpr Seconds kMinWantedInterval = 300us;
 // The replay runs this many times as long as a checkpoint costs it, before it takes the next.
 constexpr double kRunPerCost = 8;
-constexpr double kCreditPerRun = 0.4;
+constexpr double kCreditPerRun = 0.3;
 constexpr Seconds kFirstCredit = 100ms;
-constexpr Seconds kLeastPerFault = 2us;
+constexpr Seconds kLeastPerFault = 3us;
 // With fewer, the kernel's time says little of one.
 constexpr uint64_t kTellingFaults = 500;
 // What the process writes before it comes to rest.
@@ -78,10 +78,11 @@ Result<> Checkpoints::add_lasting(ReplayProcess& replay_process, const replay_rp
   return add(replay_process, moment, clock, Kind::Lasting);
 }
 
-Seconds Checkpoints::account_for(const replay_rpc::Ran& ran, Seconds taken) {
+Seconds Checkpoints::account_for(const replay_rpc::Ran& ran) {
   const uint64_t copied = std::min(ran.page_faults, shared_pages_);
   shared_pages_ -= copied;
-  const Seconds in_kernel = std::min<Seconds>(taken, std::chrono::nanoseconds(ran.system_nanoseconds));
+  const Seconds in_kernel = std::chrono::nanoseconds(ran.system_nanoseconds);
+  const Seconds taken = in_kernel + std::chrono::nanoseconds(ran.user_nanoseconds);
   if (copied >= kTellingFaults)
     per_fault_ = std::max(kLeastPerFault, (7 * per_fault_ + in_kernel / ran.page_faults) / 8);
   const Seconds copying = std::min(in_kernel, per_fault_ * copied);

@@ -40,8 +40,8 @@ class Checkpoints {
   // For a process that has not got there by a replay.
   Result<> add_lasting(ReplayProcess& replay_process, const replay_rpc::Moment& moment, Seconds clock);
   uint64_t budget() const { return budget_; }
-  // A run has `taken` so long. Returns what it would have taken without checkpoints.
-  Seconds account_for(const replay_rpc::Ran& ran, Seconds taken);
+  // Returns the CPU time that the run would have taken without checkpoints.
+  Seconds account_for(const replay_rpc::Ran& ran);
   // What the last has cost the replay that it was copied from.
   Seconds last_cost() const { return fork_time_ + fault_time_; }
   // Keeps a copy of `replay_process` if that is worth its cost. A caller that expects to come back from just

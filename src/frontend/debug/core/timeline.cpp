@@ -118,14 +118,13 @@ Result<Arrival> Timeline::enter(size_t span, ReplayObserver& observer) {
 
 Result<Arrival> Timeline::play(const replay_rpc::Run& run, ReplayObserver& observer) {
   while (true) {
-    const auto started = std::chrono::steady_clock::now();
     const auto ran = cursor_ ? cursor_->ask(run) : Error{.what = "the replay has failed"};
     if (!ran) {
       cursor_.reset();
       return ran.error();
     }
     const Checkpoint& passed = checkpoints_.before(ran->now.time);
-    const Seconds taken = checkpoints_.account_for(*ran, std::chrono::steady_clock::now() - started);
+    const Seconds taken = checkpoints_.account_for(*ran);
     clock_ = passed.moment.time > here_.time ? passed.clock : clock_ + taken;
     here_ = ran->now;
     if (!ran->output.empty()) observer.print(ran->output);
@@ -160,12 +159,11 @@ Result<Arrival> Timeline::inquire(const replay_rpc::Request& inquiry, size_t lim
   const replay_rpc::Run run{
       .last_position = history_.spans[span_].last, .criteria = {.pid = history_.pid}, .inquires = true};
   for (bool is_over = false; !is_over && findings.size() < limit;) {
-    const auto started = std::chrono::steady_clock::now();
     const auto ran = process.ask(run);
     if (!ran) return ran.error();
     findings.insert(findings.end(), ran->findings.begin(), ran->findings.end());
     if (std::holds_alternative<replay_rpc::FindBlocks>(inquiry)) {
-      clock += checkpoints_.account_for(*ran, std::chrono::steady_clock::now() - started);
+      clock += checkpoints_.account_for(*ran);
       checkpoints_.consider(process, ran->now, clock, false);
     }
     if (!lets_go_on(observer, ran->now)) return Arrival{Cause::Interrupt};

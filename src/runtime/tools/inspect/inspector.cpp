@@ -27,14 +27,17 @@ using replay_rpc::Done;
 
 struct Usage {
   uint64_t page_faults;
+  uint64_t user_nanoseconds;
   uint64_t system_nanoseconds;
 };
 
 Usage usage_so_far() {
   rusage usage{};
   sys::call(SYS_getrusage, RUSAGE_SELF, &usage);
-  return {static_cast<uint64_t>(usage.ru_minflt),
-          static_cast<uint64_t>(usage.ru_stime.tv_sec * 1'000'000 + usage.ru_stime.tv_usec) * 1000};
+  const auto nanoseconds = [](timeval time) {
+    return static_cast<uint64_t>(time.tv_sec * 1'000'000 + time.tv_usec) * 1000;
+  };
+  return {static_cast<uint64_t>(usage.ru_minflt), nanoseconds(usage.ru_utime), nanoseconds(usage.ru_stime)};
 }
 
 uint64_t size_of(const replay::Memory::Copies& copies) {
@@ -206,6 +209,7 @@ Result<replay_rpc::Ran> Inspector::answer(const replay_rpc::Run& run) {
   const Usage after = usage_so_far();
   ran->output = std::exchange(output_, {});
   ran->page_faults = after.page_faults - before.page_faults;
+  ran->user_nanoseconds = after.user_nanoseconds - before.user_nanoseconds;
   ran->system_nanoseconds = after.system_nanoseconds - before.system_nanoseconds;
   return ran;
 }

@@ -96,7 +96,8 @@ def hits_of(location: str) -> Generator[bool, None, None]:
     """Runs the whole process. At each stop, says whether that is at the location, or else at another breakpoint."""
     go_to("start")
     stops: list[Any] = []
-    point = gdb.Breakpoint(location, internal=True)
+    # At an internal one, gdb would hide the frame of an inlined call.
+    point = gdb.Breakpoint(location)
     gdb.events.stop.connect(stops.append)
     try:
         for count in itertools.count():

@@ -38,8 +38,7 @@ uint16_t AccessLog::flags_of(const engine::Instruction& instruction,
                              const x86::MemoryOperand& operand) const {
   uint16_t flags = (operand.reads ? LoggedAccess::kReads : 0) | (operand.writes ? LoggedAccess::kWrites : 0);
   const std::string_view path = files_.path_at(instruction.pc);
-  if (path.starts_with('/') && !path.starts_with("/usr/") && !path.starts_with("/lib"))
-    flags |= LoggedAccess::kIsOwn;
+  if (replay_rpc::is_own_code(path)) flags |= LoggedAccess::kIsOwn;
   if (!is_system_library(path) && !is_masked(instruction.encoding()))
     return flags | (instruction.is_atomic ? LoggedAccess::kIsAtomic : 0);
   // A count of its own, such as that of the threads, would order each thread after all that have ended.
