@@ -80,9 +80,10 @@ Result<Ending> GdbOption::call(DebugOptions& options, std::string_view script, s
   Plan plan{script.empty() ? "" : as_module("dap", script), {}, Fd(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3))};
   if (!plan.output) return Error{.what = "cannot answer", .cause = "stdout is closed", .remedy = "open it"};
   // The call ends gdb. If that gets any further, it has no Python, or too old a one.
-  plan.arguments = {"-nx", "-batch",
-                    "-ex", fmt::format("python {}({}, {})", function, arguments, plan.output.get()),
-                    "-ex", fmt::format("quit {}", kOwnErrorStatus)};
+  plan.arguments = {"-nx",  "-batch",
+                    "-iex", "set suppress-cli-notifications on",
+                    "-ex",  fmt::format("python {}({}, {})", function, arguments, plan.output.get()),
+                    "-ex",  fmt::format("quit {}", kOwnErrorStatus)};
   return run(options, plan);
 }
 

@@ -118,7 +118,7 @@ TEST_F(Hunt, SaysWhenTheScheduleIsNotToBlame) {
 
 TEST_F(Hunt, InjectsWhatAKernelMayDo) {
   for (const int is_fixed : {0, 1}) {
-    const std::string program = compile_bug("careless_calls", is_fixed != 0 ? "-DFIXED" : "");
+    const std::string program = compile_bug("faults/careless_calls", is_fixed != 0 ? "-DFIXED" : "");
     for (const char* fault : {"read", "write", "eintr", "wake-up"}) {
       const Outcome outcome =
           hunt({"--faults", "--seeds", is_fixed != 0 ? "1-30" : "1-200", "-j4"}, {program, fault});
