@@ -4,6 +4,8 @@
 // wrong with one only makes a move slower.
 #pragma once
 
+#include <memory>
+
 #include "frontend/debug/core/checkpoints.h"
 #include "frontend/debug/core/survey.h"
 
