@@ -13,8 +13,9 @@ std::string info_json(const trace::Directory& directory, const Survey& survey);
 
 // Each is one line, without its end.
 std::string entry_heading();
-std::string entry_text(const Entry& entry);
-std::string entry_json(const Entry& entry);
+// `place` names the code at its pc, or is empty.
+std::string entry_text(const Entry& entry, const std::string& place);
+std::string entry_json(const Entry& entry, const std::string& place);
 
 // A row for each of these traces.
 std::string traces_text(const std::vector<std::string>& paths);

@@ -33,9 +33,35 @@ class ChoiceTest(Case):
         recording = record("sh", "-c", f"/bin/true; '{build('overwrite')}' self 2>/dev/null; exit 0")
         self.assertRegex(debug(recording, ["break fill", "continue"]), r"Breakpoint 1, fill \(")
 
+    def test_a_name_chooses_and_other_crashes_are_told(self) -> None:
+        recording = record("sh", "-c", f"'{build('overwrite')}' self; '{build('overwrite')}' jit; '{build('stores')}'")
+        self.assert_in_order(debug(recording, []), r"overwrite self\), which crashed", r"overwrite jit\) crashed too")
+        self.assertIn("stores.c", debug(recording, ["break main", "continue"], "-p", "stores"))
+        self.assertRegex(run(SKIDLESS, "trace", "info", recording.path).stdout, "SIGSEGV +/.*/overwrite jit\n")
+
+    def test_events_are_filtered_and_named(self) -> None:
+        recording = record("sh", "-c", f"echo hello; cat /no/such/file; '{build('overwrite')}' self")
+
+        def events(*options: str) -> list[str]:
+            return run(SKIDLESS, "trace", "events", recording.path, *options).stdout.splitlines()[1:]
+
+        self.assertRegex(events("-p", "sh", "-e", "write")[0], r'write\(1, "hello\\x0a", 6\) = 6')
+        failed = events("-p", "cat", "-e", "open,openat", "--failed")
+        self.assertIn('"/no/such/file"', "".join(failed))
+        self.assertTrue(all("= -1 E" in line for line in failed))
+        fault, = events("-e", "SIGSEGV")
+        self.assertIn(f"in main (overwrite.c:{line_of('overwrite', 'crashes')})", fault)
+        self.assertEqual(run(SKIDLESS, "trace", "events", recording.path, "-e", "opne").returncode, 125)
+
+    def test_events_have_times(self) -> None:
+        lines = run(SKIDLESS, "trace", "events", record("sleep", "0.2").path, "-e", "clock_nanosleep,exit_group")
+        before, after = (float(line.split()[1]) for line in lines.stdout.splitlines()[1:])
+        self.assertGreater(before, 0)
+        self.assertGreater(after - before, 0.19)
+
     def test_mistakes_are_named(self) -> None:
         for options, named in [
-            (["-p", "1"], "no such process"), (["-p", "x"], "no process id"), (["--at", "middle"], "no position"),
+            (["-p", "1"], "no such process"), (["-p", "x"], "no such process"), (["--at", "middle"], "no position"),
             (["--at", "7:0"], "no process stands there"), (["--at", "0:0+999999999"], "nearest position"),
             (["--checkpoint-memory", "much"], "512M"), (["--listen", "99999"], "65535"),
             (["--listen", str(DIRECTORY)], "in use"),
@@ -79,7 +105,8 @@ class ListeningTest(Case):
 
 class ProcessesTest(Case):
     def at_the_end(self, *options: str) -> Client:
-        return Client(self.start(SKIDLESS, "serve", record(build("busy"), "60").path, "--at", "end", *options))
+        return Client(self.start(SKIDLESS, "serve", record(build("busy"), "60").path, "--at", "end",
+                                 "--snapshot-space", "0", *options))
 
     def test_none_is_left_when_the_debugger_goes_in_mid_move(self) -> None:
         client = self.at_the_end()
@@ -91,7 +118,7 @@ class ProcessesTest(Case):
     def test_none_is_left_when_gdb_or_skidless_is_killed(self) -> None:
         for victim in ("gdb", "skidless"):
             session = self.start(SKIDLESS, "debug", record(build("busy"), "60").path, "--at", "end", "--gdb", GDB,
-                                 "--", "-nx", "-ex", r"echo ready\n")
+                                 "--snapshot-space", "0", "--", "-nx", "-ex", r"echo ready\n")
             assert session.stdout
             next(line for line in session.stdout if b"ready" in line)
             processes = children_of(session.pid)
@@ -124,6 +151,31 @@ class ProcessesTest(Case):
         client = self.at_the_end("--checkpoint-memory", f"{budget}M")
         self.assertRegex(client.monitor("checkpoints"), rf"^\d+ checkpoints take \d+ MiB of {budget} MiB")
         self.assertLessEqual(megabytes(client), budget + the_replay_itself)
+
+
+class SnapshotsTest(Case):
+    def test_a_later_session_begins_from_a_kept_snapshot(self) -> None:
+        recording = record(build("slow"))
+        kept = Path(recording.path, "kept")
+
+        def state_at_the_end(*options: str) -> tuple[list[str], int]:
+            output = debug(recording, ["monitor checkpoints", "when", "print sums[5]", "watch rounds",
+                                       "reverse-continue", "when", "print sums[9]", "print $_inferior_thread_count"],
+                           "--at", "end", *options)
+            self.assertIn("ends a round", output)
+            return re.findall(r"^(?:0:|\$).*", output, re.MULTILINE), int(re.findall(r"(\d+) checkpoints", output)[0])
+
+        state, checkpoints = state_at_the_end("--snapshot-space", "2G")
+        snapshots = list(kept.glob("*.snapshot"))
+        self.assertNotEqual(snapshots, [])
+        later_state, later_checkpoints = state_at_the_end()
+        self.assertEqual(later_state, state)
+        self.assertLess(later_checkpoints, checkpoints)
+        for snapshot in snapshots:
+            snapshot.write_bytes(snapshot.read_bytes()[:-9])
+        self.assertEqual(state_at_the_end("--snapshot-space", "0")[0], state)
+        self.assertLess(len(list(kept.glob("*.snapshot"))), len(snapshots))
+        self.assertEqual(run(SKIDLESS, "trace", "rm", recording.path).returncode, 0)
 
 
 def started_at(pid: int) -> tuple[int, int]:

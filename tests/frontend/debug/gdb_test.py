@@ -9,7 +9,8 @@ import tempfile
 import unittest
 from pathlib import Path
 
-from support import DIRECTORY, GDB, SKIDLESS, Case, build, debug, debug_command, line_of, record, record_tour, run
+from support import (DIRECTORY, GDB, SKIDLESS, Case, Recording, build, debug, debug_command, line_of, record,
+                     record_tour, run)
 
 # Without it, gdb knows neither the registers of AVX nor the names of threads.
 HAS_XML = "--with-expat" in run(GDB, "--configuration").stdout
@@ -22,6 +23,10 @@ def at(program: str, comment: str) -> str:
 
 def place(comment: str) -> str:
     return f"tour.c:{line_of('tour', comment)}"
+
+
+def pid_of(recording: Recording) -> int:
+    return int(json.loads(run(SKIDLESS, "trace", "info", "--json", recording.path).stdout)["streams"][0]["pid"])
 
 
 class CulpritTest(Case):
@@ -157,6 +162,77 @@ class TourTest(Case):
         next(line for line in session.stderr if b"through the recording" in line)
         os.killpg(session.pid, signal.SIGINT)
         self.assertIn(b"SIGINT", session.communicate()[0])
+
+
+class DailyUseTest(Case):
+    def test_a_rebuilt_program_has_pretty_printers_and_opens_quietly(self) -> None:
+        directory = Path(tempfile.mkdtemp(dir=DIRECTORY))
+        (directory / "a.cpp").write_text("#include <vector>\nint main() { std::vector v{1, 2}; __builtin_trap(); }")
+        run("c++", "-g", "-std=c++17", "-o", directory / "a", directory / "a.cpp")
+        recording = record(str(directory / "a"))
+        shutil.copy("/bin/true", directory / "a")
+        output = run(SKIDLESS, "debug", recording.path, "--at", "end", "--gdb", GDB, "--", "-nx", "-ex",
+                     "print v").stdout
+        self.assert_in_order(output, "a is not the recorded file", r"std::vector of length 2, capacity 2 = \{1, 2\}")
+        self.assertLessEqual(output.split("$1")[0].count("\n"), 4, output)
+
+    def test_an_unfinished_call_leads_to_its_own_thread(self) -> None:
+        recording = record(build("sharing", "-w"))
+        events = json.loads(run(SKIDLESS, "trace", "events", "--json", recording.path).stdout)["events"]
+        calls = [event for event in events if "<unfinished" in event["text"]][:4]
+        asks = ["python print('at', gdb.selected_thread().ptid[1], gdb.selected_frame().pc())"]
+        output = debug(recording,
+                       asks + [each for call in calls[1:] for each in (f"monitor goto {call['position']}", *asks)],
+                       "--at", calls[0]["position"])
+        self.assertEqual(re.findall("^at .*", output, re.MULTILINE),
+                         [f"at {call['tid']} {call['pc'] + 2}" for call in calls])
+
+    def test_hits_that_gdb_passes_are_the_same_both_ways(self) -> None:
+        note = ("python class P(gdb.Breakpoint): stop = lambda _: print('hit', gdb.selected_thread().ptid[1], "
+                "*map(gdb.parse_and_eval, ['own', 'round', '(int)neighbours[own]']))")
+        for point, values in (("'visit'", 600), ("'neighbours', gdb.BP_WATCHPOINT", 594)):
+            output = debug(record(build("sharing", "-w")), [note, "tbreak main", "continue", f"python P({point})",
+                                                            "continue", r"echo turn\n", "reverse-continue"])
+            forward, backward = (re.findall(r"^hit \d+ \d+ \d+" + (".*" if values == 600 else ""), half, re.MULTILINE)
+                                 for half in output.split("turn\n"))
+            self.assertEqual(len(forward), values, output[:2000])
+            self.assertEqual(forward, backward[::-1])
+
+    def test_a_call_prints_at_once_though_stdout_was_a_pipe(self) -> None:
+        output = debug(record_tour(), [f"break {place('sum')}", "continue", 'call (void)printf("%d apples", 6 * 7)'])
+        self.assertIn("42 apples", output)
+
+    def test_catches_system_calls_and_execs(self) -> None:
+        output = debug(record("env", build("shop", "-w")), [
+            "catch exec", "continue", "catch syscall pipe2 write", "continue", "continue", "continue", "continue",
+            "print $rax", "reverse-continue", "reverse-continue"])
+        self.assert_in_order(output, r"exec'd .*shop", "call to syscall pipe2", "returned from syscall pipe2",
+                             "call to syscall write", "returned from syscall write", r"\$1 = 4",
+                             "call to syscall write",
+                             "call to syscall pipe2")
+
+
+class FamilyTest(Case):
+    def test_catches_a_fork_and_follows_either_side(self) -> None:
+        recording = record(build("family"), build("stores"))
+        first, second, _ = re.findall(r"^\d+$", recording.output, re.MULTILINE)
+        output = debug(recording, ["break abort", "catch fork", "continue", "continue", "set follow-fork-mode child",
+                                   "continue", "print child_number", "continue", "reverse-continue",
+                                   "reverse-continue"],
+                       "-p", str(pid_of(recording)))
+        self.assert_in_order(output, f"forked process {first}", f"forked process {second}", "Breakpoint 1", r"\$1 = 2",
+                             "SIGABRT", "Breakpoint 1", "history")
+
+    def test_follows_a_shell_into_its_program(self) -> None:
+        recording = record("sh", "-c", f"'{build('overwrite')}' self; true")
+        output = debug(recording, ["set follow-fork-mode child", "continue", "backtrace"], "-p", str(pid_of(recording)))
+        self.assert_in_order(output, "executing new program: .*overwrite", "SIGSEGV", "main .*overwrite.c")
+
+    def test_siginfo_has_the_code_and_the_sender(self) -> None:
+        output = debug(record_tour(), ["continue", "print $_siginfo.si_code", "info inferiors",
+                                       "print $_siginfo._sifields._kill.si_pid"])
+        self.assertRegex(output, r"(?s)\$1 = -6.*process (\d+) .*\$2 = \1\n")
+        self.assertIn("$1 = 1", debug(record(build("overwrite"), "self"), ["continue", "print $_siginfo.si_code"]))
 
 
 class EditorTest(Case):

@@ -19,11 +19,20 @@ size_t workers() {
   return std::min<size_t>(CPU_COUNT(&allowed), kMaxWorkers);
 }
 
+// Each slice has kept its own last ones, and two can have a hit at the time where they meet.
+void append_hits(std::vector<replay_rpc::Hit>& hits, std::span<const replay_rpc::Hit> more, size_t most) {
+  for (const replay_rpc::Hit& hit : more) {
+    if (hits.empty() || hits.back().time != hit.time) hits.push_back(hit);
+    if (hit.supersedes(hits.back())) hits.back() = hit;
+  }
+  hits.erase(hits.begin(), hits.end() - static_cast<ptrdiff_t>(std::min(hits.size(), most)));
+}
+
 }  // namespace
 
-ReverseScan::ReverseScan(Checkpoints& checkpoints, replay_rpc::Run run, replay_rpc::LogicalTime origin,
+ReverseScan::ReverseScan(Restorer restore, replay_rpc::Run run, replay_rpc::LogicalTime origin,
                          const replay_rpc::Moment& from)
-    : checkpoints_(checkpoints), run_(std::move(run)), origin_(origin), from_(from.time), frontier_(from) {
+    : restore_(std::move(restore)), run_(std::move(run)), origin_(origin), from_(from.time), frontier_(from) {
   run_.scans = true;
 }
 
@@ -34,7 +43,7 @@ Result<> ReverseScan::add_stretches() {
     const replay_rpc::LogicalTime end = stretches_.empty() ? frontier_.time : stretches_.back().start.time;
     if (end == origin_ || std::ranges::any_of(stretches_, [](const Stretch& each) { return bool{each.hit}; }))
       break;
-    auto restored = checkpoints_.restore(end - std::min(end - origin_, 1 + (from_ - end) / kPartOfTheWay));
+    auto restored = restore_(end - std::min(end - origin_, 1 + (from_ - end) / kPartOfTheWay));
     if (!restored) return restored.error();
     stretches_.push_back({std::move(restored->replay_process), restored->moment, end});
   }
@@ -52,6 +61,7 @@ Result<> ReverseScan::play_stretches() {
     if (!ran) return ran.error();
     if (ran->hit.supersedes(stretch.hit)) stretch.hit = ran->hit;
     stretch.is_over = ran->is_over;
+    append_hits(stretch.hits, ran->hits, run_.kept_hits);
   }
   return {};
 }

@@ -11,13 +11,17 @@ namespace skidless::debug {
 
 class ReverseScan {
  public:
-  ReverseScan(Checkpoints& checkpoints, replay_rpc::Run run, replay_rpc::LogicalTime origin,
+  using Restorer = std::function<Result<Checkpoints::Restored>(replay_rpc::LogicalTime)>;
+
+  ReverseScan(Restorer restore, replay_rpc::Run run, replay_rpc::LogicalTime origin,
               const replay_rpc::Moment& from);
 
   // Works for a few milliseconds, and returns whether it is over.
   Result<bool> go_on();
   // Once it is over. There is none if it has come to the origin.
   const replay_rpc::Hit& hit() const { return hit_; }
+  // That and some before it, in order, if the run keeps hits.
+  std::vector<replay_rpc::Hit> take_hits() { return std::move(stretches_.front().hits); }
   // There is no hit from here on.
   const replay_rpc::Moment& frontier() const { return frontier_; }
 
@@ -28,12 +32,13 @@ class ReverseScan {
     replay_rpc::LogicalTime end;
     replay_rpc::Hit hit;
     bool is_over = false;
+    std::vector<replay_rpc::Hit> hits;
   };
 
   Result<> add_stretches();
   Result<> play_stretches();
 
-  Checkpoints& checkpoints_;
+  Restorer restore_;
   replay_rpc::Run run_;
   replay_rpc::LogicalTime origin_;
   replay_rpc::LogicalTime from_;

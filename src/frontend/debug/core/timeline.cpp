@@ -22,15 +22,10 @@ constexpr LogicalTime kTooNearForCheckpoint = 50'000;
 constexpr uint64_t kMaxUndoable = 48;
 // A step back may replay this much.
 constexpr Seconds kShortWay = 5ms;
+constexpr Seconds kWorthLoading = 500ms;
 constexpr Seconds kMaxPreparation = 200ms;
 // gdb goes on from most stops by itself, so a run may grow by only this part.
 constexpr double kPreparationPerRun = 0.25;
-
-class SilentObserver final : public ReplayObserver {
- public:
-  bool lets_go_on(trace::Position /*position*/, double /*fraction*/) override { return true; }
-  void print(std::string_view /*bytes*/) override {}
-};
 
 bool is_cut_short(const Result<Arrival>& arrival) { return !arrival || arrival->cause == Cause::Interrupt; }
 
@@ -50,11 +45,31 @@ Result<Place> parse_place(std::string_view text) {
                .remedy = "give start, end, or a position such as 0:12+345"};
 }
 
-Timeline::Timeline(ProcessHistory history, Launcher launcher, uint64_t checkpoint_budget)
+Timeline::Timeline(ProcessHistory history, Launcher launcher, uint64_t checkpoint_budget, KeptSnapshots kept)
     : history_(std::move(history)),
       launcher_(std::move(launcher)),
       checkpoints_(checkpoint_budget),
+      kept_(std::move(kept)),
       origins_(history_.spans.size()) {}
+
+void Timeline::change_process(ProcessHistory history) {
+  *this = Timeline(std::move(history), launcher_, checkpoints_.budget(), std::move(kept_));
+}
+
+void Timeline::load_kept(LogicalTime time, trace::Position position) {
+  const KeptSnapshots::Snapshot* snapshot =
+      kept_.last_before(history_.spans[span_], time - origin_, position);
+  if (snapshot == nullptr || checkpoints_.is_off()) return;
+  const Checkpoint& nearest = checkpoints_.before(std::min(time, checkpoints_.before(position).moment.time));
+  const Seconds clock = snapshot->clock;
+  const bool is_on_the_way = cursor_ && here_.time <= time && here_.position <= position;
+  if (origin_ + snapshot->resume.time <= nearest.moment.time ||
+      clock - std::max(nearest.clock, is_on_the_way ? clock_ : Seconds()) < kWorthLoading)
+    return;
+  auto process = ReplayProcess::launch(launcher_);
+  const auto moment = process ? kept_.load(*snapshot, origin_, *process) : process.error();
+  if (moment) std::ignore = checkpoints_.add_lasting(*process, *moment, clock);
+}
 
 bool Timeline::lets_go_on(ReplayObserver& observer, const replay_rpc::Moment& moment) const {
   const auto length = static_cast<double>(history_.spans[span_].duration + 1);
@@ -103,31 +118,64 @@ Result<Arrival> Timeline::enter(size_t span, ReplayObserver& observer) {
 
 Result<Arrival> Timeline::play(const replay_rpc::Run& run, ReplayObserver& observer) {
   while (true) {
-    const auto started = std::chrono::steady_clock::now();
     const auto ran = cursor_ ? cursor_->ask(run) : Error{.what = "the replay has failed"};
     if (!ran) {
       cursor_.reset();
       return ran.error();
     }
     const Checkpoint& passed = checkpoints_.before(ran->now.time);
-    clock_ = passed.moment.time > here_.time ? passed.clock
-                                             : clock_ + Seconds(std::chrono::steady_clock::now() - started);
+    const Seconds taken = checkpoints_.account_for(*ran);
+    clock_ = passed.moment.time > here_.time ? passed.clock : clock_ + taken;
     here_ = ran->now;
     if (!ran->output.empty()) observer.print(ran->output);
     if (cursor_) checkpoints_.consider(*cursor_, here_, clock_, false);
+    if (cursor_) kept_.consider(*cursor_, history_.spans[span_], here_, here_.time - origin_, clock_);
     if (ran->hit) return Arrival{Cause::Hit, ran->hit};
     if (ran->is_over) return Arrival{};
     if (!lets_go_on(observer, here_)) return Arrival{Cause::Interrupt};
   }
 }
 
+Result<> Timeline::come_near(LogicalTime time) {
+  drop_cursor_if_undone();
+  load_kept(time, history_.spans[span_].last);
+  const bool is_near = cursor_ && here_.time <= time && here_.time >= checkpoints_.before(time).moment.time;
+  return is_near ? Result<>() : restore(time);
+}
+
+Result<Arrival> Timeline::seek_once(LogicalTime time, ReplayObserver& observer) {
+  if (const auto restored = come_near(time); !restored) return restored.error();
+  return play({.last_time = time, .last_position = history_.spans[span_].last}, observer);
+}
+
+// What a look for races adds to the process cannot be taken away, so no checkpoint may come of it.
+Result<Arrival> Timeline::inquire(const replay_rpc::Request& inquiry, size_t limit, Findings& findings,
+                                  ReplayObserver& observer) {
+  auto restored = checkpoints_.restore(origin_);
+  if (!restored) return restored.error();
+  auto& [process, moment, clock] = *restored;
+  process.send(inquiry);
+  if (const auto begun = process.receive<replay_rpc::Done>(); !begun) return begun.error();
+  const replay_rpc::Run run{
+      .last_position = history_.spans[span_].last, .criteria = {.pid = history_.pid}, .inquires = true};
+  for (bool is_over = false; !is_over && findings.size() < limit;) {
+    const auto ran = process.ask(run);
+    if (!ran) return ran.error();
+    findings.insert(findings.end(), ran->findings.begin(), ran->findings.end());
+    if (std::holds_alternative<replay_rpc::FindBlocks>(inquiry)) {
+      clock += checkpoints_.account_for(*ran);
+      checkpoints_.consider(process, ran->now, clock, false);
+    }
+    if (!lets_go_on(observer, ran->now)) return Arrival{Cause::Interrupt};
+    is_over = ran->is_over;
+  }
+  return Arrival{};
+}
+
 // Whoever goes back to a logical time is likely to go on back from there. So this leaves a ladder of
 // checkpoints.
 Result<Arrival> Timeline::seek(LogicalTime time, ReplayObserver& observer) {
-  drop_cursor_if_undone();
-  if (!cursor_ || here_.time > time || here_.time < checkpoints_.before(time).moment.time) {
-    if (const auto restored = restore(time); !restored) return restored.error();
-  }
+  if (const auto restored = come_near(time); !restored) return restored.error();
   replay_rpc::Run run{.last_position = history_.spans[span_].last};
   for (LogicalTime left = time - here_.time; left > 0;) {
     left = left > kTooNearForCheckpoint ? left / kLadderRatio : 0;
@@ -140,6 +188,7 @@ Result<Arrival> Timeline::seek(LogicalTime time, ReplayObserver& observer) {
 
 Result<Arrival> Timeline::seek(trace::Position position, ReplayObserver& observer) {
   drop_cursor_if_undone();
+  load_kept(UINT64_MAX, position);
   const LogicalTime nearest = checkpoints_.before(position).moment.time;
   if (!cursor_ || here_.position > position || here_.time < nearest) {
     if (const auto restored = restore(nearest); !restored) return restored.error();
@@ -150,7 +199,7 @@ Result<Arrival> Timeline::seek(trace::Position position, ReplayObserver& observe
 void Timeline::prepare_way_back(Seconds affordable) {
   if (affordable < kShortWay || here_.time == origin_ || checkpoints_.is_off()) return;
   const Seconds way = clock_ - checkpoints_.before(here_.time - 1).clock;
-  if (way > kShortWay && way <= std::min(affordable, kMaxPreparation)) {
+  if (way > kShortWay && way + checkpoints_.last_cost() <= std::min(affordable, kMaxPreparation)) {
     auto kept = std::tuple(std::exchange(cursor_, std::nullopt), here_, clock_);
     SilentObserver silent;
     std::ignore = seek(here_.time - 1, silent);
@@ -193,8 +242,9 @@ Result<Arrival> Timeline::go_to_position(trace::Position position, ReplayObserve
   if (span != span_ || !has_stood) {
     if (auto entered = enter(span, observer); is_cut_short(entered)) return entered;
   }
-  if (auto arrival = seek(position, observer); is_cut_short(arrival) || here_.position == position)
-    return arrival;
+  if (auto arrival = seek(position, observer); is_cut_short(arrival)) return arrival;
+  // Whoever goes to a call means the thread that made it, though another may run next.
+  if (here_.position == position) return Arrival{.hit = {.tid = here_.caller_tid}};
 
   const std::string cause = fmt::format("the nearest position before it is {}", here_.position.text());
   SilentObserver silent;
@@ -249,17 +299,52 @@ std::optional<Result<Arrival>> Timeline::undo_step(const replay_rpc::StopCriteri
   return Arrival{Cause::Hit, *hit};
 }
 
+Result<Arrival> Timeline::rehearse(std::vector<Hit> hits, LogicalTime end, ReplayObserver& observer) {
+  lookback_.keep(hits, end);
+  for (const Hit& hit : hits) {
+    for (const LogicalTime time : {hit.time - 1, hit.time}) {
+      if (time < origin_ || (time != hit.time && hit.kind != Hit::Kind::Breakpoint)) continue;
+      if (auto arrival = seek_once(time, observer); is_cut_short(arrival)) return arrival;
+      if (cursor_) lookback_.take_glimpse(*cursor_, here_, hit.tid);
+    }
+  }
+  return Arrival{Cause::Hit, hits.back()};
+}
+
 Result<Arrival> Timeline::backward(const replay_rpc::StopCriteria& criteria, ReplayObserver& observer) {
+  if (here_.time == origin_) return Arrival{Cause::Start};
+  Result<Arrival> arrival = Arrival{};
+  if (const auto hit = lookback_.hit_before(criteria, here_)) {
+    undoable_.reset();
+    cursor_.reset();
+    here_ = lookback_.glimpse_at(hit->time)->moment;
+    arrival = Arrival{Cause::Hit, *hit};
+  } else if (auto undone = undo_step(criteria, observer)) {
+    arrival = std::move(*undone);
+  } else {
+    arrival = scan_back(criteria, observer);
+  }
+  lookback_.note_arrival();
+  return arrival;
+}
+
+Result<Arrival> Timeline::scan_back(const replay_rpc::StopCriteria& criteria, ReplayObserver& observer) {
   const replay_rpc::Moment from = here_;
-  if (from.time == origin_) return Arrival{Cause::Start};
-  if (auto arrival = undo_step(criteria, observer)) return std::move(*arrival);
+  const uint32_t kept_hits = lookback_.hits_wanted(criteria);
   // A ladder keeps the scan's first stretches short.
-  if (from.time - checkpoints_.before(from.time - 1).moment.time > kLadderRatio * kTooNearForCheckpoint) {
+  if (kept_hits == 0 &&
+      from.time - checkpoints_.before(from.time - 1).moment.time > kLadderRatio * kTooNearForCheckpoint) {
     if (auto arrival = seek(from.time - 1, observer); is_cut_short(arrival)) return arrival;
   }
 
-  ReverseScan scan(checkpoints_, {.last_position = history_.spans[span_].last, .criteria = criteria}, origin_,
-                   from);
+  const auto restore_before = [this](LogicalTime time) {
+    load_kept(time, history_.spans[span_].last);
+    return checkpoints_.restore(time);
+  };
+  ReverseScan scan(
+      restore_before,
+      {.last_position = history_.spans[span_].last, .criteria = criteria, .kept_hits = kept_hits}, origin_,
+      from);
   Result<bool> is_over = scan.go_on();
   while (is_over && !*is_over && lets_go_on(observer, scan.frontier())) is_over = scan.go_on();
   if (!is_over) return is_over.error();
@@ -269,6 +354,7 @@ Result<Arrival> Timeline::backward(const replay_rpc::StopCriteria& criteria, Rep
     return arrival ? Arrival{Cause::Interrupt} : arrival;
   }
   const Hit hit = scan.hit();
+  if (hit && kept_hits != 0) return rehearse(scan.take_hits(), from.time, observer);
   if (auto arrival = seek(hit ? hit.time : origin_, observer); is_cut_short(arrival)) return arrival;
   return Arrival{hit ? Cause::Hit : Cause::Start, hit};
 }

@@ -21,6 +21,9 @@ std::string reason_for(const Arrival& arrival) {
   if (arrival.cause == Cause::Start) return "replaylog:begin;";
   if (arrival.cause == Cause::End) return "replaylog:end;";
   if (hit.kind == Hit::Kind::Breakpoint) return "swbreak:;";
+  if (hit.kind == Hit::Kind::SyscallEntry) return fmt::format("syscall_entry:{:x};", hit.syscall);
+  if (hit.kind == Hit::Kind::SyscallReturn) return fmt::format("syscall_return:{:x};", hit.syscall);
+  if (hit.kind == Hit::Kind::Fork) return fmt::format("fork:p{0:x}.{0:x};", hit.child);
   if (hit.kind != Hit::Kind::Watchpoint) return "";
   return fmt::format("{}:{:x};", kWatchNames[static_cast<size_t>(hit.watch)], hit.address.raw);
 }
@@ -54,13 +57,15 @@ Session::Reply Session::announce(Arrival arrival, const Move& move) {
   if (is_alone && hit.tid != move.tid && knows_no_resumed_) return "N";
   debugger_.note_stop(hit);
   selected_tid_ = hit.tid;
+  new_child_ = hit.child;
   if (!is_new_program) return stop_reply(arrival) + reason_for(arrival);
 
   // The debugger forgets its breakpoints without removing them.
   if (knows_exec_) points_ = {};
   module_id_field_ = {};
+  target_.set_standard_output({});
   const auto layout = target_.layout();
-  const std::string reason = knows_exec_ && layout ? "exec:" + to_hex(layout->program) : "reason:exec";
+  const std::string reason = knows_exec_ && layout ? "exec:" + to_hex(program_name(*layout)) : "reason:exec";
   return fmt::format("T05thread:{};{};", thread_id(hit.tid), reason);
 }
 
@@ -68,12 +73,16 @@ Session::Reply Session::perform(Move move) {
   if (move.tid == 0) move.tid = selected_tid_;
   const bool is_new_program = known_span_ != debugger_.timeline().span();
   if (std::exchange(has_jumped_, false)) move.tid = debugger_.living_thread(move.tid);
-  if (is_new_program || std::exchange(answers_in_place_, false)) return announce({}, move);
+  // lldb would go on from any other stop that it has not asked for.
+  if (is_new_program || std::exchange(answers_in_place_, false))
+    return announce({is_lldb_ ? Cause::Interrupt : Cause::Goal, {.tid = debugger_.last_stop().tid}}, move);
 
   set_script("");
   move.breakpoints = points_.breakpoints();
   move.watchpoints = points_.watchpoints();
-  move.signals = ~passed_signals_;
+  move.signals = is_querying_ ? 0 : ~passed_signals_;
+  move.syscalls = caught_syscalls_;
+  move.stops_at_forks = knows_forks_ && !is_querying_ && !move.is_backward;
   return announce(debugger_.perform(move, *this), move);
 }
 
@@ -117,6 +126,16 @@ Session::Reply Session::restart(Arguments /*arguments*/) {
   if (!debugger_.go_to(Edge::Start, *this)) return failed();
   selected_tid_ = debugger_.last_stop().tid;
   return stop_reply({Cause::Hit, debugger_.last_stop()});
+}
+
+Session::Reply Session::catch_syscalls(Arguments arguments) {
+  const bool catches = arguments.number() != 0;
+  std::vector<uint32_t> numbers;
+  while (arguments.skip(";")) numbers.push_back(static_cast<uint32_t>(arguments.number()));
+  if (!arguments.complete()) return malformed();
+  if (catches && numbers.empty()) numbers.push_back(replay_rpc::kAnySyscall);
+  caught_syscalls_ = std::move(numbers);
+  return "OK";
 }
 
 Session::Reply Session::pass_signals(Arguments arguments) {

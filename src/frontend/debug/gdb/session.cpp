@@ -17,23 +17,24 @@ constexpr size_t kMaxPrinted = 8 * kKiB;
 constexpr std::string_view kFeatures =
     "QStartNoAckMode+;QPassSignals+;ReverseContinue+;ReverseStep+;ConditionalBreakpoints+;swbreak+;hwbreak+;"
     "vContSupported+;qXfer:auxv:read+;qXfer:threads:read+;qXfer:exec-file:read+;"
-    "qXfer:libraries-svr4:read+;qXfer:siginfo:read+";
+    "qXfer:libraries-svr4:read+;qXfer:siginfo:read+;QCatchSyscalls+";
 
 // Whether the packet is the command, with or without arguments.
 bool is_command(std::string_view packet, std::string_view name) {
   if (!packet.starts_with(name)) return false;
-  const bool is_word = name.size() > 1 && std::isalpha(name.back()) != 0;
+  const bool is_word = name.size() > 2 && std::isalpha(name.back()) != 0;
   return !is_word || packet.size() == name.size() || packet[name.size()] == ':' || packet[name.size()] == ';';
 }
 
 }  // namespace
 
-Session::Session(Timeline& timeline, const Arrival& arrival, int directory, Connection connection,
-                 OwnGdb own_gdb)
-    : debugger_(timeline, arrival),
+Session::Session(Timeline& timeline, const Arrival& arrival, const Recording& recording,
+                 Connection connection, OwnGdb own_gdb)
+    : recording_(recording),
+      debugger_(timeline, arrival),
       connection_(std::move(connection)),
       own_gdb_(own_gdb),
-      files_(target_, directory),
+      files_(target_, recording.directory),
       selected_tid_(debugger_.last_stop().tid),
       known_span_(timeline.span()) {}
 
@@ -52,7 +53,7 @@ Session::Reply Session::answer(std::string_view packet) {
   using Handler = Reply (Session::*)(Arguments);
   static constexpr std::pair<std::string_view, Handler> kHandlers[] = {
       {"?", &Session::report_stop},
-      {"D", &Session::leave},
+      {"D", &Session::detach},
       {"G", &Session::write_all_registers},
       {"H", &Session::select_thread},
       {"P", &Session::write_one_register},
@@ -60,6 +61,8 @@ Session::Reply Session::answer(std::string_view packet) {
       {"g", &Session::read_all_registers},
       {"m", &Session::read_memory},
       {"p", &Session::read_one_register},
+      {"_M", &Session::allocate_memory},
+      {"QCatchSyscalls:", &Session::catch_syscalls},
       {"QPassSignals:", &Session::pass_signals},
       {"qGetTLSAddr:", &Session::find_thread_local},
       {"qMemoryRegionInfo:", &Session::describe_region},
@@ -74,6 +77,7 @@ Session::Reply Session::answer(std::string_view packet) {
   };
   static constexpr std::pair<std::string_view, std::string_view> kFixedReplies[] = {
       {"QStartNoAckMode", "OK"},
+      {"_m", "OK"},
       {"qAttached", "0"},
       {"qsThreadInfo", "l"},
       {"vCont?", "vCont;c;C;s;S"},
@@ -83,6 +87,7 @@ Session::Reply Session::answer(std::string_view packet) {
        "watchpoint_exceptions_received:after;"},
       {"qWatchpointSupportInfo:", "num:1024;"},
   };
+  is_lldb_ |= packet == "qHostInfo";
   for (const auto& [name, handler] : kHandlers) {
     if (is_command(packet, name)) return (this->*handler)(Arguments(packet.substr(name.size())));
   }
@@ -92,7 +97,9 @@ Session::Reply Session::answer(std::string_view packet) {
 
   Arguments arguments(packet);
   if (arguments.skip("Z")) return points_.insert(arguments);
-  if (arguments.skip("z")) return points_.remove(arguments);
+  // The debugger thinks that the child has inherited its breakpoints.
+  if (arguments.skip("z"))
+    return new_child_ != 0 && selected_tid_ == new_child_ ? "OK" : points_.remove(arguments);
   if (arguments.skip("M") || arguments.skip("X")) return write_memory(arguments, packet[0] == 'X');
   if (arguments.skip("vFile:")) return files_.answer(arguments);
   if (packet.find_first_of("cCsS") == 0 || packet == "bc" || packet == "bs") return resume_plainly(packet);
@@ -101,7 +108,8 @@ Session::Reply Session::answer(std::string_view packet) {
     return fmt::format("pid:{:x};ostype:linux;{}", debugger_.pid(), answer("qHostInfo"));
   is_extended_ |= packet == "!";
   // The debugger may `run` again afterwards.
-  if (is_command(packet, "vKill")) return is_extended_ ? "OK" : leave(arguments);
+  if (is_command(packet, "vKill"))
+    return is_extended_ || std::exchange(new_child_, 0) != 0 ? "OK" : leave(arguments);
   return packet == "!" ? "OK" : "";
 }
 
@@ -117,9 +125,11 @@ Session::Reply Session::negotiate(Arguments arguments) {
     const std::string_view feature = arguments.until(';');
     names_processes_ |= feature == "multiprocess+";
     knows_exec_ |= feature == "exec-events+";
+    knows_forks_ |= feature == "fork-events+";
     knows_no_resumed_ |= feature == "no-resumed+";
   }
   if (names_processes_) reply += ";multiprocess+";
+  if (knows_forks_ &= names_processes_) reply += ";fork-events+";
   if (knows_exec_) reply += ";exec-events+";
   return reply;
 }
@@ -139,6 +149,27 @@ Session::Reply Session::leave(Arguments /*arguments*/) {
   return "OK";
 }
 
+// After a fork, that is how the debugger says which process it follows.
+Session::Reply Session::detach(Arguments arguments) {
+  const uint32_t child = std::exchange(new_child_, 0);
+  if (child == 0 || !arguments.skip(";")) return leave(arguments);
+  if (arguments.number() == child) return "OK";
+  // An id can come again, and the streams are numbered in the order of their forks.
+  const auto history = std::ranges::find_if(recording_.histories, [&](const ProcessHistory& each) {
+    return each.pid == child &&
+           each.spans.front().first.stream >= debugger_.timeline().here().position.stream;
+  });
+  if (history == recording_.histories.end()) return failed();
+  target_.drop_copy();
+  debugger_.timeline().change_process(*history);
+  points_ = {};
+  known_span_ = 0;
+  SilentObserver silent;
+  has_left_ = !debugger_.go_to(Edge::Start, silent);
+  selected_tid_ = debugger_.last_stop().tid;
+  return has_left_ ? failed() : "OK";
+}
+
 std::string Session::thread_id(uint32_t tid) const {
   return names_processes_ ? fmt::format("p{:x}.{:x}", debugger_.pid(), tid) : fmt::format("{:x}", tid);
 }
@@ -156,7 +187,9 @@ void Session::set_script(std::string_view text) const {
 bool Session::lets_go_on(trace::Position position, double fraction) {
   if (const auto now = std::chrono::steady_clock::now(); now >= next_progress_ && fraction >= 0) {
     next_progress_ = now + kBetweenProgress;
-    say(progress_text(position, fraction) + "\n");
+    const std::string line = progress_text(position, fraction) + "\n";
+    if (!is_querying_) say(line);
+    if (is_querying_ && isatty(STDERR_FILENO) != 0) std::fputs(line.c_str(), stderr);
   }
   return !connection_.is_interrupted() && (own_gdb_.interrupt == nullptr || *own_gdb_.interrupt == 0);
 }

@@ -1,6 +1,7 @@
 #include "runtime/tools/inspect/inspector.h"
 
 #include <fmt/core.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -12,6 +13,7 @@
 #include "runtime/tools/inspect/mapped_files.h"
 #include "runtime/tools/inspect/requests.h"
 #include "runtime/tools/inspect/undo_log.h"
+#include "runtime/tools/replay/cut.h"
 
 namespace skidless::inspect {
 namespace {
@@ -23,10 +25,19 @@ using replay_rpc::Done;
   __builtin_unreachable();
 }
 
-uint64_t page_faults() {
+struct Usage {
+  uint64_t page_faults;
+  uint64_t user_nanoseconds;
+  uint64_t system_nanoseconds;
+};
+
+Usage usage_so_far() {
   rusage usage{};
   sys::call(SYS_getrusage, RUSAGE_SELF, &usage);
-  return usage.ru_minflt;
+  const auto nanoseconds = [](timeval time) {
+    return static_cast<uint64_t>(time.tv_sec * 1'000'000 + time.tv_usec) * 1000;
+  };
+  return {static_cast<uint64_t>(usage.ru_minflt), nanoseconds(usage.ru_utime), nanoseconds(usage.ru_stime)};
 }
 
 uint64_t size_of(const replay::Memory::Copies& copies) {
@@ -59,12 +70,19 @@ class Inspector final : public replay::Stage {
   }
   Result<> exec(trace::StreamId /*image*/) override { return {}; }
   void thread_ended(const guest::Thread& /*thread*/, const trace::End& /*end*/) override {}
+  void before_start(const trace::Start& start) override { inquiry_->thread_starts(start); }
   void before_effect(const trace::Record& effect) override {
     files_.before_effect(effect);
+    memory_map_.follow(effect);
     points_.before_effect(effect);
+    inquiry_->before_effect(effect);
   }
 
   Result<replay_rpc::Moment> answer(const replay_rpc::Begin& begin);
+  Result<replay_rpc::Moment> answer(const replay_rpc::Resume& resume);
+  Result<std::vector<replay_rpc::Ahead>> answer(const replay_rpc::SaveSnapshot& save);
+  Result<trace::StreamReader> open_stream(trace::StreamId id) const;
+  Result<> start_player(trace::StreamReader reader);
   Result<replay_rpc::Ran> answer(const replay_rpc::Run& run);
   Result<replay_rpc::Forked> answer(const replay_rpc::Fork& fork);
   Result<std::vector<replay_rpc::Thread>> answer(const replay_rpc::ListThreads& list);
@@ -75,15 +93,43 @@ class Inspector final : public replay::Stage {
     return undo_log_.step(*player_, step.instructions);
   }
   Result<replay_rpc::Hit> answer(const replay_rpc::Undo& undo) { return undo_log_.undo(undo.watchpoints); }
+  Result<uint64_t> answer(const replay_rpc::PassAccesses& pass) {
+    return pass_accesses(*player_, pass.accesses);
+  }
+  Result<Done> answer(const replay_rpc::AddMemory& add) {
+    return apply(trace::Map{add.range, PROT_READ | PROT_WRITE | PROT_EXEC});
+  }
+  Result<Done> answer(const replay_rpc::FindOutput& find) {
+    return begin(inquire_into_output(*player_, find.text));
+  }
+  Result<Done> answer(const replay_rpc::FindBlocks& find) {
+    points_.set({}, {});
+    return begin(inquire_into_heap(*player_, points_, find));
+  }
+  Result<Done> answer(const replay_rpc::FindRaces& /*find*/) {
+    return begin(inquire_into_races(*player_, machine_.space.cache(), files_));
+  }
   Result<Done> answer(const replay_rpc::SetRegisters& set);
   Result<Done> answer(const replay_rpc::WriteMemory& write);
   Result<replay_rpc::Ran> answer(const replay_rpc::RunDiversion& run_diversion);
+  Result<Done> apply(const auto& effect) {
+    const auto& tasks = player_->task_set().tasks();
+    if (tasks.empty()) return no_thread(0);
+    const auto applied = player_->memory().apply(*tasks.begin()->second.thread, effect);
+    return applied ? Result<Done>(Done{}) : applied.error();
+  }
+  Done begin(std::unique_ptr<Inquiry> inquiry) {
+    inquiry_ = std::move(inquiry);
+    return {};
+  }
 
   guest::Machine& machine_;
   replay_rpc::Channel channel_;
   Points points_;
   MappedFiles files_;
+  snapshot::MemoryMap memory_map_;
   UndoLog undo_log_;
+  std::unique_ptr<Inquiry> inquiry_ = std::make_unique<Inquiry>();
   std::vector<trace::StreamId> streams_;
   std::unique_ptr<replay::Player> player_;
   replay_rpc::LogicalTime time_ = 0;
@@ -93,27 +139,78 @@ class Inspector final : public replay::Stage {
   bool is_newborn_ = false;
 };
 
-Result<replay_rpc::Moment> Inspector::answer(const replay_rpc::Begin& begin) {
-  const int directory = machine_.shm.settings().tracing.directory_fd;
-  streams_ = begin.streams;
-  time_ = begin.first_time;
-  auto opened = trace::StreamReader::open(directory, streams_.front());
+Result<trace::StreamReader> Inspector::open_stream(trace::StreamId id) const {
+  auto opened = trace::StreamReader::open(machine_.shm.settings().tracing.directory_fd, id);
   if (!opened) return opened.error();
   std::optional<trace::StreamReader>& reader = *opened;
-  if (!reader) return trace::damaged(trace::events_name(streams_.front()), "it is missing");
+  if (!reader) return trace::damaged(trace::events_name(id), "it is missing");
+  return std::move(*reader);
+}
+
+Result<> Inspector::start_player(trace::StreamReader reader) {
   auto task_set = replay::ReplayTaskSet::create(machine_, replay::ReplayTaskSet::kNoShm);
   if (!task_set) return task_set.error();
-  player_ =
-      std::make_unique<replay::Player>(machine_, std::move(*task_set), std::move(*reader), directory, *this);
-  if (const auto started = player_->advance(); !started) return started.error();
+  player_ = std::make_unique<replay::Player>(machine_, std::move(*task_set), std::move(reader),
+                                             machine_.shm.settings().tracing.directory_fd, *this);
+  const auto started = player_->advance();
+  return started ? Result<>() : started.error();
+}
+
+Result<replay_rpc::Moment> Inspector::answer(const replay_rpc::Begin& begin) {
+  streams_ = begin.streams;
+  time_ = begin.first_time;
+  auto reader = open_stream(streams_.front());
+  if (!reader) return reader.error();
+  if (const auto started = start_player(std::move(*reader)); !started) return started.error();
   return moment_of(*player_, time_);
 }
 
+Result<replay_rpc::Moment> Inspector::answer(const replay_rpc::Resume& resume) {
+  const Fd directory = channel_.take_passed_fd();
+  auto snapshot = trace::StreamReader::open_snapshot(
+      directory.get(), {resume.position.stream, resume.epoch, trace::StreamFile::Kind::Snapshot});
+  if (!snapshot) return snapshot.error();
+  if (const auto started = start_player(std::move(*snapshot)); !started) return started.error();
+  while (player_->upcoming()) {
+    if (const auto played = player_->advance(); !played) return played.error();
+  }
+  auto stream = open_stream(resume.position.stream);
+  if (!stream) return stream.error();
+  std::map<uint32_t, uint64_t> ahead;
+  for (const auto& [tid, instructions] : resume.ahead) ahead[tid] = instructions;
+  // Its Image comes after all of its memory, so this tells that the file is whole.
+  if (machine_.image.auxv.empty()) return Error{.what = "the snapshot is cut short"};
+  if (const auto gone_on = player_->go_on_in(std::move(*stream), resume.position, ahead); !gone_on)
+    return gone_on.error();
+  return moment_of(*player_, time_ = resume.time);
+}
+
+Result<std::vector<replay_rpc::Ahead>> Inspector::answer(const replay_rpc::SaveSnapshot& save) {
+  const Fd directory = channel_.take_passed_fd();
+  if (const auto written =
+          replay::write_snapshot(directory.get(), save.epoch, machine_, *player_, memory_map_);
+      !written)
+    return written.error();
+  std::vector<replay_rpc::Ahead> all;
+  for (const auto& [tid, instructions] : replay::instructions_ahead(*player_))
+    all.push_back({tid, instructions});
+  return all;
+}
+
 Result<replay_rpc::Ran> Inspector::answer(const replay_rpc::Run& run) {
-  points_.set(run.criteria.breakpoints, run.criteria.watchpoints);
+  if (!run.inquires) {
+    inquiry_ = std::make_unique<Inquiry>();
+    points_.set(run.criteria.breakpoints, run.criteria.watchpoints);
+  }
   prints_ = run.prints;
-  auto ran = search(*player_, points_, time_, run);
-  if (ran) ran->output = std::exchange(output_, {});
+  const Usage before = usage_so_far();
+  auto ran = search(*player_, points_, *inquiry_, time_, run);
+  if (!ran) return ran;
+  const Usage after = usage_so_far();
+  ran->output = std::exchange(output_, {});
+  ran->page_faults = after.page_faults - before.page_faults;
+  ran->user_nanoseconds = after.user_nanoseconds - before.user_nanoseconds;
+  ran->system_nanoseconds = after.system_nanoseconds - before.system_nanoseconds;
   return ran;
 }
 
@@ -130,7 +227,7 @@ Result<replay_rpc::Forked> Inspector::answer(const replay_rpc::Fork& /*fork*/) {
                  .remedy = "raise the limit on processes (ulimit -u), or lower --checkpoint-memory"};
   }
   if (pid != 0) {
-    const uint64_t faults = page_faults();
+    const uint64_t faults = usage_so_far().page_faults;
     return replay_rpc::Forked{static_cast<int>(pid),
                               (faults - std::exchange(faults_at_fork_, faults)) * kPageSize,
                               size_of(*copies)};
@@ -175,12 +272,7 @@ Result<Done> Inspector::answer(const replay_rpc::SetRegisters& set) {
 }
 
 Result<Done> Inspector::answer(const replay_rpc::WriteMemory& write) {
-  const auto& tasks = player_->task_set().tasks();
-  if (tasks.empty()) return no_thread(0);
-  const auto written = player_->memory().apply(
-      *tasks.begin()->second.thread, trace::Write{write.address, std::as_bytes(std::span(write.bytes))});
-  if (!written) return written.error();
-  return Done{};
+  return apply(trace::Write{write.address, std::as_bytes(std::span(write.bytes))});
 }
 
 Result<replay_rpc::Ran> Inspector::answer(const replay_rpc::RunDiversion& run_diversion) {

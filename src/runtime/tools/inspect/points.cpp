@@ -44,9 +44,13 @@ void Points::set(const std::vector<replay_rpc::Breakpoint>& breakpoints,
   std::vector<GuestRange> read;
   for (const auto& [range, kind] : watchpoints) {
     if (kind != Watch::Read) written.push_back(range);
-    if (kind != Watch::Change) read.push_back(range);
+    if (kind == Watch::Read || kind == Watch::Access) read.push_back(range);
   }
   if (checks_.watch(std::move(written), std::move(read))) cache_.add(checks_);
+}
+
+void Points::add_check(GuestAddr address) {
+  if (checks_.code.insert(address).second) cache_.invalidate(GuestRange::sized(address, 1));
 }
 
 bool Points::breaks_at(const x86::Registers& registers) const {
@@ -56,9 +60,10 @@ bool Points::breaks_at(const x86::Registers& registers) const {
   return found->second.empty() || std::ranges::any_of(found->second, holds);
 }
 
-void Points::before_write(GuestRange range) {
+void Points::before_write(GuestRange range, bool is_certain) {
   for (const auto& [watched, kind] : watchpoints_) {
     const GuestRange part = watched.clipped_to(range);
+    if (kind == Watch::Write && is_certain && !part.empty()) note(part.start, kind);
     if (kind != Watch::Read && !part.empty()) snapshots_.push_back({part, kind, readable_bytes(part)});
   }
 }
@@ -69,7 +74,7 @@ void Points::before_instruction(const x86::Registers& registers) {
   operands_ = operands_at(registers.pc);
   before_ = registers;
   for (const x86::MemoryOperand& operand : operands_) {
-    if (operand.writes) before_write(operand.range(registers));
+    if (operand.writes) before_write(operand.range(registers), false);
   }
 }
 
@@ -96,7 +101,8 @@ void Points::after_instruction(const x86::Registers& registers) {
     if (operand.reach == x86::MemoryOperand::Reach::Unknown) continue;
     const GuestRange range = operand.range(before_, registers[x86::Reg::Rcx]);
     for (const auto& [watched, kind] : watchpoints_) {
-      const bool counts = kind == Watch::Access || (kind == Watch::Read && operand.reads);
+      const bool counts = kind == Watch::Access || (kind == Watch::Read && operand.reads) ||
+                          (kind == Watch::Write && operand.writes);
       if (counts && watched.overlaps(range)) note(watched.clipped_to(range).start, kind);
     }
   }

@@ -19,6 +19,9 @@ class Points : NonCopyable {
   void set(const std::vector<replay_rpc::Breakpoint>& breakpoints,
            const std::vector<replay_rpc::Watchpoint>& watchpoints);
 
+  // Stops there too, until the next `set`, but has no hit.
+  void add_check(GuestAddr address);
+
   // A condition that we cannot work out holds: the debugger tests it again.
   bool breaks_at(const x86::Registers& registers) const;
 
@@ -37,7 +40,7 @@ class Points : NonCopyable {
     std::string bytes;
   };
 
-  void before_write(GuestRange range);
+  void before_write(GuestRange range, bool is_certain = true);
   void note(GuestAddr address, replay_rpc::Watch kind);
 
   engine::CodeCache& cache_;

@@ -22,6 +22,7 @@ class Stage {
   virtual Result<bool> fork(trace::StreamId child, Memory& memory) = 0;
   virtual Result<> exec(trace::StreamId image) = 0;
   virtual void thread_ended(const guest::Thread& thread, const trace::End& end) = 0;
+  virtual void before_start(const trace::Start& /*start*/) {}
   virtual void before_effect(const trace::Record& /*effect*/) {}
 
  protected:
@@ -50,10 +51,16 @@ class Player {
   // Nothing at the end.
   std::optional<Upcoming> upcoming() const;
   trace::Position position() const;
+  // The one that is being applied, or has been. That of a thread's start is empty.
+  const trace::Event& last_event() const { return event_; }
   // Of the last event that was applied.
   uint64_t sequence() const { return sequence_; }
   // Hands over the remaining records, and applies none.
   Result<> skip_to_end(const std::function<void(const trace::Record&)>& take);
+  // It has played a snapshot that was taken at `position` of this stream, where its threads had retired so
+  // many instructions since their last events.
+  Result<> go_on_in(trace::StreamReader stream, trace::Position position,
+                    const std::map<uint32_t, uint64_t>& ahead);
   const ReplayTaskSet& task_set() const { return task_set_; }
   ReplayTaskSet& task_set() { return task_set_; }
   Memory& memory() { return memory_; }
@@ -73,6 +80,7 @@ class Player {
   Result<> apply(const trace::Event& event);
   Result<> apply(const trace::Start& start);
   Result<> apply(const trace::Text& text);
+  Result<> apply(const trace::Time& time);
   Result<> apply(const trace::Registers& registers);
   Result<> apply(const trace::Vectors& vectors);
   Result<> apply(const trace::Ticket& ticket);
