@@ -21,7 +21,7 @@ struct CounterSpec {
   enum class Source : uint8_t {
     Hardware,  // `event`, on one of the PMU's counters
     CpuTime,
-    Waits,  // the thread's system calls that block
+    Waits,    // the thread's system calls that block
     Nothing,  // it only takes part in a group, or in side-band records
   };
 

@@ -95,7 +95,7 @@ inline constexpr size_t kMaxRowsInMessage = 512;
 
 struct ArcFound {
   ArcId id = 0;
-  GuestAddr site;  // 0 if the function was entered by no call or jump, as a signal's handler is
+  GuestAddr site;    // 0 if the function was entered by no call or jump, as a signal's handler is
   GuestAddr caller;  // where the site's function was entered, which may have another name than the site
   GuestAddr callee;
   // The indices of the regions that the thread was in. Elsewhere, the same call is another arc.

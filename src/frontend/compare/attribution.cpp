@@ -53,7 +53,8 @@ class Attributor {
   size_t root() const { return pairs_.names.size(); }
 
   Change change_of(const FunctionName& name, Both<uint64_t> counts) const {
-    return {whole_.event, name.name, name.object, {counts[0], whole_.before.per}, {counts[1], whole_.after.per}};
+    return {
+        whole_.event, name.name, name.object, {counts[0], whole_.before.per}, {counts[1], whole_.after.per}};
   }
 
   // Lines move from one build to the next, so a site is known by its counts. The one that has changed is

@@ -5,8 +5,8 @@
 
 namespace skidless::compare {
 
-// Follows `whole` down the calls that it has counted. For a total, `own` has the change in each function's own
-// code, by pair. For a region it is empty.
+// Follows `whole` down the calls that it has counted. For a total, `own` has the change in each function's
+// own code, by pair. For a region it is empty.
 std::vector<Step> attribute(const Change& whole, const FunctionPairs& pairs,
                             Both<const std::vector<SavedCall>*> calls, const std::vector<Change>& own);
 

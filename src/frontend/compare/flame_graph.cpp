@@ -36,8 +36,8 @@ std::vector<SavedStack> flat_stacks(const std::vector<SavedFunction>& functions)
 }
 
 // By node of `tree`, whose modules are pairs.
-std::vector<Frame> merge(Both<std::vector<SavedStack>> stacks, const FunctionPairs& pairs, const Change& total,
-                         profile::CallTree& tree) {
+std::vector<Frame> merge(Both<std::vector<SavedStack>> stacks, const FunctionPairs& pairs,
+                         const Change& total, profile::CallTree& tree) {
   std::vector<Frame> frames{{.inclusive = {total.before.count, total.after.count}}};
   for (size_t side = 0; side < stacks.size(); side++) {
     std::vector<NodeId> nodes;
@@ -109,11 +109,12 @@ Result<std::string> as_flame_graph(const Comparison& comparison, const SavedRepo
                      shade_of(frame.growth(), largest), at, frame.width, depth++});
   };
   enter(kRoot);
-  profile::walk([&](NodeId id) -> auto& { return frames[id].callees; }, enter,
-                [&](NodeId id) {
-                  depth--;
-                  at += frames[id].width - frames[id].callees_width;
-                });
+  profile::walk(
+      [&](NodeId id) -> auto& { return frames[id].callees; }, enter,
+      [&](NodeId id) {
+        depth--;
+        at += frames[id].width - frames[id].callees_width;
+      });
   return profile::draw_flame_graph(
       printable(fmt::format("Red has more {}{}, blue fewer: {} -> {}",
                             comparison.modelled.contains(total.event) ? "modelled " : "", total.event,

@@ -53,7 +53,8 @@ SavedReport read_google_benchmark(const json& root) {
     }
   }
   for (const auto& [name, time] : sum_and_rows) {
-    if (!report.failed_benchmarks.contains(name)) report.benchmarks[name] = amount_of(time.first / time.second);
+    if (!report.failed_benchmarks.contains(name))
+      report.benchmarks[name] = amount_of(time.first / time.second);
   }
   return report;
 }

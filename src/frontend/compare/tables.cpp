@@ -104,8 +104,8 @@ std::string joined(std::vector<std::string> parts) {
 
 Table attribution_table(const Attribution& attribution) {
   const Change& whole = attribution.whole;
-  Table table{fmt::format("Inclusive {}{}{}", letters_of(whole.event), whole.is_mean() ? " for each entry" : "",
-                          whole.name.empty() ? "" : " in"),
+  Table table{fmt::format("Inclusive {}{}{}", letters_of(whole.event),
+                          whole.is_mean() ? " for each entry" : "", whole.name.empty() ? "" : " in"),
               "Function, and where it is called", printable(whole.name)};
   for (const Step& step : attribution.steps) {
     const std::string folded = step.folded != 0 ? fmt::format("below {} more", step.folded) : "";
@@ -124,7 +124,8 @@ void add_function_tables(const Comparison& comparison, std::vector<Table>& table
       return attribution.is_telling && attribution.whole.event == total.event;
     };
     if (has_causes && std::ranges::none_of(comparison.attributions, is_told)) continue;
-    Table& table = tables.emplace_back(Table{fmt::format("Functions, by {}", letters_of(total.event)), "Function"});
+    Table& table =
+        tables.emplace_back(Table{fmt::format("Functions, by {}", letters_of(total.event)), "Function"});
     for (const Change& change : comparison.functions) {
       if (change.event == total.event)
         table.add(row_of(change, short_name(change.name), change.object),
@@ -146,8 +147,9 @@ std::vector<const Attribution*> attributions_to_show(const Comparison& compariso
            change.growth() / total.growth() >= 0.95;
   };
   std::erase_if(shown, [all = shown, explains](const Attribution* whole) {
-    return whole->whole.name.empty() &&
-           std::ranges::any_of(all, [&](const Attribution* region) { return explains(region, whole->whole); });
+    return whole->whole.name.empty() && std::ranges::any_of(all, [&](const Attribution* region) {
+             return explains(region, whole->whole);
+           });
   });
   return shown;
 }
@@ -161,11 +163,12 @@ std::vector<Table> tables_of(const Comparison& comparison) {
                    }),
       judged_table({"Regions", "Region"}, comparison.regions,
                    [](const Change& change) {
-                     return row_of(change, change.name,
-                                   change.is_mean() ? fmt::format("{} for each of {} -> {} entries", change.event,
-                                                                  with_commas(change.before.per),
-                                                                  with_commas(change.after.per))
-                                                    : change.event);
+                     return row_of(
+                         change, change.name,
+                         change.is_mean()
+                             ? fmt::format("{} for each of {} -> {} entries", change.event,
+                                           with_commas(change.before.per), with_commas(change.after.per))
+                             : change.event);
                    }),
       judged_table({"Benchmarks, in ns for each iteration", "Benchmark"}, comparison.benchmarks,
                    [](const Change& change) { return row_of(change, change.name, ""); })};
@@ -179,7 +182,8 @@ std::vector<Table> tables_of(const Comparison& comparison) {
 std::string verdict_of(const Comparison& comparison) {
   const std::string threshold = fmt::format("the threshold of {}", comparison.threshold.text());
   if (!comparison.obstacles().empty())
-    return "The runs cannot be compared" + (comparison.is_past_threshold() ? ", and are past " + threshold : "");
+    return "The runs cannot be compared" +
+           (comparison.is_past_threshold() ? ", and are past " + threshold : "");
   return (comparison.is_past_threshold() ? "Past " : "Within ") + threshold;
 }
 
@@ -191,11 +195,13 @@ std::string text_of(const Table& table) {
     for (size_t column = 0; column < widths.size(); column++)
       widths[column] = std::max(widths[column], row.numbers[column].size());
   }
-  std::string text = fmt::format("{}{}:\n", table.title, table.region.empty() ? "" : " '" + table.region + "'");
+  std::string text =
+      fmt::format("{}{}:\n", table.title, table.region.empty() ? "" : " '" + table.region + "'");
   for (const Row& row : rows) {
     for (size_t column = 0; column < widths.size(); column++)
       text += fmt::format("  {:>{}}", row.numbers[column], widths[column]);
-    text += fmt::format("  {:{}}{}{}{}\n", "", 2 * row.depth, row.name, row.detail.empty() ? "" : fmt::format(" ({})", row.detail),
+    text += fmt::format("  {:{}}{}{}{}\n", "", 2 * row.depth, row.name,
+                        row.detail.empty() ? "" : fmt::format(" ({})", row.detail),
                         row.is_past_threshold ? "  <- past the threshold" : "");
   }
   return text + (table.rest().empty() ? "\n" : fmt::format("  and {}\n\n", table.rest()));
@@ -217,8 +223,9 @@ std::string code_span(std::string_view text, bool is_in_table) {
 }
 
 std::string markdown_of(const Table& table) {
-  std::string text = fmt::format("#### {}{}\n\n| {} |", table.title,
- table.region.empty() ? "" : " " + code_span(table.region, false), table.subject);
+  std::string text =
+      fmt::format("#### {}{}\n\n| {} |", table.title,
+                  table.region.empty() ? "" : " " + code_span(table.region, false), table.subject);
   for (const std::string& title : kNumberTitles) text += fmt::format(" {} |", title);
   text += "\n|---|--:|--:|--:|--:|\n";
   for (const Row& row : table.rows) {

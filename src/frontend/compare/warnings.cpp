@@ -30,7 +30,8 @@ void warn_of_one(const SavedReport& report, const SavedReport& other, bool is_ol
     }
   };
   if (!report.is_hermetic)
-    warn("was taken without --hermetic, so its counts depend on the machine and the moment", other.is_hermetic);
+    warn("was taken without --hermetic, so its counts depend on the machine and the moment",
+         other.is_hermetic);
   if (!report.succeeded) warn("is of a command that failed", true);
   if (!report.is_whole) warn("has incomplete or approximate counts", true);
   if (report.counts.empty() && report.benchmarks.empty()) warn("has no benchmark that ran", true);
@@ -80,9 +81,10 @@ std::vector<Warning> warnings_for(const SavedReport& before, const SavedReport& 
   if (before.scope != after.scope)
     warnings.push_back({fmt::format("the scopes differ: '{}' and '{}'", before.scope, after.scope), true});
   if (ran_google_benchmark(after)) {
-    warnings.push_back({"Google Benchmark gives slower code fewer iterations, so these counts can fall as it "
-                        "gets slower; compare the files that --benchmark_out writes",
-                        true});
+    warnings.push_back(
+        {"Google Benchmark gives slower code fewer iterations, so these counts can fall as it "
+         "gets slower; compare the files that --benchmark_out writes",
+         true});
   }
   warn_of_settings("hermetic", before.hermetic_settings, after.hermetic_settings, warnings);
   warn_of_settings("model", before.model_settings, after.model_settings, warnings);

@@ -15,7 +15,8 @@ Service Service::prepare(const pmu::Options& model, perf::ModelChoice cpu_model,
   if (portable_cpu) settings.host = settings.shown = {perf::Vendor::Intel, x86::portable_cpuid(1, 0).eax};
   // rr knows few models, and on AMD's it steps through 10,000 branches before each signal, against 100.
   const bool is_free = cpu_model == perf::ModelChoice::Auto && !portable_cpu;
-  settings.shown_to_rr = is_free ? perf::model_to_show(perf::ModelChoice::Skylake, settings.host) : settings.shown;
+  settings.shown_to_rr =
+      is_free ? perf::model_to_show(perf::ModelChoice::Skylake, settings.host) : settings.shown;
   if (getrandom(&settings.run_id, sizeof settings.run_id, GRND_NONBLOCK) < 0)
     settings.run_id = static_cast<uint64_t>(getpid());
   auto directory = PmuDirectory::create(settings.shown);

@@ -85,7 +85,7 @@ struct StatReport {
   // With those, in JSON: for each region, and under "" for the whole run.
   std::map<std::string, std::vector<Call>> calls;
   std::vector<Stack> stacks;  // the largest ones
-  std::string scope;  // the options that have narrowed the counts, if any
+  std::string scope;          // the options that have narrowed the counts, if any
   run_shm::Hermetic hermetic;
   std::vector<std::string> environment_names;  // of a hermetic run
 

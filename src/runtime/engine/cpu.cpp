@@ -134,7 +134,8 @@ Stop Cpu::run(InsnCount deadline, bool all_the_way) {
 Stop Cpu::run_while_present(InsnCount deadline, bool all_the_way) {
   // A caller who asks again from so near wants to get there.
   const bool may_stop_short = !all_the_way && deadline - retired() > kMaxBetweenChecks;
-  heeds_checks_ = cache_.instrumentation().any(&Instrumentation::Traits::checks) && (deadline - retired() > 1 || heeds_every_check);
+  heeds_checks_ = cache_.instrumentation().any(&Instrumentation::Traits::checks) &&
+                  (deadline - retired() > 1 || heeds_every_check);
   Arrival arrival;
   while (true) {
     if (std::exchange(trace_trap_due_, false)) {

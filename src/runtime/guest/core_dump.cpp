@@ -28,7 +28,8 @@ void await_for_dump(Condition holds) {
 std::vector<Thread*> siblings_of(const Thread& thread) {
   std::vector<Thread*> siblings;
   for (const auto& [key, other] : thread.machine.threads()) {
-    if (key != &thread && other->process == thread.process && !other->exit_status) siblings.push_back(other.get());
+    if (key != &thread && other->process == thread.process && !other->exit_status)
+      siblings.push_back(other.get());
   }
   return siblings;
 }
@@ -100,7 +101,8 @@ void dump_core(Thread& thread, const siginfo_t& info) {
   std::unique_lock lock(thread.machine.mutex);
   std::vector<Thread*> others = siblings_of(thread);
   lock.unlock();
-  std::erase_if(others, [](Thread* other) { return other->dump == Process::Dump::None || !plant_loop(*other); });
+  std::erase_if(others,
+                [](Thread* other) { return other->dump == Process::Dump::None || !plant_loop(*other); });
   // Two loops can overlap.
   std::erase_if(others, [](const Thread* other) {
     return engine::read_guest<std::array<uint8_t, 2>>(other->cpu.registers.pc) != kJumpToItself;
@@ -114,7 +116,8 @@ void dump_core(Thread& thread, const siginfo_t& info) {
   // The last of them has a few instructions to go.
   constexpr timespec kLastSteps{.tv_nsec = 20'000'000};
   if (!others.empty()) sys::call(SYS_nanosleep, &kLastSteps, nullptr);
-  for (const GuestRange own : layout::kRuntimeRanges) sys::call(SYS_madvise, own.start, own.size(), MADV_DONTDUMP);
+  for (const GuestRange own : layout::kRuntimeRanges)
+    sys::call(SYS_madvise, own.start, own.size(), MADV_DONTDUMP);
   if (sys::call(SYS_rt_tgsigqueueinfo, process.pid, thread.tid, info.si_signo, &info) == 0)
     load_guests_registers(thread, abi::SigSet::all().without(abi::SigSet::of({info.si_signo})));
 }

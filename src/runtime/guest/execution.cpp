@@ -110,7 +110,8 @@ Stop run_past_debug_checks(Thread& thread, InsnCount limit) {
   DebugRegisters& debug = thread.tracee.stop.debug;
   thread.cpu.heeds_every_check = debug.any_is_enabled();
   const Stop stop = run_to_stop(thread, limit);
-  if (stop.reason == Stop::Reason::DebugCheck && thread.machine.debug_checks) return step_past_debug_check(thread);
+  if (stop.reason == Stop::Reason::DebugCheck && thread.machine.debug_checks)
+    return step_past_debug_check(thread);
   if (stop.reason == Stop::Reason::Fault && stop.fault.vector == x86::exception::kDebug)
     debug.status = DebugRegisters::kStepped;
   return stop;
@@ -146,7 +147,9 @@ void finish_syscall(Thread& thread) {
 void advance(Thread& thread) {
   Machine& machine = thread.machine;
   if (machine.makes_direct_syscalls)
-    thread.cpu.direct_syscalls = thread.tracee.is_traced() || thread.rseq.area.raw != 0 ? engine::DirectPolicy{} : direct_policy(thread);
+    thread.cpu.direct_syscalls = thread.tracee.is_traced() || thread.rseq.area.raw != 0
+                                     ? engine::DirectPolicy{}
+                                     : direct_policy(thread);
   const Stop stop = run_in_turn(thread);
   warn_of_instruction_from_host(machine, stop);
   switch (stop.reason) {

@@ -82,13 +82,15 @@ void HostKernel::perform(Thread& thread, Syscall& call) {
 
 std::optional<uint64_t> HostKernel::direct_call_in(const ucontext_t& context) {
   const greg_t* saved = context.uc_mcontext.gregs;
-  if (sys::word(saved[REG_RIP]) != sys::word(engine::skidless_direct_syscall_done) || saved[REG_RAX] == kNotStarted || saved[REG_RAX] == kRestart)
+  if (sys::word(saved[REG_RIP]) != sys::word(engine::skidless_direct_syscall_done) ||
+      saved[REG_RAX] == kNotStarted || saved[REG_RAX] == kRestart)
     return {};
   return *reinterpret_cast<const uint64_t*>(saved[REG_RSP]);
 }
 
 bool HostKernel::is_end_of_guests_call(HostAddr pc) {
-  return pc.raw == sys::word(skidless_guarded_syscall_done) || pc.raw == sys::word(engine::skidless_direct_syscall_done);
+  return pc.raw == sys::word(skidless_guarded_syscall_done) ||
+         pc.raw == sys::word(engine::skidless_direct_syscall_done);
 }
 
 void HostKernel::cancel_call(ucontext_t& context) {

@@ -30,7 +30,8 @@ Machine::Machine(run_shm::RunShm& the_shm, const x86::HostCpu& cpu, Kernel& host
             cache_size(shm.settings()), saved_translations(shm), shm),
       kernel(&host_kernel),
       driver(thread_driver),
-      is_scheduled_by_kernel(!shm.settings().hermetic.is_on && shm.settings().tracing.mode == run_shm::Tracing::Mode::Off) {}
+      is_scheduled_by_kernel(!shm.settings().hermetic.is_on &&
+                             shm.settings().tracing.mode == run_shm::Tracing::Mode::Off) {}
 
 Machine::~Machine() = default;
 

@@ -37,7 +37,8 @@ void take_cpu(RseqCpus::Cpu& cpu) {
 void release_cpu(RseqCpus::Cpu& cpu) {
   const uint32_t ticket = ++cpu.served;
   if (cpu.next != ticket)
-    sys::call(SYS_futex, &cpu.served, FUTEX_WAKE_BITSET_PRIVATE, INT_MAX, nullptr, nullptr, 1U << ticket % 32);
+    sys::call(SYS_futex, &cpu.served, FUTEX_WAKE_BITSET_PRIVATE, INT_MAX, nullptr, nullptr,
+              1U << ticket % 32);
 }
 
 // The lowest that is free, unless the thread still has its own. Returns whether it has.
@@ -45,7 +46,9 @@ bool take_concurrency_id(RseqCpus& all, Thread& thread) {
   const Lock lock(all.mutex);
   uint32_t& id = thread.rseq.concurrency_id;
   const bool keeps = id < all.ids.size() && all.ids[id].last == &thread;
-  if (!keeps) id = static_cast<uint32_t>(std::ranges::find(all.ids, false, &RseqCpus::ConcurrencyId::is_held) - all.ids.begin());
+  if (!keeps)
+    id = static_cast<uint32_t>(std::ranges::find(all.ids, false, &RseqCpus::ConcurrencyId::is_held) -
+                               all.ids.begin());
   if (id == all.ids.size()) all.ids.emplace_back();
   all.ids[id] = {true, &thread};
   return keeps;
@@ -110,9 +113,11 @@ bool abort_critical_section(Thread& thread) {
 
 long sys_rseq(Thread& thread, const Syscall& call) {
   RseqState& state = thread.rseq;
-  const RseqState wanted{{call.args[0]}, static_cast<uint32_t>(call.args[1]), static_cast<uint32_t>(call.args[3])};
+  const RseqState wanted{
+      {call.args[0]}, static_cast<uint32_t>(call.args[1]), static_cast<uint32_t>(call.args[3])};
   const auto flags = static_cast<uint32_t>(call.args[2]);
-  // glibc registers every thread, which would slow all programs for a few that register by themselves if it has not.
+  // glibc registers every thread, which would slow all programs for a few that register by themselves if it
+  // has not.
   const auto began_at = std::exchange(state.began_at, std::nullopt);
   if (began_at && thread.cpu.retired() - *began_at < kGlibcsDistance) return -ENOSYS;
   if (!thread.machine.is_scheduled_by_kernel) {

@@ -1,6 +1,6 @@
-// Restartable sequences. The kernel would look for critical sections at the code cache's addresses, so the runtime
-// schedules the threads that have registered: each holds its CPU's number for as long as it runs translated code.
-// One that finds that another has had the number meanwhile has been preempted.
+// Restartable sequences. The kernel would look for critical sections at the code cache's addresses, so the
+// runtime schedules the threads that have registered: each holds its CPU's number for as long as it runs
+// translated code. One that finds that another has had the number meanwhile has been preempted.
 #pragma once
 
 #include <atomic>

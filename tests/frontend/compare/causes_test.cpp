@@ -30,16 +30,17 @@ class Causes : public testing::Test {
   void count(const std::string& name, const std::string& parameter, int spins, int entries) const {
     // Lines move between builds.
     dir.write("bench.cpp", (name == "old" ? "\n\n" : "") + std::string(kProgram));
-    const Outcome outcome =
-        run(shell(R"(g++ -O2 -g -Wl,-z,now -I"$1" -DPARAMETER="$2" -DSPINS=$3 -DENTRIES=$4 bench.cpp -o bench &&
+    const Outcome outcome = run(
+        shell(R"(g++ -O2 -g -Wl,-z,now -I"$1" -DPARAMETER="$2" -DSPINS=$3 -DENTRIES=$4 bench.cpp -o bench &&
                      "$5" stat --hermetic --by-function --json -o $6.json ./bench)",
-                  {source_path("include"), parameter, std::to_string(spins), std::to_string(entries),
-                   skidless_path(), name}),
-            {.directory = dir.path()});
+              {source_path("include"), parameter, std::to_string(spins), std::to_string(entries),
+               skidless_path(), name}),
+        {.directory = dir.path()});
     ASSERT_EQ(outcome.exit_status, 0) << outcome;
   }
   Outcome compare(const Argv& options = {}) const {
-    return run(skidless({"compare", "old.json", "new.json", "--strict"}) + options, {.directory = dir.path()});
+    return run(skidless({"compare", "old.json", "new.json", "--strict"}) + options,
+               {.directory = dir.path()});
   }
   std::vector<json> causes_in(const json& region) const {
     const json result = json::parse(compare({"--json"}).out);
@@ -71,9 +72,12 @@ TEST_F(Causes, AnAccidentalCopyIsChargedToItsLine) {
   EXPECT_THAT(text, Not(HasSubstr("idle")));
   EXPECT_LT(std::ranges::count(text, '\n'), 40);
   const std::string picture = read_file(dir / "changes.svg");
-  EXPECT_THAT(picture, ContainsRegex("<title>operator new\\(unsigned long\\)\n0 -&#62; [^<]*</title>[^>]*hsl\\(4,"));
+  EXPECT_THAT(picture,
+              ContainsRegex("<title>operator new\\(unsigned long\\)\n0 -&#62; [^<]*</title>[^>]*hsl\\(4,"));
   EXPECT_THAT(picture, ContainsRegex("<title>spin\\(int\\)\n[^<]*\\+0</title>[^>]*#e4e4e4"));
-  EXPECT_EQ(run({"python3", "-c", "import sys, xml.dom.minidom as d; d.parse(sys.stdin)"}, {.input = picture}).err, "");
+  EXPECT_EQ(
+      run({"python3", "-c", "import sys, xml.dom.minidom as d; d.parse(sys.stdin)"}, {.input = picture}).err,
+      "");
 }
 
 // As under a harness that runs for a fixed time.
@@ -83,7 +87,8 @@ TEST_F(Causes, ASlowerRegionThatIsEnteredLessOftenFails) {
   const Outcome outcome = compare({"--threshold", "1%"});
   EXPECT_EQ(outcome.exit_status, 1);
   EXPECT_THAT(outcome.out, ContainsRegex(R"(-[0-9.]+%  instructions)"));
-  EXPECT_THAT(outcome.out, HasSubstr("scan (instructions for each of 10 -> 7 entries)  <- past the threshold"));
+  EXPECT_THAT(outcome.out,
+              HasSubstr("scan (instructions for each of 10 -> 7 entries)  <- past the threshold"));
   // Of the three calls of spin, the one that has changed.
   EXPECT_THAT(outcome.out, HasSubstr("spin(int) (bench.cpp:10)"));
   const std::vector<json> causes = causes_in("scan");

@@ -165,7 +165,10 @@ TEST_F(Compare, AMeanJustAtTheThresholdIsWithinIt) {
   };
   EXPECT_EQ(compare(with_region(1000, 3), with_region(2002, 6), {"--threshold", "0.1%"}).exit_status, 0);
   EXPECT_EQ(compare(with_region(1000, 3), with_region(2003, 6), {"--threshold", "0.1%"}).exit_status, 1);
-  EXPECT_EQ(compare(with_region(UINT64_MAX, 1 << 30), with_region(UINT64_MAX, 1 << 29), {"--threshold", "99%"}).exit_status, 1);
+  EXPECT_EQ(
+      compare(with_region(UINT64_MAX, 1 << 30), with_region(UINT64_MAX, 1 << 29), {"--threshold", "99%"})
+          .exit_status,
+      1);
 }
 
 TEST_F(Compare, ReadsGoogleBenchmarksUnitsAndAggregates) {
@@ -178,7 +181,8 @@ TEST_F(Compare, ReadsGoogleBenchmarksUnitsAndAggregates) {
       {"run_name": "NaN", "run_type": "aggregate", "aggregate_name": "mean", "real_time": 2100, "time_unit": "ns"},
       {"run_name": "NaN", "run_type": "aggregate", "aggregate_name": "cv", "real_time": 0, "bytes": -NaN})"));
   EXPECT_THAT(compare_files().out, HasSubstr("2,000.00  2,100.00  +100.00  +5.000%  NaN  <- past"));
-  dir.write("new.json", file_with(R"({"name": "NaN", "error_occurred": true, "real_time": 0, "time_unit": "ns"})"));
+  dir.write("new.json",
+            file_with(R"({"name": "NaN", "error_occurred": true, "real_time": 0, "time_unit": "ns"})"));
   EXPECT_THAT(compare_files().out, HasSubstr("has an error in the benchmark 'NaN'"));
   expect_refused(file_with(""), "skidless stat wrote one, and Google Benchmark the other");
   expect_refused(file_with(R"({"name": "a", "real_time": NaN, "time_unit": "ns"})"), "'a' has no time");

@@ -117,7 +117,8 @@ class HarnessGate : public Gate {
   Outcome job(const std::string& text, const std::string& change) const {
     const std::vector<std::string> lines = recipe_with(text);
     const bool has_old = std::filesystem::exists(dir / "old.json");
-    return in_directory(".", fmt::format("{}\n{}\n{} || true\n{}", has_old ? "" : lines.at(0), change, lines.at(1), lines.at(2)));
+    return in_directory(".", fmt::format("{}\n{}\n{} || true\n{}", has_old ? "" : lines.at(0), change,
+                                         lines.at(1), lines.at(2)));
   }
 };
 

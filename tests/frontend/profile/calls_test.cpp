@@ -31,8 +31,8 @@ constexpr const char* kCountable = R"(
 class Calls : public ProfileTest {
  protected:
   json report_of(const Argv& options, const Argv& command) const {
-    const Outcome outcome =
-        run(Argv{skidless_path(), "stat", "--json", "-o", dir / "report.json"} + options + Argv{"--"} + command);
+    const Outcome outcome = run(Argv{skidless_path(), "stat", "--json", "-o", dir / "report.json"} + options +
+                                Argv{"--"} + command);
     EXPECT_EQ(outcome.exit_status, 0) << outcome;
     return json::parse(read_file(dir / "report.json"));
   }
@@ -72,7 +72,8 @@ TEST_F(Calls, AreCountedByHand) {
 
 TEST_F(Calls, AreInTheCallgrindFile) {
   profile({"--exact", "--callgrind", "out"}, {dir.assemble("countable", kCountable)});
-  const Outcome tree = run({"callgrind_annotate", "--tree=caller", "--threshold=100", "--auto=no", dir / "out"});
+  const Outcome tree =
+      run({"callgrind_annotate", "--tree=caller", "--threshold=100", "--auto=no", dir / "out"});
   EXPECT_THAT(tree.out, ContainsRegex(R"(24 [^<]*< [^ ]*middle \(2x\))"));
 }
 
@@ -123,7 +124,8 @@ TEST_F(Calls, OnlyRegionCountsWhatTheRegionDoes) {
 }
 
 TEST_F(Calls, SamplesLieInTheScope) {
-  const std::string program = marked("int main(void) { for (int i = 0; i < 10; i++) { outside(); inside(); } }");
+  const std::string program =
+      marked("int main(void) { for (int i = 0; i < 10; i++) { outside(); inside(); } }");
   const Stacks stacks = stacks_of({"-c", "1000", "--only-function", "inside"}, {program});
   EXPECT_EQ(total_of(stacks), 1'000'000U);
   EXPECT_EQ(count_in(stacks, "main;inside"), 1'000'000U);

@@ -90,7 +90,8 @@ TEST_F(StandIn, CountsAToggledFunctionAsCallgrindDoes) {
 
 TEST_F(StandIn, WritesWhatCgAnnotateReads) {
   run_both({"--tool=cachegrind", "--cache-sim=yes", "--branch-sim=yes", "--D1=32768,8,64",
-            "--cachegrind-out-file=out", program_with("int main(void) { for (int i = 0; i < 50; i++) bench(); }")});
+            "--cachegrind-out-file=out",
+            program_with("int main(void) { for (int i = 0; i < 50; i++) bench(); }")});
   Totals ours = totals_of("ours/out", "summary:");
   for (const auto& [event, count] : totals_of("theirs/out", "summary:")) {
     ASSERT_TRUE(ours.contains(event)) << event;
@@ -115,8 +116,8 @@ TEST_F(StandIn, DumpsAndZeroesOnRequest) {
 }
 
 TEST_F(StandIn, WritesAFileForEachProcessAndThread) {
-  run_both({"--tool=callgrind", "--callgrind-out-file=out.pid%p", "--log-file=log.pid%p", "--trace-children=yes",
-            "--separate-threads=yes", program_with(R"(
+  run_both({"--tool=callgrind", "--callgrind-out-file=out.pid%p", "--log-file=log.pid%p",
+            "--trace-children=yes", "--separate-threads=yes", program_with(R"(
       void* in_thread(void* unused) { bench(); return unused; }
       int main(void) {
         pthread_t thread; pthread_create(&thread, 0, in_thread, 0); pthread_join(thread, 0);
@@ -134,14 +135,13 @@ TEST_F(StandIn, PassesOnTheProgramsOutputAndStatus) {
 }
 
 TEST_F(StandIn, RefusesWhatItLacksByName) {
-  for (const auto& [arguments, name] :
-       {std::pair(Argv{}, "memcheck"),
-        {{"--tool=helgrind"}, "helgrind"},
-        {{"--tool=callgrind", "--leak-check=full"}, "--leak-check"},
-        {{"--tool=callgrind", "--collect-jumps=yes"}, "--collect-jumps"},
-        {{"--tool=callgrind", "--D1=32768,8,32"}, "--D1"},
-        {{"--tool=callgrind", "--callgrind-out-file=%q{ABSENT}"}, "ABSENT"},
-        {{"--tool=cachegrind", "--toggle-collect=f"}, "--toggle-collect"}}) {
+  for (const auto& [arguments, name] : {std::pair(Argv{}, "memcheck"),
+                                        {{"--tool=helgrind"}, "helgrind"},
+                                        {{"--tool=callgrind", "--leak-check=full"}, "--leak-check"},
+                                        {{"--tool=callgrind", "--collect-jumps=yes"}, "--collect-jumps"},
+                                        {{"--tool=callgrind", "--D1=32768,8,32"}, "--D1"},
+                                        {{"--tool=callgrind", "--callgrind-out-file=%q{ABSENT}"}, "ABSENT"},
+                                        {{"--tool=cachegrind", "--toggle-collect=f"}, "--toggle-collect"}}) {
     const Outcome outcome = run_with("ours", arguments + Argv{"touch", "ran"});
     EXPECT_EQ(outcome.exit_status, 125) << name;
     EXPECT_THAT(outcome.err, HasSubstr(name));

@@ -30,12 +30,15 @@ class CoreDump : public StatTest {
   // What gdb says of the core, without addresses. Empty if there is none here.
   std::string core_of(const Argv& command) const {
     run(shell(R"(rm -f core*; ulimit -c unlimited && exec "$@")", command), {.directory = dir.path()});
-    const Outcome shown = run(shell(R"(exec gdb -q -batch -ex 'echo shown\n' -ex 'thread apply all -q bt 1' -ex bt "$@" crasher core*)",
-                                    {"-ex", "p $_siginfo.si_signo", "-ex", "x/i $pc", "-ex", "thread apply all -q -s p/x unused ? 0 : $r11 == 0x1234",
-                                     "-ex", "p $xmm5.v2_int64[0] == 0x77"}),
-                              {.directory = dir.path()});
+    const Outcome shown = run(
+        shell(
+            R"(exec gdb -q -batch -ex 'echo shown\n' -ex 'thread apply all -q bt 1' -ex bt "$@" crasher core*)",
+            {"-ex", "p $_siginfo.si_signo", "-ex", "x/i $pc", "-ex",
+             "thread apply all -q -s p/x unused ? 0 : $r11 == 0x1234", "-ex", "p $xmm5.v2_int64[0] == 0x77"}),
+        {.directory = dir.path()});
     if (shown.out.find("terminated with signal") == std::string::npos) return "";
-    const std::string text = std::regex_replace(shown.out.substr(shown.out.find("shown\n")), std::regex("warning: .*\n|0x[0-9a-f]{5,}|\\$[0-9]+ ="), "_");
+    const std::string text = std::regex_replace(shown.out.substr(shown.out.find("shown\n")),
+                                                std::regex("warning: .*\n|0x[0-9a-f]{5,}|\\$[0-9]+ ="), "_");
     // The kernel lists the threads in any order.
     return run({"sort"}, {.input = text}).out;
   }

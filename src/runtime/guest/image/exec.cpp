@@ -121,9 +121,11 @@ long exec_runtime(Thread& thread, const ExecRequest& request, PendingExec& exec,
     switch_to_copy_of_runtime(thread);
   if (const long error = build_strings(thread, request, program_fd, exec); error < 0) return error;
   return replace_image(
-      thread, {SYS_execveat,
-               {sys::word(thread.own_fds->get(OwnFd::Runtime)), sys::word(""),
-                sys::word(exec.arguments.data()), sys::word(exec.environment.data()), AT_EMPTY_PATH}}, true);
+      thread,
+      {SYS_execveat,
+       {sys::word(thread.own_fds->get(OwnFd::Runtime)), sys::word(""), sys::word(exec.arguments.data()),
+        sys::word(exec.environment.data()), AT_EMPTY_PATH}},
+      true);
 }
 
 // Returns the program's file apart, since a vfork parent must not close it: see Thread::exec.
@@ -167,8 +169,8 @@ long exec_natively(Thread& thread, const ProgramPath& where, const Program& prog
                      sys::word(environment), sys::word(where.flags)};
   // A filter from outside the run may allow execve alone.
   const bool plain = where.directory == AT_FDCWD && where.flags == 0;
-  const long error =
-      replace_image(thread, plain ? Syscall{SYS_execve, {at[1], at[2], at[3]}} : Syscall{SYS_execveat, at}, false);
+  const long error = replace_image(
+      thread, plain ? Syscall{SYS_execve, {at[1], at[2], at[3]}} : Syscall{SYS_execveat, at}, false);
   thread.own_fds->set_close_on_exec(thread, false);
   shm.retract_note(note);
   return error;

@@ -69,8 +69,9 @@ void map_vdso(Thread& thread) {
 
   AddressSpace& space = thread.machine.space;
   // An empty page stands for [vvar], which programs that copy a process expect.
-  const long start = space.map(thread, {space.areas().place(kPageSize + size, kPageSize, true), kPageSize + size,
-                                        PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS});
+  const long start =
+      space.map(thread, {space.areas().place(kPageSize + size, kPageSize, true), kPageSize + size,
+                         PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS});
   if (sys::failed(start)) return;
   space.protect(thread, {SYS_mprotect, {sys::word(start), kPageSize, PROT_READ}, Syscall::Origin::Runtime});
   const uint64_t address = sys::word(start) + kPageSize;

@@ -62,7 +62,8 @@ std::optional<MappedFile> file_mapped_at(std::string_view text, GuestAddr addres
   return std::nullopt;
 }
 
-std::string guest_maps(std::string_view text, GuestAddr vdso, const std::function<GuestRange(GuestRange)>& guests_part) {
+std::string guest_maps(std::string_view text, GuestAddr vdso,
+                       const std::function<GuestRange(GuestRange)>& guests_part) {
   std::string result;
   bool shown = false;
   while (!text.empty()) {

@@ -10,7 +10,8 @@
 namespace skidless::guest {
 
 // The kernel's /proc/PID/maps or smaps, with only the guest's part of each mapping, which may be empty.
-std::string guest_maps(std::string_view text, GuestAddr vdso, const std::function<GuestRange(GuestRange)>& guests_part);
+std::string guest_maps(std::string_view text, GuestAddr vdso,
+                       const std::function<GuestRange(GuestRange)>& guests_part);
 
 struct MappedFile {
   uint64_t offset = 0;  // of the address that was asked for

@@ -49,7 +49,8 @@ template <typename IsHit>
 uint64_t hits_of(const DebugRegisters& registers, IsHit is_hit) {
   uint64_t hits = 0;
   for (size_t index = 0; index < DebugRegisters::kCount; index++) {
-    if (registers.is_enabled(index) && is_hit(registers.access(index), registers.range(index))) hits |= 1 << index;
+    if (registers.is_enabled(index) && is_hit(registers.access(index), registers.range(index)))
+      hits |= 1 << index;
   }
   return hits;
 }
@@ -101,8 +102,9 @@ engine::Stop step_past_debug_check(Thread& thread) {
     }
   }
   const auto decoded = engine::decode_at(before.pc);
-  const auto operands = decoded ? x86::memory_operands(decoded->instruction, decoded->operands.data(), before.pc)
-                                : std::vector<x86::MemoryOperand>();
+  const auto operands = decoded
+                            ? x86::memory_operands(decoded->instruction, decoded->operands.data(), before.pc)
+                            : std::vector<x86::MemoryOperand>();
   // The trap flag stops a rep after each repetition, and so after the one that hits.
   const bool is_stepped = (before.flags & x86::flag::kTrap) != 0;
   const bool may_hit = data_hits(registers, operands, before, 0) != 0;

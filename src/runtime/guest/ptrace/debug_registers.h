@@ -6,8 +6,8 @@
 
 namespace skidless::guest {
 
-// For all threads of an address space. A change empties the code cache, and a debugger takes its watchpoints out
-// for each step, so those that are gone stay until they have cost something.
+// For all threads of an address space. A change empties the code cache, and a debugger takes its watchpoints
+// out for each step, so those that are gone stay until they have cost something.
 struct DebugRegisterChecks {
   engine::DebugChecks checks;
   // The machine's lock guards these.

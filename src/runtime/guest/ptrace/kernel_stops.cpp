@@ -147,8 +147,9 @@ class KernelStop {
     const siginfo_t marked = notice.put_in(info);
     real_ptrace(PTRACE_SETSIGINFO, tid_, 0, &marked);
     if (notice.kind == Notice::Kind::Seized) return resume(marked.si_signo, Outcome::ResumedSeized);
-    return resume(marked.si_signo, is_ours_alone && notice.kind != Notice::Kind::Attached ? Outcome::Resumed
-                                                                                           : Outcome::ResumedToStop);
+    return resume(marked.si_signo, is_ours_alone && notice.kind != Notice::Kind::Attached
+                                       ? Outcome::Resumed
+                                       : Outcome::ResumedToStop);
   }
 
   Examined at_signal() const {
@@ -162,13 +163,15 @@ class KernelStop {
     if (real_ptrace(PTRACE_GETSIGINFO, tid_, 0, &info) != 0) return notify_of_stop(Notice::Kind::GroupStop);
     if (const auto notice = Notice::in(info)) {
       if (notice->kind == Notice::Kind::Injected) return resume(code_, Outcome::ResumedToStop);
-      return notice->kind == Notice::Kind::Forward ? resume(code_, Outcome::Resumed) : pass_notice(*notice, info);
+      return notice->kind == Notice::Kind::Forward ? resume(code_, Outcome::Resumed)
+                                                   : pass_notice(*notice, info);
     }
     if (is_own_timer(info))
       return code_ == SIGBUS ? pass_notice({Notice::Kind::Wake}, info) : resume(code_, Outcome::Resumed);
     // The runtime will tell the guest's faults from its own. An exception ends no call.
     if (is_exception(info, host_.rip, host_.rcx) && !is_at_stop_routine())
-      return resume(code_, engine::CodeCache::contains({host_.rip}) ? Outcome::ResumedToStop : Outcome::Resumed);
+      return resume(code_,
+                    engine::CodeCache::contains({host_.rip}) ? Outcome::ResumedToStop : Outcome::Resumed);
     return pass_notice({Notice::Kind::Signal, static_cast<uint8_t>(code_)}, info);
   }
 
@@ -219,7 +222,8 @@ void settle(Thread& thread, int tid, bool expects_stop, Outcome enough) {
   const uint64_t end = monotonic_time() + kSettlingNs;
   for (int tries = 0; monotonic_time() < end; tries++) {
     siginfo_t info{};
-    if (sys::call(SYS_waitid, P_PID, tid, &info, WEXITED | WSTOPPED | WNOHANG | WNOWAIT | __WALL, nullptr) != 0)
+    if (sys::call(SYS_waitid, P_PID, tid, &info, WEXITED | WSTOPPED | WNOHANG | WNOWAIT | __WALL, nullptr) !=
+        0)
       return;
     if (info.si_pid != 0) {
       if (info.si_code != CLD_TRAPPED) return;
@@ -229,7 +233,8 @@ void settle(Thread& thread, int tid, bool expects_stop, Outcome enough) {
     } else if (!expects_stop) {
       return;
     } else {
-      tries < kYieldsBeforeNaps ? sys::call(SYS_sched_yield) : sys::call(SYS_nanosleep, &kSettlingNap, nullptr);
+      tries < kYieldsBeforeNaps ? sys::call(SYS_sched_yield)
+                                : sys::call(SYS_nanosleep, &kSettlingNap, nullptr);
     }
   }
 }
@@ -266,7 +271,8 @@ long wait_for_info(Thread& thread, Syscall call) {
     if (const long result = thread.perform(call); result != 0) return result;
     siginfo_t info{};
     constexpr size_t kStatus = offsetof(siginfo_t, si_status);
-    if (!engine::read_guest({call.args[2]}, &info, kStatus + sizeof(int)) || info.si_code != CLD_TRAPPED) return 0;
+    if (!engine::read_guest({call.args[2]}, &info, kStatus + sizeof(int)) || info.si_code != CLD_TRAPPED)
+      return 0;
     if (const auto code = filter_stop(thread, info.si_pid, info.si_status, call.args[3]))
       return engine::write_guest({call.args[2] + kStatus}, *code) ? 0 : -EFAULT;
   }

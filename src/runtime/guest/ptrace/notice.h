@@ -50,8 +50,9 @@ struct Notice {
     Notice notice;
     std::memcpy(static_cast<void*>(&notice), reinterpret_cast<const char*>(&info) + kOffset, sizeof notice);
     const bool is_marked = notice.mark == kMark && notice.kind <= Kind::Injected;
-    return is_marked && (notice.kind == Kind::Injected || kCarriers.has(info.si_signo)) ? std::optional(notice)
-                                                                                       : std::nullopt;
+    return is_marked && (notice.kind == Kind::Injected || kCarriers.has(info.si_signo))
+               ? std::optional(notice)
+               : std::nullopt;
   }
 
   siginfo_t put_in(siginfo_t info) const {

@@ -7,7 +7,8 @@ namespace skidless::guest {
 
 void NoticeQueue::add(const Item& item) {
   const int signal = item.info.si_signo;
-  if (item.kind == Notice::Kind::Signal && !item.is_forced && signal < __SIGRTMIN && has_signal(signal)) return;
+  if (item.kind == Notice::Kind::Signal && !item.is_forced && signal < __SIGRTMIN && has_signal(signal))
+    return;
   for (size_t index = 0; index < kCapacity; index++) {
     if (uint64_t free = 0; !ages_[index].compare_exchange_strong(free, kClaimed)) continue;
     items_[index] = item;
@@ -18,13 +19,15 @@ void NoticeQueue::add(const Item& item) {
 
 size_t NoticeQueue::next(abi::SigSet blocked) const {
   const auto rank = [&](size_t index) {
-    return std::tuple(items_[index].kind == Notice::Kind::Signal, !items_[index].is_forced, ages_[index].load());
+    return std::tuple(items_[index].kind == Notice::Kind::Signal, !items_[index].is_forced,
+                      ages_[index].load());
   };
   size_t best = kCapacity;
   for (size_t index = 0; index < kCapacity; index++) {
     if (!is_full(index)) continue;
     const int signal = items_[index].info.si_signo;
-    if (items_[index].kind == Notice::Kind::Signal && kFaultSignals.has(signal) && blocked.has(signal)) continue;
+    if (items_[index].kind == Notice::Kind::Signal && kFaultSignals.has(signal) && blocked.has(signal))
+      continue;
     if (best == kCapacity || rank(index) < rank(best)) best = index;
   }
   return best;
@@ -47,7 +50,8 @@ bool NoticeQueue::has_signal(int signal) const {
 
 void NoticeQueue::drop_interrupts() {
   for (size_t index = 0; index < kCapacity; index++) {
-    if (is_full(index) && items_[index].kind == Notice::Kind::EventStop && items_[index].info.si_signo == SIGTRAP)
+    if (is_full(index) && items_[index].kind == Notice::Kind::EventStop &&
+        items_[index].info.si_signo == SIGTRAP)
       ages_[index] = 0;
   }
 }

@@ -47,7 +47,8 @@ class Request {
       case PTRACE_GETREGS: return give(registers());
       case PTRACE_SETREGS: return set_registers(data_, sizeof(user_regs_struct));
       case PTRACE_GETREGSET:
-      case PTRACE_SETREGSET: return static_cast<uint32_t>(address_) == NT_PRSTATUS ? register_set() : pass_on();
+      case PTRACE_SETREGSET:
+        return static_cast<uint32_t>(address_) == NT_PRSTATUS ? register_set() : pass_on();
       case PTRACE_PEEKUSER: return peek_user();
       case PTRACE_POKEUSER: return poke_user();
       case PTRACE_ARCH_PRCTL: return segment_base();
@@ -94,9 +95,12 @@ class Request {
     if (static_cast<uint16_t>(r.cs) != abi::Sigcontext::kUserCode)
       return refuse("another code segment for a tracee", "skidless runs 64-bit code only");
     const uint64_t flags = (tracee_.registers.flags & ~kSettableFlags) | (r.eflags & kSettableFlags);
-    tracee_.registers = {{r.rax, r.rcx, r.rdx, r.rbx, r.rsp, r.rbp, r.rsi, r.rdi, r.r8, r.r9, r.r10, r.r11, r.r12,
-                          r.r13, r.r14, r.r15},
-                         flags, r.fs_base, r.gs_base, {r.rip}};
+    tracee_.registers = {{r.rax, r.rcx, r.rdx, r.rbx, r.rsp, r.rbp, r.rsi, r.rdi, r.r8, r.r9, r.r10, r.r11,
+                          r.r12, r.r13, r.r14, r.r15},
+                         flags,
+                         r.fs_base,
+                         r.gs_base,
+                         {r.rip}};
     stop().syscall = r.orig_rax;
     return tracee_.write();
   }
@@ -153,8 +157,10 @@ class Request {
 
   long segment_base() {
     const auto code = static_cast<int>(data_.raw);
-    uint64_t& base = code == ARCH_SET_FS || code == ARCH_GET_FS ? tracee_.registers.fs_base : tracee_.registers.gs_base;
-    if (code == ARCH_GET_FS || code == ARCH_GET_GS) return engine::write_guest({address_}, base) ? 0 : -EFAULT;
+    uint64_t& base =
+        code == ARCH_SET_FS || code == ARCH_GET_FS ? tracee_.registers.fs_base : tracee_.registers.gs_base;
+    if (code == ARCH_GET_FS || code == ARCH_GET_GS)
+      return engine::write_guest({address_}, base) ? 0 : -EFAULT;
     if (code != ARCH_SET_FS && code != ARCH_SET_GS) return -EINVAL;
     if (address_ >= layout::kUserEnd.raw) return -EPERM;
     base = address_;
@@ -194,7 +200,8 @@ class Request {
     if (is_seccomp || (is_marked && stop().kind == TraceStop::Kind::Entry)) {
       const Syscall call = syscall_in(r, stop().syscall, {stop().is_i386});
       info.op = is_seccomp ? PTRACE_SYSCALL_INFO_SECCOMP : PTRACE_SYSCALL_INFO_ENTRY;
-      info.seccomp = {.nr = static_cast<uint64_t>(call.number), .ret_data = static_cast<uint32_t>(stop().message)};
+      info.seccomp = {.nr = static_cast<uint64_t>(call.number),
+                      .ret_data = static_cast<uint32_t>(stop().message)};
       std::ranges::copy(call.args, info.seccomp.args);
       size += sizeof info.entry + (is_seccomp ? sizeof info.seccomp.ret_data : 0);
     } else if (is_marked && stop().kind == TraceStop::Kind::Exit) {

@@ -16,7 +16,9 @@
 namespace skidless::guest {
 
 long StoppedThread::transfer(long number) const {
-  const auto piece = [](const auto& object) { return iovec{const_cast<void*>(static_cast<const void*>(&object)), sizeof object}; };
+  const auto piece = [](const auto& object) {
+    return iovec{const_cast<void*>(static_cast<const void*>(&object)), sizeof object};
+  };
   const std::array here{piece(stop), piece(registers)};
   const std::array there{piece(thread_->tracee.stop), piece(thread_->cpu.registers)};
   const long size = sys::call(number, tid_, here.data(), here.size(), there.data(), there.size(), 0);
@@ -28,8 +30,8 @@ std::optional<StoppedThread> StoppedThread::read(int tid, const user_regs_struct
   StoppedThread stopped;
   stopped.tid_ = tid;
   const uint64_t owner = host.gs_base + SCRATCH_BASE + offsetof(engine::Scratch, owner);
-  if (sys::call(SYS_ptrace, PTRACE_PEEKDATA, tid, owner, &stopped.thread_) != 0 || stopped.thread_ == nullptr ||
-      stopped.transfer(SYS_process_vm_readv) != 0)
+  if (sys::call(SYS_ptrace, PTRACE_PEEKDATA, tid, owner, &stopped.thread_) != 0 ||
+      stopped.thread_ == nullptr || stopped.transfer(SYS_process_vm_readv) != 0)
     return {};
   return stopped;
 }
@@ -54,7 +56,8 @@ long StoppedThread::write() const { return transfer(SYS_process_vm_writev); }
 bool may_trace(int tid) {
   static constinit std::atomic<bool> has_met_a_tracee = false;
   // Without /proc, there is no telling.
-  if (!has_met_a_tracee && (status_field(tid, "\nTracerPid:") != 0 || sys::call(SYS_access, "/proc/self", F_OK) != 0))
+  if (!has_met_a_tracee &&
+      (status_field(tid, "\nTracerPid:") != 0 || sys::call(SYS_access, "/proc/self", F_OK) != 0))
     has_met_a_tracee = true;
   return has_met_a_tracee;
 }
@@ -62,9 +65,14 @@ bool may_trace(int tid) {
 user_regs_struct as_user_regs(const x86::Registers& registers, uint64_t syscall) {
   using enum x86::Reg;
   const x86::Registers& r = registers;
-  return {r[R15], r[R14], r[R13], r[R12], r[Rbp], r[Rbx], r[R11], r[R10], r[R9], r[R8], r[Rax], r[Rcx],
-          r[Rdx], r[Rsi], r[Rdi], syscall, r.pc.raw, abi::Sigcontext::kUserCode, r.flags, r[Rsp],
-          abi::Sigcontext::kUserData, r.fs_base, r.gs_base};
+  return {r[R15],    r[R14],   r[R13],
+          r[R12],    r[Rbp],   r[Rbx],
+          r[R11],    r[R10],   r[R9],
+          r[R8],     r[Rax],   r[Rcx],
+          r[Rdx],    r[Rsi],   r[Rdi],
+          syscall,   r.pc.raw, abi::Sigcontext::kUserCode,
+          r.flags,   r[Rsp],   abi::Sigcontext::kUserData,
+          r.fs_base, r.gs_base};
 }
 
 int status_field(int tid, std::string_view key) {

@@ -35,7 +35,8 @@ void restart_syscall(Thread& thread, const abi::Sigaction* handler) {
   uint64_t& rax = registers[x86::Reg::Rax];
   const auto code = static_cast<long>(rax);
   if (static_cast<int>(stop.syscall) == -1 || !is_restart_code(code)) return;
-  if (handler != nullptr && code != kRestartNoIntr && (code != kRestartSys || (handler->flags & SA_RESTART) == 0)) {
+  if (handler != nullptr && code != kRestartNoIntr &&
+      (code != kRestartSys || (handler->flags & SA_RESTART) == 0)) {
     rax = static_cast<uint64_t>(-EINTR);
     return;
   }
@@ -133,7 +134,8 @@ int stop_for_tracer(Thread& thread, TraceStop::Kind kind, const siginfo_t& info,
     thread.signals.waiting_mask.reset();
     tracee.has_news = true;
   }
-  if (stop.debug.control != debug.control || stop.debug.addresses != debug.addresses) watch_debug_registers(thread);
+  if (stop.debug.control != debug.control || stop.debug.addresses != debug.addresses)
+    watch_debug_registers(thread);
   return stop.injected;
 }
 

@@ -51,7 +51,8 @@ std::optional<long> attempt_traced_call(Thread& thread, const Syscall& call, con
                                         long patience) {
   Tracee& tracee = thread.tracee;
   thread.signals.holding &= ~SignalState::kHoldsNotice;
-  if (thread.signals.holds_signal() || (is_clone(call.number) && tracee.notices.has_any(thread.signals.blocked()))) {
+  if (thread.signals.holds_signal() ||
+      (is_clone(call.number) && tracee.notices.has_any(thread.signals.blocked()))) {
     tracee.restart_code = kRestartNoIntr;
     tracee.has_news = true;
     return -EINTR;
@@ -103,7 +104,8 @@ bool pass_seccomp(Thread& thread, Syscall& call, const Entrance& entrance) {
     verdict = apply_seccomp(thread, call, entrance.is_i386);
     if (verdict.for_tracer) return true;
   }
-  if (!verdict.allowed) rax = verdict.result ? static_cast<uint64_t>(*verdict.result) : thread.tracee.stop.syscall;
+  if (!verdict.allowed)
+    rax = verdict.result ? static_cast<uint64_t>(*verdict.result) : thread.tracee.stop.syscall;
   return verdict.allowed;
 }
 

@@ -14,7 +14,8 @@ extern const std::byte skidless_ptrace_stopped[];
 }
 
 // Returns the signal that the tracer has injected, once it has resumed the thread or is gone.
-int stop_for_tracer(Thread& thread, TraceStop::Kind kind, const siginfo_t& info, int code, uint64_t message = 0);
+int stop_for_tracer(Thread& thread, TraceStop::Kind kind, const siginfo_t& info, int code,
+                    uint64_t message = 0);
 // For a stop that is no signal's. `code` has the event above the signal.
 int trap_to_tracer(Thread& thread, TraceStop::Kind kind, int code, uint64_t message = 0);
 

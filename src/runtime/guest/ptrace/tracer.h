@@ -1,5 +1,6 @@
-// A tracer's side of ptrace. The kernel really traces, so it checks permissions, and knows parents, groups and
-// deaths. But the guest hears only of the stops that its tracee's runtime makes, and sees only guest state.
+// A tracer's side of ptrace. The kernel really traces, so it checks permissions, and knows parents, groups
+// and deaths. But the guest hears only of the stops that its tracee's runtime makes, and sees only guest
+// state.
 #pragma once
 
 #include "runtime/guest/thread.h"

@@ -8,11 +8,13 @@
 
 namespace skidless::guest {
 
-// Sends a traced thread a notice that ends its wait. The call returns EINTR, and Tracee::restart_code has the rest.
+// Sends a traced thread a notice that ends its wait. The call returns EINTR, and Tracee::restart_code has the
+// rest.
 class WakeTimer : NonCopyable {
  public:
   WakeTimer(int tid, long nanoseconds) {
-    sigevent event{.sigev_value = {.sival_ptr = this}, .sigev_signo = SIGBUS, .sigev_notify = SIGEV_THREAD_ID};
+    sigevent event{
+        .sigev_value = {.sival_ptr = this}, .sigev_signo = SIGBUS, .sigev_notify = SIGEV_THREAD_ID};
     event._sigev_un._tid = tid;
     is_armed_ = sys::call(SYS_timer_create, CLOCK_MONOTONIC, &event, &id_) == 0;
     const itimerspec once{.it_value = {.tv_nsec = nanoseconds}};

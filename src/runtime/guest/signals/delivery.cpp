@@ -113,7 +113,8 @@ void force_signal(Thread& thread, const siginfo_t& info) {
 void die_by_signal(Thread& thread, const siginfo_t& info) {
   thread.ending = {.signal = info.si_signo};
   // The first process of a pid namespace would go on.
-  const bool dumps = thread.process->may_dump_core && kCoreSignals.has(info.si_signo) && thread.process->pid != 1;
+  const bool dumps =
+      thread.process->may_dump_core && kCoreSignals.has(info.si_signo) && thread.process->pid != 1;
   if (dumps) gather_threads_for_dump(thread);
   prepare_process_end(thread);
   const Sigaction fatal;

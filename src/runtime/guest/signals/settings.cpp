@@ -50,7 +50,9 @@ bool expose_signal_settings(Thread& thread, bool keeps_runtime) {
     if (!block_all_signals(thread)) return false;
     give_notices_to_kernel(thread, keeps_runtime);
   }
-  if (!(thread.machine.is_scheduled_by_kernel && keeps_runtime) && !set_host_mask(thread, thread.signals.mask)) return false;
+  if (!(thread.machine.is_scheduled_by_kernel && keeps_runtime) &&
+      !set_host_mask(thread, thread.signals.mask))
+    return false;
   for (const int signal : kFaultSignalList) {
     const Sigaction action = action_for(thread, signal);
     if (action.handler == Sigaction::kIgnore) set_host_action(thread, signal, &action, nullptr);
@@ -142,8 +144,9 @@ long wait_with_mask(Thread& thread, const Syscall& call, GuestAddr mask) {
   }
   const long result = thread.perform(call);
   // Otherwise the kernel has put the old mask back before it let a signal in.
-  const bool ended_by_signal = state.holding != 0 && result != kNotStarted &&
-                               (result == -EINTR || (state.holds_signal() && state.mask.has(state.held.si_signo)));
+  const bool ended_by_signal =
+      state.holding != 0 && result != kNotStarted &&
+      (result == -EINTR || (state.holds_signal() && state.mask.has(state.held.si_signo)));
   if (!ended_by_signal) state.waiting_mask.reset();
   return result;
 }

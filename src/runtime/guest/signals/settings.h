@@ -9,8 +9,8 @@ namespace skidless::guest {
 void adopt_signal_settings(Thread& thread, std::optional<abi::SigSet> mask);
 // Makes the kernel's actions follow Machine::catches_fatal_signals and Process::may_dump_core.
 void catch_fatal_signals(Thread& thread);
-// Gives the kernel the guest's own, for an exec to inherit. False if the thread holds a signal. A runtime that
-// serves ptrace starts with all blocked, since a notice would kill it before it has its handler.
+// Gives the kernel the guest's own, for an exec to inherit. False if the thread holds a signal. A runtime
+// that serves ptrace starts with all blocked, since a notice would kill it before it has its handler.
 bool expose_signal_settings(Thread& thread, bool keeps_runtime);
 // Undoes that.
 void catch_faults(Thread& thread);

@@ -25,7 +25,8 @@ struct SignalState {
   // Every frame repeats the numbers of the last exception.
   x86::Fault last_fault;
 
-  // One asynchronous signal at a time waits here, or else in Tracee::notices. Meanwhile the kernel blocks the rest.
+  // One asynchronous signal at a time waits here, or else in Tracee::notices. Meanwhile the kernel blocks the
+  // rest.
   static constexpr uint32_t kHoldsSignal = 1;
   static constexpr uint32_t kHoldsNotice = 2;
   std::atomic<uint32_t> holding = 0;

@@ -68,7 +68,8 @@ uint8_t pid_arguments(const Syscall& call) {
 bool may_wait(const Syscall& call) {
   const abi::Description description(call.number, call.args);
   const abi::Row* row = description.family() != nullptr ? description.command() : description.call();
-  return row == nullptr || call.number == SYS_restart_syscall || row->waiting.blocking != abi::Blocking::Never ||
+  return row == nullptr || call.number == SYS_restart_syscall ||
+         row->waiting.blocking != abi::Blocking::Never ||
          description.call()->waiting.blocking != abi::Blocking::Never;
 }
 

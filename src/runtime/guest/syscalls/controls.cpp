@@ -145,7 +145,8 @@ long sys_prctl(Thread& thread, const Syscall& call) {
     }
     case PR_SET_DUMPABLE:
       if (call.args[1] != 0 || !thread.tracee.is_traced()) return thread.perform(call);
-      return refuse(thread, "making a traced process undumpable", "its tracer could no longer reach the runtime", EPERM);
+      return refuse(thread, "making a traced process undumpable",
+                    "its tracer could no longer reach the runtime", EPERM);
     case PR_GET_TSC:
       return engine::write_guest({call.args[1]}, thread.rdtsc_faults ? PR_TSC_SIGSEGV : PR_TSC_ENABLE)
                  ? 0
@@ -200,8 +201,7 @@ long sys_ptrace(Thread& thread, const Syscall& call) {
     case PTRACE_SYSCALL:
     case PTRACE_SYSEMU:
     case PTRACE_SYSEMU_SINGLESTEP:
-      return refuse(thread, "ptrace stepping, breakpoints or system call stops",
-                    kNotServed, EIO);
+      return refuse(thread, "ptrace stepping, breakpoints or system call stops", kNotServed, EIO);
     default: return thread.perform(call);
   }
 }

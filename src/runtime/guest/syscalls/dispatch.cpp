@@ -70,7 +70,8 @@ long emulate_or_perform(Thread& thread, const Syscall& call) {
     case SYS_prctl: return sys_prctl(thread, call);
     case SYS_pkey_alloc: return sys_pkey_alloc(thread, call);
     case SYS_personality: return sys_personality(thread, call);
-    case SYS_ptrace: return thread.machine.is_scheduled_by_kernel ? serve_ptrace(thread, call) : sys_ptrace(thread, call);
+    case SYS_ptrace:
+      return thread.machine.is_scheduled_by_kernel ? serve_ptrace(thread, call) : sys_ptrace(thread, call);
     case SYS_wait4:
     case SYS_waitid: return sys_wait(thread, call);
     case SYS_seccomp: return sys_seccomp(thread, call);

@@ -7,13 +7,13 @@
 #include "base/text.h"
 #include "runtime/engine/guest_memory.h"
 #include "runtime/guest/files.h"
+#include "runtime/guest/image/loader.h"
 #include "runtime/guest/machine.h"
 #include "runtime/guest/memory/maps_text.h"
-#include "runtime/guest/image/loader.h"
 #include "runtime/guest/memory/outside_writes.h"
 #include "runtime/guest/overlay/cpu_info.h"
-#include "runtime/guest/ptrace/stopped_thread.h"
 #include "runtime/guest/overlay/resolver.h"
+#include "runtime/guest/ptrace/stopped_thread.h"
 #include "runtime/guest/syscalls/handlers.h"
 
 namespace skidless::guest {
@@ -75,7 +75,8 @@ overlay::Text status_of(Thread& thread, int tid) {
 
 VirtualFile look_up_other_process(Thread& thread, std::string_view entry, int id) {
   const bool is_scheduled_by_kernel = thread.machine.is_scheduled_by_kernel;
-  if (entry == "mem" && !is_scheduled_by_kernel) return overlay::Watched{[&thread] { note_write_to_other_process(thread); }};
+  if (entry == "mem" && !is_scheduled_by_kernel)
+    return overlay::Watched{[&thread] { note_write_to_other_process(thread); }};
   if (!is_scheduled_by_kernel) return {};
   if (entry == "status" && StoppedThread::reported(id)) return status_of(thread, id);
   if ((entry != "mem" && entry != "maps" && entry != "smaps") || !runs_runtime(thread, id)) return {};
@@ -172,7 +173,7 @@ std::string edit_limits(std::string_view text, const std::function<rlimit(int re
 
 bool is_proc_file_name(std::string_view name) {
   constexpr std::string_view kNames[] = {"cpuinfo", "exe",     "maps",    "smaps", "mem",
-                                         "limits",  "cmdline", "environ", "auxv", "status"};
+                                         "limits",  "cmdline", "environ", "auxv",  "status"};
   return std::ranges::find(kNames, name) != std::end(kNames) || parse_number<int>(name);
 }
 

@@ -21,7 +21,7 @@ struct SeccompFilter {
 
 struct SeccompVerdict {
   bool allowed = true;
-  std::optional<long> result;  // of a call that is not, unless a signal handler has been entered
+  std::optional<long> result;          // of a call that is not, unless a signal handler has been entered
   std::optional<uint32_t> for_tracer;  // the data of SECCOMP_RET_TRACE
 };
 

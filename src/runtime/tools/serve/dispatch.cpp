@@ -83,7 +83,8 @@ long serve(const Caller& caller, Syscall call) {
   }
   if (call.origin != Syscall::Origin::Guest && call.number != SYS_close_range) return caller.forward(call);
   if (const auto change = guest::descriptor_change(call)) return change_descriptors(caller, call, change);
-  const bool is_watched = caller.context.counts_waits && caller.thread.tracee.is_traced() && guest::may_wait(call) &&
+  const bool is_watched = caller.context.counts_waits && caller.thread.tracee.is_traced() &&
+                          guest::may_wait(call) &&
                           !(call.number == SYS_ioctl && caller.is_served(call.args[0]));
   return is_watched ? serve_and_count_wait(caller, call) : serve_guests_syscall(caller, call);
 }

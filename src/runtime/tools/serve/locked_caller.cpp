@@ -64,7 +64,8 @@ void LockedCaller::catch_up(bool hurry) {
 }
 
 pmu::Reading LockedCaller::reading_of(const Task& task) const {
-  if (&task == &own) return {thread.cpu.slot().counts(), context.clock.now(), context.counting_cpu(), context.waits};
+  if (&task == &own)
+    return {thread.cpu.slot().counts(), context.clock.now(), context.counting_cpu(), context.waits};
   pmu::Reading reading = task.pmu().last_reading();
   if (!task.slot.get()) return reading;
   reading.counts = run_shm::RunShm::read_counts(thread.own_fds->get(guest::OwnFd::RunShm), *task.slot.get())

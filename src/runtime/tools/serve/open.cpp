@@ -155,7 +155,8 @@ long open_ours(LockedCaller& locked, const Request& request, Task& target, Event
   if (const auto refusal = perf::check_attributes(request.attr)) return refuse(locked, *refusal);
   if (request.cpu < -1 || request.cpu >= static_cast<int>(settings.cpus)) return -EINVAL;
   if (request.group_fd != -1 && group == nullptr) return -EBADF;
-  const auto spec = perf::counter_for(request.attr, request.cpu, model_shown_to(locked.own), settings.pmu.bug);
+  const auto spec =
+      perf::counter_for(request.attr, request.cpu, model_shown_to(locked.own), settings.pmu.bug);
   if (!spec) return refuse(locked, spec.error());
   if (!request.has_only_zeros_from(PERF_ATTR_SIZE_VER7))
     return refuse(locked,
@@ -247,7 +248,8 @@ long sys_open_event(const Caller& caller, const Syscall& call) {
   Event* group = locked.event_at(static_cast<uint64_t>(request.group_fd));
   if (target == nullptr)
     return group != nullptr && !group->is_kernels ? -EINVAL : open_outside_the_run(locked, call, request);
-  if (is_ours_to_serve(request.attr, request.joins_group() ? group : nullptr) || is_signal_of_waits(locked, request.attr, *target))
+  if (is_ours_to_serve(request.attr, request.joins_group() ? group : nullptr) ||
+      is_signal_of_waits(locked, request.attr, *target))
     return open_ours(locked, request, *target, group);
   return open_kernels(locked, call, request, *target, group);
 }

@@ -19,8 +19,8 @@ class PmuFiles final : public guest::OverlayLayer {
   virtual ~PmuFiles() = default;
 
   guest::VirtualFile look_up(guest::Thread& thread, const guest::SystemPath& path) override {
-    // rr asks for this level only for its event of context switches, which we serve. perf would take it as leave
-    // to profile the kernel.
+    // rr asks for this level only for its event of context switches, which we serve. perf would take it as
+    // leave to profile the kernel.
     if (path.name == "/proc/sys/kernel/perf_event_paranoid" && is_rr(thread))
       return guest::overlay::Text{[](int /*fd*/) { return "1\n"; }};
     const auto relative = perf::virtual_file_for(path.name);
@@ -41,8 +41,8 @@ void store(const x86::CpuidResult& result, x86::Registers& registers) {
   registers[x86::Reg::Rdx] = result.edx;
 }
 
-// Version 3, with 8 counters of 48 bits, 3 fixed ones, and the first 7 architectural events. Without this leaf,
-// libpfm does not know LLC_REFERENCES, and PAPI lacks the presets that need it.
+// Version 3, with 8 counters of 48 bits, 3 fixed ones, and the first 7 architectural events. Without this
+// leaf, libpfm does not know LLC_REFERENCES, and PAPI lacks the presets that need it.
 constexpr uint32_t kArchitecturalPmuLeaf = 0xa;
 constexpr x86::CpuidResult kArchitecturalPmu{0x07'30'08'03, 0, 0, 48 << 5 | 3};
 

@@ -94,7 +94,8 @@ void Server::signal_due(guest::Thread& /*thread*/, siginfo_t& info) { decode_si_
 
 bool Server::supply_result(guest::Thread& thread, const x86::Trap& trap) {
   if (trap.kind == x86::TrapKind::Rdpmc) return read_counter_instruction(caller_for(thread));
-  return trap.kind == x86::TrapKind::Cpuid && show_cpu_model(model_shown_to(*caller_for(thread).context.task), thread.cpu.registers);
+  return trap.kind == x86::TrapKind::Cpuid &&
+         show_cpu_model(model_shown_to(*caller_for(thread).context.task), thread.cpu.registers);
 }
 
 InsnCount Server::deadline(guest::Thread& thread) { return next_deadline(caller_for(thread)); }

@@ -52,8 +52,9 @@ std::string without_ids(const std::string& text) {
 class Ptrace : public StatTest, public testing::WithParamInterface<const char*> {};
 
 TEST_P(Ptrace, IsAsNative) {
-  const Argv command{dir.compile("tracer", read_file(source_path("tests/runtime/guest/ptrace/tracer.c")), "-O1 -w -pthread"),
-                     GetParam()};
+  const Argv command{
+      dir.compile("tracer", read_file(source_path("tests/runtime/guest/ptrace/tracer.c")), "-O1 -w -pthread"),
+      GetParam()};
   const Outcome native = expect_as_native(command);
   EXPECT_EQ(native.exit_status, 0) << native;
   EXPECT_EQ(report().at("refused"), json::array());
@@ -61,9 +62,9 @@ TEST_P(Ptrace, IsAsNative) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Cases, Ptrace,
-                         testing::Values("syscalls", "signals", "restarts", "attach", "seize", "group_stop", "events",
-                                         "exec", "seccomp", "steps", "debug_registers", "writes", "untraced_write",
-                                         "other_waiter", "killed_tracer"),
+                         testing::Values("syscalls", "signals", "restarts", "attach", "seize", "group_stop",
+                                         "events", "exec", "seccomp", "steps", "debug_registers", "writes",
+                                         "untraced_write", "other_waiter", "killed_tracer"),
                          [](const auto& each) { return each.param; });
 
 class Tracers : public StatTest {
@@ -89,7 +90,10 @@ TEST_F(Tracers, StracePrintsTheSameCallsAndChangesNoCount) {
   const Argv command{"sh", "-c", "ls /usr; echo done"};
   const auto calls = [&](const Argv& prefix) {
     EXPECT_EQ(in_directory(prefix + Argv{"strace", "-f", "-ff", "-o", "calls"} + command).exit_status, 0);
-    return in_directory(shell("for f in calls.*; do cut -d'(' -f1 $f | grep -v '^---' | xargs; done | sort; rm calls.*")).out;
+    return in_directory(
+               shell(
+                   "for f in calls.*; do cut -d'(' -f1 $f | grep -v '^---' | xargs; done | sort; rm calls.*"))
+        .out;
   };
   const std::string native = calls({});
   EXPECT_THAT(native, HasSubstr("getdents64 getdents64 close"));
@@ -102,21 +106,24 @@ TEST_F(Tracers, StracePrintsTheSameCallsAndChangesNoCount) {
 
 TEST_F(Tracers, GdbBreaksStepsWatchesAndCalls) {
   dir.write("commands",
-            "set print thread-events off\nbreak add\nrun\nbt\nstep\nfinish\ndelete\nwatch total\ncontinue\ncontinue\ncontinue\ndelete\n"
+            "set print thread-events off\nbreak add\nrun\nbt\nstep\nfinish\ndelete\nwatch "
+            "total\ncontinue\ncontinue\ncontinue\ndelete\n"
             "hbreak printf\ncontinue\nprint $rsi\n");
   const Argv gdb{"gdb", "-q", "-batch", "-x", "commands", subject()};
   const Outcome native = in_directory(gdb);
   EXPECT_THAT(native.out, HasSubstr("Old value = 6\nNew value = 17"));
   EXPECT_EQ(without_ids(served(gdb).out), without_ids(native.out));
   // Debian 12's gdb cannot write the vector registers of every CPU, which a call needs.
-  const Argv calling{"gdb", "-q", "-batch", "-ex", "start", "-ex", "print add(20, 22)", "-ex", "print half(5)", subject()};
+  const Argv calling{"gdb",           "-q",     "-batch", "-ex", "start", "-ex", "print add(20, 22)", "-ex",
+                     "print half(5)", subject()};
   EXPECT_EQ(without_ids(served(calling).out), without_ids(in_directory(calling).out));
 }
 
 TEST_F(Tracers, LldbBreaksStepsWatchesAndCalls) {
   dir.write("commands", "b add\nrun\nnext\nbr del 1\np add(30, 4)\nw s v total\nc\nw del 1\nc\n");
   const Outcome outcome = served({"lldb", "-b", "-s", "commands", subject()});
-  for (const char* line : {"stop reason = breakpoint", "stop reason = step over", "= 34", "new value: 1", "status = 3"})
+  for (const char* line :
+       {"stop reason = breakpoint", "stop reason = step over", "= 34", "new value: 1", "status = 3"})
     EXPECT_THAT(outcome.out, HasSubstr(line));
 }
 
@@ -136,8 +143,9 @@ TEST_F(Tracers, RrRecordsAndReplays) {
 
 TEST_F(Tracers, RrRunsBackwards) {
   ASSERT_EQ(served({"rr", "record", subject()}).exit_status, 3);
-  const Outcome outcome = served({"rr", "replay", "--", "-q", "-batch", "-ex", "set breakpoint pending on", "-ex",
-                                  "break printf", "-ex", "continue", "-ex", "watch -l total", "-ex", "reverse-continue"});
+  const Outcome outcome =
+      served({"rr", "replay", "--", "-q", "-batch", "-ex", "set breakpoint pending on", "-ex", "break printf",
+              "-ex", "continue", "-ex", "watch -l total", "-ex", "reverse-continue"});
   EXPECT_THAT(outcome.out, HasSubstr("Old value = 17\nNew value = 6"));
   EXPECT_THAT(outcome.out, HasSubstr("in_thread"));
 }

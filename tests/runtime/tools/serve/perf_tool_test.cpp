@@ -118,18 +118,21 @@ TEST_F(PerfTool, StatInDetailHasTheMissesOfSkidlessStat) {
 }
 
 TEST_F(PerfTool, RecordsWhereTheCachesMiss) {
-  ASSERT_EQ(served({"record", "-o", "perf.data", "-e", "cache-misses:pp", dir.compile("walker", kWalker, "-O1")}).exit_status,
-            0);
+  ASSERT_EQ(
+      served({"record", "-o", "perf.data", "-e", "cache-misses:pp", dir.compile("walker", kWalker, "-O1")})
+          .exit_status,
+      0);
   EXPECT_GT(share_of(in_directory({"perf", "report", "-i", "perf.data", "--stdio"}).out, "sparse"), 95);
 }
 
 TEST_F(PerfTool, MemSaysWhereEachLoadFoundItsLine) {
   const std::string program = dir.compile("walker", kWalker, "-O1");
   for (const char* model : {"zen3", "skylake"}) {
-    const Outcome recorded =
-        in_directory(skidless({"run", "--cpu-model", model, "--", "perf", "mem", "record", "-o", "perf.data", program}));
+    const Outcome recorded = in_directory(
+        skidless({"run", "--cpu-model", model, "--", "perf", "mem", "record", "-o", "perf.data", program}));
     ASSERT_EQ(recorded.exit_status, 0) << recorded;
-    const std::string report = in_directory({"perf", "mem", "report", "-i", "perf.data", "--stdio", "--sort", "mem,sym"}).out;
+    const std::string report =
+        in_directory({"perf", "mem", "report", "-i", "perf.data", "--stdio", "--sort", "mem,sym"}).out;
     EXPECT_THAT(report, ContainsRegex(R"(RAM hit +\[\.\] sparse)")) << model;
     EXPECT_THAT(report, testing::Not(ContainsRegex(R"(L[23] hit +\[\.\] sparse)"))) << model;
   }
