@@ -1,4 +1,4 @@
-// For so many seconds, a second thread writes all over a table of so many MiB, and allocates now and then.
+// For so many seconds, a second thread writes all over a table of so many MiB, and allocates after every tenth write.
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -28,9 +28,12 @@ static void* work(void* unused) {
   unsigned long seed = 1;
   for (int tenth = 1; tenth <= 10; report(tenth++)) {
     while (now() - start < seconds * tenth / 10) {
-      for (int i = 0; i < 1000; i++) seed = scatter(seed);
-      free(block);
-      block = malloc(seed % 1000);
+      for (int i = 0; i < 10000; i++) {
+        seed = scatter(seed);
+        if (i % 10 != 0) continue;
+        free(block);
+        block = malloc(seed % 1000);
+      }
     }
   }
   return unused;

@@ -120,13 +120,16 @@ struct Finding {
   GuestRange range;
   std::string bytes;
   int fd = -1;
-  // An access in a race has no position at first. It comes after so many others, from this time on.
+  // What comes from a log has no position at first. From this time on, it comes after so many other accesses,
+  // or other calls of the function at `entry`.
   LogicalTime time = 0;
-  uint32_t accesses_before = 0;
+  uint32_t others_before = 0;
+  GuestAddr entry;
   bool is_own = false;
 
   static auto fields(auto& r) {
-    return std::tie(r.kind, r.tid, r.position, r.range, r.bytes, r.fd, r.time, r.accesses_before, r.is_own);
+    return std::tie(r.kind, r.tid, r.position, r.range, r.bytes, r.fd, r.time, r.others_before, r.entry,
+                    r.is_own);
   }
 };
 
@@ -210,8 +213,9 @@ struct FindBlocks {
   using Reply = Done;
   GuestAddr address;
   std::vector<HeapFunction> functions;
+  std::vector<GuestRange> files;  // the code of those that have them
 
-  static auto fields(auto& r) { return std::tie(r.address, r.functions); }
+  static auto fields(auto& r) { return std::tie(r.address, r.functions, r.files); }
 };
 
 // Its findings come in pairs, the earlier access first. The process is good for nothing else afterwards.

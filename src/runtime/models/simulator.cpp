@@ -133,7 +133,7 @@ void Simulator::miss_l1(Source source, uint64_t first, uint8_t lines, auto pc) {
       newest[line] = UINT64_MAX;
     }
     fetch->run = *conditional = *with_target = &run;
-    fetch->accesses_before = accesses;
+    fetch->others_before = accesses;
     fetch += std::exchange(newest[line], line) != line ? 1 : 0;
     conditional = bytes_on(conditional, run.is_conditional);
     with_target = bytes_on(with_target, run.has_target);
@@ -207,7 +207,7 @@ std::span<Simulator::Fetch> Simulator::fetch_from_l1(std::span<Fetch> fetches) {
 void Simulator::go_beyond_l1(std::span<const Access*> accesses, std::span<const Fetch> fetches) {
   auto fetch = fetches.begin();
   const auto fetch_until = [&](size_t index) {
-    for (; fetch != fetches.end() && fetch->accesses_before <= index; ++fetch) {
+    for (; fetch != fetches.end() && fetch->others_before <= index; ++fetch) {
       const Run& run = *fetch->run;
       miss_l1(Source::Fetch, run.needs_two_lines ? run.start : run.end() - 1, fetch->lines,
               [&] { return GuestAddr{run.start}; });

@@ -42,7 +42,7 @@ class Simulator {
   // A fetch that L1 must see. If it misses, it goes to L2 in its turn among the accesses.
   struct Fetch {
     const Run* run;
-    uint32_t accesses_before;
+    uint32_t others_before;
     uint8_t lines;
   };
   struct Lists {

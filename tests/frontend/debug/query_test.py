@@ -47,6 +47,12 @@ class QueryTest(Case):
                          [("allocated", 40, line_of("shop", "allocates")), ("freed", 40, line_of("shop", "frees")),
                           ("allocated", 36, line_of("shop", "gets it again"))])
 
+    def test_a_block_is_followed_through_posix_memalign_and_realloc(self) -> None:
+        self.assertEqual([(row["action"], row["size"], *lines_in(row, "shop"))
+                          for row in ask(self.shop, "heap", "aligned")],
+                         [("allocated", 5000, line_of("shop", "aligns")), ("freed", 5000, line_of("shop", "shrinks")),
+                          ("allocated", 600, line_of("shop", "shrinks"))])
+
     def test_output_is_found_across_calls_and_processes(self) -> None:
         recording = record("sh", "-c", f"'{build('shop', '-w')}' >/dev/null; echo a line")
         rows = ask(recording, "output", "a line")

@@ -17,18 +17,22 @@ namespace {
 using replay_rpc::Finding;
 using Form = replay_rpc::HeapFunction::Form;
 
-constexpr std::pair<std::string_view, Form> kHeapFunctions[] = {{"malloc", Form::Malloc},
-                                                                {"valloc", Form::Malloc},
-                                                                {"calloc", Form::Calloc},
-                                                                {"realloc", Form::Realloc},
-                                                                {"memalign", Form::Memalign},
-                                                                {"aligned_alloc", Form::Memalign},
-                                                                {"posix_memalign", Form::PosixMemalign},
-                                                                {"free", Form::Free}};
-// C++'s own operators call those, but an allocator's may not.
-constexpr std::pair<std::string_view, Form> kHeapOperators[] = {
-    {"_Znwm", Form::Malloc}, {"_Znam", Form::Malloc}, {"_ZdlPv", Form::Free},
-    {"_ZdaPv", Form::Free},  {"_ZdlPvm", Form::Free}, {"_ZdaPvm", Form::Free}};
+constexpr std::pair<std::string_view, Form> kHeapFunctions[] = {
+    {"malloc", Form::Malloc},
+    {"valloc", Form::Malloc},
+    {"calloc", Form::Calloc},
+    {"realloc", Form::Realloc},
+    {"memalign", Form::Memalign},
+    {"aligned_alloc", Form::Memalign},
+    {"posix_memalign", Form::PosixMemalign},
+    {"free", Form::Free},
+    // C++'s own operators call those, but an allocator's may not.
+    {"_Znwm", Form::Malloc},
+    {"_Znam", Form::Malloc},
+    {"_ZdlPv", Form::Free},
+    {"_ZdaPv", Form::Free},
+    {"_ZdlPvm", Form::Free},
+    {"_ZdaPvm", Form::Free}};
 
 Result<> completed(const Result<Arrival>& arrival) {
   if (!arrival) return arrival.error();
@@ -41,22 +45,49 @@ Result<Arrival> go_to_start_of_program(Timeline& timeline, ReplayObserver& obser
 }
 
 void add_heap_functions(const symbols::Binary& binary, const replay_rpc::Area& area,
-                        std::vector<replay_rpc::HeapFunction>& functions) {
+                        replay_rpc::FindBlocks& request) {
   std::map<std::string_view, GuestAddr> entries;
   for (auto [offset, name] : binary.entries()) {
     if (offset - area.offset < area.range.size())
       entries[take_until(name, '@')] = area.range.start + (offset - area.offset);
   }
-  const auto add = [&](const auto& known) {
-    for (const auto& [name, form] : known) {
-      if (const auto found = entries.find(name); found != entries.end())
-        functions.push_back({found->second, form});
-    }
-  };
   if (!entries.contains("malloc")) return;
-  add(kHeapFunctions);
-  // A static program has glibc's and C++'s, and a delete that jumps to free would count twice.
-  if (!entries.contains("_int_malloc")) add(kHeapOperators);
+  request.files.push_back(area.range);
+  for (const auto& [name, form] : kHeapFunctions) {
+    if (const auto found = entries.find(name); found != entries.end())
+      request.functions.push_back({found->second, form});
+  }
+}
+
+// The timeline stands at the finding's time.
+Result<trace::Position> position_of_access(Timeline& timeline, const Finding& finding) {
+  const auto present = timeline.present();
+  auto copy = present ? (*present)->copy() : present.error();
+  const auto steps = copy ? copy->ask(replay_rpc::PassAccesses{finding.others_before}) : copy.error();
+  if (!steps) return steps.error();
+  trace::Position position = timeline.here().position;
+  position.instructions += *steps;
+  return position;
+}
+
+// `last` is the finding before, at which the timeline stands, or null.
+Result<> go_to_call(Timeline& timeline, const Finding& finding, const Finding* last,
+                    ReplayObserver& observer) {
+  replay_rpc::Hit known;
+  uint32_t passed = 0;
+  if (last != nullptr && last->time == finding.time && last->entry == finding.entry) {
+    known = {replay_rpc::Hit::Kind::Breakpoint, timeline.here().time, finding.tid};
+    passed = last->others_before + 1;
+  } else if (auto done = completed(timeline.seek_once(finding.time, observer)); !done) {
+    return done;
+  }
+  for (; passed <= finding.others_before; passed++) {
+    const auto arrival =
+        timeline.forward({.pid = timeline.history().pid, .breakpoints = {{finding.entry}}}, known, observer);
+    if (auto done = completed(arrival); !done) return done;
+    known = arrival->hit;
+  }
+  return {};
 }
 
 Result<Findings> answer_of(Timeline& timeline, const replay_rpc::Request& inquiry, size_t limit,
@@ -109,7 +140,7 @@ Result<Findings> find_blocks(Timeline& timeline, int directory, GuestAddr addres
     if (!area.is_stored || (area.protection & PROT_EXEC) == 0) continue;
     const auto file = trace::open_stored_file(directory, area.file);
     if (const auto binary = file ? symbols::Binary::open(*file, area.path, {}) : nullptr)
-      add_heap_functions(*binary, area, request.functions);
+      add_heap_functions(*binary, area, request);
   }
   if (!request.functions.empty()) return answer_of(timeline, request, limit, observer);
   return Error{.what = "cannot follow the program's heap",
@@ -121,17 +152,18 @@ Result<Findings> find_races(Timeline& timeline, size_t limit, ReplayObserver& ob
   return answer_of(timeline, replay_rpc::FindRaces{}, 2 * std::min(limit, SIZE_MAX / 2), observer);
 }
 
-Result<> add_positions(Timeline& timeline, Findings& races, ReplayObserver& observer) {
-  std::multimap<replay_rpc::LogicalTime, Finding*> by_time;
-  for (Finding& finding : races) by_time.emplace(finding.time, &finding);
-  for (const auto& [time, finding] : by_time) {
-    if (auto done = completed(timeline.seek_once(time, observer)); !done) return done;
-    const auto present = timeline.present();
-    auto copy = present ? (*present)->copy() : present.error();
-    const auto steps = copy ? copy->ask(replay_rpc::PassAccesses{finding->accesses_before}) : copy.error();
-    if (!steps) return steps.error();
-    finding->position = timeline.here().position;
-    finding->position.instructions += *steps;
+Result<> add_positions(Timeline& timeline, Findings& findings, ReplayObserver& observer) {
+  std::multimap<std::tuple<replay_rpc::LogicalTime, GuestAddr, uint32_t>, Finding*> in_order;
+  for (Finding& finding : findings)
+    in_order.emplace(std::tuple(finding.time, finding.entry, finding.others_before), &finding);
+  for (const Finding* last = nullptr; const auto& [key, finding] : in_order) {
+    const bool is_call = finding->entry.raw != 0;
+    auto done = is_call ? go_to_call(timeline, *finding, std::exchange(last, finding), observer)
+                        : completed(timeline.seek_once(finding->time, observer));
+    if (!done) return done;
+    const auto position = is_call ? timeline.here().position : position_of_access(timeline, *finding);
+    if (!position) return position.error();
+    finding->position = *position;
   }
   return {};
 }

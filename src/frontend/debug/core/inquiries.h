@@ -9,11 +9,12 @@ namespace skidless::debug {
 
 // A finding's bytes are those of the whole range, afterwards.
 Result<Findings> find_writes(Timeline& timeline, GuestRange range, size_t limit, ReplayObserver& observer);
+// The findings of these two have no positions yet.
 Result<Findings> find_blocks(Timeline& timeline, int directory, GuestAddr address, size_t limit,
                              ReplayObserver& observer);
-// They come in pairs, the earlier access first, and without positions.
+// They come in pairs, the earlier access first.
 Result<Findings> find_races(Timeline& timeline, size_t limit, ReplayObserver& observer);
-Result<> add_positions(Timeline& timeline, Findings& races, ReplayObserver& observer);
+Result<> add_positions(Timeline& timeline, Findings& findings, ReplayObserver& observer);
 // In all programs of the process.
 Result<Findings> find_output(Timeline& timeline, const std::string& text, size_t limit,
                              ReplayObserver& observer);

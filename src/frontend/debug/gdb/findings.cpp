@@ -43,11 +43,11 @@ Result<> Session::say_output_of_all(const std::string& text, size_t limit) {
 
 Result<Findings> Session::find(std::string_view kind, size_t limit, Arguments words) {
   Timeline& timeline = debugger_.timeline();
-  if (kind == "races") {
-    auto races = find_races(timeline, limit, *this);
-    const auto added = races ? add_positions(timeline, *races, *this) : Result<>();
-    return added ? races : added.error();
-  }
+  const auto with_positions = [&](Result<Findings> findings) -> Result<Findings> {
+    const auto added = findings ? add_positions(timeline, *findings, *this) : Result<>();
+    return added ? findings : added.error();
+  };
+  if (kind == "races") return with_positions(find_races(timeline, limit, *this));
   if (kind == "entry") {
     if (const auto arrival = go_to_entry_point(timeline, *this); !arrival) return arrival.error();
     return Findings{{.position = timeline.here().position}};
@@ -61,7 +61,7 @@ Result<Findings> Session::find(std::string_view kind, size_t limit, Arguments wo
   }
   const GuestAddr address{words.number()};
   if (kind == "heap" && words.complete())
-    return find_blocks(timeline, recording_.directory, address, limit, *this);
+    return with_positions(find_blocks(timeline, recording_.directory, address, limit, *this));
   words.expect(" ");
   const uint64_t size = words.number();
   if (kind != "writes" || !words.complete()) return bad_question();

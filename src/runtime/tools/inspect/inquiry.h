@@ -31,7 +31,7 @@ class Inquiry : NonCopyable {
 };
 
 std::unique_ptr<Inquiry> inquire_into_output(const replay::Player& player, std::string text);
-std::unique_ptr<Inquiry> inquire_into_heap(const replay::Player& player, Points& points,
+std::unique_ptr<Inquiry> inquire_into_heap(engine::CodeCache& cache, Points& points,
                                            const replay_rpc::FindBlocks& request);
 std::unique_ptr<Inquiry> inquire_into_races(const replay::Player& player, engine::CodeCache& cache,
                                             const MappedFiles& files);

@@ -103,8 +103,7 @@ class Inspector final : public replay::Stage {
     return begin(inquire_into_output(*player_, find.text));
   }
   Result<Done> answer(const replay_rpc::FindBlocks& find) {
-    points_.set({}, {});
-    return begin(inquire_into_heap(*player_, points_, find));
+    return begin(inquire_into_heap(machine_.space.cache(), points_, find));
   }
   Result<Done> answer(const replay_rpc::FindRaces& /*find*/) {
     return begin(inquire_into_races(*player_, machine_.space.cache(), files_));

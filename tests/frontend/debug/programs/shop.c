@@ -9,6 +9,7 @@ struct pair {
 };
 int stock;
 char* kept;
+void* aligned;
 
 long factorial(int n) { return n < 2 ? 1 : n * factorial(n - 1); }
 double half(double x, const char* why) { return x / 2; }
@@ -36,5 +37,8 @@ int main(void) {
   kept += 8;
   write(1, "half a ", 7);
   write(1, "line <&>\n", 9);  // ends the line
-  return again + 8 != kept;
+  for (int i = 0; i < 3000; i++) free(malloc(100));
+  posix_memalign(&aligned, 256, 5000);  // aligns
+  void* shrunk = realloc(aligned, 600);  // shrinks
+  return again + 8 != kept || shrunk != aligned;
 }

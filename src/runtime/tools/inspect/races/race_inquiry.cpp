@@ -117,7 +117,7 @@ class RaceInquiry final : public Inquiry, engine::TraceReader {
             .tid = static_cast<uint32_t>(tids_[side.thread]),
             .range = side.range,
             .time = (side.stamp >> kLogBits) + origin_.value_or(0) - 1,
-            .accesses_before = static_cast<uint32_t>(side.stamp & kLastOfMove),
+            .others_before = static_cast<uint32_t>(side.stamp & kLastOfMove),
             .is_own = (side.flags & LoggedAccess::kIsOwn) != 0};
   }
 
