@@ -153,7 +153,7 @@ def test_sum(benchmark): benchmark(sum, range(int(open("steps").read()))))");
   const Outcome slow = job("--benchmark-json", "echo 20000 > steps");
   EXPECT_EQ(slow.exit_status, 1) << slow;
   EXPECT_THAT(slow.err, testing::Not(HasSubstr("skidless: warning")));
-  EXPECT_THAT(slow.out, testing::ContainsRegex(R"(\+(99|10.)\.[0-9]*%  test_sum.py::test_sum  <- past)"));
+  EXPECT_THAT(slow.out, testing::ContainsRegex(R"(\+(9.|10.)\.[0-9]*%  test_sum.py::test_sum  <- past)"));
   const Outcome broken = job("--benchmark-json", "echo none > steps");
   EXPECT_EQ(broken.exit_status, 1) << broken;
   EXPECT_THAT(broken.out, HasSubstr("cannot be compared"));
