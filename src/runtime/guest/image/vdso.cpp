@@ -68,18 +68,14 @@ void map_vdso(Thread& thread) {
   const uint64_t size = align_up(functions + added, kPageSize);
 
   AddressSpace& space = thread.machine.space;
-  // An empty page stands for [vvar], which programs that copy a process expect.
-  const long start =
-      space.map(thread, {space.areas().place(kPageSize + size, kPageSize, true), kPageSize + size,
-                         PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS});
-  if (sys::failed(start)) return;
-  space.protect(thread, {SYS_mprotect, {sys::word(start), kPageSize, PROT_READ}, Syscall::Origin::Runtime});
-  const uint64_t address = sys::word(start) + kPageSize;
+  const long address = space.map(thread, {space.areas().place(size, kPageSize, true), size,
+                                          PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS});
+  if (sys::failed(address)) return;
   auto* image = reinterpret_cast<std::byte*>(address);
   std::memcpy(image, host, functions);
   std::memcpy(image + functions, skidless_vdso_functions, added);
   redirect(image, functions, functions + added);
-  const GuestRange range = GuestRange::sized({address}, size);
+  const GuestRange range = GuestRange::sized({sys::word(address)}, size);
   thread.machine.image.vdso = range;
   guests_vdso = range.start;
   space.protect(thread,

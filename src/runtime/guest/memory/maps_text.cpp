@@ -33,13 +33,6 @@ void take_number(std::string_view& text, T& number, int base) {
   text = {std::from_chars(text.begin(), text.end(), number, base).ptr, text.end()};
 }
 
-std::string_view special_name(GuestRange range, GuestAddr vdso) {
-  if (range.end == layout::kStackTop) return "[stack]";
-  if (vdso.raw == 0) return "";
-  if (range.start == vdso) return "[vdso]";
-  return range.end == vdso && range.size() == kPageSize ? "[vvar]" : "";
-}
-
 }  // namespace
 
 std::optional<MappedFile> file_mapped_at(std::string_view text, GuestAddr address) {
@@ -77,8 +70,9 @@ std::string guest_maps(std::string_view text, GuestAddr vdso,
     shown = !range.empty();
     if (!shown) continue;
     std::string entry = fmt::format("{:08x}-{:08x}{}", range.start.raw, range.end.raw, heading->rest);
-    if (const std::string_view name = special_name(range, vdso); line.ends_with(' ') && !name.empty())
-      entry = fmt::format("{:{}}{}", entry, kNameColumn, name);
+    if (line.ends_with(' ') && (range.end == layout::kStackTop || range.start == vdso)) {
+      entry = fmt::format("{:{}}{}", entry, kNameColumn, range.end == layout::kStackTop ? "[stack]" : "[vdso]");
+    }
     result.append(entry) += '\n';
   }
   return result;
