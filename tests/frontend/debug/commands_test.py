@@ -167,7 +167,7 @@ class SnapshotsTest(Case):
 
         state, checkpoints = state_at_the_end("--snapshot-space", "2G")
         snapshots = list(kept.glob("*.snapshot"))
-        self.assertNotEqual(snapshots, [])
+        self.assertGreater(len(snapshots), 1)
         later_state, later_checkpoints = state_at_the_end()
         self.assertEqual(later_state, state)
         self.assertLess(later_checkpoints, checkpoints)

@@ -17,7 +17,7 @@ namespace fs = std::filesystem;
 
 constexpr int kPlaceVersion = 1;
 constexpr std::string_view kPlaceSuffix = ".place";
-constexpr Seconds kLeastSpacing{1};
+constexpr Seconds kLeastSpacing{0.5};
 // Of memory, for each second of replay. Writing that takes about a tenth of a second.
 constexpr double kBytesPerSecond = 32 * kMiB;
 // They lie much further apart than this many ticks, so that gives each a number of its own.
@@ -73,7 +73,7 @@ uint64_t KeptSnapshots::bytes_used() const {
 
 void KeptSnapshots::consider(ReplayProcess& process, const ImageSpan& span, const replay_rpc::Moment& moment,
                              replay_rpc::LogicalTime time, Seconds clock) {
-  if (budget_ == 0 || moment.position.instructions == 0 || time == 0) return;
+  if (budget_ == 0 || moment.tid == 0 || time == 0) return;
   const Snapshot* last = last_before(span, time, moment.position);
   if (writing_ && writing_->second.span == span.first && writing_->second.resume.time <= time &&
       (last == nullptr || last->resume.time < writing_->second.resume.time))
@@ -83,14 +83,15 @@ void KeptSnapshots::consider(ReplayProcess& process, const ImageSpan& span, cons
   if (way < kLeastSpacing || (next != all_.end() && next->second.span == span.first &&
                               next->second.clock - clock < kLeastSpacing / 2))
     return;
-  // The budget must last to the span's end, even if nothing can be compressed.
+  finish_writing();
+  // The budget must last to the span's end, if they all shrink as the last has.
   const uint64_t size = process.anonymous_memory();
   const double share_of_span =
       way / clock * static_cast<double>(time) / static_cast<double>(span.duration + 1);
   if (static_cast<double>(size) >
-      std::min(way.count() * kBytesPerSecond, share_of_span * static_cast<double>(budget_)))
+      std::min(way.count() * kBytesPerSecond, share_of_span * static_cast<double>(budget_) * shrinkage_))
     return;
-  finish_writing();
+  memory_of_last_ = size;
   mkdir(path_.c_str(), trace::kPrivateDirectory);
   const Fd directory = open_directory(path_);
   auto copy = directory && bytes_used() + size <= budget_ ? process.copy() : Error{};
@@ -111,6 +112,9 @@ void KeptSnapshots::finish_writing() {
     budget_ = 0;
     return remove(snapshot);
   }
+  std::error_code error;
+  if (const uint64_t written = fs::file_size(fs::path(path_) / name_of(snapshot), error); !error)
+    shrinkage_ = static_cast<double>(memory_of_last_ + 1) / static_cast<double>(written + 1);
   replay_rpc::Resume& resume = snapshot.resume;
   resume.ahead = *ahead;
   std::string line =

@@ -46,6 +46,8 @@ class KeptSnapshots {
 
   std::string path_;
   uint64_t budget_ = 0;
+  uint64_t memory_of_last_ = 0;
+  double shrinkage_ = 1;
   std::map<trace::Position, Snapshot> all_;
   std::unique_ptr<std::pair<ReplayProcess, Snapshot>> writing_;
 };

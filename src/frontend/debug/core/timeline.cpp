@@ -22,7 +22,7 @@ constexpr LogicalTime kTooNearForCheckpoint = 50'000;
 constexpr uint64_t kMaxUndoable = 48;
 // A step back may replay this much.
 constexpr Seconds kShortWay = 5ms;
-constexpr Seconds kWorthLoading = 500ms;
+constexpr Seconds kWorthLoading = 300ms;
 constexpr Seconds kMaxPreparation = 200ms;
 // gdb goes on from most stops by itself, so a run may grow by only this part.
 constexpr double kPreparationPerRun = 0.25;

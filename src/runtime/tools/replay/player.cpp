@@ -188,6 +188,8 @@ Result<> Player::go_on_in(trace::StreamReader stream, trace::Position position,
     if ((next_ = *record) == nullptr) return reader_.nonsense("it ends before a snapshot of it");
     if (!trace::begins_event(*next_)) continue;
     if (events_applied_ > position.event) break;
+    const auto* event = std::get_if<trace::Event>(next_);
+    event_ = event != nullptr ? *event : trace::Event{};
     events_applied_++;
   }
   instructions_since_ = position.instructions;
