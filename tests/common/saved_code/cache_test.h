@@ -47,7 +47,7 @@ class CacheTest : public StatTest {
 
   // One process looks at another's mappings, which the overlay leaves alone.
   bool runs_saved_code(const Argv& options = {}) const {
-    const Outcome maps = run(counted(shell("cat /proc/$$/maps; true"), options), in_environment);
+    const Outcome maps = run(counted(shell("ls -l /proc/$$/map_files; true"), options), in_environment);
     EXPECT_THAT(maps.out, HasSubstr("libc"));
     return maps.out.find(".code") != std::string::npos;
   }

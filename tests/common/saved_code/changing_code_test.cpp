@@ -77,13 +77,13 @@ TEST_F(SavedCode, OfOneChildServesItsParentsLaterChildren) {
           }
           if (wait(&status) < 0 || status != 0) return 1;
         }
-        return system("grep -q '[.]code' /proc/$PPID/maps") != 0;
+        return system("ls -l /proc/$PPID/map_files | grep -q '[.]code'") != 0;
       })");
   EXPECT_EQ(run(skidless({"stat", "--no-cache", "--", server}), in_environment).exit_status, 1);
   EXPECT_EQ(run(skidless({"stat", "--", server}), in_environment).exit_status, 0);
 }
 
-// Another process's view of the program's mappings shows the code cache.
+// The code cache is always at the same addresses.
 TEST_F(SavedCode, IsNotMadeOfTranslationsThatTheProgramHasOverwritten) {
   const std::string overwrites = program(dir, R"(
       #include <string.h>
@@ -91,24 +91,20 @@ TEST_F(SavedCode, IsNotMadeOfTranslationsThatTheProgramHasOverwritten) {
       int main(int argc, char** argv) {
         printf("%x\n", answer());
         fflush(stdout);
-        char path[64], line[512], *start, *end;
         if (argc == 1) return 0;
-        sprintf(path, "/proc/%d/maps", getpid());
-        if (fork() == 0) execlp("cp", "cp", path, argv[1], NULL);
-        wait(NULL);
-        int overwritten = 0;
-        for (FILE* maps = fopen(argv[1], "r"); fgets(line, sizeof line, maps);) {
-          if (!strstr(line, " rwxp ") || sscanf(line, "%p-%p", &start, &end) != 2) continue;
-          for (char* at; (at = memmem(start, end - start, "\xb8\xfe\xca\xad\x1b", 5)); overwritten++) at[1] = 0;
+        int overwritten = 0, zeros = open("/dev/zero", O_RDONLY);
+        for (char* page = (char*)0x551070000000; page < (char*)0x551180000000; page += 4096) {
+          unsigned char is_there = 0;
+          char* at = mincore(page, 4096, &is_there) == 0 && is_there ? page : NULL;
+          for (; at && (at = memmem(at, page + 4096 - at, "\xb8\xfe\xca\xad\x1b", 5)); at++)
+            overwritten += read(zeros, at + 1, 1) == 1;
         }
         if (overwritten > 0 && argc == 3) execlp("true", "true", NULL);
         return overwritten == 0;
       })");
   for (const Argv& ending : {Argv{}, Argv{"exec"}}) {
     fs::remove_all(directory);
-    ASSERT_EQ(
-        result_of(Argv{overwrites, dir / fmt::format("maps{}", ending.size())} + ending).outcome.exit_status,
-        0);
+    ASSERT_EQ(result_of(Argv{overwrites, "overwrite"} + ending).outcome.exit_status, 0);
     EXPECT_EQ(result_of({overwrites}).outcome.out, "1badcafe\n");
   }
 }
@@ -228,7 +224,7 @@ TEST_F(SavedCode, IsLoadedAndSavedBehindTheBackOfAnotherThread) {
       }
       is_done = 1;
       pthread_join(thread, 0);
-      printf("%d %d %d", sum, is_disturbed, system("grep -q 'rwxp.*[.]code' /proc/$PPID/maps"));
+      printf("%d %d %d", sum, is_disturbed, system("ls -l /proc/$PPID/map_files | grep -q '[.]code'"));
     })"),
                      dir.write("code", code)};
   // The rest of the program's code first ran before the thread, and has no entries yet.

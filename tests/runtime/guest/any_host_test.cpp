@@ -118,11 +118,12 @@ TEST_F(AnyHost, AnExtensionThatOnlyTheHostHasIsNamedOnceItRuns) {
   }
 }
 
-TEST_F(AnyHost, AProgramThatAsksForRseqItselfIsRefusedByName) {
-  EXPECT_THAT(run(skidless({"stat", "true"})).err, Not(HasSubstr("refused")));
-  const std::string program =
-      dir.compile("rseq", "_Alignas(32) char area[32]; int main() { syscall(334, area, 32, 0, 0); }", "-w");
-  EXPECT_THAT(run(skidless({"stat", program})).err, HasSubstr("refused: rseq"));
+TEST_F(AnyHost, AProgramThatAsksForRseqItselfIsServedOrRefusedByName) {
+  EXPECT_THAT(run(skidless({"stat", "--hermetic", "true"})).err, Not(HasSubstr("refused")));
+  const std::string program = dir.compile(
+      "rseq", "_Alignas(32) char area[32]; int main() { return syscall(334, area, 32, 0, 0); }", "-w");
+  EXPECT_EQ(run(skidless({"stat", program})).exit_status, 0);
+  EXPECT_THAT(run(skidless({"stat", "--hermetic", program})).err, HasSubstr("refused: rseq"));
 }
 
 TEST(HostCheck, NamesWhatIsMissing) {

@@ -71,7 +71,8 @@ std::string guest_maps(std::string_view text, GuestAddr vdso,
     if (!shown) continue;
     std::string entry = fmt::format("{:08x}-{:08x}{}", range.start.raw, range.end.raw, heading->rest);
     if (line.ends_with(' ') && (range.end == layout::kStackTop || range.start == vdso)) {
-      entry = fmt::format("{:{}}{}", entry, kNameColumn, range.end == layout::kStackTop ? "[stack]" : "[vdso]");
+      entry =
+          fmt::format("{:{}}{}", entry, kNameColumn, range.end == layout::kStackTop ? "[stack]" : "[vdso]");
     }
     result.append(entry) += '\n';
   }
