@@ -36,9 +36,10 @@ def measure(skidless: str, command: list[str], directory: Path) -> list[float]:
     events = ",".join(["estimated-cycles", *(event for ours, _ in COLUMNS.values() for event in ours)])
     report = directory / "report"
     stat = [skidless, "stat", "--json", "-o", str(report), "-e", events, "--", *command]
-    native, modelled = map(min, zip(*((cpu_seconds(command), cpu_seconds(stat)) for _ in range(2))))
+    native, modelled = (min(cpu_seconds(each) for _ in range(2)) for each in (command, stat))
     output = f"--cachegrind-out-file={directory}/%p.out"
-    times = [modelled / native, cpu_seconds([*CACHEGRIND, *GEOMETRY, "--trace-children=yes", output, *command]) / native]
+    cachegrind = cpu_seconds([*CACHEGRIND, *GEOMETRY, "--trace-children=yes", output, *command])
+    times = [modelled / native, cachegrind / native]
     counts = json.loads(report.read_text())["counts"]
     expected = [cachegrind_counts(path) for path in directory.glob("*.out")]
     return times + [

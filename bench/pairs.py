@@ -32,12 +32,14 @@ def cpu_seconds(command: list[str]) -> float:
 
 
 def cachegrind_counts(output: Path) -> dict[str, int]:
-    lines = dict(line.split(":", 1) for line in output.read_text().splitlines() if line.startswith(("events", "summary")))
+    text = output.read_text()
+    lines = dict(line.split(":", 1) for line in text.splitlines() if line.startswith(("events", "summary")))
     return dict(zip(lines["events"].split(), map(int, lines["summary"].split())))
 
 
 def costs(skidless: str, command: list[str], output: Path) -> dict[str, int]:
-    cpu_seconds([skidless, "stat", "--json", "-o", str(output), "-e", "estimated-cycles,cycles,instructions", "--", *command])
+    events = "estimated-cycles,cycles,instructions"
+    cpu_seconds([skidless, "stat", "--json", "-o", str(output), "-e", events, "--", *command])
     found: dict[str, int] = json.loads(output.read_text())["counts"]
     cpu_seconds([*CACHEGRIND, *GEOMETRY, f"--cachegrind-out-file={output}", *command])
     counts = cachegrind_counts(output)
@@ -51,7 +53,8 @@ def report(skidless: str, program: Path, runs: int) -> None:
     for line in sorted(subprocess.run([program], check=True, capture_output=True, text=True).stdout.splitlines()):
         name, *sides = line.split("\t")
         commands = [[str(program), name, side] for side in "01"]
-        first, second = map(min, zip(*([cpu_seconds(command) for command in commands] for _ in range(runs))))
+        times = [[cpu_seconds(command) for command in commands] for _ in range(runs)]
+        first, second = (min(run[side] for run in times) for side in (0, 1))
         native = second / first
         is_judged = max(native, 1 / native) >= 1.2
         judged += is_judged

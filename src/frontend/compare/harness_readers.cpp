@@ -29,7 +29,7 @@ Amount amount_of(double nanoseconds) {
 }
 
 std::string benchmark_name(const json& entry, const char* key) {
-  const std::string name = text_in(entry, entry.contains(key) ? key : "name");
+  std::string name = text_in(entry, entry.contains(key) ? key : "name");
   if (name.empty()) throw Malformed{"one of the benchmarks has no name"};
   return name;
 }

@@ -141,13 +141,13 @@ long sys_membarrier(Thread& thread, const Syscall& call) {
   if (result != 0 || static_cast<int>(call.args[0]) != MEMBARRIER_CMD_PRIVATE_EXPEDITED_RSEQ) return result;
   RseqCpus& all = *thread.machine.rseq_cpus;
   std::unique_lock lock(all.mutex);
-  for (size_t number = 0; number < all.cpus.size(); number++) {
-    RseqCpus::Cpu& cpu = all.cpus[number];
-    lock.unlock();
-    take_cpu(cpu);
-    cpu.last = nullptr;
-    release_cpu(cpu);
-    lock.lock();
+  std::vector<RseqCpus::Cpu*> cpus(all.cpus.size());
+  std::ranges::transform(all.cpus, cpus.begin(), [](RseqCpus::Cpu& cpu) { return &cpu; });
+  lock.unlock();
+  for (RseqCpus::Cpu* cpu : cpus) {
+    take_cpu(*cpu);
+    cpu->last = nullptr;
+    release_cpu(*cpu);
   }
   return 0;
 }

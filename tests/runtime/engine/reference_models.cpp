@@ -154,7 +154,7 @@ void ReferenceModels::access_data(const Registers& after) {
        std::span(instruction_.operands, instruction_.info.operand_count)) {
     if (operand.type == ZYDIS_OPERAND_TYPE_MEMORY) operands.push_back(operand);
   }
-  std::ranges::stable_partition(operands, is_read);
+  std::stable_partition(operands.begin(), operands.end(), is_read);
   constexpr auto kRepeats = ZYDIS_ATTRIB_HAS_REP | ZYDIS_ATTRIB_HAS_REPE | ZYDIS_ATTRIB_HAS_REPNE;
   if ((instruction_.info.attributes & kRepeats) != 0) return access_strings(operands, after);
   for (const ZydisDecodedOperand& operand : operands) access_operand(operand);

@@ -114,6 +114,7 @@ int stop_for_tracer(Thread& thread, TraceStop::Kind kind, const siginfo_t& info,
   thread.machine.space.code_protection().give_up();
   describe_signals(thread, stop);
   const DebugRegisters debug = stop.debug;
+  stop.slot = thread.cpu.slot_index();
   stop.kind = kind;
   stop.code = code;
   stop.info = info;

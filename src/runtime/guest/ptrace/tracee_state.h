@@ -59,6 +59,7 @@ struct TraceStop {
   siginfo_t info{};
   uint64_t message = 0;
   int injected = 0;
+  uint32_t slot = 0;  // names the thread in any namespace
 
   TraceControls controls;
   DebugRegisters debug;

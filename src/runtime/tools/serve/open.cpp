@@ -88,11 +88,22 @@ long open_outside_the_run(const Caller& caller, const Syscall& call, const Reque
   return ask_kernel(-1, request.cpu) == -EACCES ? -EACCES : -ENOENT;
 }
 
+// /proc may not show the namespace of one that has a user namespace of its own.
+Task* find_tracee(const LockedCaller& locked, int tid) {
+  const auto tracee = guest::StoppedThread::reported(tid);
+  if (!tracee || tracee->stop.phase != guest::TraceStop::Phase::Reported) return nullptr;
+  for (const auto& [serial, task] : locked.run.tasks) {
+    if (!task->has_ended && task->slot.get() == tracee->stop.slot) return task;
+  }
+  return nullptr;
+}
+
 Task* find_target(LockedCaller& locked, const Request& request) {
   if (!request.names_a_task()) return nullptr;
   if (request.pid == 0) return &locked.own;
   Task* task = locked.run.living.find(TaskName{locked.context.self.pid_space, request.pid});
   if (task == nullptr && request.pid > 0) task = locked.run.living.find(sync::own_name_of(request.pid));
+  if (task == nullptr) task = find_tracee(locked, request.pid);
   return task != nullptr && !remove_if_dead(locked, *task) ? task : nullptr;
 }
 
