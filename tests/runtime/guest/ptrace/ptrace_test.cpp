@@ -69,8 +69,11 @@ INSTANTIATE_TEST_SUITE_P(Cases, Ptrace,
 
 class Tracers : public StatTest {
  protected:
+  // Otherwise rr links to the system's libraries, and other tests see them as just changed.
   Outcome in_directory(const Argv& command) const {
-    return run(Argv{"env", "HOME=" + dir.path(), "_RR_TRACE_DIR=" + dir / "rr", "DEBUGINFOD_URLS="} + command,
+    return run(Argv{"env", "HOME=" + dir.path(), "_RR_TRACE_DIR=" + dir / "rr", "RR_COPY_ALL_FILES=1",
+                    "DEBUGINFOD_URLS="} +
+                   command,
                {.directory = dir.path()});
   }
   Outcome served(const Argv& command, const Argv& options = {}) const {
