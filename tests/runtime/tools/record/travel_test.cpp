@@ -85,18 +85,19 @@ TEST_F(Travel, ListAndRmManageTheDefaultDirectory) {
   EXPECT_EQ(read_file(dir / "own/data/notes"), "mine");
 }
 
+// A file that has just changed is not shared, and other tests link to libc. So the program is a static one.
 TEST_F(Travel, TracesShareTheirLibrariesUntilTheLastIsGone) {
-  for (int i = 0; i < 2; i++) command({"record", "echo", "text"});
-  EXPECT_TRUE(fs::equivalent(largest_file("echo-0"), largest_file("echo-1")));
+  for (int i = 0; i < 2; i++) command({"record", "busybox", "echo", "text"});
+  EXPECT_TRUE(fs::equivalent(largest_file("busybox-0"), largest_file("busybox-1")));
 
   // Damage does not spread to later traces.
-  std::fstream(largest_file("echo-0"), std::ios::in | std::ios::out) << "damage";
-  command({"record", "echo", "text"});
-  EXPECT_EQ(command({"replay", "echo-1"}).exit_status, 125);
-  EXPECT_EQ(command({"trace", "rm", "echo-0", "echo-1"}).exit_status, 0);
-  EXPECT_EQ(command({"replay", "echo-2"}).out, "text\n");
+  std::fstream(largest_file("busybox-0"), std::ios::in | std::ios::out) << "damage";
+  command({"record", "busybox", "echo", "text"});
+  EXPECT_EQ(command({"replay", "busybox-1"}).exit_status, 125);
+  EXPECT_EQ(command({"trace", "rm", "busybox-0", "busybox-1"}).exit_status, 0);
+  EXPECT_EQ(command({"replay", "busybox-2"}).out, "text\n");
 
-  command({"trace", "rm", "echo-2"});
+  command({"trace", "rm", "busybox-2"});
   EXPECT_TRUE(fs::is_empty(dir / "data/skidless/.shared"));
 }
 
