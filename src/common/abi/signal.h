@@ -27,6 +27,8 @@ struct SigSet {
 
 inline constexpr SigSet kUnblockable = SigSet::of({SIGKILL, SIGSTOP});
 inline constexpr SigSet kAccessFaults = SigSet::of({SIGSEGV, SIGBUS});
+inline constexpr SigSet kStopSignals = SigSet::of({SIGSTOP, SIGTSTP, SIGTTIN, SIGTTOU});
+inline constexpr SigSet kIgnoredByDefault = SigSet::of({SIGCHLD, SIGCONT, SIGURG, SIGWINCH});
 
 inline constexpr uint64_t kSaRestorer = 0x0400'0000;
 inline constexpr uint64_t kSaExposeTagBits = 0x800;

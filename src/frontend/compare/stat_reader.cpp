@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include "base/text.h"
 #include "frontend/compare/readers.h"
 
 namespace skidless::compare {
@@ -56,7 +57,7 @@ void add_functions(const json& root, SavedReport& report) {
   for (const json& entry : list_in(root, "functions")) {
     const std::string name = name_in(entry, "functions");
     const std::string path = text_in(entry, "object");
-    functions.push_back({{name, path.substr(path.rfind('/') + 1)},
+    functions.push_back({{name, std::string(base_name(path))},
                          counts_in(entry, "counts", fmt::format("'{}'", name), report.counts)});
   }
   add_calls(root, report, report.calls);

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 
+#include "base/text.h"
 #include "frontend/compare/comparison.h"
 #include "frontend/profile/views/short_names.h"
 #include "frontend/report/numbers.h"
@@ -87,7 +88,7 @@ Table judged_table(Table table, const std::vector<Change>& changes, ToRow to_row
 std::string short_name(const std::string& name) { return profile::shortened(name, kNameWidth); }
 
 std::string site_of(const Step& step) {
-  return step.line != 0 ? fmt::format("{}:{}", profile::base_name(step.file), step.line) : "";
+  return step.line != 0 ? fmt::format("{}:{}", base_name(step.file), step.line) : "";
 }
 
 std::string calls_of(const Step& step) {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/text.h"
 #include "common/trace/file_store.h"
 #include "frontend/symbols/binary.h"
 
@@ -30,14 +31,14 @@ std::string CodeNames::place_of(const Entry& entry) {
   const auto address =
       binary != nullptr ? binary->address_of(pc - mapped->range.start + mapped->offset) : std::nullopt;
   std::string name = address ? binary->functions().name_of(binary->functions().start_of(*address)) : "";
-  if (name.empty()) return printable(mapped->path.substr(mapped->path.rfind('/') + 1));
+  if (name.empty()) return printable(base_name(mapped->path));
   // Lines take long to read, and only a signal's is worth that.
   if (entry.event.cause != trace::Cause::Fault && entry.event.cause != trace::Cause::Signal)
     return printable(name);
   std::vector<symbols::SourceFrame> frames;
   binary->sources().frames_at(address.value_or(0), frames);
   if (const auto [file, line] = frames.front().at; !file.empty())
-    name += fmt::format(" ({}:{})", file.substr(file.rfind('/') + 1), line);
+    name += fmt::format(" ({}:{})", base_name(file), line);
   return printable(name);
 }
 

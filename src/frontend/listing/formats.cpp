@@ -5,6 +5,7 @@
 #include <ctime>
 #include <nlohmann/json.hpp>
 
+#include "base/text.h"
 #include "common/abi/syscall_text.h"
 #include "common/trace/event_text.h"
 
@@ -221,7 +222,7 @@ std::string traces_text(const std::vector<std::string>& paths) {
   constexpr auto kRow = "{:<20} {:<20} {:>11}  {:<18} {}\n";
   std::string text = fmt::format(kRow, "trace", "recorded", "size", "ending", "command");
   for (const std::string& path : paths) {
-    const std::string name = printable(path.substr(path.rfind('/') + 1));
+    const std::string name = printable(base_name(path));
     const auto directory = trace::Directory::open(path);
     if (!directory) {
       text += fmt::format(kRow, name, "", "", "unreadable", printable(directory.error().cause));

@@ -5,6 +5,7 @@
 #include <set>
 #include <unordered_map>
 
+#include "base/text.h"
 #include "frontend/symbols/binary.h"
 #include "frontend/symbols/perf_map.h"
 
@@ -71,7 +72,7 @@ class Namer {
     if (!is_new) return entry->second;
     const std::string& path = modules_[id].name;
     Function found{.name = binary != nullptr ? binary->functions().name_of(start) : "", .object = path};
-    if (found.name.empty()) found.name = fmt::format("{}+{:#x}", path.substr(path.rfind('/') + 1), start);
+    if (found.name.empty()) found.name = fmt::format("{}+{:#x}", base_name(path), start);
     if (binary != nullptr && detail_ != Detail::Functions) {
       const symbols::SourceFunction source = binary->sources().declaration_at(start);
       found.file = file(source.declared.file);

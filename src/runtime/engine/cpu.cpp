@@ -542,13 +542,6 @@ void Cpu::show_owner(const void* owner) {
   asm volatile("wrgsbase %0" : : "r"(slot_.slot));
 }
 
-std::optional<Cpu::Displaced> Cpu::displaced_by_direct_syscall(HostAddr host_pc) const {
-  if (host_pc.raw < sys::word(skidless_direct_syscall_inside) ||
-      host_pc.raw >= sys::word(skidless_direct_syscall_end))
-    return std::nullopt;
-  return Displaced{scratch().jump, scratch().lookup[0]};
-}
-
 // Clearing the counter's high bits makes it look spent, and loses nothing: see counts::Slot. Where
 // we cannot be sure that %r11 holds it, the thread runs out its budget, which is short unless it is
 // in a slow instruction, and there we are sure.

@@ -95,13 +95,6 @@ class Cpu : NonCopyable {
 
   // Lets a tracer find `owner` from the calling host thread's GS.
   void show_owner(const void* owner);
-  // For a tracer that has stopped the host thread at `host_pc`. If that is in a direct call, `registers` is
-  // out of date, and the real ones are the guest's but for these.
-  struct Displaced {
-    uint64_t rsp;
-    uint64_t rbx;
-  };
-  std::optional<Displaced> displaced_by_direct_syscall(HostAddr host_pc) const;
 
   // For signal handlers on the host thread that runs this Cpu.
   // Interrupts, and spends the budget so that the very next check leaves.

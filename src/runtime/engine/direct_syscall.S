@@ -24,7 +24,6 @@
 SYMBOL(skidless_direct_syscall)
     mov %rsp, %gs:SCRATCH_JUMP
     mov %rbx, %gs:SCRATCH_LOOKUP
-SYMBOL(skidless_direct_syscall_inside)
     mov %gs:SCRATCH_HOST_SP, %rsp
     pushf
     push %rcx
@@ -132,6 +131,5 @@ SYMBOL(skidless_direct_syscall_done)
     subq $2, SAVED_NEXT(%rsp)
     mov SAVED_RAX(%rsp), %rax
     jmp .Lresume
-SYMBOL(skidless_direct_syscall_end)
 
 NO_EXECUTABLE_STACK

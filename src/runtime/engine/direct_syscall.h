@@ -70,9 +70,6 @@ static_assert(offsetof(DirectSyscalls, one_instruction) == DIRECT_ONE);
 
 extern "C" {
 void skidless_direct_syscall();
-// Between these two, the guest's %rsp and %rbx are in the scratch.
-extern const std::byte skidless_direct_syscall_inside[];
-extern const std::byte skidless_direct_syscall_end[];
 // A signal between these two must cancel the call.
 extern const std::byte skidless_direct_syscall_check[];
 extern const std::byte skidless_direct_syscall_done[];

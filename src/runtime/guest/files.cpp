@@ -11,8 +11,6 @@
 
 namespace skidless::guest {
 
-std::string_view base_name(std::string_view path) { return path.substr(path.rfind('/') + 1); }
-
 std::string path_of(Thread& thread, int fd) {
   std::array<char, PATH_MAX> path;
   const long size = thread.syscall(SYS_readlink, fmt::format("/proc/thread-self/fd/{}", fd).c_str(),

@@ -10,8 +10,6 @@
 
 namespace skidless::guest {
 
-std::string_view base_name(std::string_view path);
-
 // As /proc has it, or empty.
 std::string path_of(Thread& thread, int fd);
 bool is_same_file(Thread& thread, int fd, const struct stat& other);

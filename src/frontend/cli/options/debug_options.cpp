@@ -4,6 +4,7 @@
 
 #include <charconv>
 
+#include "base/text.h"
 #include "frontend/launch/descriptors.h"
 
 namespace skidless::cli {
@@ -113,8 +114,7 @@ void DebugOptions::remark_on(const debug::ProcessHistory& chosen) const {
 
 bool DebugOptions::has_recorded_linker() const {
   return std::ranges::all_of(timeline_->history().files, [](const auto& file) {
-    return !file.first.substr(file.first.rfind('/') + 1).starts_with("ld-") ||
-           debug::is_unchanged(file.first, file.second);
+    return !base_name(file.first).starts_with("ld-") || debug::is_unchanged(file.first, file.second);
   });
 }
 

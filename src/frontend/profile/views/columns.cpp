@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/text.h"
 #include "frontend/profile/views/short_names.h"
 #include "frontend/symbols/perf_map.h"
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "base/text.h"
 #include "frontend/profile/views/short_names.h"
 
 namespace skidless::profile {

@@ -10,8 +10,6 @@ size_t width_of(std::string_view text);
 std::string cut_at_end(std::string_view text, size_t width);
 std::string cut_at_start(std::string_view text, size_t width);
 
-inline std::string_view base_name(std::string_view path) { return path.substr(path.rfind('/') + 1); }
-
 // Without the return type, and with nothing in its lists of arguments and template arguments.
 std::string bare_name(std::string_view name);
 

@@ -6,6 +6,7 @@
 #include <climits>
 
 #include "base/lifted_limit.h"
+#include "base/text.h"
 #include "common/abi/syscalls.h"
 #include "runtime/engine/guest_memory.h"
 #include "runtime/guest/files.h"

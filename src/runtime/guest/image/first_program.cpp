@@ -1,6 +1,7 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 
+#include "base/text.h"
 #include "runtime/guest/files.h"
 #include "runtime/guest/image/exec.h"
 #include "runtime/guest/machine.h"

@@ -7,6 +7,7 @@
 
 #include "base/fd.h"
 #include "base/lifted_limit.h"
+#include "base/text.h"
 #include "runtime/engine/guest_memory.h"
 #include "runtime/guest/files.h"
 #include "runtime/guest/machine.h"

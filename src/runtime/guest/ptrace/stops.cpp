@@ -13,9 +13,6 @@
 namespace skidless::guest {
 namespace {
 
-constexpr auto kStopSignals = abi::SigSet::of({SIGSTOP, SIGTSTP, SIGTTIN, SIGTTOU});
-constexpr auto kIgnoredSignals = abi::SigSet::of({SIGCHLD, SIGCONT, SIGURG, SIGWINCH});
-
 void describe_signals(Thread& thread, TraceStop& stop) {
   stop.mask = thread.signals.mask;
   stop.blocked = thread.signals.blocked();
@@ -75,8 +72,8 @@ void act_on_signal(Thread& thread, const siginfo_t& info, bool is_forced) {
   }
   // The kernel spares the first process of a pid namespace.
   const bool is_spared = thread.process->pid == 1 && !is_forced && !abi::kUnblockable.has(signal);
-  if (action.handler == abi::Sigaction::kIgnore || kIgnoredSignals.has(signal) || is_spared) return;
-  if (kStopSignals.has(signal)) return stop_process(thread, info);
+  if (action.handler == abi::Sigaction::kIgnore || abi::kIgnoredByDefault.has(signal) || is_spared) return;
+  if (abi::kStopSignals.has(signal)) return stop_process(thread, info);
   die_by_signal(thread, info);
 }
 

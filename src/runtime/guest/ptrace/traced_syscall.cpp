@@ -27,10 +27,6 @@ void stop_at_syscall(Thread& thread, TraceStop::Kind kind) {
   queue_to_self(thread, info);
 }
 
-bool is_clone(long number) {
-  return number == SYS_clone || number == SYS_clone3 || number == SYS_fork || number == SYS_vfork;
-}
-
 // The kernel sets such a call's mask before it looks for signals, so it gets them back. It has them blocked.
 bool leave_signals_to_mask(Thread& thread) {
   NoticeQueue& notices = thread.tracee.notices;

@@ -99,11 +99,10 @@ void catch_signals_for(Thread& thread, std::span<std::byte, kSignalStackSize> st
 }
 
 bool is_caught_to_die(const Thread& thread, int signal) {
-  constexpr auto kSpared =
-      abi::SigSet::of({SIGCHLD, SIGCONT, SIGURG, SIGWINCH, SIGTSTP, SIGTTIN, SIGTTOU}) | abi::kUnblockable;
-  // The kernel spares the first process of a pid namespace.
+  constexpr auto kSpared = abi::kIgnoredByDefault | abi::kStopSignals | abi::kUnblockable;
   const bool is_wanted =
       thread.machine.catches_fatal_signals || (thread.process->may_dump_core && kCoreSignals.has(signal));
+  // The kernel spares the first process of a pid namespace.
   return kFaultSignals.has(signal) || (is_wanted && !kSpared.has(signal) && thread.process->pid != 1);
 }
 

@@ -3,6 +3,7 @@
 #include <ctime>
 
 #include "base/sys.h"
+#include "common/abi/signal.h"
 
 namespace skidless::guest {
 
@@ -38,8 +39,7 @@ bool CpuTimer::catches(const siginfo_t& info, ucontext_t& context, engine::Cpu& 
       registers[x86::Reg::Rsp] = saved[REG_RSP];
       registers[x86::Reg::Rbp] = saved[REG_RBP];
       // The listener may read guest memory that is not there.
-      constexpr uint64_t kFaults = 1 << (SIGSEGV - 1) | 1 << (SIGBUS - 1);
-      sys::call(SYS_rt_sigprocmask, SIG_UNBLOCK, &kFaults, nullptr, sizeof kFaults);
+      sys::call(SYS_rt_sigprocmask, SIG_UNBLOCK, &abi::kAccessFaults, nullptr, sizeof(abi::SigSet));
       listener_->ticked_at(registers);
     }
   } else {

@@ -64,7 +64,10 @@ uint8_t pid_arguments(const Syscall& call) {
   return pids;
 }
 
-// The signal comes behind whom it is for.
+bool is_clone(long number) {
+  return number == SYS_clone || number == SYS_clone3 || number == SYS_fork || number == SYS_vfork;
+}
+
 bool may_wait(const Syscall& call) {
   const abi::Description description(call.number, call.args);
   const abi::Row* row = description.family() != nullptr ? description.command() : description.call();
@@ -73,6 +76,7 @@ bool may_wait(const Syscall& call) {
          description.call()->waiting.blocking != abi::Blocking::Never;
 }
 
+// The signal comes behind whom it is for.
 int signal_sent_by(const Syscall& call) {
   const std::span<const Arg> args = arguments_of(call.number);
   const auto signal = std::ranges::find(args, Type::Signal, &Arg::type);

@@ -72,4 +72,7 @@ struct DescriptorChange {
 };
 DescriptorChange descriptor_change(const Syscall& call);
 
+// Whether the call makes a thread or a process.
+bool is_clone(long number);
+
 }  // namespace skidless::guest

@@ -11,13 +11,12 @@
 #include "common/cpuid/cpuid.h"
 #include "runtime/engine/guest_memory.h"
 #include "runtime/guest/machine.h"
+#include "runtime/guest/ptrace/stopped_thread.h"
 #include "runtime/guest/syscalls/handlers.h"
 #include "runtime/guest/syscalls/seccomp.h"
 
 namespace skidless::guest {
 namespace {
-
-using x86::Reg;
 
 constexpr int kArchEnableShadowStack = 0x5001;
 constexpr int kArchEnableTaggedAddresses = 0x4002;
@@ -48,32 +47,6 @@ long set_tsc_mode(Thread& thread, int mode) {
   return 0;
 }
 
-void overlay(user_regs_struct& seen, const x86::Registers& r) {
-  seen = {.r15 = r[Reg::R15],
-          .r14 = r[Reg::R14],
-          .r13 = r[Reg::R13],
-          .r12 = r[Reg::R12],
-          .rbp = r[Reg::Rbp],
-          .rbx = r[Reg::Rbx],
-          .r11 = r[Reg::R11],
-          .r10 = r[Reg::R10],
-          .r9 = r[Reg::R9],
-          .r8 = r[Reg::R8],
-          .rax = r[Reg::Rax],
-          .rcx = r[Reg::Rcx],
-          .rdx = r[Reg::Rdx],
-          .rsi = r[Reg::Rsi],
-          .rdi = r[Reg::Rdi],
-          .orig_rax = seen.orig_rax,
-          .rip = r.pc.raw,
-          .cs = seen.cs,
-          .eflags = r.flags,
-          .rsp = r[Reg::Rsp],
-          .ss = seen.ss,
-          .fs_base = r.fs_base,
-          .gs_base = r.gs_base};
-}
-
 // LeakSanitizer stops the threads of its own address space, and looks for pointers in their registers.
 long read_registers(Thread& thread, const Syscall& call) {
   Machine& machine = thread.machine;
@@ -89,17 +62,12 @@ long read_registers(Thread& thread, const Syscall& call) {
   if (result != 0 || (is_set && call.args[2] != NT_PRSTATUS)) return result;
   const GuestAddr address =
       is_set ? engine::read_guest<GuestAddr>({call.args[3]}).value_or(GuestAddr{}) : GuestAddr{call.args[3]};
-  auto seen = engine::read_guest<user_regs_struct>(address);
+  const auto seen = engine::read_guest<user_regs_struct>(address);
   // In translated code, the real registers are the guest's.
   if (!seen || engine::CodeCache::contains(HostAddr{seen->rip})) return 0;
-  const engine::Cpu& cpu = tracee->first->cpu;
-  if (const auto displaced = cpu.displaced_by_direct_syscall(HostAddr{seen->rip})) {
-    seen->rsp = displaced->rsp;
-    seen->rbx = displaced->rbx;
-  } else {
-    overlay(*seen, cpu.registers);
-  }
-  return engine::write_guest(address, *seen) ? 0 : -EFAULT;
+  // No direct system call is under way: a hermetic run and a recording make none.
+  return engine::write_guest(address, as_user_regs(tracee->first->cpu.registers, seen->orig_rax)) ? 0
+                                                                                                  : -EFAULT;
 }
 
 }  // namespace

@@ -74,10 +74,10 @@ overlay::Text status_of(Thread& thread, int tid) {
 }
 
 VirtualFile look_up_other_process(Thread& thread, std::string_view entry, int id) {
-  const bool is_scheduled_by_kernel = thread.machine.is_scheduled_by_kernel;
-  if (entry == "mem" && !is_scheduled_by_kernel)
+  if (!thread.machine.is_scheduled_by_kernel) {
+    if (entry != "mem") return {};
     return overlay::Watched{[&thread] { note_write_to_other_process(thread); }};
-  if (!is_scheduled_by_kernel) return {};
+  }
   if (entry == "status" && StoppedThread::reported(id)) return status_of(thread, id);
   if ((entry != "mem" && entry != "maps" && entry != "smaps") || !runs_runtime(thread, id)) return {};
   if (entry == "mem") return overlay::Watched{[id] { announce_writes_to(id, true); }};

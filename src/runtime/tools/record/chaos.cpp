@@ -1,6 +1,7 @@
 #include "runtime/tools/record/chaos.h"
 
 #include "base/clock.h"
+#include "runtime/guest/syscalls/arguments.h"
 
 namespace skidless::record {
 namespace {
@@ -19,10 +20,6 @@ bool nap(uint64_t nanoseconds) {
   const timespec time{static_cast<time_t>(nanoseconds / 1'000'000'000),
                       static_cast<long>(nanoseconds % 1'000'000'000)};
   return sys::call(SYS_nanosleep, &time, nullptr) == 0;
-}
-
-bool is_clone(long number) {
-  return number == SYS_clone || number == SYS_clone3 || number == SYS_fork || number == SYS_vfork;
 }
 
 // The others meet other threads and processes, or the files that they share.
@@ -113,7 +110,7 @@ void Chaos::maybe_hold(Context& context, double odds) {
 
   const uint64_t length = style_.hold / 4 + random_() % (2 * style_.hold);
   const bool may_be_victim =
-      context.chaos.steps_over_site || (style_.outwaits_sleepers && is_clone(context.chaos.last_call));
+      context.chaos.steps_over_site || (style_.outwaits_sleepers && guest::is_clone(context.chaos.last_call));
   const bool is_victim = style_.has_victim && may_be_victim && !std::exchange(is_victim_held_, true);
   held_++;
   recording_.turns.give_up(context);
@@ -148,7 +145,7 @@ void Chaos::stopped(Context& context, const engine::Stop& stop) {
     const double odds = odds_at(seen_.calls, weight) * style_.elsewhere / (held_ != 0 ? 4 : 1);
     maybe_hold(context, odds);
     own.odds_of_next_hold = own.has_low_priority && !has_spent(0.3) ? weight : odds / 2;
-    if (is_clone(own.last_call) && !has_spent(0.5)) own.odds_of_next_hold = 0.2;
+    if (guest::is_clone(own.last_call) && !has_spent(0.5)) own.odds_of_next_hold = 0.2;
   }
 }
 

@@ -6,8 +6,8 @@
 #include <cstring>
 
 #include "base/number.h"
+#include "base/text.h"
 #include "runtime/engine/guest_memory.h"
-#include "runtime/guest/files.h"
 #include "runtime/guest/syscalls/fd_table.h"
 #include "runtime/tools/serve/events.h"
 #include "runtime/tools/serve/poll_notifier.h"
@@ -108,7 +108,7 @@ void note_received(const Caller& caller, int fd, bool by_message) {
 // Whether the path leads to one of the caller's own links in /proc, and that to a served event.
 bool names_served_event(const Caller& caller, int directory, GuestAddr address) {
   const std::string path = engine::read_guest_string(address, PATH_MAX).value_or("");
-  const auto fd = parse_number<int>(guest::base_name(path));
+  const auto fd = parse_number<int>(base_name(path));
   struct stat link {};
   if (!fd || !caller.is_served(*fd) ||
       sys::call(SYS_newfstatat, directory, path.c_str(), &link, AT_SYMLINK_NOFOLLOW) < 0)

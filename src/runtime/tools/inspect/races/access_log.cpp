@@ -1,4 +1,5 @@
 #include "runtime/tools/inspect/races/access_log.h"
+#include "base/text.h"
 
 namespace skidless::inspect {
 namespace {
@@ -7,7 +8,7 @@ constexpr uint32_t kWidestAccess = 64;
 
 // They use plain loads and stores for atomic ones, and keep their own house.
 bool is_system_library(std::string_view path) {
-  const std::string_view name = path.substr(path.rfind('/') + 1);
+  const std::string_view name = base_name(path);
   constexpr std::array kStarts{"ld-", "libc.so", "libc-", "libpthread", "libgcc_s", "libstdc++", "libc++"};
   return std::ranges::any_of(kStarts, [&](const char* start) { return name.starts_with(start); });
 }
